@@ -1,0 +1,83 @@
+#include <cstdio>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+namespace branchline::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  int (*run)(Arguments, Warnings&);
+};
+
+const std::vector<Command> kCommands = {
+    // record
+
+    // report
+
+    // script
+};
+
+void print_usage(std::FILE* stream) {
+  fmt::print(stream, "usage: branchline COMMAND [OPTIONS]\n\n");
+  for (const Command& command : kCommands) {
+    fmt::print(stream, "  {:<10}{}\n", command.name, command.summary);
+  }
+  fmt::print(stream, "\n'branchline COMMAND --help' lists a command's options.\n");
+}
+
+void print_message(std::string_view text) {
+  std::fputs(fmt::format("branchline: {}\n", printable(text)).c_str(), stderr);
+}
+
+int run(Arguments arguments) {
+  if (arguments.empty()) {
+    print_usage(stderr);
+    return kWrongUsage;
+  }
+  const std::string_view name = arguments[0];
+  if (name == "--help" || name == "-h" || name == "help") {
+    print_usage(stdout);
+    return 0;
+  }
+  if (name == "--version" || name == "-v" || name == "version") {
+    fmt::print("branchline version {}\n", BRANCHLINE_VERSION);
+    return 0;
+  }
+  for (const Command& command : kCommands) {
+    if (command.name != name) continue;
+    Warnings warnings([](const std::string& text) { print_message("warning: " + text); });
+    try {
+      return command.run(arguments, warnings);
+    } catch (const UsageError& error) {
+      throw UsageError("{} (see 'branchline {} --help')", error.what(), name);
+    }
+  }
+  throw UsageError("unknown command '{}' (see 'branchline --help')", name);
+}
+
+}  // namespace
+}  // namespace branchline::cli
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if reporting fails
+  using namespace branchline;
+  try {
+    return cli::run({argv + 1, argv + argc});
+  } catch (const cli::Options::HelpShown&) {
+    return 0;
+  } catch (const UsageError& error) {
+    cli::print_message(error.what());
+    return cli::kWrongUsage;
+  } catch (const std::exception& error) {
+    cli::print_message(error.what());
+    return cli::kFailure;
+  }
+}

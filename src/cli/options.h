@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace branchline::cli {
+
+using Arguments = std::span<char*>;  // from the command's name on
+
+// One command's options, on top of getopt_long, which follows perf's rules: bundled letters,
+// unique prefixes, and optional values that must be attached.
+class Options {
+ public:
+  using Handler = std::function<void(std::string_view)>;
+
+  // `usage` is the text that --help prints above the options.
+  explicit Options(std::string usage) : usage_(std::move(usage)) {}
+
+  // `names` is "long" or "l,long". An option without help text is internal and is not listed.
+  void flag(std::string_view names, std::string_view help, bool& target);
+  void flag(std::string_view names, std::string_view help, std::function<void()> handler);
+  void value(std::string_view names, std::string_view value_name, std::string_view help,
+             std::string& target);
+  void value(std::string_view names, std::string_view value_name, std::string_view help,
+             Handler handler);
+  // The handler gets an empty string if no value is attached.
+  void optional_value(std::string_view names, std::string_view value_name, std::string_view help,
+                      Handler handler);
+
+  // Runs the handlers in order, and returns the arguments from the first that is not an option.
+  // Throws UsageError for an unknown option, and HelpShown after --help.
+  std::vector<std::string> parse(Arguments arguments) const;
+  // The same, for a command that takes nothing but options.
+  void parse_all(Arguments arguments) const;
+
+  struct HelpShown {};
+
+ private:
+  enum class Value { kNone, kRequired, kOptional };
+  struct Option {
+    char letter;
+    std::string name;
+    Value value;
+    std::string value_name;
+    std::string help;
+    Handler handler;
+  };
+
+  void add(std::string_view names, Value value, std::string_view value_name, std::string_view help,
+           Handler handler);
+  int code_of(const Option& option) const;
+  const Option* find(int code) const;
+  std::string help() const;
+
+  std::string usage_;
+  std::vector<Option> options_;
+};
+
+// An option's value as a number within bounds, or a UsageError.
+uint64_t number(std::string_view text, uint64_t least, uint64_t most);
+
+}  // namespace branchline::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/bytes.h"
+
+namespace branchline::perfdata {
+
+struct Event;
+
+// The values of a record header's `misc` field.
+enum class CpuMode : uint8_t { kUnknown, kKernel, kUser, kHypervisor, kGuestKernel, kGuestUser };
+
+// Laid out as the kernel's perf_branch_entry, in host order.
+struct BranchEntry {
+  static constexpr uint64_t kMispredicted = 1, kPredicted = 2, kInTransaction = 4, kAborted = 8;
+
+  uint64_t from;
+  uint64_t to;
+  uint64_t flags;
+};
+
+// A sample's fields, or the few that identify any other record. The spans point into the record.
+struct Sample {
+  static constexpr uint64_t kNoTime = ~uint64_t{0};
+
+  const Event* event = nullptr;
+  uint64_t time = kNoTime;  // nanoseconds
+  uint64_t ip = 0;
+  uint64_t addr = 0;
+  uint64_t period = 0;
+  int32_t pid = -1;
+  int32_t tid = -1;
+  int32_t cpu = -1;
+  uint16_t misc = 0;
+  CpuMode mode = CpuMode::kUnknown;
+  std::span<const uint64_t> callchain;  // innermost first, with the kernel's context markers
+  std::span<const BranchEntry> branches;
+  Bytes raw;
+  Bytes aux;
+};
+
+}  // namespace branchline::perfdata

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support.run import ROOT
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The public recordings beside the checkout. Required in CI."""
+    folder = Path(os.environ.get("BRANCHLINE_CORPUS", ROOT.parent / "shared" / "corpus"))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no recordings in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def external():
+    """The files that the corpus only lists, since they may not be passed on."""
+    if "BRANCHLINE_EXTERNAL" not in os.environ:
+        pytest.skip("BRANCHLINE_EXTERNAL does not name a folder of unpacked external recordings")
+    return Path(os.environ["BRANCHLINE_EXTERNAL"])

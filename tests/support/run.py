@@ -1,0 +1,31 @@
+"""Runs branchline and its references."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BRANCHLINE_BUILD", ROOT / "build")).resolve()
+
+# Keeps the user's ~/.perfconfig and ~/.debug out of the results.
+ENVIRONMENT = {**os.environ, "HOME": "/nonexistent", "PERF_CONFIG": "/dev/null", "LC_ALL": "C",
+               "TZ": "UTC", "DEBUGINFOD_URLS": ""}
+
+
+def run(*command, status=0, **options):
+    """Runs a command, checks its exit status (unless None), and returns the result as text."""
+    options.setdefault("env", ENVIRONMENT)
+    options.setdefault("timeout", 300)
+    result = subprocess.run([str(word) for word in command], capture_output=True, **options)
+    result.stdout = result.stdout.decode(errors="surrogateescape")
+    result.stderr = result.stderr.decode(errors="surrogateescape")
+    assert status in (None, result.returncode), f"{command}: {result.returncode}: {result.stderr}"
+    return result
+
+
+def branchline(*arguments, **options):
+    return run(BUILD / "branchline", *arguments, **options)
+
+
+def perf(*arguments, **options):
+    return run("perf", *arguments, **options)
