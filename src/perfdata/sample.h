@@ -21,6 +21,13 @@ struct BranchEntry {
   uint64_t flags;
 };
 
+// Register values, one for each bit of `mask`, lowest first.
+struct Registers {
+  uint64_t abi = 0;  // PERF_SAMPLE_REGS_ABI_*; 0 if there are none
+  uint64_t mask = 0;
+  const uint64_t* values = nullptr;
+};
+
 // A sample's fields, or the few that identify any other record. The spans point into the record.
 struct Sample {
   static constexpr uint64_t kNoTime = ~uint64_t{0};
@@ -39,6 +46,22 @@ struct Sample {
   std::span<const BranchEntry> branches;
   Bytes raw;
   Bytes aux;
+
+  uint64_t id = 0;
+  uint64_t stream_id = 0;
+  uint64_t weight = 0;
+  uint16_t instruction_latency = 0;
+  uint16_t pipeline_cycles = 0;
+  uint64_t data_src = 0;
+  uint64_t transaction = 0;
+  uint64_t phys_addr = 0;
+  uint64_t cgroup = 0;
+  uint64_t data_page_size = 0;
+  uint64_t code_page_size = 0;
+  std::span<const uint64_t> read;  // counter values, laid out by the event's read_format
+  Registers user_registers;
+  Registers interrupt_registers;
+  Bytes user_stack;
 };
 
 }  // namespace branchline::perfdata

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace branchline::perfdata {
+
+// One thing that was counted or traced.
+struct Event {
+  // In host order, cut or zero-filled to this build's size. `attr.size` is the file's.
+  perf_event_attr attr{};
+  std::vector<uint64_t> ids;  // one for each CPU or thread that it was opened on
+  std::string name;
+  size_t index = 0;  // in Recording::events()
+
+  // Whether samples carry any of the given PERF_SAMPLE_* fields.
+  bool has(uint64_t fields) const { return (attr.sample_type & fields) != 0; }
+};
+
+// What perf calls an event that has no recorded name, with its modifiers: "branches:uH".
+std::string event_name(const perf_event_attr& attr);
+
+}  // namespace branchline::perfdata
