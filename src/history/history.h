@@ -1,26 +1,51 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
+
+namespace branchline::perfdata {
+struct Record;
+struct Sample;
+}  // namespace branchline::perfdata
 
 namespace branchline::history {
 
 // A point in the recording: the number of records delivered so far, in perf's order.
 using Moment = uint64_t;
+constexpr Moment kNever = ~Moment{0};
 
 // A mapped file, interned by path and build ID. `index` counts from 0.
 struct File {
+  enum class Kind {
+    kProgram,  // any file that a process mapped
+    kVdso,
+    kJit,     // executable anonymous memory; `path` is the perf map that may name its functions
+    kMemory,  // other memory without a file
+    kKernel,
+    kModule,
+    kKernelSymbol,  // one function that the kernel generated, such as a BPF program
+  };
+
   uint32_t index;
   std::string path;
   std::string build_id;  // raw bytes; empty if unknown
-  bool kernel;           // the kernel or a module
+  bool kernel;           // in the kernel's address space
+  Kind kind = Kind::kProgram;
+  std::string long_name;   // as `script` shows it
+  std::string short_name;  // as `report` shows it
+  // For the kernel: a symbol and its address when recorded, which reveal how it was relocated.
+  std::string anchor_symbol;
+  uint64_t anchor_address = 0;
 };
 
 struct Mapping {
   uint64_t start;
   uint64_t end;
-  uint64_t file_offset;  // of `start`
+  // Of `start`. For the kernel and for anonymous memory it equals `start`.
+  uint64_t file_offset;
   const File* file;
 };
 
@@ -30,8 +55,8 @@ class AddressSpace;
 struct Memory {
   const AddressSpace* user = nullptr;
   const AddressSpace* kernel = nullptr;
-  Moment moment = 0;
   // Two views with the same version give the same answers, so it serves as a key for caches.
+  // A forked process shares its parent's version until either maps something.
   uint64_t version = 0;
 
   // A mapping as it stands at this moment, cut by those that later overlapped it. `file` is null
@@ -47,7 +72,44 @@ struct Thread {
   // Tells apart threads that reused one tid. Equal for the whole life of a thread.
   uint64_t identity = 0;
   std::string_view comm;  // printable, interned; ":TID" until the thread is named
+  // The same, except that a thread's first name also covers the time before it, as in `report`.
+  std::string_view backdated_comm;
   Memory memory;
+  // The next moment at which the thread's name or maps change, or its tid is reused.
+  Moment valid_until = kNever;
+};
+
+// The threads and address spaces of a recording at every moment. As in perf, nothing is ever
+// unmapped, maps survive exec, and threads outlive their exit.
+//
+// One thread fills it. Once that has stopped, any number may read it.
+class History {
+ public:
+  History();
+  ~History();
+
+  // An entry of the header's build-ID table. It applies to files that are mapped afterwards.
+  void add_build_id(std::string_view path, std::string_view build_id, bool kernel);
+
+  // Takes each record in delivery order. `sample` is the parsed sample or sample_id, and `moment`
+  // the first at which the record is in force: 1 for the first record.
+  void apply(const perfdata::Record& record, const perfdata::Sample& sample, Moment moment);
+
+  // For trace that comes without records: a process of one thread, there from moment 0.
+  struct PlacedFile {
+    std::string path;
+    uint64_t start;
+    uint64_t size;
+    uint64_t file_offset;
+  };
+  void add_process(int32_t pid, std::string_view comm, std::span<const PlacedFile> files);
+
+  // `pid` may be -1. It matters only if the records have not told the thread's process.
+  Thread thread(int32_t pid, int32_t tid, Moment moment) const;
+
+ private:
+  class Tables;
+  std::unique_ptr<Tables> tables_;
 };
 
 }  // namespace branchline::history

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/warnings.h"
+#include "code/symbol.h"
+#include "history/history.h"
+
+namespace branchline::code {
+
+struct ImageOptions {
+  std::string symfs;     // a folder that stands for the recorded machine's root
+  std::string kallsyms;  // a copy of the recorded machine's /proc/kallsyms
+  std::string vmlinux;
+  bool demangle = true;
+};
+
+class Binary;
+class ImageStore;
+class SymbolTable;
+
+// The code and symbols of one mapped file, each loaded on first use. Safe to use from any thread.
+class Image {
+ public:
+  Image(const history::File& file, ImageStore& store);
+  ~Image();
+
+  const history::File& file() const { return file_; }
+  std::string_view long_name() const { return long_name_; }    // printable, for `script`
+  std::string_view short_name() const { return short_name_; }  // printable, for `report`
+
+  // The whole file. Empty if it was not found.
+  Bytes bytes() const;
+  // Where in bytes() an address of a mapping of this image lies. It may be past their end.
+  uint64_t offset_of(const history::Mapping& mapping, uint64_t address) const;
+  // False only for a 32-bit ELF file.
+  bool is_64_bit() const;
+  // Empty unless it is an ELF file.
+  std::span<const Segment> segments() const;
+  // Why bytes() is empty, and the option that would help. Empty if there is nothing to say.
+  std::string problem() const;
+
+  // The symbol that covers a position, in the terms of Symbol::start, or null.
+  const Symbol* find_symbol(uint64_t position) const;
+  // The first symbol of that name, or null. Slow: it demangles them all.
+  const Symbol* find_symbol_named(std::string_view name) const;
+  bool has_symbols() const;
+
+ private:
+  friend class ImageStore;
+
+  const Binary* binary() const;
+  const SymbolTable& symbols() const;
+
+  const history::File& file_;
+  ImageStore& store_;
+  std::string long_name_;
+  std::string short_name_;
+
+  mutable std::once_flag binary_once_;
+  mutable std::unique_ptr<Binary> binary_;
+  mutable bool wrong_build_id_ = false;
+  mutable std::once_flag symbols_once_;
+  mutable std::shared_ptr<const SymbolTable> symbols_;
+  mutable std::atomic<bool> symbols_wanted_ = false;
+};
+
+// One Image for each file of a history. Safe to use from any thread.
+class ImageStore {
+ public:
+  // Throws Error if a file or folder that the options name cannot be read.
+  ImageStore(ImageOptions options, Warnings& warnings);
+  ~ImageStore();
+
+  const Image& image(const history::File& file);
+
+  // Names the images whose symbols were wanted and not found. Loading itself is silent, since
+  // workers reach images in no fixed order. Call it once they have finished.
+  void warn_about_missing();
+
+ private:
+  friend class Image;
+
+  ImageOptions options_;
+  Warnings& warnings_;
+  std::shared_mutex mutex_;
+  std::vector<std::unique_ptr<Image>> images_;  // by File::index
+};
+
+// The loadable segments of a file; none unless it is ELF. Throws Error if it cannot be read.
+std::vector<Segment> read_segments(const std::string& path);
+
+}  // namespace branchline::code

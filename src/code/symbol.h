@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace branchline::code {
+
+// There is one object for each symbol of an image, so its address identifies it.
+struct Symbol {
+  std::string_view name;  // demangled and printable
+  uint64_t start;         // a file offset; an address for JIT code and for kallsyms
+  uint64_t size;
+};
+
+// A loadable segment of an ELF file.
+struct Segment {
+  uint64_t address;
+  uint64_t file_offset;
+  uint64_t file_size;
+  uint64_t memory_size;
+  bool executable;
+};
+
+}  // namespace branchline::code
