@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -25,13 +24,13 @@ struct ImageOptions {
 };
 
 class Binary;
-class ImageStore;
+class Finder;
 class SymbolTable;
 
 // The code and symbols of one mapped file, each loaded on first use. Safe to use from any thread.
 class Image {
  public:
-  Image(const history::File& file, ImageStore& store);
+  Image(const history::File& file, const Finder& finder);
   ~Image();
 
   const history::File& file() const { return file_; }
@@ -56,22 +55,23 @@ class Image {
   bool has_symbols() const;
 
  private:
+  friend class Finder;
+
   friend class ImageStore;
 
   const Binary* binary() const;
   const SymbolTable& symbols() const;
 
   const history::File& file_;
-  ImageStore& store_;
+  const Finder& finder_;
   std::string long_name_;
   std::string short_name_;
 
   mutable std::once_flag binary_once_;
   mutable std::unique_ptr<Binary> binary_;
-  mutable bool wrong_build_id_ = false;
+  mutable uint64_t relocation_ = 0;  // of the kernel
   mutable std::once_flag symbols_once_;
-  mutable std::shared_ptr<const SymbolTable> symbols_;
-  mutable std::atomic<bool> symbols_wanted_ = false;
+  mutable std::unique_ptr<SymbolTable> symbols_;
 };
 
 // One Image for each file of a history. Safe to use from any thread.
@@ -88,9 +88,7 @@ class ImageStore {
   void warn_about_missing();
 
  private:
-  friend class Image;
-
-  ImageOptions options_;
+  std::unique_ptr<Finder> finder_;
   Warnings& warnings_;
   std::shared_mutex mutex_;
   std::vector<std::unique_ptr<Image>> images_;  // by File::index

@@ -7,6 +7,7 @@
 #include <string_view>
 
 namespace branchline::perfdata {
+struct Features;
 struct Record;
 struct Sample;
 }  // namespace branchline::perfdata
@@ -39,6 +40,7 @@ struct File {
   // For the kernel: a symbol and its address when recorded, which reveal how it was relocated.
   std::string anchor_symbol;
   uint64_t anchor_address = 0;
+  const File* host_kernel = nullptr;  // for a module
 };
 
 struct Mapping {
@@ -90,6 +92,7 @@ class History {
 
   // An entry of the header's build-ID table. It applies to files that are mapped afterwards.
   void add_build_id(std::string_view path, std::string_view build_id, bool kernel);
+  void add_build_ids(const perfdata::Features& features);  // the whole table
 
   // Takes each record in delivery order. `sample` is the parsed sample or sample_id, and `moment`
   // the first at which the record is in force: 1 for the first record.

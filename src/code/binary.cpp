@@ -1,0 +1,183 @@
+#include "code/binary.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace branchline::code {
+namespace {
+
+constexpr size_t kRecordedIdSize = 20;  // a recording cuts longer IDs, and may pad shorter ones
+
+void start_libelf() { [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT); }
+
+std::string_view string_at(std::string_view table, size_t offset) {
+  if (offset >= table.size()) return {};
+  table.remove_prefix(offset);
+  return table.substr(0, table.find('\0'));
+}
+
+std::string build_id_in(Elf_Data* notes) {
+  GElf_Nhdr note;
+  size_t name = 0;
+  size_t value = 0;
+  for (size_t at = 0; (at = gelf_getnote(notes, at, &note, &name, &value)) != 0;) {
+    const std::string_view text(static_cast<const char*>(notes->d_buf), notes->d_size);
+    if (note.n_type == NT_GNU_BUILD_ID && string_at(text, name) == "GNU") {
+      return std::string(text.substr(value, std::min<size_t>(note.n_descsz, kRecordedIdSize)));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::unique_ptr<Binary> Binary::open(const std::string& path) {
+  // A recording can name anything, and merely opening a device or a FIFO has effects.
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return nullptr;
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return nullptr;
+  start_libelf();
+  Elf* elf = elf_begin(descriptor, ELF_C_READ_MMAP, nullptr);
+  auto binary = elf != nullptr ? std::make_unique<Binary>(elf) : nullptr;
+  elf_cntl(elf, ELF_C_FDDONE);
+  close(descriptor);
+  return binary;
+}
+
+std::unique_ptr<Binary> Binary::view(Bytes bytes) {
+  start_libelf();
+  // libelf only reads from it.
+  Elf* elf = elf_memory(reinterpret_cast<char*>(const_cast<uint8_t*>(bytes.data())), bytes.size());
+  return elf != nullptr ? std::make_unique<Binary>(elf) : nullptr;
+}
+
+Binary::Binary(Elf* elf) : elf_(elf) {
+  size_t size = 0;
+  if (const char* start = elf_rawfile(elf_, &size)) {
+    bytes_ = {reinterpret_cast<const uint8_t*>(start), size};
+  }
+  GElf_Ehdr header;
+  if (elf_kind(elf_) != ELF_K_ELF || gelf_getehdr(elf_, &header) == nullptr) return;
+  is_64_bit_ = gelf_getclass(elf_) == ELFCLASS64;
+  machine_ = header.e_machine;
+  read_segments();
+  read_sections();
+  build_id_ = read_build_id();
+}
+
+Binary::~Binary() { elf_end(elf_); }
+
+void Binary::read_segments() {
+  GElf_Phdr header;
+  for (int i = 0; gelf_getphdr(elf_, i, &header) != nullptr; ++i) {
+    if (header.p_type != PT_LOAD) continue;
+    segments_.push_back({header.p_vaddr, header.p_offset, header.p_filesz, header.p_memsz,
+                         (header.p_flags & PF_X) != 0});
+  }
+}
+
+void Binary::read_sections() {
+  size_t names_index = 0;
+  if (elf_getshdrstrndx(elf_, &names_index) != 0) return;
+  const std::string_view names = contents(names_index);
+  GElf_Shdr header;
+  for (size_t i = 0; gelf_getshdr(elf_getscn(elf_, i), &header) != nullptr; ++i) {
+    sections_.push_back({string_at(names, header.sh_name), header.sh_type, header.sh_link,
+                         header.sh_flags, header.sh_addr, header.sh_offset, header.sh_entsize, i});
+  }
+}
+
+std::string Binary::read_build_id() const {
+  for (const Section& section : sections_) {
+    if (section.type != SHT_NOTE) continue;
+    std::string id = build_id_in(elf_getdata(elf_getscn(elf_, section.index), nullptr));
+    if (!id.empty()) return id;
+  }
+  // The kernel reads the segments, so it records an ID even for a file without sections.
+  GElf_Phdr header;
+  for (int i = 0; gelf_getphdr(elf_, i, &header) != nullptr; ++i) {
+    if (header.p_type != PT_NOTE) continue;
+    std::string id =
+        build_id_in(elf_getdata_rawchunk(elf_, header.p_offset, header.p_filesz, ELF_T_NHDR));
+    if (!id.empty()) return id;
+  }
+  return {};
+}
+
+bool Binary::fits(std::string_view recorded_id) const {
+  if (recorded_id.empty() || recorded_id == build_id_) return true;
+  return !build_id_.empty() && recorded_id.size() == kRecordedIdSize &&
+         recorded_id.starts_with(build_id_) &&
+         recorded_id.find_first_not_of('\0', build_id_.size()) == std::string_view::npos;
+}
+
+const Segment* Binary::segment_at(uint64_t address) const {
+  for (const Segment& segment : segments_) {
+    const uint64_t size = std::max(segment.memory_size, segment.file_size);
+    if (address >= segment.address && address - segment.address < size) return &segment;
+  }
+  return nullptr;
+}
+
+const Binary::Section* Binary::section(std::string_view name) const {
+  for (const Section& section : sections_) {
+    if (section.name == name) return &section;
+  }
+  return nullptr;
+}
+
+const Binary::Section* Binary::section(std::string_view name, uint32_t type) const {
+  const Section* found = section(name);
+  return found != nullptr && found->type == type ? found : nullptr;
+}
+
+std::string_view Binary::contents(size_t section) const {
+  const Elf_Data* data = elf_rawdata(elf_getscn(elf_, section), nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return {static_cast<const char*>(data->d_buf), data->d_size};
+}
+
+std::string Binary::debug_link() const {
+  const Section* link = section(".gnu_debuglink");
+  return std::string(link != nullptr ? string_at(contents(link->index), 0) : "");
+}
+
+std::vector<Binary::ElfSymbol> Binary::symbols(const Section& table) const {
+  Elf_Data* data = elf_getdata(elf_getscn(elf_, table.index), nullptr);
+  if (data == nullptr) return {};
+  const std::string_view names = contents(table.link);
+  std::vector<ElfSymbol> symbols;
+  symbols.reserve(data->d_size / (is_64_bit_ ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym)));
+  GElf_Sym symbol;
+  for (int i = 0; gelf_getsym(data, i, &symbol) != nullptr; ++i) {
+    symbols.push_back({string_at(names, symbol.st_name), symbol.st_value, symbol.st_size,
+                       symbol.st_shndx, static_cast<uint8_t>(GELF_ST_TYPE(symbol.st_info)),
+                       static_cast<uint8_t>(GELF_ST_BIND(symbol.st_info)),
+                       static_cast<uint8_t>(GELF_ST_VISIBILITY(symbol.st_other))});
+  }
+  return symbols;
+}
+
+std::vector<uint32_t> Binary::relocated_symbols(const Section& table) const {
+  Elf_Data* data = elf_getdata(elf_getscn(elf_, table.index), nullptr);
+  std::vector<uint32_t> indices;
+  GElf_Rela with_addend;
+  GElf_Rel plain;
+  // libelf refuses the call that does not suit the section's type.
+  for (int i = 0;; ++i) {
+    if (gelf_getrela(data, i, &with_addend) != nullptr) {
+      indices.push_back(GELF_R_SYM(with_addend.r_info));
+    } else if (gelf_getrel(data, i, &plain) != nullptr) {
+      indices.push_back(GELF_R_SYM(plain.r_info));
+    } else {
+      return indices;
+    }
+  }
+}
+
+}  // namespace branchline::code

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "code/symbol.h"
+
+struct Elf;
+
+namespace branchline::code {
+
+// A file mapped into memory, with what its headers say if it is ELF.
+class Binary {
+ public:
+  // Null unless `path` is a regular file that can be read.
+  static std::unique_ptr<Binary> open(const std::string& path);
+  // `bytes` must outlive it.
+  static std::unique_ptr<Binary> view(Bytes bytes);
+
+  explicit Binary(Elf* elf);
+  ~Binary();
+  Binary(const Binary&) = delete;
+  Binary& operator=(const Binary&) = delete;
+
+  Bytes bytes() const { return bytes_; }
+  bool is_64_bit() const { return is_64_bit_; }
+  const std::vector<Segment>& segments() const { return segments_; }
+  const Segment* segment_at(uint64_t address) const;
+  const std::string& build_id() const { return build_id_; }
+  // Whether it can be the file that was recorded with this ID. Any file fits an empty one.
+  bool fits(std::string_view recorded_id) const;
+
+  struct Section {
+    std::string_view name;
+    uint32_t type = 0;
+    uint32_t link = 0;
+    uint64_t flags = 0;
+    uint64_t address = 0;
+    uint64_t file_offset = 0;
+    uint64_t entry_size = 0;
+    size_t index = 0;
+  };
+  const std::vector<Section>& sections() const { return sections_; }  // by index
+  const Section* section(std::string_view name) const;
+  const Section* section(std::string_view name, uint32_t type) const;
+  uint16_t machine() const { return machine_; }  // EM_*
+
+  // The rest go through libelf, and so are for one thread at a time.
+  std::string debug_link() const;
+
+  struct ElfSymbol {
+    std::string_view name;
+    uint64_t value;
+    uint64_t size;
+    uint16_t section;
+    uint8_t type;
+    uint8_t binding;
+    uint8_t visibility;
+  };
+  std::vector<ElfSymbol> symbols(const Section& table) const;
+  // The index of each relocation's symbol.
+  std::vector<uint32_t> relocated_symbols(const Section& table) const;
+
+ private:
+  void read_segments();
+  void read_sections();
+  std::string read_build_id() const;
+  std::string_view contents(size_t section) const;
+
+  Elf* elf_;
+  Bytes bytes_;
+  bool is_64_bit_ = true;
+  uint16_t machine_ = 0;
+  std::vector<Segment> segments_;
+  std::vector<Section> sections_;
+  std::string build_id_;
+};
+
+}  // namespace branchline::code

@@ -1,0 +1,51 @@
+#include "code/demangle.h"
+
+#define HAVE_DECL_BASENAME 1  // or libiberty's declaration clashes with glibc's
+#include <libiberty/demangle.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/text.h"
+
+namespace branchline::code {
+namespace {
+
+constexpr std::string_view kOcamlPrefix = "caml";
+
+bool is_ocaml(std::string_view name) {
+  if (!name.starts_with(kOcamlPrefix) || name == kOcamlPrefix) return false;
+  return name[kOcamlPrefix.size()] >= 'A' && name[kOcamlPrefix.size()] <= 'Z';
+}
+
+// OCaml writes "__" for a dot, and "$" with two hexadecimal digits for other characters.
+std::string demangle_ocaml(std::string_view name) {
+  std::string out;
+  for (name.remove_prefix(kOcamlPrefix.size()); !name.empty();) {
+    const auto code =
+        name[0] == '$' && name.size() > 2 ? parse_unsigned(name.substr(1, 2), 16) : std::nullopt;
+    if (code) {
+      out += static_cast<char>(*code);
+      name.remove_prefix(3);
+    } else if (name.starts_with("__")) {
+      out += '.';
+      name.remove_prefix(2);
+    } else {
+      out += name[0];
+      name.remove_prefix(1);
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+std::string demangle(std::string_view name) {
+  if (is_ocaml(name)) return demangle_ocaml(name);
+  std::string plain(name);
+  const std::unique_ptr<char, decltype(&std::free)> result(
+      cplus_demangle(plain.c_str(), DMGL_NO_OPTS), &std::free);
+  return result != nullptr ? result.get() : plain;
+}
+
+}  // namespace branchline::code

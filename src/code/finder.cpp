@@ -1,0 +1,213 @@
+#include "code/finder.h"
+
+#include <elf.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "code/symbol_readers.h"
+
+namespace branchline::code {
+namespace {
+
+using history::File;
+using Kind = File::Kind;
+
+constexpr const char* kDebugRoot = "/usr/lib/debug";
+
+std::string hex(std::string_view bytes) {
+  std::string text;
+  for (const char byte : bytes) append(text, "{:02x}", static_cast<uint8_t>(byte));
+  return text;
+}
+
+std::string build_id_path(const std::string& root, const std::string& build_id) {
+  return root + "/.build-id/" + hex(build_id).insert(2, "/");
+}
+
+bool is_file(const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+// Files in /proc and /sys have no size and cannot be mapped. Empty if it cannot be read.
+std::shared_ptr<const std::string> read_text(const std::string& path) {
+  auto text = std::make_shared<std::string>();
+  std::FILE* stream = is_file(path) ? std::fopen(path.c_str(), "re") : nullptr;
+  if (stream == nullptr) return text;
+  std::array<char, 1 << 16> block;
+  while (const size_t size = std::fread(block.data(), 1, block.size(), stream)) {
+    text->append(block.data(), size);
+  }
+  std::fclose(stream);
+  return text;
+}
+
+// The vDSO of this process. Its section headers come last.
+std::unique_ptr<Binary> own_vdso() {
+  const auto* start = reinterpret_cast<const uint8_t*>(getauxval(AT_SYSINFO_EHDR));
+  if (start == nullptr) return nullptr;
+  const auto header = load<Elf64_Ehdr>(start);
+  return Binary::view({start, header.e_shoff + size_t{header.e_shnum} * header.e_shentsize});
+}
+
+}  // namespace
+
+Finder::Finder(ImageOptions options) : options_(std::move(options)) {
+  for (const std::string* path : {&options_.symfs, &options_.kallsyms, &options_.vmlinux}) {
+    if (!path->empty() && access(path->c_str(), R_OK) != 0) throw system_error(*path);
+  }
+  const char* home = std::getenv("HOME");
+  if (!options_.symfs.empty()) {
+    cache_ = options_.symfs + "/.debug";
+    options_.symfs += '/';
+  } else {
+    cache_ = home != nullptr ? std::string(home) + "/.debug" : ".debug";
+  }
+}
+
+// An entry of the cache is a folder of files by kind. It used to be the one file.
+std::string Finder::cached(const std::string& build_id, std::string_view kind) const {
+  if (build_id.empty()) return {};
+  const std::string entry = build_id_path(cache_, build_id);
+  return is_file(entry) ? entry : fmt::format("{}/{}", entry, kind);
+}
+
+std::vector<std::string> Finder::code_paths(const File& file) const {
+  const std::string in_cache = cached(file.build_id, file.kind == Kind::kVdso ? "vdso" : "elf");
+  switch (file.kind) {
+    case Kind::kProgram:
+    case Kind::kVdso: return {in_cache, options_.symfs + file.path};
+    case Kind::kKernel:
+      if (!options_.vmlinux.empty()) return {options_.vmlinux};
+      return {in_cache, options_.symfs + file.path};
+    default: return {};
+  }
+}
+
+std::unique_ptr<Binary> Finder::find_code(const File& file) const {
+  // With nothing to identify it by, the vDSO is taken to be this machine's.
+  if (file.kind == Kind::kVdso && file.build_id.empty() && options_.symfs.empty()) {
+    return own_vdso();
+  }
+  for (const std::string& path : code_paths(file)) {
+    auto binary = Binary::open(path);
+    if (binary != nullptr && binary->fits(file.build_id)) return binary;
+  }
+  return nullptr;
+}
+
+std::string Finder::explain(const File& file) const {
+  const std::vector<std::string> paths = code_paths(file);
+  if (paths.empty()) return {};
+  const std::string id = file.build_id.empty() ? "" : " with build ID " + hex(file.build_id);
+  const bool other_build = !id.empty() && Binary::open(paths.back()) != nullptr;
+  return printable(fmt::format("{}{} was not found{}; {}", file.path, id,
+                               other_build ? " (the file there is another build)" : "",
+                               file.kind == Kind::kKernel
+                                   ? "give --vmlinux FILE, or --kallsyms FILE for its symbols"
+                                   : "give --symfs DIR, a copy of the recorded machine's files"));
+}
+
+std::vector<std::string> Finder::symbol_paths(const File& file, const std::string& build_id,
+                                              const std::string& debug_link) const {
+  const std::string path = options_.symfs + file.path;
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  const std::string debug_root = options_.symfs + kDebugRoot;
+  std::vector<std::string> paths;
+  if (!debug_link.empty()) {
+    for (const std::string& place :
+         {std::string(), folder, folder + ".debug/", kDebugRoot + folder}) {
+      paths.push_back(place + debug_link);
+    }
+  }
+  paths.push_back(cached(build_id, file.kind == Kind::kVdso ? "vdso" : "elf"));
+  paths.push_back(cached(build_id, "debug"));
+  paths.push_back(debug_root + file.path + ".debug");
+  paths.push_back(debug_root + file.path);
+  if (!build_id.empty()) paths.push_back(build_id_path(debug_root, build_id) + ".debug");
+  paths.push_back(path);
+  paths.push_back(folder + ".debug/" + path.substr(folder.size()));
+  // Where /lib is a link to /usr/lib, a package may use either name.
+  if (file.path.starts_with("/usr/lib/")) paths.push_back(debug_root + file.path.substr(4));
+  return paths;
+}
+
+void Finder::load_program(const File& file, SymbolTable& table) const {
+  // The first file with a full symbol table, and the first with the dynamic one.
+  std::shared_ptr<Binary> names;
+  std::shared_ptr<Binary> layout;
+  const auto consider = [&](const std::shared_ptr<Binary>& binary) {
+    if (names == nullptr && binary->section(".symtab", SHT_SYMTAB) != nullptr) names = binary;
+    if (layout == nullptr && binary->section(".dynsym", SHT_DYNSYM) != nullptr) layout = binary;
+  };
+
+  const std::shared_ptr<Binary> code = find_code(file);
+  const std::string& id = code != nullptr ? code->build_id() : file.build_id;
+  for (const std::string& path :
+       symbol_paths(file, id, code != nullptr ? code->debug_link() : "")) {
+    const std::shared_ptr<Binary> binary = Binary::open(path);
+    if (binary != nullptr && binary->fits(id)) consider(binary);
+    if (names != nullptr && layout != nullptr) break;
+  }
+  // A static program has no dynamic table, and the vDSO may have no path.
+  if (layout == nullptr) layout = code != nullptr ? code : names;
+  if (names == nullptr) names = layout;
+  if (names == nullptr) return;
+  read_program_symbols(*names, *layout, table);
+  table.keep(names);
+  table.keep(layout);
+}
+
+std::string Finder::kallsyms_path(const File& kernel) const {
+  if (!options_.kallsyms.empty()) return options_.kallsyms;
+  if (!options_.symfs.empty() || !options_.vmlinux.empty()) return {};
+  // As in perf, a kernel without a build ID is taken to be this machine's.
+  if (read_text("/sys/kernel/notes")->find(kernel.build_id) != std::string::npos) {
+    return "/proc/kallsyms";
+  }
+  const std::string entry = cache_ + "/[kernel.kallsyms]/" + hex(kernel.build_id);
+  return is_file(entry) ? entry : entry + "/kallsyms";
+}
+
+void Finder::load_kallsyms(const File& file, const File& kernel, SymbolTable& table) const {
+  std::call_once(kallsyms_once_, [&] { kallsyms_ = read_text(kallsyms_path(kernel)); });
+  read_kallsyms(*kallsyms_, file, table);
+  table.keep(kallsyms_);
+}
+
+void Finder::load_kernel(const File& file, SymbolTable& table) const {
+  if (const std::shared_ptr<Binary> vmlinux =
+          options_.kallsyms.empty() ? find_code(file) : nullptr) {
+    read_vmlinux_symbols(*vmlinux, kernel_relocation(*vmlinux, file), table);
+    table.keep(vmlinux);
+  }
+  if (table.empty()) load_kallsyms(file, file, table);
+}
+
+std::unique_ptr<SymbolTable> Finder::find_symbols(const File& file) const {
+  const bool is_program = file.kind == Kind::kProgram || file.kind == Kind::kVdso;
+  auto table = std::make_unique<SymbolTable>(is_program && options_.demangle);
+  if (is_program) {
+    load_program(file, *table);
+  } else if (file.kind == Kind::kJit) {
+    const auto text = read_text(file.path);
+    read_perf_map(*text, *table);
+    table->keep(text);
+  } else if (file.kind == Kind::kKernel) {
+    load_kernel(file, *table);
+  } else if (file.kind == Kind::kModule && file.host_kernel != nullptr) {
+    load_kallsyms(file, *file.host_kernel, *table);
+  } else if (file.kind == Kind::kKernelSymbol) {
+    table->add(file.path, 0, ~uint64_t{0}, SymbolTable::Binding::kLocal);  // its whole mapping
+  }
+  return table;
+}
+
+}  // namespace branchline::code

@@ -1,0 +1,99 @@
+#include "code/image.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "code/finder.h"
+#include "code/symbol_readers.h"
+
+namespace branchline::code {
+
+using Kind = history::File::Kind;
+
+Image::Image(const history::File& file, const Finder& finder)
+    : file_(file),
+      finder_(finder),
+      long_name_(printable(file.long_name)),
+      short_name_(printable(file.short_name)) {}
+
+Image::~Image() = default;
+
+const Binary* Image::binary() const {
+  std::call_once(binary_once_, [this] {
+    binary_ = finder_.find_code(file_);
+    if (binary_ != nullptr && file_.kind == Kind::kKernel) {
+      relocation_ = kernel_relocation(*binary_, file_);
+    }
+  });
+  return binary_.get();
+}
+
+const SymbolTable& Image::symbols() const {
+  std::call_once(symbols_once_, [this] { symbols_ = finder_.find_symbols(file_); });
+  return *symbols_;
+}
+
+Bytes Image::bytes() const { return binary() != nullptr ? binary()->bytes() : Bytes(); }
+
+uint64_t Image::offset_of(const history::Mapping& mapping, uint64_t address) const {
+  const uint64_t relative = address - mapping.start + mapping.file_offset;
+  if (file_.kind != Kind::kKernel || binary() == nullptr) return relative;
+  const uint64_t linked = relative - relocation_;
+  const Segment* segment = binary()->segment_at(linked);
+  return segment != nullptr ? linked - segment->address + segment->file_offset : bytes().size();
+}
+
+bool Image::is_64_bit() const { return binary() == nullptr || binary()->is_64_bit(); }
+
+std::span<const Segment> Image::segments() const {
+  if (binary() == nullptr) return {};
+  return binary()->segments();
+}
+
+std::string Image::problem() const { return binary() == nullptr ? finder_.explain(file_) : ""; }
+
+const Symbol* Image::find_symbol(uint64_t position) const { return symbols().find(position); }
+
+const Symbol* Image::find_symbol_named(std::string_view name) const {
+  return symbols().find_named(name);
+}
+
+bool Image::has_symbols() const { return !symbols().empty(); }
+
+ImageStore::ImageStore(ImageOptions options, Warnings& warnings)
+    : finder_(std::make_unique<Finder>(std::move(options))), warnings_(warnings) {}
+
+ImageStore::~ImageStore() = default;
+
+const Image& ImageStore::image(const history::File& file) {
+  {
+    const std::shared_lock lock(mutex_);
+    if (file.index < images_.size() && images_[file.index] != nullptr) return *images_[file.index];
+  }
+  const std::unique_lock lock(mutex_);
+  if (file.index >= images_.size()) images_.resize(file.index + 1);
+  std::unique_ptr<Image>& image = images_[file.index];
+  if (image == nullptr) image = std::make_unique<Image>(file, *finder_);
+  return *image;
+}
+
+void ImageStore::warn_about_missing() {
+  std::set<std::string> problems;
+  for (const auto& image : images_) {
+    if (image != nullptr && image->symbols_ != nullptr && image->symbols_->empty()) {
+      problems.insert(image->problem());
+    }
+  }
+  for (const std::string& problem : problems) {
+    if (!problem.empty()) warnings_.add(problem);
+  }
+}
+
+std::vector<Segment> read_segments(const std::string& path) {
+  const auto binary = Binary::open(path);
+  if (binary == nullptr) throw Error("{}: not a file that can be read", path);
+  return binary->segments();
+}
+
+}  // namespace branchline::code

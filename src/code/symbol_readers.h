@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "code/binary.h"
+#include "code/symbol_table.h"
+#include "history/history.h"
+
+// Each fills a table whose names point into what it was given.
+namespace branchline::code {
+
+// By file offset. `names` has the symbol table, and `layout` is the file that ran. They differ if
+// the symbols were split off into a debug file.
+void read_program_symbols(const Binary& names, const Binary& layout, SymbolTable& table);
+
+// How far above its link address the kernel ran.
+uint64_t kernel_relocation(const Binary& vmlinux, const history::File& kernel);
+
+// By address, as the kernel ran.
+void read_vmlinux_symbols(const Binary& vmlinux, uint64_t relocation, SymbolTable& table);
+
+// By address. `file` is the kernel or one of its modules.
+void read_kallsyms(std::string_view text, const history::File& file, SymbolTable& table);
+
+// By address, from the "START SIZE NAME" lines that JIT compilers write.
+void read_perf_map(std::string_view text, SymbolTable& table);
+
+}  // namespace branchline::code

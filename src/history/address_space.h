@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <utility>
+
+#include "history/history.h"
+
+namespace branchline::history {
+
+// A set of disjoint mappings, as the root of a treap that never changes once it is handed out.
+// Null is the empty set. A change copies one path and shares the rest, so every earlier state
+// stays readable, and a fork is the copy of a pointer.
+class AddressSpace {
+ public:
+  static Mapping find(const AddressSpace* space, uint64_t address);
+  // Differs between any two spaces of one editor. 0 for the empty one.
+  static uint32_t serial(const AddressSpace* space) { return space != nullptr ? space->edit_ : 0; }
+
+ private:
+  friend class AddressSpaceEditor;
+
+  Mapping mapping_{};
+  AddressSpace* below_ = nullptr;
+  AddressSpace* above_ = nullptr;
+  uint32_t priority_ = 0;
+  uint32_t edit_ = 0;  // the edit that made this node, and the only one that may change it
+};
+
+// Makes address spaces, and owns them all.
+class AddressSpaceEditor {
+ public:
+  // `space` with `mapping` laid over whatever was there. One without a file leaves a hole.
+  const AddressSpace* overlay(const AddressSpace* space, const Mapping& mapping);
+
+ private:
+  using Node = AddressSpace;
+
+  Node* make(const Mapping& mapping);
+  Node* writable(Node* node);
+  std::pair<Node*, Node*> split(Node* node, uint64_t start);
+  Node* join(Node* below, Node* above);
+
+  std::deque<Node> nodes_;
+  uint32_t edit_ = 0;
+  uint64_t random_ = 0;
+};
+
+}  // namespace branchline::history

@@ -1,0 +1,146 @@
+#include "history/files.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+namespace branchline::history {
+namespace {
+
+using Kind = File::Kind;
+
+constexpr std::string_view kKernelName = "[kernel.kallsyms]";
+constexpr uint32_t kHugePageFlag = 0x40000;  // MAP_HUGETLB on x86 and Arm
+
+std::string_view base_name(std::string_view path) {
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  return path.substr(path.rfind('/') + 1);
+}
+
+std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+bool has_no_file(const perfdata::Mmap& mmap) {
+  const std::string_view path = mmap.path;
+  return path == "//anon" || path == "[heap]" || path.starts_with("[stack") ||
+         path.starts_with("/dev/zero") || path.starts_with("/anon_hugepage") ||
+         path.starts_with("/SYSV") || (mmap.flags & kHugePageFlag) != 0;
+}
+
+// Old recorders spell it "[kernel.kallsyms._text]".
+bool names_kernel(std::string_view path) {
+  return path.starts_with(kKernelName.substr(0, kKernelName.size() - 1));
+}
+
+// "/lib/modules/snd-pcm.ko.xz" is "[snd_pcm]", as in kallsyms.
+std::string module_name(std::string_view path) {
+  std::string name(base_name(path));
+  if (name.starts_with('[') || name.find('.') == std::string::npos) return name;
+  for (const std::string_view suffix : {".ko", ".ko.gz", ".ko.xz"}) {
+    if (name.ends_with(suffix)) name = '[' + name.substr(0, name.size() - suffix.size()) + ']';
+  }
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+}
+
+}  // namespace
+
+void Files::add_build_id(std::string_view path, std::string_view build_id, bool kernel) {
+  listed_ids_[std::string(path)] = build_id;
+  if (!kernel) return;
+  const std::string name = module_name(path);
+  if (name.starts_with('[') && !names_kernel(name)) {
+    listed_modules_.emplace(name, path);
+  } else if (listed_kernel_.empty()) {
+    listed_kernel_ = path;
+  }
+}
+
+File& Files::intern(Kind kind, std::string_view path, std::string_view build_id) {
+  if (build_id.find_first_not_of('\0') == std::string_view::npos) {
+    const auto listed = listed_ids_.find(path);
+    build_id = listed != listed_ids_.end() ? listed->second : std::string_view();
+  }
+  if (const auto known = interned_.find({kind, path, build_id}); known != interned_.end()) {
+    return *known->second;
+  }
+  File& file = files_.emplace_back();
+  file.index = files_.size() - 1;
+  file.path = file.long_name = path;
+  file.short_name = base_name(path);
+  file.build_id = build_id;
+  file.kernel = kind == Kind::kKernel || kind == Kind::kModule || kind == Kind::kKernelSymbol;
+  file.kind = kind;
+  interned_[{kind, file.path, file.build_id}] = &file;
+  return file;
+}
+
+Mapping Files::user_mapping(const perfdata::Mmap& mmap, int32_t pid) {
+  Mapping mapping = {mmap.start, mmap.start + mmap.length, mmap.start, nullptr};
+  if (mmap.path == "[vdso]") {
+    mapping.file_offset = 0;
+    mapping.file = &intern(Kind::kVdso, mmap.path, as_text(mmap.build_id));
+  } else if (!has_no_file(mmap)) {
+    mapping.file_offset = mmap.file_offset;
+    mapping.file = &intern(Kind::kProgram, mmap.path, as_text(mmap.build_id));
+  } else if ((mmap.prot & PROT_EXEC) != 0 && pid != 0) {
+    File& file = intern(Kind::kJit, fmt::format("/tmp/perf-{}.map", pid), {});
+    file.short_name = fmt::format("[JIT] tid {}", pid);
+    mapping.file = &file;
+  } else {
+    mapping.file = &intern(Kind::kMemory, mmap.path, {});
+  }
+  return mapping;
+}
+
+File& Files::kernel(const perfdata::Mmap& mmap) {
+  const std::string_view path = listed_kernel_.empty() ? kKernelName : listed_kernel_;
+  File& file = intern(Kind::kKernel, path, as_text(mmap.build_id));
+  if (path.find("vmlinux") != std::string_view::npos) file.short_name = "[kernel.vmlinux]";
+  // The offset is 0 if the kernel hid its addresses from the recorder.
+  if (mmap.file_offset != 0 && mmap.path.starts_with(kKernelName)) {
+    file.anchor_symbol = mmap.path.substr(kKernelName.size());
+    file.anchor_address = mmap.file_offset;
+  }
+  kernel_ = &file;
+  return file;
+}
+
+// A module is known by its path only if the build-ID table lists it.
+File& Files::module(const perfdata::Mmap& mmap) {
+  const std::string name = module_name(mmap.path);
+  const auto listed = listed_modules_.find(name);
+  const bool is_listed = listed != listed_modules_.end();
+  File& file =
+      intern(Kind::kModule, is_listed ? listed->second : mmap.path, as_text(mmap.build_id));
+  file.short_name = name;
+  if (!is_listed) file.long_name = name;
+  file.host_kernel = kernel_;
+  return file;
+}
+
+Mapping Files::kernel_mapping(const perfdata::Mmap& mmap) {
+  const uint64_t end = mmap.start + mmap.length;
+  if (names_kernel(mmap.path)) {
+    // Some recorders leave the kernel's extent at zero.
+    const bool unbounded = mmap.start == 0 && end == 0;
+    return {mmap.start, unbounded ? ~uint64_t{0} : end, mmap.start, &kernel(mmap)};
+  }
+  if (mmap.path.starts_with('/') || mmap.path.starts_with('[')) {
+    return {mmap.start, end, 0, &module(mmap)};
+  }
+  // With page-table isolation, each CPU maps the kernel's entry code at a second address.
+  if (mmap.path == "__entry_SYSCALL_64_trampoline") {
+    return {mmap.start, end, mmap.file_offset, kernel_};
+  }
+  return {};
+}
+
+Mapping Files::kernel_symbol_mapping(const perfdata::Ksymbol& symbol) {
+  const File& file = intern(Kind::kKernelSymbol, symbol.name, {});
+  return {symbol.address, symbol.address + symbol.length, 0, &file};
+}
+
+}  // namespace branchline::history
