@@ -1,20 +1,31 @@
 #pragma once
 
-#include <memory>
+#include <array>
+#include <cstdint>
+#include <vector>
 
+#include "perfdata/page_tracker.h"
 #include "perfdata/record.h"
+#include "perfdata/record_stream.h"
 #include "perfdata/recording.h"
 
 namespace branchline::perfdata {
 
-// Reads records in file order. Compressed records are opened, and unknown ones skipped.
+// Reads records in file order. Compressed records are opened. Records of an unknown type, and
+// samples of an unknown event, are skipped with a warning.
 class FileCursor {
  public:
   explicit FileCursor(const Recording& recording);
-  ~FileCursor();
 
   // Null at the end. The record is valid until the next call.
   const Record* next();
+
+ private:
+  PageTracker pages_;
+  std::vector<RecordStream> streams_;
+  std::vector<RecordStream*> unfinished_;
+  size_t current_ = 0;
+  uint64_t turn_end_;
 };
 
 // Reads records in the order in which perf delivers them: the kernel's by time, a round at a
@@ -22,10 +33,42 @@ class FileCursor {
 class OrderedCursor {
  public:
   explicit OrderedCursor(const Recording& recording);
-  ~OrderedCursor();
 
   // Null at the end. The record is valid until the next call.
   const Record* next();
+
+ private:
+  struct Entry {
+    uint64_t time;
+    const uint8_t* bytes;
+    const char* file;
+    uint64_t offset : 63;
+    uint64_t mapped : 1;
+  };
+
+  bool hold(const Record& record);
+  void release_until(uint64_t time);
+  void finish_round();
+  void merge_runs();
+  const Record* deliver(const Entry& entry);
+
+  const Recording& recording_;
+  FileCursor file_;
+  PageTracker pages_;
+  bool sorts_;
+  bool releasing_ = false;
+  bool at_end_ = false;
+
+  std::vector<Entry> queue_;
+  std::vector<Entry> merged_;
+  std::vector<size_t> run_starts_;  // where time steps back in the queue
+  size_t delivered_ = 0;
+  size_t released_ = 0;
+  uint64_t round_limit_ = 0;  // what the next FINISHED_ROUND releases
+
+  // A record is held for two rounds at most, so copies need only this round's and the last's.
+  std::array<RecordArena, 2> copies_;
+  Record record_;
 };
 
 }  // namespace branchline::perfdata

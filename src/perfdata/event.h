@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/bytes.h"
+
 namespace branchline::perfdata {
 
 // One thing that was counted or traced.
@@ -19,6 +21,9 @@ struct Event {
   // Whether samples carry any of the given PERF_SAMPLE_* fields.
   bool has(uint64_t fields) const { return (attr.sample_type & fields) != 0; }
 };
+
+// An attr as a file stores it, of any size and in either byte order.
+perf_event_attr read_attr(Bytes stored, bool swapped);
 
 // What perf calls an event that has no recorded name, with its modifiers: "branches:uH".
 std::string event_name(const perf_event_attr& attr);

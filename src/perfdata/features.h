@@ -6,8 +6,11 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "perfdata/event.h"
+#include "perfdata/fields.h"
 #include "perfdata/format.h"
 #include "perfdata/sample.h"
+#include "perfdata/tracing_data.h"
 
 namespace branchline::perfdata {
 
@@ -30,15 +33,23 @@ struct Features {
   uint64_t first_sample_time = 0;
   uint64_t last_sample_time = 0;
   std::map<uint32_t, std::string> pmu_names;  // by perf_event_attr::type
+  std::vector<Event> described_events;        // EVENT_DESC, which repeats the events with names
+  TracingData tracing_data;
 
-  // Every feature as it was stored, in the file's byte order.
+  // Every feature as it was stored, for those that have no member above.
   struct Section {
-    Bytes bytes;
-    uint64_t offset = 0;
+    Fields fields;
+    uint64_t offset;
   };
   std::map<Feature, Section> sections;
 
   bool has(Feature feature) const { return sections.contains(feature); }
+
+  // Stores a section, and fills the members that come from it.
+  void add(Feature feature, const Section& section);
 };
+
+// Reads one entry of the BUILD_ID feature, which is laid out as a BUILD_ID record.
+BuildId read_build_id(Fields& fields);
 
 }  // namespace branchline::perfdata

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 // The constants and fixed layouts of perf.data, shared by the reader and the writer.
@@ -24,6 +25,7 @@ struct FileHeader {
 };
 
 constexpr uint64_t kPipeHeaderSize = 16;
+constexpr size_t kBuildIdSize = 20;  // at most
 
 enum class Feature : uint32_t {
   kTracingData = 1,

@@ -1,13 +1,15 @@
 #pragma once
 
-#include <memory>
+#include <deque>
 #include <string>
 #include <vector>
 
 #include "base/bytes.h"
 #include "base/warnings.h"
 #include "perfdata/event.h"
+#include "perfdata/event_table.h"
 #include "perfdata/features.h"
+#include "perfdata/input.h"
 #include "perfdata/record.h"
 #include "perfdata/sample.h"
 
@@ -17,32 +19,65 @@ namespace branchline::perfdata {
 // cursor.h read its records, as often as wanted. Every member is safe to call from any thread.
 class Recording {
  public:
+  enum class Ending {
+    kWhole,
+    kCut,         // the file is shorter than its header says
+    kUnfinished,  // the recorder never filled in the size
+  };
+
+  // A file that holds records.
+  struct Part {
+    Input input;
+    uint64_t start = 0;
+    uint64_t end = 0;
+    Ending ending = Ending::kWhole;
+  };
+
   Recording(const std::string& path, Warnings& warnings);
-  ~Recording();
+  Recording(const Recording&) = delete;
 
   const std::string& name() const { return name_; }
-  const std::vector<Event>& events() const { return events_; }
+  const std::vector<Event>& events() const { return events_.all(); }  // never empty
   const Features& features() const { return features_; }
-  bool is_pipe() const { return is_pipe_; }  // in pipe format, even if saved in a file
+  bool is_pipe() const { return header_.size == kPipeHeaderSize; }  // even if saved in a file
+  bool is_swapped() const { return swapped_; }  // written in the other byte order
   // The folder with copies of kcore, kallsyms and modules, or empty.
   const std::string& kcore_dir() const { return kcore_dir_; }
 
   // The event that owns an id, or null.
-  const Event* event_with_id(uint64_t id) const;
+  const Event* event_with_id(uint64_t id) const { return events_.with_id(id); }
 
   // All fields of a SAMPLE record, or the sample_id trailer of another. The spans point into
   // `record.bytes`, so they outlive the cursor's next call only if `record.mapped`.
-  // `event` is null for the tool's own records, and if the id belongs to no event.
+  // `event` is null only for the tool's own records.
   Sample sample(const Record& record) const;
 
   // Lets the system take back the memory behind mapped bytes. They stay readable.
   void release(Bytes bytes) const;
 
+  const FileHeader& header() const { return header_; }
+  const std::deque<Part>& parts() const { return parts_; }  // the first has the header
+  const EventTable& event_table() const { return events_; }
+  void warn(const std::string& text) const { warnings_.add(text); }
+
  private:
+  Fields fields_at(FileSection section, const char* what) const;
+  void read_header();
+  void read_attrs();
+  void read_feature_table();
+  void read_pipe_preamble();
+  void add_pipe_record(const Record& record);
+  void add_feature(Feature feature, FileSection section);
+  void add_directory_parts(const std::string& folder);
+  void name_events();
+
+  Warnings& warnings_;
   std::string name_;
-  std::vector<Event> events_;
+  std::deque<Part> parts_;
+  FileHeader header_{};
+  bool swapped_ = false;
+  EventTable events_;
   Features features_;
-  bool is_pipe_ = false;
   std::string kcore_dir_;
 };
 

@@ -179,4 +179,15 @@ std::vector<ThreadMapEntry> read_thread_map(const Record& record);
 // The CPU numbers of a CPU_MAP record; -1 stands for any.
 std::vector<int> read_cpu_map(const Record& record);
 
+struct EventUpdate {
+  enum class Kind : uint64_t { kUnit, kScale, kName, kCpus };
+
+  Kind kind;
+  uint64_t id;
+  std::string_view text;  // the unit or the name
+  double scale;
+  std::vector<int> cpus;
+};
+EventUpdate read_event_update(const Record& record);
+
 }  // namespace branchline::perfdata

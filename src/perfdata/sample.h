@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "base/bytes.h"
 
@@ -63,5 +64,21 @@ struct Sample {
   Registers interrupt_registers;
   Bytes user_stack;
 };
+
+// The values in Sample::read, or in a READ record.
+struct Counters {
+  struct Value {
+    uint64_t count = 0;  // since the event was opened
+    uint64_t id = 0;
+    uint64_t lost = 0;
+  };
+
+  uint64_t time_enabled = 0;
+  uint64_t time_running = 0;
+  std::vector<Value> values;  // one for each event of the group
+};
+
+// Words that are missing read as 0.
+Counters read_counters(std::span<const uint64_t> words, uint64_t read_format);
 
 }  // namespace branchline::perfdata

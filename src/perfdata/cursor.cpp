@@ -1,0 +1,120 @@
+#include "perfdata/cursor.h"
+
+#include <algorithm>
+
+#include "perfdata/sample_layout.h"
+
+namespace branchline::perfdata {
+namespace {
+
+// The files of a directory take turns of this size. It decides ties as perf does.
+constexpr uint64_t kTurnSize = 2 << 20;
+
+}  // namespace
+
+FileCursor::FileCursor(const Recording& recording) : pages_(recording) {
+  streams_.reserve(recording.parts().size());
+  for (const Recording::Part& part : recording.parts()) {
+    unfinished_.push_back(
+        &streams_.emplace_back(recording, part, pages_, RecordStream::Scope::kAll));
+  }
+  turn_end_ = streams_.front().offset() + kTurnSize;
+}
+
+const Record* FileCursor::next() {
+  while (!unfinished_.empty()) {
+    RecordStream& stream = *unfinished_[current_];
+    if (stream.offset() >= turn_end_) {
+      ++current_;
+    } else if (const Record* record = stream.next()) {
+      return record;
+    } else {
+      unfinished_.erase(unfinished_.begin() + current_);
+      if (unfinished_.empty()) break;
+    }
+    current_ %= unfinished_.size();
+    turn_end_ = unfinished_[current_]->offset() + kTurnSize;
+  }
+  return nullptr;
+}
+
+OrderedCursor::OrderedCursor(const Recording& recording)
+    : recording_(recording),
+      file_(recording),
+      pages_(recording),
+      // Sorting samples would part them from sideband that has no time.
+      sorts_(recording.is_pipe() || recording.events().front().attr.sample_id_all) {}
+
+const Record* OrderedCursor::next() {
+  if (delivered_ < released_) return deliver(queue_[delivered_++]);
+  if (at_end_) return nullptr;
+  if (releasing_) finish_round();
+  while (const Record* record = file_.next()) {
+    if (hold(*record)) continue;
+    if (record->type == RecordType::kFinishedRound && !queue_.empty()) {
+      release_until(round_limit_);
+      round_limit_ = queue_.back().time;
+      releasing_ = true;
+    }
+    return record;
+  }
+  at_end_ = true;
+  release_until(UINT64_MAX);
+  return queue_.empty() ? nullptr : deliver(queue_[delivered_++]);
+}
+
+bool OrderedCursor::hold(const Record& record) {
+  if (!sorts_ || !is_kernel_record(record.type)) return false;
+  const uint64_t time = parse_time(record, *recording_.event_table().of(record));
+  if (time == 0 || time == Sample::kNoTime) return false;
+  if (!queue_.empty() && time < queue_.back().time) run_starts_.push_back(queue_.size());
+  const uint8_t* bytes = (record.mapped ? record : copies_[0].keep(record)).bytes.data();
+  queue_.push_back({time, bytes, record.file, record.offset, record.mapped});
+  return true;
+}
+
+void OrderedCursor::release_until(uint64_t time) {
+  merge_runs();
+  released_ = std::partition_point(queue_.begin(), queue_.end(),
+                                   [&](const Entry& entry) { return entry.time <= time; }) -
+              queue_.begin();
+}
+
+// Forgets the records that the last round released.
+void OrderedCursor::finish_round() {
+  queue_.erase(queue_.begin(), queue_.begin() + released_);
+  delivered_ = released_ = 0;
+  std::swap(copies_[0], copies_[1]);
+  copies_[0].clear();
+  releasing_ = false;
+}
+
+// Each ring buffer arrives sorted, so merging neighbours beats a general sort. It is stable.
+void OrderedCursor::merge_runs() {
+  const auto earlier = [](const Entry& a, const Entry& b) { return a.time < b.time; };
+  while (!run_starts_.empty()) {
+    merged_.resize(queue_.size());
+    const auto boundary = [&](size_t i) {
+      return queue_.begin() + (i < run_starts_.size() ? run_starts_[i] : queue_.size());
+    };
+    auto start = queue_.begin();
+    for (size_t i = 0; start != queue_.end(); i += 2) {
+      std::merge(start, boundary(i), boundary(i), boundary(i + 1),
+                 merged_.begin() + (start - queue_.begin()), earlier);
+      start = boundary(i + 1);
+    }
+    for (size_t i = 1; i < run_starts_.size(); i += 2) run_starts_[i / 2] = run_starts_[i];
+    run_starts_.resize(run_starts_.size() / 2);
+    queue_.swap(merged_);
+  }
+}
+
+const Record* OrderedCursor::deliver(const Entry& entry) {
+  const auto header = load<RecordHeader>(entry.bytes);
+  record_ = {header.type, header.misc,  entry.mapped != 0, {entry.bytes, header.size},
+             {},          entry.offset, entry.file};
+  if (record_.mapped) pages_.touch(record_.bytes);
+  return &record_;
+}
+
+}  // namespace branchline::perfdata

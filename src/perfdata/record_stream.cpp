@@ -1,0 +1,136 @@
+#include "perfdata/record_stream.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "perfdata/byte_order.h"
+#include "perfdata/fields.h"
+
+namespace branchline::perfdata {
+
+RecordStream::RecordStream(const Recording& recording, const Recording::Part& part,
+                           PageTracker& pages, Scope scope)
+    : recording_(recording),
+      part_(part),
+      pages_(pages),
+      scope_(scope),
+      swapped_(recording.is_swapped()),
+      offset_(part.start),
+      end_(part.end),
+      record_{.file = part.input.name().c_str()} {}
+
+const Record* RecordStream::next() {
+  while (true) {
+    unpacking_ = unpacking_ && frame_unpacked();
+    if (!unpacking_ && !frame_stored()) return nullptr;
+    if (record_.type == RecordType::kCompressed || record_.type == RecordType::kCompressed2) {
+      if (scope_ == Scope::kAll) unpack();
+    } else if (prepare()) {
+      return &record_;
+    }
+  }
+}
+
+RecordHeader RecordStream::header_at(const uint8_t* bytes) const {
+  const auto header = load<RecordHeader>(bytes);
+  if (!swapped_) return header;
+  return {static_cast<RecordType>(byte_swap(static_cast<uint32_t>(header.type))),
+          byte_swap(header.misc), byte_swap(header.size)};
+}
+
+bool RecordStream::frame_stored() {
+  const Bytes rest = part_.input.bytes().subspan(offset_, end_ - offset_);
+  if (rest.empty()) {
+    const bool inside_record = decompressor_ && !decompressor_->peek(0).empty();
+    return (inside_record || part_.ending == Recording::Ending::kCut) && stop_early(offset_);
+  }
+  if (rest.size() < sizeof(RecordHeader)) return stop_early(offset_);
+  const RecordHeader header = header_at(rest.data());
+  if (header.size > rest.size()) return stop_early(offset_);
+  if (header.size < sizeof header) {
+    // A recorder that died may leave zeros after its last record.
+    if (part_.ending == Recording::Ending::kUnfinished) return stop_early(offset_);
+    throw file_error(record_.file, offset_, fmt::format("record has size {}", header.size));
+  }
+  record_ = {header.type, header.misc, true, rest.first(header.size), {}, offset_, record_.file};
+  pages_.touch(record_.bytes);
+  offset_ += header.size;
+  const bool has_payload =
+      header.type == RecordType::kAuxtrace || header.type == RecordType::kTracingData;
+  return !has_payload || frame_payload();
+}
+
+bool RecordStream::frame_payload() {
+  Fields in(record_);
+  in.set_swapped(swapped_);
+  const uint64_t stated = record_.type == RecordType::kAuxtrace ? in.u64() : in.u32();
+  record_.payload = part_.input.bytes().subspan(offset_, std::min(stated, end_ - offset_));
+  offset_ += record_.payload.size();
+  if (record_.payload.size() == stated) return true;
+  stop_early(record_.offset);
+  return record_.type == RecordType::kAuxtrace;  // the start of a trace is still of use
+}
+
+bool RecordStream::frame_unpacked() {
+  Bytes rest = decompressor_->peek(sizeof(RecordHeader));
+  if (rest.size() < sizeof(RecordHeader)) return false;
+  const RecordHeader header = header_at(rest.data());
+  const uint64_t offset = decompressor_->container().offset;
+  if (header.size < sizeof header || header.type == RecordType::kAuxtrace ||
+      header.type == RecordType::kCompressed || header.type == RecordType::kCompressed2) {
+    throw file_error(record_.file, offset, "compressed record has damaged contents");
+  }
+  rest = decompressor_->peek(header.size);
+  if (rest.size() < header.size) return false;
+  record_ = {header.type, header.misc, false, rest.first(header.size), {}, offset, record_.file};
+  decompressor_->consume(header.size);
+  return true;
+}
+
+void RecordStream::unpack() {
+  Fields in(record_);
+  in.set_swapped(swapped_);
+  const bool padded = record_.type == RecordType::kCompressed2;
+  if (!decompressor_) decompressor_.emplace();
+  decompressor_->feed(record_, padded ? in.bytes(in.u64()) : in.rest());
+  unpacking_ = true;
+}
+
+// Aligns and swaps the framed record. False if it is to be skipped.
+bool RecordStream::prepare() {
+  if (!is_known(record_.type)) [[unlikely]] {
+    recording_.warn(fmt::format("{}: skipping records of unknown type {}", recording_.name(),
+                                static_cast<uint32_t>(record_.type)));
+    return false;
+  }
+  const Event* event = nullptr;
+  if (is_kernel_record(record_.type)) {
+    if (scope_ == Scope::kToolRecords) return false;
+    event = recording_.event_table().of(record_, swapped_);
+    if (event == nullptr) [[unlikely]] {
+      recording_.warn(fmt::format("{}: skipping samples that belong to no event", recording_.name()));
+      return false;
+    }
+  }
+  if (swapped_ || reinterpret_cast<uintptr_t>(record_.bytes.data()) % 8 != 0) {
+    copy_.resize(std::max(copy_.size(), (record_.bytes.size() + 7) / 8));
+    std::memcpy(copy_.data(), record_.bytes.data(), record_.bytes.size());
+    record_.bytes = {reinterpret_cast<const uint8_t*>(copy_.data()), record_.bytes.size()};
+    record_.mapped = false;
+    if (swapped_) swap_record(record_, event);
+  }
+  return true;
+}
+
+// Always false. An unfinished file has had its warning.
+bool RecordStream::stop_early(uint64_t offset) {
+  if (part_.ending != Recording::Ending::kUnfinished && !stopped_) {
+    recording_.warn(
+        file_error(record_.file, offset, "the data is cut short; using what comes before").what());
+  }
+  stopped_ = true;
+  end_ = offset_;
+  return false;
+}
+
+}  // namespace branchline::perfdata

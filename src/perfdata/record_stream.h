@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "perfdata/decompressor.h"
+#include "perfdata/page_tracker.h"
+#include "perfdata/record.h"
+#include "perfdata/recording.h"
+
+namespace branchline::perfdata {
+
+// Cuts one file's data into records in host order.
+class RecordStream {
+ public:
+  // The tool's records are never compressed, and can be read before the events are known.
+  enum class Scope { kAll, kToolRecords };
+
+  RecordStream(const Recording& recording, const Recording::Part& part, PageTracker& pages,
+               Scope scope);
+
+  // Null at the end. The record is valid until the next call.
+  const Record* next();
+
+  // The next record's offset in the file; 0 while there may be more in a compressed one.
+  uint64_t offset() const { return unpacking_ ? 0 : offset_; }
+
+ private:
+  RecordHeader header_at(const uint8_t* bytes) const;
+  bool frame_stored();
+  bool frame_payload();
+  bool frame_unpacked();
+  void unpack();
+  bool prepare();
+  bool stop_early(uint64_t offset);
+
+  const Recording& recording_;
+  const Recording::Part& part_;
+  PageTracker& pages_;
+  Scope scope_;
+  bool swapped_;
+  uint64_t offset_;
+  uint64_t end_;
+  Record record_;
+  std::vector<uint64_t> copy_;  // of a record that had to be aligned or swapped
+  std::optional<Decompressor> decompressor_;
+  bool unpacking_ = false;
+  bool stopped_ = false;
+};
+
+}  // namespace branchline::perfdata
