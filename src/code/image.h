@@ -55,8 +55,6 @@ class Image {
   bool has_symbols() const;
 
  private:
-  friend class Finder;
-
   friend class ImageStore;
 
   const Binary* binary() const;
