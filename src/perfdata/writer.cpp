@@ -1,0 +1,218 @@
+#include "perfdata/writer.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+
+#include "base/error.h"
+
+namespace branchline::perfdata {
+namespace {
+
+constexpr size_t kNameUnit = 64;  // strings in features are padded to this
+constexpr size_t kFlushSize = size_t{1} << 20;
+// perf 6.1 refuses a longer attr, and no field that we set lies beyond it.
+constexpr uint32_t kAttrSize = PERF_ATTR_SIZE_VER7;
+
+constexpr size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+Bytes bytes_of(const perf_event_attr& attr) {
+  return {reinterpret_cast<const uint8_t*>(&attr), kAttrSize};
+}
+
+Bytes bytes_of(const std::vector<uint64_t>& ids) {
+  return {reinterpret_cast<const uint8_t*>(ids.data()), ids.size() * sizeof ids[0]};
+}
+
+void keep_as_old(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return;
+  const std::string old = path + ".old";
+  if (std::rename(path.c_str(), old.c_str()) != 0) {
+    throw system_error(fmt::format("cannot rename {} to {}", path, old));
+  }
+}
+
+}  // namespace
+
+Payload& Payload::add_bytes(Bytes bytes) {
+  std::copy(bytes.begin(), bytes.end(), std::back_inserter(bytes_));
+  return *this;
+}
+
+Payload& Payload::add_name(std::string_view name, size_t unit) {
+  const size_t end = bytes_.size() + round_up(name.size() + 1, unit);
+  bytes_.insert(bytes_.end(), name.begin(), name.end());
+  bytes_.resize(end);
+  return *this;
+}
+
+Payload& Payload::add_string(std::string_view text) {
+  return add(static_cast<uint32_t>(round_up(text.size() + 1, kNameUnit))).add_name(text, kNameUnit);
+}
+
+Writer::Writer(std::string path) : path_(std::move(path)) {
+  if (is_pipe()) {
+    descriptor_ = STDOUT_FILENO;
+    return;
+  }
+  keep_as_old(path_);
+  // A recording shows what its program did, so only the owner may read it.
+  descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  if (descriptor_ < 0) throw system_error("cannot create " + path_);
+  if (lseek(descriptor_, 0, SEEK_CUR) < 0) {
+    close(descriptor_);
+    throw Error("cannot seek in {}: '-o -' writes a format that needs no seeking", path_);
+  }
+}
+
+Writer::~Writer() {
+  if (!is_pipe()) close(descriptor_);
+}
+
+void Writer::add_event(std::string name, const perf_event_attr& attr, std::vector<uint64_t> ids) {
+  events_.push_back({std::move(name), attr, std::move(ids)});
+  events_.back().attr.size = kAttrSize;
+}
+
+void Writer::set_feature(Feature feature, Payload payload) {
+  features_[feature] = std::move(payload);
+}
+
+void Writer::add_build_id(std::string_view path, Bytes id) {
+  constexpr uint16_t kSizeIsGiven = 1 << 15;
+  constexpr int32_t kHost = -1;
+  constexpr size_t kLongestId = 20;
+  std::array<uint8_t, kLongestId + 4> field{};
+  field[kLongestId] = std::min(id.size(), kLongestId);
+  std::copy_n(id.begin(), field[kLongestId], field.begin());
+
+  Payload body;
+  body.add(kHost, field).add_name(path, kNameUnit);
+  const RecordHeader header{RecordType{}, PERF_RECORD_MISC_USER | kSizeIsGiven,
+                            static_cast<uint16_t>(sizeof header + body.bytes().size())};
+  features_[Feature::kBuildId].add(header).add_bytes(body.bytes());
+}
+
+void Writer::describe_events() {
+  Payload payload;
+  payload.add(static_cast<uint32_t>(events_.size()), kAttrSize);
+  for (const Event& event : events_) {
+    payload.add_bytes(bytes_of(event.attr)).add(static_cast<uint32_t>(event.ids.size()));
+    payload.add_string(event.name).add_bytes(bytes_of(event.ids));
+  }
+  set_feature(Feature::kEventDesc, std::move(payload));
+}
+
+void Writer::begin() {
+  describe_events();
+  if (is_pipe()) {
+    begin_pipe();
+  } else {
+    begin_file();
+  }
+  flush();
+}
+
+void Writer::begin_pipe() {
+  put(Payload().add(kMagic, kPipeHeaderSize).bytes());
+  for (const Event& event : events_) {
+    write(RecordType::kAttr, 0,
+          Payload().add_bytes(bytes_of(event.attr)).add_bytes(bytes_of(event.ids)));
+  }
+  features_[Feature::kEnd];  // tells the reader that the header is complete
+  for (const auto& [feature, payload] : features_) {
+    Payload body;
+    body.add(static_cast<uint64_t>(feature)).add_bytes(payload.bytes());
+    while (body.bytes().size() % 8 != 0) body.add(uint8_t{0});
+    // A command line can outgrow a record, and the recording is as good without it.
+    if (sizeof(RecordHeader) + body.bytes().size() <= UINT16_MAX) {
+      write(RecordType::kFeature, 0, body);
+    }
+  }
+}
+
+void Writer::begin_file() {
+  Payload ids;
+  Payload attrs;
+  for (const Event& event : events_) {
+    const FileSection place{sizeof header_ + ids.bytes().size(), bytes_of(event.ids).size()};
+    attrs.add_bytes(bytes_of(event.attr)).add(place);
+    ids.add_bytes(bytes_of(event.ids));
+  }
+  header_ = {.magic = kMagic, .size = sizeof header_, .attr_size = kAttrSize + sizeof(FileSection)};
+  header_.attrs = {sizeof header_ + ids.bytes().size(), attrs.bytes().size()};
+  header_.data.offset = header_.attrs.offset + header_.attrs.size;
+  put(Payload().add(header_).add_bytes(ids.bytes()).add_bytes(attrs.bytes()).bytes());
+}
+
+void Writer::write(RecordType type, uint16_t misc, const Payload& body) {
+  const size_t size = sizeof(RecordHeader) + body.bytes().size();
+  if (size > UINT16_MAX) throw Error("{}: a record of {} bytes is too long", path_, size);
+  put(Payload().add(RecordHeader{type, misc, static_cast<uint16_t>(size)}).bytes());
+  put(body.bytes());
+}
+
+void Writer::write_auxtrace(Auxtrace record, Bytes trace) {
+  constexpr std::array<uint8_t, 8> kPadding{};
+  record.size = round_up(trace.size(), kPadding.size());
+  if (!is_pipe()) auxtrace_index_.push_back({size_, sizeof(RecordHeader) + sizeof record});
+  write(RecordType::kAuxtrace, 0, Payload().add(record));
+  put(trace);
+  put(Bytes(kPadding).first(record.size - trace.size()));
+}
+
+void Writer::finish_round() {
+  write(RecordType::kFinishedRound, 0, {});
+  flush();
+}
+
+void Writer::write_features() {
+  if (!auxtrace_index_.empty()) {
+    Payload& index = features_[Feature::kAuxtrace].add(uint64_t{auxtrace_index_.size()});
+    for (const FileSection& entry : auxtrace_index_) index.add(entry);
+  }
+  uint64_t offset = size_ + features_.size() * sizeof(FileSection);
+  for (const auto& [feature, payload] : features_) {
+    const auto bit = static_cast<uint32_t>(feature);
+    header_.features[bit / 64] |= uint64_t{1} << (bit % 64);
+    put(Payload().add(FileSection{offset, payload.bytes().size()}).bytes());
+    offset += payload.bytes().size();
+  }
+  for (const auto& [feature, payload] : features_) put(payload.bytes());
+}
+
+void Writer::finish() {
+  if (is_pipe()) return flush();
+  header_.data.size = size_ - header_.data.offset;
+  write_features();
+  flush();
+  if (pwrite(descriptor_, &header_, sizeof header_, 0) != sizeof header_) {
+    throw system_error("cannot write " + path_);
+  }
+}
+
+void Writer::put(Bytes bytes) {
+  unwritten_.insert(unwritten_.end(), bytes.begin(), bytes.end());
+  size_ += bytes.size();
+  if (unwritten_.size() >= kFlushSize) flush();
+}
+
+void Writer::flush() {
+  for (Bytes rest = unwritten_; !rest.empty();) {
+    const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
+    if (written >= 0) {
+      rest = rest.subspan(written);
+    } else if (errno != EINTR) {
+      throw system_error("cannot write " + (is_pipe() ? "to standard output" : path_));
+    }
+  }
+  unwritten_.clear();
+}
+
+}  // namespace branchline::perfdata

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "base/bytes.h"
+#include "perfdata/format.h"
+
+namespace branchline::perfdata {
+
+// The body of a record or feature under construction, in host byte order.
+class Payload {
+ public:
+  template <typename... Values>
+    requires(std::is_trivially_copyable_v<Values> && ...)
+  Payload& add(const Values&... values) {
+    (add_bytes({reinterpret_cast<const uint8_t*>(&values), sizeof values}), ...);
+    return *this;
+  }
+  Payload& add_bytes(Bytes bytes);
+  // As in records: terminated, and padded to a multiple of `unit` bytes.
+  Payload& add_name(std::string_view name, size_t unit = 8);
+  // As in features: a name after its padded length.
+  Payload& add_string(std::string_view text);
+
+  Bytes bytes() const { return bytes_; }
+
+ private:
+  std::vector<uint8_t> bytes_;
+};
+
+// Writes perf.data: a file, or pipe format on standard output.
+// Call add_event(), then begin(), then write records, then finish().
+class Writer {
+ public:
+  // "-" is standard output. An existing file is kept as PATH.old.
+  explicit Writer(std::string path);
+  ~Writer();
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+
+  void add_event(std::string name, const perf_event_attr& attr, std::vector<uint64_t> ids);
+  // A pipe carries only the features that are set before begin().
+  void set_feature(Feature feature, Payload payload);
+  // For user-space code. A pipe carries none.
+  void add_build_id(std::string_view path, Bytes id);
+
+  void begin();
+  void write(RecordType type, uint16_t misc, const Payload& body);
+  // Sets the record's size, and pads the trace with zeros to a multiple of 8 bytes.
+  void write_auxtrace(Auxtrace record, Bytes trace);
+  // Promises that no later record is older than the newest one of the round before this one.
+  void finish_round();
+  void finish();
+
+  uint64_t size() const { return size_; }
+
+ private:
+  struct Event {
+    std::string name;
+    perf_event_attr attr;
+    std::vector<uint64_t> ids;
+  };
+
+  bool is_pipe() const { return path_ == "-"; }
+  void describe_events();
+  void begin_pipe();
+  void begin_file();
+  void write_features();
+  void put(Bytes bytes);
+  void flush();
+
+  std::string path_;
+  int descriptor_ = -1;
+  std::vector<uint8_t> unwritten_;
+  uint64_t size_ = 0;
+  FileHeader header_{};
+  std::vector<Event> events_;
+  std::map<Feature, Payload> features_;
+  std::vector<FileSection> auxtrace_index_;
+};
+
+}  // namespace branchline::perfdata
