@@ -19,7 +19,7 @@ struct Command {
 };
 
 const std::vector<Command> kCommands = {
-    // record
+    {"record", "run a program and record its trace", record_command},
 
     // report
 

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdint>
+#include <ctime>
+
+#include "emulate/block.h"
+
+// The memory that the recorder shares with the plugin in every emulated process. Each thread logs
+// into a ring of its own, so whatever it logged is there even after a crash or SIGKILL.
+//
+// A word in a ring is a visit (a block, and the last mark reached in it) or starts a message.
+namespace branchline::emulate {
+
+constexpr uint64_t kRingWords = 1 << 16;
+constexpr uint64_t kRingBatch = kRingWords / 4;  // the plugin checks for room this often
+constexpr uint32_t kMaxThreads = 4096;           // alive at once
+constexpr uint64_t kBlockSpace = 1 << 30;
+
+constexpr uint64_t visit(uint64_t block_offset, unsigned mark) { return block_offset << 16 | mark; }
+constexpr unsigned mark_of(uint64_t visit) { return visit % kMaxBlockInstructions; }
+
+enum class Notice : uint8_t {
+  kExec,          // a new program starts. first, second: its name
+  kThreadStart,   //
+  kFork,          // sent by parent and child alike. first: the parent's tid; second: the child
+  kRename,        // first, second: the name
+  kSystemCall,    // first: whether it is execve
+  kResume,        // from a system call
+  kSignalReturn,  // instead of kResume
+  kHandler,       // first: a signal; second: its handler
+  kMapped,        // first: an address in new code. Awaits Ring::code
+  kReached,       // the same, for the address that the thread is about to execute
+  kExit,
+};
+
+struct Message {
+  static constexpr uint64_t kFlag = uint64_t{1} << 63;
+  static constexpr uint64_t kWords = 3;
+
+  // The ticket orders the messages of all threads.
+  static constexpr uint64_t header_for(Notice notice, uint64_t ticket) {
+    return kFlag | ticket << 8 | static_cast<uint8_t>(notice);
+  }
+  Notice notice() const { return static_cast<Notice>(header & 0xff); }
+  uint64_t ticket() const { return (header & ~kFlag) >> 8; }
+
+  uint64_t header;
+  uint64_t first;
+  uint64_t second;
+};
+
+// Wakes a sleeper in another process.
+class Doorbell {
+ public:
+  uint32_t count() const { return count_.load(); }
+
+  void ring() {
+    ++count_;
+    syscall(SYS_futex, &count_, FUTEX_WAKE, 1, nullptr, nullptr, 0);
+  }
+
+  // Sleeps unless it has rung since count() gave `seen`.
+  void wait(uint32_t seen, long milliseconds) {
+    const timespec limit{0, milliseconds * 1'000'000};
+    syscall(SYS_futex, &count_, FUTEX_WAIT, seen, &limit, nullptr, 0);
+  }
+
+ private:
+  std::atomic<uint32_t> count_;
+};
+
+struct AddressRange {
+  uint64_t start;
+  uint64_t end;
+};
+
+struct Ring {
+  // Written by the thread.
+  alignas(64) std::atomic<uint64_t> head;
+  uint64_t current;  // the visit in progress, or 0
+
+  alignas(64) std::atomic<int32_t> tid;  // 0 while the ring is free
+  int32_t pid;
+
+  // Written by the recorder.
+  std::atomic<uint64_t> tail;
+  AddressRange code;  // the answer to kMapped and kReached
+  Doorbell drained;
+
+  alignas(64) uint64_t words[kRingWords];
+};
+
+// Starts as zeros. Only the pages in use take memory.
+struct Channel {
+  int32_t recorder;
+  std::atomic<bool> closed;
+  std::atomic<uint32_t> untraced_threads;
+  std::atomic<uint32_t> rings_used;
+  std::atomic<uint64_t> next_ticket;
+  std::atomic<uint64_t> block_bytes;
+  Doorbell work;
+
+  Ring rings[kMaxThreads];
+  alignas(Block) uint8_t blocks[kBlockSpace + sizeof(Block) + 2 * kMaxBlockInstructions];
+
+  // In bounds for any word, since a wild program can write here.
+  const Block& block_of(uint64_t visit) const {
+    return *reinterpret_cast<const Block*>(blocks +
+                                           ((visit >> 16) & (kBlockSpace - alignof(Block))));
+  }
+};
+
+}  // namespace branchline::emulate

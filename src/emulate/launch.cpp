@@ -1,0 +1,125 @@
+#include "emulate/launch.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace branchline::emulate {
+namespace {
+
+// Without ERMS the C library copies in loops, not by `rep movsb`, which QEMU runs byte by byte.
+constexpr const char* kCpuModel = "max,-erms";
+
+bool is_executable(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+         access(path.c_str(), X_OK) == 0;
+}
+
+// As much of a file as the kernel looks at.
+std::string read_start(const std::string& path) {
+  if (access(path.c_str(), X_OK) != 0) throw system_error("cannot run " + path);
+  if (!is_executable(path)) throw Error("cannot run {}: not a regular file", path);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) throw system_error("cannot read " + path);
+  std::string start(256, '\0');
+  start.resize(std::max<ssize_t>(read(descriptor, start.data(), start.size()), 0));
+  close(descriptor);
+  return start;
+}
+
+bool is_x86_64_program(std::string_view start) {
+  Elf64_Ehdr header;
+  if (start.size() < sizeof header || !start.starts_with(ELFMAG)) return false;
+  std::memcpy(&header, start.data(), sizeof header);
+  return header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == EM_X86_64 &&
+         (header.e_type == ET_EXEC || header.e_type == ET_DYN);
+}
+
+// In QEMU's option lists a comma is written twice.
+std::string escaped(std::string_view value) {
+  std::string text;
+  for (const char letter : value) text.append(letter == ',' ? 2 : 1, letter);
+  return text;
+}
+
+// Such a variable is meant for the program, but would also act on QEMU.
+bool disturbs_qemu(std::string_view variable) {
+  return variable.starts_with("LD_") || variable.starts_with("QEMU_");
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+std::string search_path(const std::string& name) {
+  if (name.find('/') != std::string::npos) return name;
+  const char* variable = std::getenv("PATH");
+  const std::string folders = variable != nullptr ? variable : "/usr/local/bin:/usr/bin:/bin";
+  for (size_t start = 0; start <= folders.size();) {
+    const size_t end = std::min(folders.find(':', start), folders.size());
+    std::string path = (end == start ? "." : folders.substr(start, end - start)) + "/" + name;
+    if (is_executable(path)) return path;
+    start = end + 1;
+  }
+  return {};
+}
+
+Program resolve_program(const std::string& path, std::vector<std::string> arguments) {
+  constexpr int kMaxInterpreters = 4;
+  constexpr size_t kNameLength = 15;
+  Program program{path.substr(path.rfind('/') + 1, kNameLength), path, std::move(arguments)};
+  if (program.arguments.empty()) program.arguments.emplace_back();
+  for (int depth = 0; depth <= kMaxInterpreters; ++depth) {
+    const std::string start = read_start(program.path);
+    if (is_x86_64_program(start)) return program;
+    if (!start.starts_with("#!")) {
+      throw Error("cannot emulate {}: neither an x86-64 program nor a #! script", program.path);
+    }
+    const std::string_view line = trim(std::string_view(start).substr(2, start.find('\n') - 2));
+    const std::string_view interpreter = line.substr(0, line.find_first_of(" \t"));
+    const std::string_view option = trim(line.substr(interpreter.size()));
+    if (interpreter.empty()) throw Error("cannot run {}: its #! line is empty", program.path);
+    program.arguments[0] = program.path;
+    if (!option.empty()) program.arguments.emplace(program.arguments.begin(), option);
+    program.arguments.emplace(program.arguments.begin(), interpreter);
+    program.path = interpreter;
+  }
+  throw Error("cannot run {}: too many levels of #! interpreters", path);
+}
+
+void exec_emulated(const Emulator& emulator, const Program& program,
+                   const std::vector<std::string>& environment) {
+  const std::string plugin =
+      fmt::format("file={0},plugin={0},qemu={1},channel={2},name={3}", escaped(emulator.plugin),
+                  escaped(emulator.qemu), escaped(emulator.channel), escaped(program.name));
+  std::vector<std::string> command = {emulator.qemu, "-cpu", kCpuModel,           "-plugin",
+                                      plugin,        "-0",   program.arguments[0]};
+  std::vector<std::string> inherited;
+  for (const std::string& variable : environment) {
+    // -E splits its value at commas.
+    if (disturbs_qemu(variable) && variable.find(',') == std::string::npos) {
+      command.insert(command.end(), {"-E", variable});
+    } else {
+      inherited.insert(inherited.begin(), variable);  // QEMU reverses the order
+    }
+  }
+  command.insert(command.end(), {"--", program.path});
+  command.insert(command.end(), program.arguments.begin() + 1, program.arguments.end());
+  execve(emulator.qemu.c_str(), pointers_to(command).data(), pointers_to(inherited).data());
+}
+
+}  // namespace branchline::emulate

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// Starts a program under QEMU. The recorder does so for the first program, and the plugin for each
+// one that a traced process executes.
+namespace branchline::emulate {
+
+struct Emulator {
+  std::string qemu;
+  std::string plugin;
+  std::string channel;  // a path that opens the shared memory
+};
+
+struct Program {
+  std::string name;  // the kernel's short name for the process
+  std::string path;  // of an ELF file
+  std::vector<std::string> arguments;
+};
+
+// The file that a shell would run for `name`, or an empty string.
+std::string search_path(const std::string& name);
+
+// Follows #! lines as execve does. Throws Error unless they lead to an x86-64 program.
+Program resolve_program(const std::string& path, std::vector<std::string> arguments);
+
+// Replaces this process. Returns only on failure, with errno set.
+void exec_emulated(const Emulator& emulator, const Program& program,
+                   const std::vector<std::string>& environment);
+
+}  // namespace branchline::emulate

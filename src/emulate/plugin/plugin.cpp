@@ -1,0 +1,119 @@
+// The QEMU plugin. It describes each block when QEMU translates it and logs each visit to one;
+// the recorder, in its own process, does the rest.
+
+#include <algorithm>
+#include <cstdio>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "emulate/plugin/log.h"
+#include "emulate/plugin/qemu.h"
+#include "emulate/plugin/system_calls.h"
+#include "emulate/plugin/x86.h"
+
+namespace branchline::emulate::plugin {
+namespace {
+
+constexpr uint64_t kPageSize = 4096;
+
+struct Translation {
+  Block block{};
+  std::vector<uint16_t> offsets;
+  std::vector<uint16_t> marks;
+};
+
+// Without a mark on its last instruction, the address that follows such a block would not tell
+// whether the block was finished.
+bool needs_closing_mark(const Block& block) {
+  switch (block.kind) {
+    case BranchKind::kConditional:
+    case BranchKind::kJump: return block.target >= block.address && block.target < block.end();
+    default: return true;
+  }
+}
+
+Translation describe_block(const QemuBlock* translated) {
+  Translation result;
+  Block& block = result.block;
+  block.address = qemu_plugin_tb_vaddr(translated);
+  unsigned quarter_cycles = 0;
+  const size_t count = qemu_plugin_tb_n_insns(translated);
+  for (size_t index = 0; index < count; ++index) {
+    const QemuInstruction* listed = qemu_plugin_tb_get_insn(translated, index);
+    const Bytes bytes(static_cast<const uint8_t*>(qemu_plugin_insn_data(listed)),
+                      qemu_plugin_insn_size(listed));
+    const auto whole = describe(bytes, block.end());
+    // An instruction that crosses a page is listed here cut short, and runs in the next block.
+    const bool near_page_end = block.end() % kPageSize + kLongestInstruction > kPageSize;
+    if (!whole && index > 0 && near_page_end) break;
+
+    const Instruction instruction = whole.value_or(Instruction{});
+    if (instruction.can_fault) result.marks.push_back(index);
+    result.offsets.push_back(block.size);
+    block.last_offset = block.size;
+    block.size += bytes.size();
+    block.kind = instruction.kind;
+    block.target = instruction.target;
+    quarter_cycles += instruction.quarter_cycles;
+  }
+  block.instructions = result.offsets.size();
+  block.cycles = std::max(1U, (quarter_cycles + 1) / 4);
+  if (!result.marks.empty()) block.last_mark = result.marks.back();
+  if (needs_closing_mark(block) && block.last_mark + 1 != block.instructions) {
+    block.last_mark = block.instructions - 1;
+    result.marks.push_back(block.last_mark);
+  }
+  return result;
+}
+
+void on_translation(QemuPluginId /*id*/, QemuBlock* translated) {
+  const uint64_t address = qemu_plugin_tb_vaddr(translated);
+  if (!is_recording() || address >= kEndOfUserSpace) return;
+  // As in the kernel's records, the program comes before its loader. QEMU translates under a lock.
+  static bool started = false;
+  if (!std::exchange(started, true)) announce_code(Notice::kMapped, qemu_plugin_start_code());
+  announce_code(Notice::kReached, address);
+
+  const auto [block, offsets, marks] = describe_block(translated);
+  const uint64_t place = store_block(block, offsets);
+  if (place == 0) return;
+  const auto data = [&](unsigned mark) { return reinterpret_cast<void*>(visit(place, mark)); };
+  qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, kQemuNoRegisters, data(0));
+  for (const unsigned mark : marks) {
+    if (mark == 0) continue;
+    qemu_plugin_register_vcpu_insn_exec_cb(qemu_plugin_tb_get_insn(translated, mark), on_mark,
+                                           kQemuNoRegisters, data(mark));
+  }
+}
+
+void install(QemuPluginId id, std::span<char*> arguments) {
+  std::map<std::string, std::string> options;
+  for (const std::string argument : arguments) {
+    const size_t equals = argument.find('=');
+    options[argument.substr(0, equals)] = argument.substr(equals + 1);
+  }
+  open_log(options["channel"], options["name"]);
+  watch_system_calls(id, {options["qemu"], options["plugin"], options["channel"]});
+  qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+}
+
+}  // namespace
+}  // namespace branchline::emulate::plugin
+
+extern "C" {
+
+[[gnu::visibility("default")]] int qemu_plugin_version = 1;
+
+[[gnu::visibility("default")]] int qemu_plugin_install(QemuPluginId id, const QemuInfo* /*info*/,
+                                                       int count, char** arguments) {
+  try {
+    branchline::emulate::plugin::install(id, {arguments, arguments + count});
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "branchline: %s\n", error.what());  // QEMU has no way to pass it on
+    return 1;
+  }
+}
+}

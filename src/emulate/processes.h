@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// What /proc tells about the emulated processes. Their addresses are QEMU's own.
+namespace branchline::emulate {
+
+struct Mapping {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t offset = 0;
+  uint32_t device_major = 0;
+  uint32_t device_minor = 0;
+  uint64_t inode = 0;
+  std::string path = "//anon";
+  std::vector<uint8_t> build_id;
+};
+
+// The code around `address`: an ELF file's executable segment, or else the whole mapping.
+Mapping find_code(int32_t tid, uint64_t address);
+
+bool has_ended(int32_t pid);
+
+}  // namespace branchline::emulate

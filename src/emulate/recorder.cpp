@@ -1,0 +1,173 @@
+#include "emulate/recorder.h"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <climits>
+#include <csignal>
+#include <optional>
+
+#include "base/error.h"
+#include "emulate/collector.h"
+#include "emulate/launch.h"
+
+namespace branchline::emulate {
+namespace {
+
+constexpr std::chrono::milliseconds kReapPeriod(20);
+
+std::string find_plugin() {
+  constexpr const char* kName = "branchline-qemu.so";
+  char path[PATH_MAX] = {};
+  if (readlink("/proc/self/exe", path, sizeof path - 1) < 0) throw system_error("/proc/self/exe");
+  const std::string_view program = path;
+  const std::string_view folder = program.substr(0, program.rfind('/'));
+  for (const char* place : {"", "/../lib/branchline"}) {
+    std::string plugin = fmt::format("{}{}/{}", folder, place, kName);
+    if (access(plugin.c_str(), R_OK) == 0) return plugin;
+  }
+  throw Error("cannot find {0} in {1} or {1}/../lib/branchline", kName, folder);
+}
+
+std::string find_qemu() {
+  const std::string qemu = search_path("qemu-x86_64");
+  char absolute[PATH_MAX];  // the program may change its directory, and then execute another
+  if (realpath(qemu.c_str(), absolute) == nullptr) {
+    throw Error("cannot find qemu-x86_64 in PATH: install the package qemu-user");
+  }
+  return absolute;
+}
+
+Program find_program(const std::vector<std::string>& command) {
+  const std::string path = search_path(command[0]);
+  if (path.empty()) throw Error("cannot run {}: not found in PATH", command[0]);
+  return resolve_program(path, command);
+}
+
+// Plugins open it through /proc, so the program inherits no descriptor that it could close.
+class SharedChannel {
+ public:
+  SharedChannel() : descriptor_(memfd_create("branchline", MFD_CLOEXEC)) {
+    void* memory = MAP_FAILED;
+    if (descriptor_ >= 0 && ftruncate(descriptor_, sizeof(Channel)) == 0) {
+      memory = mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_, 0);
+    }
+    if (memory == MAP_FAILED) throw system_error("cannot make memory to share with QEMU");
+    channel_ = static_cast<Channel*>(memory);
+    channel_->recorder = getpid();
+  }
+  ~SharedChannel() {
+    channel_->closed = true;
+    munmap(channel_, sizeof(Channel));
+    close(descriptor_);
+  }
+  SharedChannel(const SharedChannel&) = delete;
+  SharedChannel& operator=(const SharedChannel&) = delete;
+
+  Channel& get() const { return *channel_; }
+  std::string path() const { return fmt::format("/proc/{}/fd/{}", getpid(), descriptor_); }
+
+ private:
+  int descriptor_;
+  Channel* channel_;
+};
+
+volatile std::sig_atomic_t running_child = 0;
+
+// A request to stop is the program's to answer; the recording ends when it does. What the terminal
+// sends has reached the program already. SIGPIPE and SIGCHLD only need to interrupt us.
+void on_signal(int signal, siginfo_t* info, void* /*context*/) {
+  if (signal == SIGPIPE || signal == SIGCHLD || info->si_code == SI_KERNEL) return;
+  if (running_child != 0) kill(running_child, signal);
+}
+
+class Child {
+ public:
+  Child(const Emulator& emulator, const Program& program, bool output_to_stderr) {
+    // Until the handlers are in place. The child keeps the dispositions that we were given.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    pid_ = fork();
+    if (pid_ == 0) {
+      sigprocmask(SIG_SETMASK, &before, nullptr);
+      if (output_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
+      std::vector<std::string> environment;
+      for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+      exec_emulated(emulator, program, environment);
+      _exit(127);
+    }
+    if (pid_ < 0) throw system_error("cannot start a process");
+    running_child = pid_;
+    struct sigaction action{};
+    action.sa_sigaction = on_signal;
+    action.sa_flags = SA_SIGINFO;
+    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGCHLD}) {
+      sigaction(signal, &action, nullptr);
+    }
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+  }
+  // The child still runs here only if the recording has failed.
+  ~Child() {
+    if (running_child != 0) kill(pid_, SIGTERM);
+    running_child = 0;
+  }
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+
+  pid_t pid() const { return pid_; }
+
+  std::optional<int> wait_status() const {
+    int status = 0;
+    if (waitpid(pid_, &status, WNOHANG) != pid_) return std::nullopt;
+    running_child = 0;
+    return status;
+  }
+
+ private:
+  pid_t pid_;
+};
+
+int collect_until_exit(const Child& child, Channel& channel, Collector& collector) {
+  auto next_reap = std::chrono::steady_clock::now();
+  for (;;) {
+    const uint32_t seen = channel.work.count();
+    collector.drain();
+    if (const auto status = child.wait_status()) return *status;
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_reap) {
+      collector.reap();
+      next_reap = now + kReapPeriod;
+    }
+    channel.work.wait(seen, kReapPeriod.count());
+  }
+}
+
+}  // namespace
+
+Outcome record(const std::vector<std::string>& command, const FileSettings& settings,
+               const Protocol& protocol, Warnings& warnings) {
+  const Program program = find_program(command);
+  const SharedChannel channel;
+  const Emulator emulator{find_qemu(), find_plugin(), channel.path()};
+  TraceFile file(settings, protocol);
+  Machine machine(settings, protocol, file);
+  Collector collector(channel.get(), machine, warnings);
+
+  const Child child(emulator, program, settings.path == "-");
+  file.begin(child.pid());
+  const int status = collect_until_exit(child, channel.get(), collector);
+  collector.finish();
+  file.writer().finish();
+
+  if (collector.instructions() == 0)
+    throw Error("{} could not run {}", emulator.qemu, program.path);
+  if (collector.programs() > 1 && !protocol.describe().timed) {
+    warnings.add("without times, trace from before an exec is decoded against the wrong program");
+  }
+  return {status, collector.instructions(), collector.threads(), file.writer().size()};
+}
+
+}  // namespace branchline::emulate

@@ -1,0 +1,201 @@
+#include "emulate/trace_file.h"
+
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+namespace branchline::emulate {
+namespace {
+
+using perfdata::Feature;
+using perfdata::Payload;
+using perfdata::RecordType;
+
+constexpr TaskId kIdle{0, 0};
+
+uint64_t nanoseconds(uint64_t cycles) {
+  return static_cast<__uint128_t>(cycles) * kTimeMult >> kTimeShift;
+}
+
+Payload task_record(TaskId task, TaskId parent, uint64_t time) {
+  return Payload().add(task.pid, parent.pid, task.tid, parent.tid, nanoseconds(time));
+}
+
+}  // namespace
+
+TraceFile::TraceFile(const FileSettings& settings, const Protocol& protocol)
+    : settings_(settings),
+      protocol_(protocol),
+      hardware_(protocol.describe()),
+      writer_(settings.path) {}
+
+std::vector<TraceFile::Event> TraceFile::events() const {
+  if (settings_.per_thread) return {Event::kTrace, Event::kTracking};
+  return {Event::kTrace, Event::kSwitches, Event::kTracking};
+}
+
+// Threads are not known when the header is written, so all of them share one ID for each event.
+uint64_t TraceFile::id_of(Event event, size_t cpu) const {
+  return 1 + static_cast<uint64_t>(event) * ids_per_event() + (settings_.per_thread ? 0 : cpu);
+}
+
+perf_event_attr TraceFile::attr_of(Event event) const {
+  perf_event_attr attr{};
+  attr.type = event == Event::kTrace ? hardware_.pmu_type : uint32_t{PERF_TYPE_SOFTWARE};
+  attr.config = event == Event::kTrace ? hardware_.config : uint64_t{PERF_COUNT_SW_DUMMY};
+  attr.sample_period = 1;
+  attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_IDENTIFIER;
+  if (hardware_.timed) attr.sample_type |= PERF_SAMPLE_TIME;
+  if (!settings_.per_thread) attr.sample_type |= PERF_SAMPLE_CPU;
+  attr.read_format = PERF_FORMAT_ID;
+  attr.inherit = !settings_.per_thread;
+  attr.exclude_kernel = attr.exclude_hv = attr.exclude_guest = attr.sample_id_all = 1;
+  attr.disabled = attr.enable_on_exec = event != Event::kSwitches;
+  attr.context_switch = event == Event::kSwitches;
+  attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = event == Event::kTracking;
+  return attr;
+}
+
+void TraceFile::set_features() {
+  const auto set_text = [&](Feature feature, std::string_view text) {
+    writer_.set_feature(feature, Payload().add_string(text));
+  };
+  utsname host{};
+  uname(&host);
+  set_text(Feature::kHostname, host.nodename);
+  set_text(Feature::kOsRelease, host.release);
+  set_text(Feature::kVersion, "branchline " BRANCHLINE_VERSION);
+  set_text(Feature::kArch, hardware_.architecture);
+  set_text(Feature::kCpuDesc, "Emulated CPU @ 3.00GHz (times are simulated)");
+  set_text(Feature::kCpuId, hardware_.cpuid);
+
+  const uint32_t cpus = *std::max_element(settings_.cpus.begin(), settings_.cpus.end()) + 1;
+  writer_.set_feature(Feature::kNrCpus, Payload().add(cpus, cpus));
+  const uint64_t kibibytes = sysconf(_SC_PHYS_PAGES) * (sysconf(_SC_PAGESIZE) / 1024);
+  writer_.set_feature(Feature::kTotalMem, Payload().add(kibibytes));
+
+  Payload words;
+  words.add(static_cast<uint32_t>(settings_.command_line.size()));
+  for (const std::string& word : settings_.command_line) words.add_string(word);
+  writer_.set_feature(Feature::kCmdline, words);
+
+  Payload pmus;
+  pmus.add(uint32_t{2}, uint32_t{PERF_TYPE_SOFTWARE}).add_string("software");
+  writer_.set_feature(Feature::kPmuMappings,
+                      pmus.add(hardware_.pmu_type).add_string(hardware_.pmu));
+}
+
+void TraceFile::write_targets(int32_t pid) {
+  const auto cpu_at = [&](size_t index) {
+    return settings_.per_thread ? int64_t{-1} : int64_t{settings_.cpus[index]};
+  };
+  Payload ids;
+  ids.add(uint64_t{events().size() * ids_per_event()});
+  for (const Event event : events()) {
+    for (size_t cpu = 0; cpu < ids_per_event(); ++cpu) {
+      const int64_t tid = event == Event::kSwitches ? -1 : pid;
+      ids.add(perfdata::IdIndexEntry{id_of(event, cpu), cpu, cpu_at(cpu), tid});
+    }
+  }
+  writer_.write(RecordType::kIdIndex, 0, ids);
+  writer_.write(RecordType::kThreadMap, 0,
+                Payload().add(uint64_t{1}, int64_t{pid}, std::array<char, 16>{}));
+
+  constexpr uint16_t kAsList = 0;
+  Payload cpus;
+  cpus.add(kAsList, static_cast<uint16_t>(ids_per_event()));
+  for (size_t cpu = 0; cpu < ids_per_event(); ++cpu) cpus.add(static_cast<uint16_t>(cpu_at(cpu)));
+  while (cpus.bytes().size() % 8 != 0) cpus.add(uint16_t{0});
+  writer_.write(RecordType::kCpuMap, 0, cpus);
+}
+
+void TraceFile::begin(int32_t pid) {
+  for (const Event event : events()) {
+    std::vector<uint64_t> ids(ids_per_event());
+    for (size_t cpu = 0; cpu < ids.size(); ++cpu) ids[cpu] = id_of(event, cpu);
+    writer_.add_event(event == Event::kTrace ? hardware_.event : "dummy:u", attr_of(event), ids);
+  }
+  set_features();
+  writer_.begin();
+
+  const struct {
+    uint64_t shift = kTimeShift;
+    uint64_t mult = kTimeMult;
+    uint64_t zero = 0;
+    uint64_t cycles = 0;
+    uint64_t mask = 0;
+    std::array<uint8_t, 8> has_zero = {1};
+  } time_conversion;
+  writer_.write(RecordType::kTimeConv, 0, Payload().add(time_conversion));
+  writer_.write(RecordType::kAuxtraceInfo, 0, protocol_.auxtrace_info(!settings_.per_thread));
+  write_targets(pid);
+  comm({{pid, pid}, 0, 0}, "perf-exec", false);
+  writer_.write(RecordType::kFinishedInit, 0, {});
+}
+
+void TraceFile::write(RecordType type, uint16_t misc, Payload body, Event event,
+                      const Origin& origin) {
+  body.add(origin.task);
+  if (hardware_.timed) body.add(nanoseconds(origin.time));
+  if (!settings_.per_thread) body.add(settings_.cpus[origin.cpu], uint32_t{0});
+  writer_.write(type, misc, body.add(id_of(event, origin.cpu)));
+}
+
+void TraceFile::comm(const Origin& origin, const std::string& name, bool exec) {
+  write(RecordType::kComm, exec ? PERF_RECORD_MISC_COMM_EXEC : 0,
+        Payload().add(origin.task).add_name(name), Event::kTracking, origin);
+}
+
+void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
+  constexpr uint64_t kInodeGeneration = 0;
+  Payload body;
+  body.add(origin.task, mapping.start, mapping.end - mapping.start, mapping.offset);
+  body.add(mapping.device_major, mapping.device_minor, mapping.inode, kInodeGeneration);
+  body.add(uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE}).add_name(mapping.path);
+  write(RecordType::kMmap2, PERF_RECORD_MISC_USER, body, Event::kTracking, origin);
+  if (!mapping.build_id.empty() && files_with_build_id_.insert(mapping.path).second) {
+    writer_.add_build_id(mapping.path, mapping.build_id);
+  }
+}
+
+void TraceFile::fork(const Origin& origin, TaskId child) {
+  write(RecordType::kFork, 0, task_record(child, origin.task, origin.time), Event::kTracking,
+        origin);
+}
+
+void TraceFile::exit(const Origin& origin, TaskId parent) {
+  write(RecordType::kExit, 0, task_record(origin.task, parent, origin.time), Event::kTracking,
+        origin);
+}
+
+void TraceFile::itrace_start(const Origin& origin) {
+  write(RecordType::kItraceStart, 0, Payload().add(origin.task), Event::kTrace, origin);
+}
+
+void TraceFile::switch_between(const Origin& leaving, TaskId entering, uint16_t misc) {
+  if (settings_.per_thread) return;
+  write(RecordType::kSwitchCpuWide, PERF_RECORD_MISC_SWITCH_OUT | misc, Payload().add(entering),
+        Event::kSwitches, leaving);
+  constexpr uint64_t kCyclesBetweenRecords = 100;
+  write(RecordType::kSwitchCpuWide, 0, Payload().add(leaving.task), Event::kSwitches,
+        {entering, leaving.cpu, leaving.time + kCyclesBetweenRecords});
+}
+
+void TraceFile::switch_in(const Origin& origin) {
+  switch_between({kIdle, origin.cpu, origin.time}, origin.task,
+                 PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+}
+
+void TraceFile::switch_out(const Origin& origin, bool preempted) {
+  switch_between(origin, kIdle, preempted ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0);
+}
+
+void TraceFile::aux(const Origin& origin, uint64_t offset, uint64_t size) {
+  constexpr uint64_t kNoFlags = 0;
+  write(RecordType::kAux, 0, Payload().add(offset, size, kNoFlags), Event::kTrace, origin);
+}
+
+}  // namespace branchline::emulate

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "emulate/processes.h"
+#include "emulate/protocol.h"
+#include "perfdata/writer.h"
+
+namespace branchline::emulate {
+
+struct FileSettings {
+  std::string path = "perf.data";
+  std::vector<uint32_t> cpus = {0, 1, 2, 3};
+  bool per_thread = false;
+  std::vector<std::string> command_line;  // for the header
+};
+
+struct TaskId {
+  int32_t pid;
+  int32_t tid;
+};
+
+// Who made a record, where and when.
+struct Origin {
+  TaskId task;
+  size_t cpu;     // an index into FileSettings::cpus
+  uint64_t time;  // in cycles
+};
+
+// The records that perf and the kernel would write for a traced command.
+class TraceFile {
+ public:
+  TraceFile(const FileSettings& settings, const Protocol& protocol);
+
+  // Writes all that comes before the program's own records.
+  void begin(int32_t pid);
+
+  void comm(const Origin& origin, const std::string& name, bool exec);
+  void mmap(const Origin& origin, const Mapping& mapping);
+  void fork(const Origin& origin, TaskId child);
+  void exit(const Origin& origin, TaskId parent);
+  void itrace_start(const Origin& origin);
+  // Each CPU goes from idle to a thread and back.
+  void switch_in(const Origin& origin);
+  void switch_out(const Origin& origin, bool preempted);
+  // Notes that a buffer has grown.
+  void aux(const Origin& origin, uint64_t offset, uint64_t size);
+
+  perfdata::Writer& writer() { return writer_; }
+
+ private:
+  // perf opens the trace event, and two dummy events for the other records.
+  enum class Event { kTrace, kTracking, kSwitches };
+
+  std::vector<Event> events() const;
+  uint64_t id_of(Event event, size_t cpu) const;
+  size_t ids_per_event() const { return settings_.per_thread ? 1 : settings_.cpus.size(); }
+  perf_event_attr attr_of(Event event) const;
+  void set_features();
+  void write_targets(int32_t pid);
+  void write(perfdata::RecordType type, uint16_t misc, perfdata::Payload body, Event event,
+             const Origin& origin);
+  void switch_between(const Origin& leaving, TaskId entering, uint16_t misc);
+
+  const FileSettings& settings_;
+  const Protocol& protocol_;
+  const Protocol::Description hardware_;
+  perfdata::Writer writer_;
+  std::set<std::string> files_with_build_id_;
+};
+
+}  // namespace branchline::emulate
