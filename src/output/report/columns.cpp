@@ -1,0 +1,163 @@
+#include "output/report/columns.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace branchline::output::report {
+namespace {
+
+constexpr size_t kPercentWidth = 8;
+constexpr size_t kSamplesWidth = 12;
+constexpr size_t kTidWidth = 8;    // with its colon
+constexpr size_t kLevelWidth = 4;  // "[.] "
+constexpr size_t kAddressDigits = 16;
+constexpr std::string_view kGap = "  ";
+
+void append_cut(std::string& out, std::string_view text, size_t width) {
+  append_left(out, text.substr(0, width), width);
+}
+
+void append_image(std::string& out, const Place& place, size_t width) {
+  append_cut(out, place.image != nullptr ? place.image->short_name() : "[unknown]", width);
+}
+
+void append_symbol(std::string& out, const Place& place, char level, uint64_t address) {
+  if (place.symbol != nullptr) {
+    append(out, "[{}] {}", level, place.symbol->name);
+  } else {
+    append(out, "[{}] {}{:016x}", level, address != 0 ? "0x" : "", address);
+  }
+}
+
+size_t symbol_width(const Place& place) {
+  return kLevelWidth + (place.symbol != nullptr ? place.symbol->name.size() : kAddressDigits + 2);
+}
+
+std::string_view mispredicted(uint64_t flags) {
+  if ((flags & perfdata::BranchEntry::kPredicted) != 0) return "N";
+  return (flags & perfdata::BranchEntry::kMispredicted) != 0 ? "Y" : "N/A";
+}
+
+}  // namespace
+
+Columns::Columns(const Settings& settings, const history::History& history,
+                 const std::vector<Row*>& rows, const std::vector<Weight>& totals)
+    : settings_(settings), history_(history), totals_(totals) {
+  const size_t members = totals.size();
+  if (settings.children)
+    columns_.push_back({"Children", kPercentWidth * members, Figure::kChildren});
+  columns_.push_back(
+      {settings.children ? "Self" : "Overhead", kPercentWidth * members, Figure::kSelf});
+  if (settings.show_samples)
+    columns_.push_back({"Samples", kSamplesWidth * members, Figure::kSamples});
+  for (const Key key : settings.keys) {
+    if (std::ranges::count(settings.elided, key) != 0) continue;
+    size_t width = heading_of(key).size();
+    for (const Row* row : rows) width = std::max(width, width_needed(key, row->face));
+    columns_.push_back({heading_of(key), width, Figure::kNone, key});
+  }
+}
+
+// The name that the thread ended with.
+std::string_view Columns::last_comm(const Origin& origin) const {
+  const history::Thread thread = history_.thread(origin.pid, origin.tid, history::kNever);
+  return thread.identity == origin.thread ? thread.comm : origin.comm;
+}
+
+size_t Columns::width_needed(Key key, const Face& face) const {
+  const auto image_width = [&](const Place& place, bool counts_without_symbol) {
+    const bool named = place.symbol != nullptr;
+    const bool leaves_room = !named && settings_.separator.empty() && !settings_.dso_filter;
+    const bool counts = place.image != nullptr && (named || counts_without_symbol);
+    return std::max(leaves_room ? kAddressDigits : 0,
+                    counts ? place.image->short_name().size() : 0);
+  };
+  switch (key) {
+    // perf measures the thread's last name, so it can cut an earlier, longer one.
+    case Key::kComm: return last_comm(*face.origin).size();
+    case Key::kPid: return kTidWidth + last_comm(*face.origin).size();
+    case Key::kDso: return image_width(*face.place, true);
+    case Key::kDsoFrom: return image_width(*face.origin->source, false);
+    case Key::kDsoTo: return image_width(*face.place, false);
+    case Key::kSymbol:
+    case Key::kSymbolTo: return symbol_width(*face.place);
+    case Key::kSymbolFrom: return symbol_width(*face.origin->source);
+    default: return 0;
+  }
+}
+
+void Columns::append_headings(std::string& out) const {
+  const std::string_view gap = settings_.separator.empty() ? kGap : settings_.separator;
+  std::string dots;
+  for (const Column& column : columns_) {
+    out += dots.empty() ? "# " : gap;
+    (column.figure != Figure::kNone ? append_right : append_left)(out, column.heading,
+                                                                  column.width);
+    dots.append(dots.empty() ? "# " : kGap).append(column.width, '.');
+  }
+  out += '\n';
+  if (settings_.separator.empty()) out += dots + "\n#\n";
+}
+
+void Columns::append_figure(std::string& out, Figure figure, const Row& row) const {
+  const bool aligned = settings_.separator.empty();
+  for (size_t member = 0; member < totals_.size(); ++member) {
+    const Row::Share& share = row.shares[member];
+    if (figure == Figure::kSamples) {
+      append(out, " {:{}}", share.self.samples, aligned ? kSamplesWidth - 1 : 1);
+      continue;
+    }
+    const uint64_t period = figure == Figure::kChildren ? share.with_children : share.self.period;
+    const uint64_t total = totals_[member].period;
+    append(out, " {:{}.2f}%", total != 0 ? 100.0 * period / total : 0.0,
+           aligned ? kPercentWidth - 2 : 1);
+  }
+}
+
+void Columns::append_key(std::string& out, const Column& column, const Face& face) const {
+  const Origin& origin = *face.origin;
+  switch (column.key) {
+    case Key::kPid:
+      append(out, "{:7}:", origin.tid);
+      return append_cut(out, last_comm(origin), column.width - kTidWidth);
+    case Key::kComm: return append_cut(out, origin.comm, column.width);
+    case Key::kDso:
+    case Key::kDsoTo: return append_image(out, *face.place, column.width);
+    case Key::kDsoFrom: return append_image(out, *origin.source, column.width);
+    case Key::kSymbol: return append_symbol(out, *face.place, face.level, face.address);
+    case Key::kSymbolFrom:
+    case Key::kSymbolTo: {
+      const Place& end = column.key == Key::kSymbolFrom ? *origin.source : *face.place;
+      return append_symbol(out, end, branch_level(end), end.relative_address);
+    }
+    case Key::kCpu:
+      return append(out, "{:0{}}", origin.cpu, column.width + (origin.cpu < 0 ? 1 : 0));
+    case Key::kIpc: return append_left(out, settings_.branches ? "-" : "-      -", column.width);
+    case Key::kMispredict: return append_left(out, mispredicted(origin.branch_flags), column.width);
+    case Key::kCycles: {
+      const uint64_t cycles = origin.branch_flags >> kCyclesShift;
+      return append_left(out, cycles != 0 ? std::to_string(cycles) : "-", column.width);
+    }
+  }
+}
+
+void Columns::append_row(std::string& out, const Row& row) const {
+  const std::string& separator = settings_.separator;
+  for (const Column& column : columns_) {
+    if (separator.empty()) out += kGap;
+    if (&column != columns_.data()) out += separator;
+    const size_t start = out.size();
+    if (column.figure != Figure::kNone) {
+      append_figure(out, column.figure, row);
+    } else {
+      append_key(out, column, row.face);
+      if (!separator.empty()) std::replace(out.begin() + start, out.end(), separator[0], '.');
+    }
+    const bool last = column.figure == Figure::kNone && column.key == settings_.keys.back();
+    if (!last) out.resize(std::max(out.size(), start + column.width), ' ');
+  }
+  out += '\n';
+}
+
+}  // namespace branchline::output::report

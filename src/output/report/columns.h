@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "history/history.h"
+#include "output/report/table.h"
+
+namespace branchline::output::report {
+
+// Lays out the lines of one table.
+class Columns {
+ public:
+  // All rows count towards the widths, even those that will not be printed.
+  Columns(const Settings& settings, const history::History& history, const std::vector<Row*>& rows,
+          const std::vector<Weight>& totals);
+
+  void append_headings(std::string& out) const;
+  void append_row(std::string& out, const Row& row) const;
+
+ private:
+  enum class Figure { kNone, kChildren, kSelf, kSamples };
+  struct Column {
+    std::string_view heading;
+    size_t width;
+    Figure figure;
+    Key key;  // if there is no figure
+  };
+
+  std::string_view last_comm(const Origin& origin) const;
+  size_t width_needed(Key key, const Face& face) const;
+  void append_figure(std::string& out, Figure figure, const Row& row) const;
+  void append_key(std::string& out, const Column& column, const Face& face) const;
+
+  const Settings& settings_;
+  const history::History& history_;
+  const std::vector<Weight>& totals_;
+  std::vector<Column> columns_;
+};
+
+}  // namespace branchline::output::report

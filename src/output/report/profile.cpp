@@ -1,0 +1,152 @@
+#include "output/report/profile.h"
+
+#include <algorithm>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "perfdata/event.h"
+
+namespace branchline::output::report {
+namespace {
+
+using perfdata::CpuMode;
+
+uint64_t bits(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+struct Hash {
+  size_t operator()(const Place& place) const { return mix(bits(place.symbol), place.address); }
+
+  size_t operator()(const Stack& stack) const {
+    uint64_t hash = 0;
+    for (const Place* place : stack) hash = mix(hash, bits(place));
+    return hash;
+  }
+
+  size_t operator()(const Origin& origin) const {
+    uint64_t hash = mix(bits(origin.place), origin.thread << 12 ^ origin.cpu);
+    hash = mix(hash, bits(origin.stack) ^ bits(origin.source));
+    return mix(hash, bits(origin.event) ^ origin.branch_flags);
+  }
+};
+
+// Whether a chain opens with the sample's own mode and address, as nearly all do.
+bool starts_at_sample(const analysis::Sample& sample) {
+  const uint64_t context = sample.mode == CpuMode::kUser ? PERF_CONTEXT_USER : PERF_CONTEXT_KERNEL;
+  return (sample.mode == CpuMode::kUser || sample.mode == CpuMode::kKernel) &&
+         sample.callchain.size() >= 2 && sample.callchain[0] == context &&
+         sample.callchain[1] == sample.ip && sample.ip < PERF_CONTEXT_MAX;
+}
+
+}  // namespace
+
+bool precedes(const Place& left, const Place& right) {
+  const auto facts = [](const Place& place) {
+    using Text = std::string_view;
+    const bool named = place.symbol != nullptr;
+    const bool mapped = place.image != nullptr;
+    return std::tuple(named ? place.symbol->name : Text(), named ? place.symbol->start : 0,
+                      place.address, mapped ? place.image->file().index + 1 : 0,
+                      place.relative_address, place.mode);
+  };
+  return facts(left) < facts(right);
+}
+
+struct Profile::Part {
+  std::unordered_set<Place, Hash> places;
+  std::unordered_set<Stack, Hash> stacks;
+  std::unordered_map<Origin, Tally, Hash> tallies;
+};
+
+Profile::Profile(const Settings& settings, code::ImageStore& images)
+    : settings_(settings),
+      wants_cpu_(settings.has(Key::kCpu)),
+      wants_stacks_(settings.children || settings.graph.style != CallGraphSettings::Style::kNone),
+      resolver_(images) {
+  parts_.push_back(std::make_unique<Part>());
+}
+
+Profile::~Profile() = default;
+
+const Place* Profile::intern(const code::Location& location) {
+  Place place = {.image = location.image, .symbol = location.symbol, .mode = location.mode};
+  if (location.symbol == nullptr) {
+    place.address = location.address;
+    place.relative_address = location.relative_address;
+  }
+  if (last_.place != nullptr && *last_.place == place) return last_.place;
+  return &*parts_[0]->places.insert(place).first;
+}
+
+bool Profile::has_same_callers(const analysis::Sample& sample) const {
+  return sample.callchain.size() == last_chain_.size() && starts_at_sample(sample) &&
+         sample.thread->memory.version == last_version_ && sample.callchain[0] == last_chain_[0] &&
+         std::equal(last_chain_.begin() + 2, last_chain_.end(), sample.callchain.begin() + 2);
+}
+
+const Stack* Profile::stack_of(const analysis::Sample& sample, const Place* place) {
+  if (has_same_callers(sample)) {
+    if (last_.stack != nullptr && stack_[0] == place) return last_.stack;
+    stack_[0] = place;
+  } else {
+    resolver_.resolve_callchain(sample.thread->memory, sample.callchain, SIZE_MAX, frames_);
+    stack_.clear();
+    for (const code::Location& frame : frames_) stack_.push_back(intern(frame));
+    last_chain_.clear();
+    if (stack_.empty()) return nullptr;
+    if (starts_at_sample(sample)) {
+      last_chain_.assign(sample.callchain.begin(), sample.callchain.end());
+    }
+    last_version_ = sample.thread->memory.version;
+  }
+  return &*parts_[0]->stacks.insert(stack_).first;
+}
+
+void Profile::count(Tally& tally, const analysis::Sample& sample, uint64_t period) const {
+  tally.weight += {period * sample.repeats, sample.repeats};
+  if (sample.event->index < settings_.recorded_events) {
+    tally.first_time = std::min(tally.first_time, sample.time);
+  }
+}
+
+void Profile::add(const analysis::Sample& sample, bool hidden) {
+  const history::Thread& thread = *sample.thread;
+  const bool guest = sample.mode == CpuMode::kGuestKernel || sample.mode == CpuMode::kGuestUser;
+  Origin origin = {sample.event,   thread.identity, thread.backdated_comm,
+                   thread.pid,     thread.tid,      wants_cpu_ ? sample.cpu : -1,
+                   hidden || guest};
+  origin.sample_mode = sample.mode;
+  if (settings_.branches) return add_branches(sample, origin);
+
+  origin.place = intern(resolver_.resolve(thread.memory, sample.ip, sample.mode));
+  if (wants_stacks_ && !sample.callchain.empty()) origin.stack = stack_of(sample, origin.place);
+  if (origin != last_) {
+    last_ = origin;
+    last_tally_ = &parts_[0]->tallies[origin];
+  }
+  count(*last_tally_, sample, sample.period);
+}
+
+void Profile::add_branches(const analysis::Sample& sample, Origin origin) {
+  uint64_t wanted_flags = settings_.has(Key::kCycles) ? kCyclesMask << kCyclesShift : 0;
+  if (settings_.has(Key::kMispredict)) wanted_flags |= kPredictionMask;
+  for (const perfdata::BranchEntry& branch : sample.branches) {
+    origin.source = intern(resolver_.resolve_anywhere(sample.thread->memory, branch.from));
+    origin.place = intern(resolver_.resolve_anywhere(sample.thread->memory, branch.to));
+    origin.branch_flags = branch.flags & wanted_flags;
+    count(parts_[0]->tallies[origin], sample, 1);
+  }
+}
+
+void Profile::merge(Profile&& other) {
+  for (auto& part : other.parts_) parts_.push_back(std::move(part));
+  other.parts_.clear();
+}
+
+void Profile::for_each(const std::function<void(const Origin&, const Tally&)>& visit) const {
+  for (const auto& part : parts_) {
+    for (const auto& [origin, tally] : part->tallies) visit(origin, tally);
+  }
+}
+
+}  // namespace branchline::output::report

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "analysis/sample.h"
+#include "code/resolver.h"
+#include "output/report/settings.h"
+#include "output/report/tally.h"
+
+namespace branchline::output::report {
+
+// Adds up samples. Each worker fills one, and they are merged at the end. All that depends on
+// the order of rows is left to the renderer, so the result does not depend on who got which sample.
+class Profile {
+ public:
+  Profile(const Settings& settings, code::ImageStore& images);
+  ~Profile();
+
+  // A hidden sample counts towards the totals, but gets no row.
+  void add(const analysis::Sample& sample, bool hidden = false);
+  void merge(Profile&& other);
+
+  // In no fixed order. After a merge, equal origins may come more than once.
+  void for_each(const std::function<void(const Origin&, const Tally&)>& visit) const;
+
+ private:
+  struct Part;
+
+  const Place* intern(const code::Location& location);
+  bool has_same_callers(const analysis::Sample& sample) const;
+  const Stack* stack_of(const analysis::Sample& sample, const Place* place);
+  void add_branches(const analysis::Sample& sample, Origin origin);
+  void count(Tally& tally, const analysis::Sample& sample, uint64_t period) const;
+
+  const Settings& settings_;
+  bool wants_cpu_;
+  bool wants_stacks_;
+  code::Resolver resolver_;
+  std::vector<std::unique_ptr<Part>> parts_;  // the first is this profile's own
+
+  // The previous sample. In a trace, most are in the same function with the same callers.
+  Origin last_;
+  Tally* last_tally_ = nullptr;
+  std::vector<uint64_t> last_chain_;  // empty unless it began at its sample's address
+  uint64_t last_version_ = 0;
+  Stack stack_;
+  std::vector<code::Location> frames_;
+};
+
+}  // namespace branchline::output::report

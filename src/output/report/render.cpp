@@ -1,0 +1,114 @@
+#include "output/report/render.h"
+
+#include <map>
+
+#include "base/text.h"
+#include "output/report/columns.h"
+#include "output/report/table.h"
+
+namespace branchline::output::report {
+namespace {
+
+constexpr size_t kPieceSize = 1 << 16;
+
+// Events that were counted together share a table. Any other event is a group of its own.
+struct Group {
+  std::string name;
+  Table table;
+};
+
+using Groups = std::map<size_t, Group>;  // by the index of the leader
+
+Groups recorded_groups(const perfdata::Recording& recording, const Settings& settings) {
+  Groups groups;
+  const auto section = recording.features().sections.find(perfdata::Feature::kGroupDesc);
+  if (section == recording.features().sections.end()) return groups;
+  const std::vector<perfdata::Event>& events = recording.events();
+  perfdata::Fields fields = section->second.fields;
+  size_t first_free = 0;
+  for (uint32_t count = fields.u32(); count != 0; --count) {
+    const std::string_view given = fields.sized_string();
+    const size_t leader = fields.u32();
+    const size_t members = fields.u32();
+    if (leader < first_free || leader + members > events.size()) {
+      fields.fail("a group has events that are missing or in another group");
+    }
+    first_free = leader + members;
+    if (members < 2) continue;
+    std::string name(given == "{anon_group}" ? "anon group" : given);
+    for (size_t i = 0; i < members; ++i) name += (i == 0 ? " { " : ", ") + events[leader + i].name;
+    groups.emplace(leader, Group{name + " }", Table(settings, members)});
+  }
+  return groups;
+}
+
+Groups::iterator group_of(const perfdata::Event& event, const Settings& settings, Groups& groups) {
+  if (auto group = groups.upper_bound(event.index); group != groups.begin()) {
+    --group;
+    if (event.index - group->first < group->second.table.totals().size()) return group;
+  }
+  return groups.emplace(event.index, Group{event.name, Table(settings, 1)}).first;
+}
+
+void append_summary(std::string& out, const Group& group, const Settings& settings) {
+  Weight total;
+  for (const Weight& weight : group.table.totals()) total += weight;
+  double samples = total.samples;
+  char unit = ' ';
+  for (const char larger : {'K', 'M', 'G'}) {
+    if (samples <= 1000) break;
+    samples /= 1000;
+    unit = larger;
+  }
+  append(out, "# Samples: {}{} of event{} '{}'", static_cast<uint64_t>(samples), unit,
+         group.table.totals().size() > 1 ? "s" : "", printable(group.name));
+  if (!settings.time_filter.empty()) append(out, " (time slices: {})", settings.time_filter);
+  append(out, "\n# Event count (approx.): {}\n#\n", total.period);
+}
+
+}  // namespace
+
+bool render(const Profile& profile, const Settings& settings, const Source& source,
+            const std::function<void(std::string_view)>& write) {
+  Groups groups;
+  if (source.recording != nullptr) groups = recorded_groups(*source.recording, settings);
+  bool has_samples = false;
+  profile.for_each([&](const Origin& origin, const Tally& tally) {
+    const auto group = group_of(*origin.event, settings, groups);
+    group->second.table.add(origin.event->index - group->first, origin, tally);
+    has_samples = true;
+  });
+  if (!has_samples) return false;
+
+  std::string out;
+  if (!settings.quiet) append(out, "#\n# Total Lost Samples: {}\n#\n", source.lost_samples);
+  for (auto& [leader, group] : groups) {
+    const std::vector<Weight>& totals = group.table.totals();
+    // Like perf, this skips a group whose leader has no samples.
+    if (totals[0].samples == 0) continue;
+    const std::vector<Row*> rows = group.table.sorted_rows();
+    const Columns columns(settings, source.history, rows, totals);
+    if (!settings.quiet) {
+      append_summary(out, group, settings);
+      columns.append_headings(out);
+    }
+    const uint64_t total = totals[0].period;
+    for (Row* row : rows) {
+      const uint64_t period = row->shares[0].with_children;
+      const float percent = total != 0 ? period * 100.0 / total : 0;
+      if (percent < settings.percent_limit) break;
+      columns.append_row(out, *row);
+      if (!row->paths.empty())
+        append_call_graph(out, std::move(row->paths), period, total, settings);
+      if (out.size() >= kPieceSize) {
+        write(out);
+        out.clear();
+      }
+    }
+    out += "\n\n";
+  }
+  write(out);
+  return true;
+}
+
+}  // namespace branchline::output::report

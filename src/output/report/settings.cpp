@@ -1,0 +1,133 @@
+#include "output/report/settings.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <initializer_list>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace branchline::output::report {
+namespace {
+
+struct KeyName {
+  Key key;
+  std::string_view name;
+  std::string_view heading;
+};
+
+// An abbreviation means the first key that it fits.
+constexpr std::array<KeyName, 13> kKeys = {{
+    {Key::kPid, "pid", "    Pid:Command"},
+    {Key::kComm, "comm", "Command"},
+    {Key::kDso, "dso", "Shared Object"},
+    {Key::kSymbol, "symbol", "Symbol"},
+    {Key::kCpu, "cpu", "CPU"},
+    {Key::kPid, "tid", ""},  // perf's "pid" is in truth the thread
+    {Key::kIpc, "", "IPC   [IPC Coverage]"},
+    {Key::kDsoFrom, "dso_from", "Source Shared Object"},
+    {Key::kDsoTo, "dso_to", "Target Shared Object"},
+    {Key::kSymbolFrom, "symbol_from", "Source Symbol"},
+    {Key::kSymbolTo, "symbol_to", "Target Symbol"},
+    {Key::kMispredict, "mispredict", "Branch Mispredicted"},
+    {Key::kCycles, "cycles", "Basic Block Cycles"},
+}};
+
+bool abbreviates(std::string_view word, std::string_view name) {
+  return word.size() <= name.size() && strncasecmp(word.data(), name.data(), word.size()) == 0;
+}
+
+Key key_named(std::string_view word, bool branches) {
+  for (const KeyName& entry : kKeys) {
+    if (!abbreviates(word, entry.name)) continue;
+    if (entry.key >= Key::kDsoFrom && !branches) {
+      throw UsageError("--sort: '{}' needs branch stacks", word);
+    }
+    return entry.key;
+  }
+  std::string names;
+  for (const KeyName& entry : kKeys) {
+    if (!entry.name.empty()) append(names, " {}", entry.name);
+  }
+  throw UsageError("--sort: unknown key '{}'; the keys are{}", word, names);
+}
+
+template <typename Choice>
+bool choose(std::string_view word, Choice& target,
+            std::initializer_list<std::pair<std::string_view, Choice>> choices) {
+  for (const auto& [name, choice] : choices) {
+    if (!abbreviates(word, name)) continue;
+    target = choice;
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string_view heading_of(Key key) {
+  return std::ranges::find(kKeys, key, &KeyName::key)->heading;
+}
+
+double parse_percent(std::string_view text) {
+  const std::string_view digits =
+      trim(text.ends_with('%') ? text.substr(0, text.size() - 1) : text);
+  double value = 0;
+  const auto [stop, error] = std::from_chars(digits.begin(), digits.end(), value);
+  const bool in_range = value >= 0 && value <= 100;
+  if (error != std::errc() || stop != digits.end() || !in_range) {
+    throw UsageError("'{}' is not a percentage", text);
+  }
+  return value;
+}
+
+void CallGraphSettings::parse(std::string_view text) {
+  bool has_threshold = false;
+  for (const std::string_view word : split(text, ',')) {
+    if (choose(word, style,
+               {{"none", Style::kNone},
+                {"graph", Style::kGraph},
+                {"flat", Style::kFlat},
+                {"fractal", Style::kFractal},
+                {"folded", Style::kFolded}}) ||
+        choose(word, order, {{"caller", Order::kCaller}, {"callee", Order::kCallee}}) ||
+        choose(
+            word, value,
+            {{"percent", Value::kPercent}, {"period", Value::kPeriod}, {"count", Value::kCount}}) ||
+        abbreviates(word, "function")) {
+      continue;
+    }
+    const bool numeric = word[0] == '.' || (word[0] >= '0' && word[0] <= '9');
+    if (numeric && !has_threshold) {
+      threshold = parse_percent(word);
+      has_threshold = true;
+    } else if (const auto limit = parse_unsigned(word)) {
+      print_limit = *limit;
+    } else {
+      throw UsageError("'{}' is not a style, an order, a value or a limit", word);
+    }
+  }
+}
+
+void Settings::set_keys(std::string_view text) {
+  std::string list(text);
+  if (list.empty() || list[0] == '+') {
+    list.replace(0, 1,
+                 branches ? "comm,dso_from,symbol_from,symbol_to,cycles," : "comm,dso,symbol,");
+  }
+  std::ranges::replace(list, ' ', ',');
+  keys.clear();
+  for (const std::string_view word : split(list, ',')) {
+    if (const Key key = key_named(word, branches); !has(key)) keys.push_back(key);
+  }
+  if (keys.empty()) throw UsageError("--sort: no key in '{}'", text);
+  if (text.find("symbol") != std::string_view::npos) keys.push_back(Key::kIpc);
+  sorted_by_symbol = text.starts_with("sym");
+}
+
+bool Settings::has(Key key) const { return std::ranges::find(keys, key) != keys.end(); }
+
+}  // namespace branchline::output::report

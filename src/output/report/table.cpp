@@ -1,0 +1,142 @@
+#include "output/report/table.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "perfdata/event.h"
+
+namespace branchline::output::report {
+namespace {
+
+using perfdata::CpuMode;
+
+char level_of(CpuMode mode) {
+  if (mode == CpuMode::kUser) return '.';
+  return mode == CpuMode::kKernel ? 'k' : 'H';
+}
+
+std::string_view image_name(const Place& place) {
+  return place.image != nullptr ? place.image->short_name() : std::string_view();
+}
+
+bool is_earlier(const Face& left, const Face& right) {
+  const auto facts = [](const Face& face) {
+    return std::tuple(face.origin->event->index, face.time, face.origin->thread, face.origin->pid,
+                      face.origin->comm, face.level, face.address);
+  };
+  if (const auto order = facts(left) <=> facts(right); order != 0) return order < 0;
+  if (*left.place != *right.place) return precedes(*left.place, *right.place);
+  return left.origin->source != nullptr && precedes(*left.origin->source, *right.origin->source);
+}
+
+}  // namespace
+
+char branch_level(const Place& place) {
+  return place.image != nullptr ? level_of(place.mode) : 'H';
+}
+
+size_t Table::Hash::operator()(const Cells& cells) const {
+  uint64_t hash = 0;
+  for (const Cell& cell : cells) {
+    hash = mix(hash ^ std::hash<std::string_view>()(cell.text), cell.first);
+  }
+  return hash;
+}
+
+Table::Cell Table::cell(Key key, const Face& face) {
+  const auto code = [](const Place& place, std::string_view image, uint64_t address) -> Cell {
+    if (place.symbol == nullptr) return {{}, address, UINT64_MAX};
+    return {image, place.symbol->start, place.symbol->size};
+  };
+  const Origin& origin = *face.origin;
+  switch (key) {
+    case Key::kPid: return {{}, static_cast<uint32_t>(origin.tid)};
+    case Key::kComm: return {origin.comm};
+    case Key::kDso:
+    case Key::kDsoTo: return {image_name(*face.place)};
+    case Key::kSymbol:
+    case Key::kSymbolTo:
+    case Key::kIpc: return code(*face.place, image_name(*face.place), face.address);
+    case Key::kCpu: return {{}, static_cast<uint32_t>(origin.cpu)};
+    case Key::kDsoFrom: return {image_name(*origin.source)};
+    case Key::kSymbolFrom:
+      return code(*origin.source, image_name(*origin.source), origin.source->address);
+    case Key::kMispredict: return {{}, origin.branch_flags & kPredictionMask};
+    case Key::kCycles: return {{}, origin.branch_flags >> kCyclesShift};
+  }
+  return {};
+}
+
+Row& Table::row_for(const Face& face) {
+  cells_.clear();
+  for (const Key key : settings_.keys) cells_.push_back(cell(key, face));
+  Row& row = rows_[cells_];
+  if (row.last_tally == tallies_) return row;
+  if (row.shares.empty() || is_earlier(face, row.face)) row.face = face;
+  row.shares.resize(totals_.size());
+  return row;
+}
+
+void Table::add_path(Row& row, size_t member, const Path& path) const {
+  if (member != 0 || settings_.graph.style == CallGraphSettings::Style::kNone) return;
+  row.paths.push_back(path);
+  row.depth = std::max(row.depth, path.size);
+}
+
+void Table::add(size_t member, const Origin& origin, const Tally& tally) {
+  totals_[member] += tally.weight;
+  if (origin.hidden) return;
+  // perf 6.1 knows nameless code by its offset where it was sampled, but by its address where it
+  // is a caller or a branch's target. So one instruction can have two rows.
+  Face face = {&origin, origin.place,
+               settings_.branches ? origin.place->address : origin.place->relative_address,
+               level_of(origin.sample_mode), tally.first_time};
+  ++tallies_;
+  Row& own = row_for(face);
+  own.shares[member].self += tally.weight;
+  own.shares[member].with_children += tally.weight.period;
+  own.last_tally = tallies_;
+  if (origin.stack == nullptr) return;
+
+  const Path path = Path::of(*origin.stack, settings_.graph, tally.weight);
+  add_path(own, member, path);
+  for (size_t i = 0; settings_.children && i < path.size; ++i) {
+    face.place = &path[i];
+    face.address = path[i].address;
+    if (path[i].image != nullptr) face.level = level_of(path[i].mode);
+    Row& row = row_for(face);
+    if (std::exchange(row.last_tally, tallies_) == tallies_) continue;
+    row.shares[member].with_children += tally.weight.period;
+    add_path(row, member, path.from(i));
+  }
+}
+
+std::vector<Row*> Table::sorted_rows() {
+  using Entry = std::pair<const Cells, Row>;
+  std::vector<Entry*> entries;
+  entries.reserve(rows_.size());
+  for (Entry& entry : rows_) entries.push_back(&entry);
+
+  const bool callers_first = settings_.graph.order == CallGraphSettings::Order::kCaller;
+  const auto weight = [&](const Row& row, size_t member) {
+    const Row::Share& share = row.shares[member];
+    const bool nested = settings_.children && member == 0;
+    const int64_t depth = callers_first ? row.depth : -int64_t{row.depth};
+    return std::tuple(nested ? share.with_children : 0, nested ? depth : 0, share.self.period);
+  };
+  std::ranges::sort(entries, [&](const Entry* left, const Entry* right) {
+    for (size_t member = 0; member < totals_.size(); ++member) {
+      const auto order = weight(left->second, member) <=> weight(right->second, member);
+      if (order != 0) return order > 0;
+    }
+    return left->first < right->first;
+  });
+
+  std::vector<Row*> rows;
+  rows.reserve(entries.size());
+  for (Entry* entry : entries) rows.push_back(&entry->second);
+  return rows;
+}
+
+}  // namespace branchline::output::report

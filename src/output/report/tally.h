@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "code/image.h"
+#include "perfdata/sample.h"
+
+// What a profile holds: samples added up by all that a report can tell apart.
+namespace branchline::output::report {
+
+// A function, or one address if no symbol covers it.
+struct Place {
+  const code::Image* image = nullptr;
+  const code::Symbol* symbol = nullptr;
+  uint64_t address = 0;  // 0 if there is a symbol, and likewise the next
+  uint64_t relative_address = 0;
+  perfdata::CpuMode mode = perfdata::CpuMode::kUnknown;
+
+  bool operator==(const Place&) const = default;
+};
+
+// An order that depends on neither pointers nor the order of loading.
+bool precedes(const Place& left, const Place& right);
+
+using Stack = std::vector<const Place*>;  // innermost first
+
+// Fields of BranchEntry::flags.
+constexpr uint64_t kPredictionMask =
+    perfdata::BranchEntry::kMispredicted | perfdata::BranchEntry::kPredicted;
+constexpr int kCyclesShift = 4;
+constexpr uint64_t kCyclesMask = 0xffff;
+
+// What the samples of one tally have in common.
+struct Origin {
+  const perfdata::Event* event = nullptr;
+  uint64_t thread = 0;  // its identity
+  std::string_view comm;
+  int32_t pid = -1;
+  int32_t tid = -1;
+  int32_t cpu = -1;
+  bool hidden = false;  // filtered out: it counts towards the totals only
+  const Place* place = nullptr;
+  const Stack* stack = nullptr;
+  // For an entry of a branch stack. `place` is then the target.
+  const Place* source = nullptr;
+  uint64_t branch_flags = 0;
+  perfdata::CpuMode sample_mode = perfdata::CpuMode::kUnknown;
+
+  bool operator==(const Origin&) const = default;
+};
+
+struct Weight {
+  uint64_t period = 0;
+  uint64_t samples = 0;
+
+  void operator+=(const Weight& other) {
+    period += other.period;
+    samples += other.samples;
+  }
+};
+
+struct Tally {
+  Weight weight;
+  uint64_t first_time = UINT64_MAX;
+};
+
+constexpr uint64_t mix(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return hash ^ (hash >> 32);
+}
+
+}  // namespace branchline::output::report
