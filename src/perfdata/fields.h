@@ -43,6 +43,16 @@ class Fields {
     return taken;
   }
 
+  // A reader of the next `size` bytes, which this one skips.
+  Fields part(uint64_t size) { return {bytes(size), what_, file_, offset_, swapped_}; }
+
+  // A reader that starts `distance` bytes further on.
+  Fields at(uint64_t distance) const {
+    Fields ahead = *this;
+    ahead.bytes(distance);
+    return ahead;
+  }
+
   uint8_t u8() { return number<uint8_t>(); }
   uint16_t u16() { return number<uint16_t>(); }
   uint32_t u32() { return number<uint32_t>(); }

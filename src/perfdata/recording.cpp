@@ -24,9 +24,8 @@ FileSection read_section(Fields& in) { return {in.u64(), in.u64()}; }
 
 // An attr states its own size, where 0 means the first that was published.
 perf_event_attr read_sized_attr(Fields& in) {
-  Fields ahead = in;
-  ahead.u32();
-  return read_attr(in.bytes(std::max<uint32_t>(ahead.u32(), PERF_ATTR_SIZE_VER0)), in.swapped());
+  const uint32_t size = in.at(offsetof(perf_event_attr, size)).u32();
+  return read_attr(in.bytes(std::max<uint32_t>(size, PERF_ATTR_SIZE_VER0)), in.swapped());
 }
 
 std::vector<uint64_t> read_ids(Fields in) {

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <string>
+
+namespace branchline::output {
+
+// ", name = value" for each field that is not zero, as in the header's list of events.
+void append_attr(std::string& out, const perf_event_attr& attr);
+
+}  // namespace branchline::output
