@@ -38,6 +38,7 @@ BuildId read_build_id(Fields& fields) {
 void Features::add(Feature feature, const Section& section) {
   sections.insert_or_assign(feature, section);
   Fields in = section.fields;
+  if (in.rest().empty()) return;
   switch (feature) {
     case Feature::kBuildId:
       while (!in.rest().empty()) build_ids.push_back(read_build_id(in));

@@ -180,7 +180,9 @@ void Recording::add_pipe_record(const Record& record) {
   Fields in(record);
   const uint64_t end = record.offset + record.bytes.size();
   switch (record.type) {
-    case RecordType::kAttr: events_.add({read_sized_attr(in), read_ids(in)}); break;
+    case RecordType::kAttr: 
+      events_.add({.attr = read_sized_attr(in), .ids = read_ids(in), .known_from = end});
+      break;
     case RecordType::kTracingData:
       add_feature(Feature::kTracingData, {end, record.payload.size()});
       break;

@@ -30,13 +30,13 @@ void append_raw_bytes(std::string& out, Bytes bytes) {
 void append_cpu_and_time(std::string& out, const Recording& recording, const Record& record,
                          const Sample& sample) {
   const auto& events = recording.events();
-  const bool before_any_event = record.type == RecordType::kAttr && record.offset == kPipeHeaderSize;
-  if (record.type != RecordType::kSample && (before_any_event || !events[0].attr.sample_id_all)) {
+  const auto known = [&](const Event& event) { return event.known_from <= record.offset; };
+  if (record.type != RecordType::kSample && !(known(events[0]) && events[0].attr.sample_id_all)) {
     out += "-1 -1 ";
     return;
   }
   const auto any_has = [&](uint64_t field) {
-    return std::any_of(events.begin(), events.end(), [&](const Event& e) { return e.has(field); });
+    return std::any_of(events.begin(), events.end(), [&](const Event& event) { return known(event) && event.has(field); });
   };
   const bool kernel = is_kernel_record(record.type);
   if (any_has(PERF_SAMPLE_CPU)) append(out, "{} ", kernel ? static_cast<uint32_t>(sample.cpu) : 0);

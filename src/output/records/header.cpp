@@ -151,7 +151,8 @@ void append_feature(std::string& out, const Recording& recording, Feature featur
   const Features& features = recording.features();
   Fields in = features.sections.at(feature).fields;
   const auto text = [&](std::string_view label) {
-    append(out, "# {} : {}\n", label, printable(in.sized_string()));
+    // Old recorders leave a section empty if they have nothing to say.
+    append(out, "# {} : {}\n", label, in.rest().empty() ? "" : printable(in.sized_string()));
   };
   switch (feature) {
     case kHostname: return text("hostname");
