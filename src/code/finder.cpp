@@ -207,6 +207,7 @@ std::unique_ptr<SymbolTable> Finder::find_symbols(const File& file) const {
   } else if (file.kind == Kind::kKernelSymbol) {
     table->add(file.path, 0, ~uint64_t{0}, SymbolTable::Binding::kLocal);  // its whole mapping
   }
+  table->index();
   return table;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "base/text.h"
 #include "code/demangle.h"
@@ -23,14 +24,7 @@ bool is_syscall_alias(std::string_view name) {
 }  // namespace
 
 void SymbolTable::add(std::string_view name, uint64_t start, uint64_t size, Binding binding) {
-  Item parent = 0;
-  SymbolTree::Side side = SymbolTree::kLeft;
-  for (Item item = tree_.root(); item != 0; item = tree_.child(item, side)) {
-    parent = item;
-    side = start < entries_[item].symbol.start ? SymbolTree::kLeft : SymbolTree::kRight;
-  }
   entries_.push_back({{name, start, size}, binding, false, false});
-  tree_.attach(parent, side);
 }
 
 void SymbolTable::add_plt_entry(std::string_view callee, uint64_t start, uint64_t size) {
@@ -55,10 +49,45 @@ bool SymbolTable::is_better(const Entry& later, const Entry& earlier) const {
   return is_syscall_alias(holder);
 }
 
+// The tree's shape depends on the order of insertion, but a search from the root for each symbol
+// would miss the cache at every step. One sort gives the neighbours that each would have found.
+void SymbolTable::index() {
+  const Item first_new = tree_.items() + 1;
+  if (first_new == entries_.size()) return;
+  std::vector<std::pair<uint64_t, Item>> starts;
+  starts.reserve(entries_.size());
+  for (const Item item : order_) starts.emplace_back(entries_[item].symbol.start, item);
+  for (Item item = first_new; item < entries_.size(); ++item) {
+    starts.emplace_back(entries_[item].symbol.start, item);
+  }
+  const auto added = starts.begin() + order_.size();
+  if (!std::is_sorted(added, starts.end())) std::sort(added, starts.end());
+  std::inplace_merge(starts.begin(), added, starts.end());
+
+  struct Neighbours {
+    Item before = 0;
+    Item after = 0;
+  };
+  std::vector<Neighbours> list(entries_.size());
+  order_.clear();
+  for (const auto& [start, item] : starts) {
+    list[item].before = order_.empty() ? 0 : order_.back();
+    list[list[item].before].after = item;
+    order_.push_back(item);
+  }
+  // Unlinked from the newest on, each keeps the neighbours it had among those added before it.
+  for (Item item = entries_.size() - 1; item >= first_new; --item) {
+    list[list[item].before].after = list[item].after;
+    list[list[item].after].before = list[item].before;
+  }
+  for (Item item = first_new; item < entries_.size(); ++item) {
+    tree_.insert(list[item].before, list[item].after);
+  }
+}
+
 void SymbolTable::tidy() {
-  std::vector<Item> order;
-  order.reserve(entries_.size());
-  for (Item item = tree_.first(); item != 0; item = tree_.next(item)) order.push_back(item);
+  index();
+  const std::vector<Item> order = std::exchange(order_, {});
 
   for (size_t i = 0; i < order.size(); ++i) {
     Symbol& symbol = entries_[order[i]].symbol;
@@ -68,13 +97,11 @@ void SymbolTable::tidy() {
     symbol.size = (last ? end_of_next_page : entries_[order[i + 1]].symbol.start) - symbol.start;
   }
 
-  Item best = 0;
   for (const Item item : order) {
-    if (best == 0 || entries_[item].symbol.start != entries_[best].symbol.start) {
-      best = item;
-    } else if (is_better(entries_[item], entries_[best])) {
-      tree_.erase(best);
-      best = item;
+    if (order_.empty() || entries_[item].symbol.start != entries_[order_.back()].symbol.start) {
+      order_.push_back(item);
+    } else if (is_better(entries_[item], entries_[order_.back()])) {
+      tree_.erase(std::exchange(order_.back(), item));
     } else {
       tree_.erase(item);
     }
@@ -110,7 +137,7 @@ const Symbol* SymbolTable::find(uint64_t position) const {
 }
 
 const Symbol* SymbolTable::find_named(std::string_view name) const {
-  for (Item item = tree_.first(); item != 0; item = tree_.next(item)) {
+  for (const Item item : order_) {
     if (const Symbol& symbol = named(item); symbol.name == name) return &symbol;
   }
   return nullptr;

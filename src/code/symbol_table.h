@@ -29,7 +29,10 @@ class SymbolTable {
   // Stretches symbols without a size to the next one, then keeps one symbol for each start.
   void tidy();
 
-  bool empty() const { return tree_.root() == 0; }
+  // Makes the symbols that were added so far searchable.
+  void index();
+
+  bool empty() const { return entries_.size() == 1; }
   const Symbol* find(uint64_t position) const;
   const Symbol* find_named(std::string_view name) const;
 
@@ -48,6 +51,7 @@ class SymbolTable {
 
   bool demangle_;
   SymbolTree tree_;
+  std::vector<Item> order_;  // the tree's items by start
   std::vector<std::shared_ptr<const void>> storage_;
   mutable std::vector<Entry> entries_ = std::vector<Entry>(1);  // by item
   mutable std::mutex names_mutex_;

@@ -9,12 +9,6 @@ SymbolTree::Item SymbolTree::leftmost(Item item) const {
   return item;
 }
 
-SymbolTree::Item SymbolTree::next(Item item) const {
-  if (child(item, kRight) != 0) return leftmost(child(item, kRight));
-  while (parent(item) != 0 && side_of(item) == kRight) item = parent(item);
-  return parent(item);
-}
-
 void SymbolTree::link(Item parent, Side side, Item item) {
   (parent != 0 ? links_[parent].children[side] : root_) = item;
   if (item != 0) links_[item].parent = parent;
@@ -27,13 +21,17 @@ void SymbolTree::rotate(Item item, Side down) {
   link(riser, down, item);
 }
 
-void SymbolTree::attach(Item parent, Side side) {
+void SymbolTree::insert(Item before, Item after) {
   Item item = links_.size();
   links_.push_back({.red = true});
-  link(parent, side, item);
+  if (before != 0 && child(before, kRight) == 0) {
+    link(before, kRight, item);
+  } else {
+    link(after, kLeft, item);
+  }
 
-  for (Item above = parent; red(above); above = links_[item].parent) {
-    const Item top = links_[above].parent;
+  for (Item above = parent(item); red(above); above = parent(item)) {
+    const Item top = parent(above);
     const Side near = side_of(above);
     const Item uncle = child(top, opposite(near));
     red(top) = true;
@@ -56,7 +54,7 @@ void SymbolTree::attach(Item parent, Side side) {
 void SymbolTree::erase(Item item) {
   // An item with two children gives its place to its successor, whose own place goes instead.
   const bool full = child(item, kLeft) != 0 && child(item, kRight) != 0;
-  const Item leaver = full ? next(item) : item;
+  const Item leaver = full ? leftmost(child(item, kRight)) : item;
   const Item orphan = child(leaver, child(leaver, kLeft) != 0 ? kLeft : kRight);
   const bool lost_black = !red(leaver);
   const Side side = side_of(leaver);

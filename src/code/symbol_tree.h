@@ -18,11 +18,10 @@ class SymbolTree {
 
   Item root() const { return root_; }
   Item child(Item item, Side side) const { return links_[item].children[side]; }
-  Item first() const { return leftmost(root_); }
-  Item next(Item item) const;
+  Item items() const { return links_.size() - 1; }  // with the erased ones
 
-  // Adds the next item in number at a free place, or as the root if `parent` is 0.
-  void attach(Item parent, Side side);
+  // Adds the next item in number between two neighbours, either of which may be 0.
+  void insert(Item before, Item after);
   void erase(Item item);
 
  private:

@@ -12,9 +12,9 @@ using Binding = SymbolTable::Binding;
 
 // Takes the first word off `line`.
 std::string_view take_word(std::string_view& line) {
-  const size_t end = std::min(line.find_first_of(" \t"), line.size());
-  const std::string_view word = line.substr(0, end);
-  line = trim(line.substr(end));
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
+  const std::string_view word(line.begin(), std::ranges::find_if(line, is_blank));
+  line = {std::find_if_not(word.end(), line.end(), is_blank), line.end()};
   return word;
 }
 
@@ -35,8 +35,9 @@ std::optional<KallsymsLine> parse_kallsyms_line(std::string_view line) {
 }
 
 bool is_wanted(const KallsymsLine& line) {
-  constexpr std::string_view kCodeAndData = "TtWwDdBb";
-  return kCodeAndData.find(line.type) != std::string_view::npos && !line.name.starts_with('$') &&
+  const char type = static_cast<char>(line.type | 0x20);  // in lower case
+  const bool code_or_data = type == 't' || type == 'w' || type == 'd' || type == 'b';
+  return code_or_data && !line.name.starts_with('$') &&
          line.name != "__entry_SYSCALL_64_trampoline";
 }
 
@@ -53,7 +54,9 @@ void read_kallsyms(std::string_view text, const history::File& file, SymbolTable
   std::vector<KallsymsLine> lines;
   std::optional<uint64_t> relocation;
   if (file.anchor_symbol.empty()) relocation = 0;
-  for (const std::string_view text_line : split(text, '\n')) {
+  const std::vector<std::string_view> text_lines = split(text, '\n');
+  if (!is_module) lines.reserve(text_lines.size());
+  for (const std::string_view text_line : text_lines) {
     if (!text_line.ends_with(module)) continue;
     const auto line = parse_kallsyms_line(text_line);
     if (!line || line->module != module) continue;
