@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <tuple>
-#include <unordered_map>
-#include <unordered_set>
+#include <variant>
 
+#include "output/report/stable_map.h"
 #include "perfdata/event.h"
 
 namespace branchline::output::report {
@@ -15,7 +15,9 @@ using perfdata::CpuMode;
 uint64_t bits(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 struct Hash {
-  size_t operator()(const Place& place) const { return mix(bits(place.symbol), place.address); }
+  size_t operator()(const Place& place) const {
+    return mix(bits(place.symbol) + bits(place.image), place.address);
+  }
 
   size_t operator()(const Stack& stack) const {
     uint64_t hash = 0;
@@ -26,7 +28,7 @@ struct Hash {
   size_t operator()(const Origin& origin) const {
     uint64_t hash = mix(bits(origin.place), origin.thread << 12 ^ origin.cpu);
     hash = mix(hash, bits(origin.stack) ^ bits(origin.source));
-    return mix(hash, bits(origin.event) ^ origin.branch_flags);
+    return mix(hash, bits(origin.event) ^ bits(origin.comm.data()) ^ origin.branch_flags);
   }
 };
 
@@ -53,9 +55,9 @@ bool precedes(const Place& left, const Place& right) {
 }
 
 struct Profile::Part {
-  std::unordered_set<Place, Hash> places;
-  std::unordered_set<Stack, Hash> stacks;
-  std::unordered_map<Origin, Tally, Hash> tallies;
+  StableMap<Place, std::monostate, Hash> places;
+  StableMap<Stack, std::monostate, Hash> stacks;
+  StableMap<Origin, Tally, Hash> tallies;
 };
 
 Profile::Profile(const Settings& settings, code::ImageStore& images)
@@ -75,7 +77,7 @@ const Place* Profile::intern(const code::Location& location) {
     place.relative_address = location.relative_address;
   }
   if (last_.place != nullptr && *last_.place == place) return last_.place;
-  return &*parts_[0]->places.insert(place).first;
+  return &parts_[0]->places[place].first;
 }
 
 bool Profile::has_same_callers(const analysis::Sample& sample) const {
@@ -99,7 +101,7 @@ const Stack* Profile::stack_of(const analysis::Sample& sample, const Place* plac
     }
     last_version_ = sample.thread->memory.version;
   }
-  return &*parts_[0]->stacks.insert(stack_).first;
+  return &parts_[0]->stacks[stack_].first;
 }
 
 void Profile::count(Tally& tally, const analysis::Sample& sample, uint64_t period) const {
@@ -122,7 +124,7 @@ void Profile::add(const analysis::Sample& sample, bool hidden) {
   if (wants_stacks_ && !sample.callchain.empty()) origin.stack = stack_of(sample, origin.place);
   if (origin != last_) {
     last_ = origin;
-    last_tally_ = &parts_[0]->tallies[origin];
+    last_tally_ = &parts_[0]->tallies[origin].second;
   }
   count(*last_tally_, sample, sample.period);
 }
@@ -134,7 +136,7 @@ void Profile::add_branches(const analysis::Sample& sample, Origin origin) {
     origin.source = intern(resolver_.resolve_anywhere(sample.thread->memory, branch.from));
     origin.place = intern(resolver_.resolve_anywhere(sample.thread->memory, branch.to));
     origin.branch_flags = branch.flags & wanted_flags;
-    count(parts_[0]->tallies[origin], sample, 1);
+    count(parts_[0]->tallies[origin].second, sample, 1);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "output/report/table.h"
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -34,6 +35,14 @@ bool is_earlier(const Face& left, const Face& right) {
 
 char branch_level(const Place& place) {
   return place.image != nullptr ? level_of(place.mode) : 'H';
+}
+
+std::strong_ordering Table::Cell::operator<=>(const Cell& other) const {
+  // Equal texts are nearly always one interned string.
+  if (text.data() != other.text.data()) {
+    if (const auto order = text <=> other.text; order != 0) return order;
+  }
+  return std::tie(first, second) <=> std::tie(other.first, other.second);
 }
 
 size_t Table::Hash::operator()(const Cells& cells) const {
@@ -71,7 +80,7 @@ Table::Cell Table::cell(Key key, const Face& face) {
 Row& Table::row_for(const Face& face) {
   cells_.clear();
   for (const Key key : settings_.keys) cells_.push_back(cell(key, face));
-  Row& row = rows_[cells_];
+  Row& row = rows_[cells_].second;
   if (row.last_tally == tallies_) return row;
   if (row.shares.empty() || is_earlier(face, row.face)) row.face = face;
   row.shares.resize(totals_.size());
@@ -113,29 +122,36 @@ void Table::add(size_t member, const Origin& origin, const Tally& tally) {
 }
 
 std::vector<Row*> Table::sorted_rows() {
-  using Entry = std::pair<const Cells, Row>;
-  std::vector<Entry*> entries;
-  entries.reserve(rows_.size());
-  for (Entry& entry : rows_) entries.push_back(&entry);
-
-  const bool callers_first = settings_.graph.order == CallGraphSettings::Order::kCaller;
-  const auto weight = [&](const Row& row, size_t member) {
-    const Row::Share& share = row.shares[member];
-    const bool nested = settings_.children && member == 0;
-    const int64_t depth = callers_first ? row.depth : -int64_t{row.depth};
-    return std::tuple(nested ? share.with_children : 0, nested ? depth : 0, share.self.period);
+  // What decides most comparisons is copied out, so that they touch no row.
+  struct Item {
+    std::tuple<uint64_t, int64_t, uint64_t> weight;
+    std::span<const Cell> cells;
+    Row* row;
   };
-  std::ranges::sort(entries, [&](const Entry* left, const Entry* right) {
-    for (size_t member = 0; member < totals_.size(); ++member) {
-      const auto order = weight(left->second, member) <=> weight(right->second, member);
+  const bool callers_first = settings_.graph.order == CallGraphSettings::Order::kCaller;
+  std::vector<Item> items;
+  items.reserve(rows_.size());
+  for (auto& [cells, row] : rows_) {
+    const int64_t depth = settings_.children ? row.depth : 0;
+    const Row::Share& share = row.shares[0];
+    items.push_back(
+        {{share.with_children, callers_first ? depth : -depth, share.self.period}, cells, &row});
+  }
+
+  std::ranges::sort(items, [&](const Item& left, const Item& right) {
+    if (left.weight != right.weight) return left.weight > right.weight;
+    for (size_t member = 1; member < totals_.size(); ++member) {
+      const auto order =
+          left.row->shares[member].with_children <=> right.row->shares[member].with_children;
       if (order != 0) return order > 0;
     }
-    return left->first < right->first;
+    return std::lexicographical_compare_three_way(left.cells.begin(), left.cells.end(),
+                                                  right.cells.begin(), right.cells.end()) < 0;
   });
 
   std::vector<Row*> rows;
-  rows.reserve(entries.size());
-  for (Entry* entry : entries) rows.push_back(&entry->second);
+  rows.reserve(items.size());
+  for (const Item& item : items) rows.push_back(item.row);
   return rows;
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "output/report/call_graph.h"
 #include "output/report/settings.h"
+#include "output/report/stable_map.h"
 #include "output/report/tally.h"
 
 namespace branchline::output::report {
@@ -53,7 +54,8 @@ class Table {
     uint64_t first = 0;
     uint64_t second = 0;
 
-    auto operator<=>(const Cell&) const = default;
+    bool operator==(const Cell& other) const { return (*this <=> other) == 0; }
+    std::strong_ordering operator<=>(const Cell& other) const;
   };
   using Cells = std::vector<Cell>;
   struct Hash {
@@ -66,7 +68,7 @@ class Table {
 
   const Settings& settings_;
   std::vector<Weight> totals_;
-  std::unordered_map<Cells, Row, Hash> rows_;
+  StableMap<Cells, Row, Hash> rows_;
   Cells cells_;
   uint64_t tallies_ = 0;
 };
