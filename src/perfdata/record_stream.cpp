@@ -38,6 +38,15 @@ RecordHeader RecordStream::header_at(const uint8_t* bytes) const {
           byte_swap(header.misc), byte_swap(header.size)};
 }
 
+void RecordStream::frame(RecordHeader header, const uint8_t* bytes, uint64_t offset, bool mapped) {
+  record_.type = header.type;
+  record_.misc = header.misc;
+  record_.mapped = mapped;
+  record_.bytes = {bytes, header.size};
+  record_.payload = {};
+  record_.offset = offset;
+}
+
 bool RecordStream::frame_stored() {
   const Bytes rest = part_.input.bytes().subspan(offset_, end_ - offset_);
   if (rest.empty()) {
@@ -52,7 +61,7 @@ bool RecordStream::frame_stored() {
     if (part_.ending == Recording::Ending::kUnfinished) return stop_early(offset_);
     throw file_error(record_.file, offset_, fmt::format("record has size {}", header.size));
   }
-  record_ = {header.type, header.misc, true, rest.first(header.size), {}, offset_, record_.file};
+  frame(header, rest.data(), offset_, true);
   pages_.touch(record_.bytes);
   offset_ += header.size;
   const bool has_payload =
@@ -82,7 +91,7 @@ bool RecordStream::frame_unpacked() {
   }
   rest = decompressor_->peek(header.size);
   if (rest.size() < header.size) return false;
-  record_ = {header.type, header.misc, false, rest.first(header.size), {}, offset, record_.file};
+  frame(header, rest.data(), offset, false);
   decompressor_->consume(header.size);
   return true;
 }

@@ -28,6 +28,7 @@ class RecordStream {
 
  private:
   RecordHeader header_at(const uint8_t* bytes) const;
+  void frame(RecordHeader header, const uint8_t* bytes, uint64_t offset, bool mapped);
   bool frame_stored();
   bool frame_payload();
   bool frame_unpacked();

@@ -93,11 +93,12 @@ void append_counters(std::string& out, std::span<const uint64_t> words, uint64_t
   }
 }
 
-void append_memory_fields(std::string& out, const Sample& sample) {
+void append_memory_fields(std::string& out, const Sample& sample, std::string_view arch) {
   const Event& event = *sample.event;
   if (event.has(PERF_SAMPLE_WEIGHT_STRUCT)) {
+    // perf 6.1 knows a meaning for the third part only on POWER.
     append(out, "... weight: {},{:#x},{:#x}\n", sample.weight, sample.instruction_latency,
-           sample.pipeline_cycles);
+           arch.starts_with("ppc") ? sample.pipeline_cycles : 0);
   } else if (event.has(PERF_SAMPLE_WEIGHT)) {
     append(out, "... weight: {}\n", sample.weight);
   }
@@ -131,7 +132,7 @@ void append_sample_dump(std::string& out, const Record& record, const Sample& sa
     const ptrdiff_t size_field = sample.user_stack.data() - 8 - record.bytes.data();
     append(out, "... ustack: size {}, offset {:#x}\n", sample.user_stack.size(), size_field);
   }
-  append_memory_fields(out, sample);
+  append_memory_fields(out, sample, arch);
   if (event.has(PERF_SAMPLE_TRANSACTION)) append(out, "... transaction: {:x}\n", sample.transaction);
   if (event.has(PERF_SAMPLE_READ)) append_counters(out, sample.read, event.attr.read_format);
 }
