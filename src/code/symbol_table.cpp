@@ -62,7 +62,8 @@ void SymbolTable::index() {
   }
   const auto added = starts.begin() + order_.size();
   if (!std::is_sorted(added, starts.end())) std::sort(added, starts.end());
-  std::inplace_merge(starts.begin(), added, starts.end());
+  std::vector<std::pair<uint64_t, Item>> merged(starts.size());
+  std::merge(starts.begin(), added, added, starts.end(), merged.begin());
 
   struct Neighbours {
     Item before = 0;
@@ -70,7 +71,7 @@ void SymbolTable::index() {
   };
   std::vector<Neighbours> list(entries_.size());
   order_.clear();
-  for (const auto& [start, item] : starts) {
+  for (const auto& [start, item] : merged) {
     list[item].before = order_.empty() ? 0 : order_.back();
     list[list[item].before].after = item;
     order_.push_back(item);

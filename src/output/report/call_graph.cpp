@@ -94,6 +94,7 @@ class Printer {
     Path path;
     Weight own;
     Weight with_longer;
+    size_t number;  // in the tree's order, which settles ties
   };
 
   uint64_t least_under(const Node& node) const;
@@ -191,7 +192,7 @@ void Printer::collect_endings(const Node& node, std::vector<Ending>& endings) co
   if (node.ending.period != 0 && node.ending.period >= least) {
     Path path = node.paths[0];
     path.size = node.end;
-    endings.push_back({path, node.ending, node.total});
+    endings.push_back({path, node.ending, node.total, endings.size()});
   }
   for (const Node& child : children_of(node, least)) collect_endings(child, endings);
 }
@@ -199,7 +200,8 @@ void Printer::collect_endings(const Node& node, std::vector<Ending>& endings) co
 void Printer::print_list(const Node& root) {
   std::vector<Ending> endings;
   collect_endings(root, endings);
-  std::ranges::stable_sort(endings, std::greater(), [](const Ending& it) { return it.own.period; });
+  std::ranges::sort(endings, {},
+                    [](const Ending& it) { return std::pair(~it.own.period, it.number); });
   if (graph_.print_limit != 0 && endings.size() > graph_.print_limit) {
     endings.resize(graph_.print_limit);
   }

@@ -1,9 +1,8 @@
 #include "output/report/settings.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <initializer_list>
 
@@ -37,7 +36,8 @@ constexpr std::array<KeyName, 13> kKeys = {{
 }};
 
 bool abbreviates(std::string_view word, std::string_view name) {
-  return word.size() <= name.size() && strncasecmp(word.data(), name.data(), word.size()) == 0;
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  return std::ranges::equal(word, name.substr(0, word.size()), {}, lower);
 }
 
 Key key_named(std::string_view word, bool branches) {
