@@ -57,3 +57,8 @@ add_executable(branchline src/cli/main.cpp)
 target_link_libraries(branchline PRIVATE cli)
 target_compile_definitions(base PUBLIC BRANCHLINE_VERSION="${PROJECT_VERSION}")
 include(cmake/plugin.cmake)
+
+add_subdirectory(examples)
+if(BRANCHLINE_TESTS)
+  add_subdirectory(bench)
+endif()

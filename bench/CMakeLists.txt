@@ -1,0 +1,3 @@
+find_library(IPT ipt REQUIRED)
+add_executable(libipt_count libipt_count.cpp)
+target_link_libraries(libipt_count PRIVATE perfdata ${IPT})
