@@ -1,0 +1,213 @@
+"""Compares branchline with perf on the same recordings: first the output, then the time.
+
+Our time is the best elapsed time of a few runs, with output to /dev/null. Each of perf's commands
+takes up to minutes, so one run serves for both its output and its time. Where that output is
+large it goes through a pipe into a hash, and perf is charged only its CPU time in user mode, which
+is less than it would take to write to /dev/null. So those ratios err in perf's favour.
+
+The workloads have one thread, so the order between CPUs is fixed and whole outputs must be equal.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+
+from measure import (BRANCHLINE, BUILD, Command, Failure, best_seconds, hash_output, number_after,
+                     peak_mebibytes, run)
+from workloads import (CC1PLUS, PYTHON, Recording, Workload, record, record_bytes,
+                       record_instructions)
+
+INSTRUCTIONS = 300e6
+MEMORY_TRACE_BYTES = 1 << 30
+MEMORY_LIMIT_MIB = 300
+JOBS = (1, 2)
+
+ERRORS = ["script", "--itrace=e"]
+BRANCHES = ["script", "--itrace=b"]
+CALLS = ["script", "--call-trace"]
+PROFILE = ["report", "--itrace=i1i", "--stdio"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    arguments: Command
+    targets: dict[int, int]  # times perf's speed, by the number of jobs
+
+
+COMPARISONS = {
+    "errors": Comparison(ERRORS, {1: 8, 2: 14}),
+    "branches": Comparison(BRANCHES, {2: 20}),
+    "calls": Comparison(CALLS, {2: 12}),
+    "profile": Comparison(PROFILE, {2: 300}),
+}
+PARTS = [*COMPARISONS, "decoder", "memory"]
+
+
+@dataclass
+class Verdicts:
+    misses: list[str] = field(default_factory=list)
+    disagreements: list[str] = field(default_factory=list)
+
+    def mark(self, met: bool, what: str) -> str:
+        if not met:
+            self.misses.append(what)
+        return "" if met else " MISS"
+
+    def agree(self, agreed: bool, what: str) -> bool:
+        if not agreed:
+            self.disagreements.append(what)
+            print(f"  DIFFERENT: {what}")
+        return agreed
+
+
+def ours(arguments: Command, recording: Recording, jobs: int) -> Command:
+    return [BRANCHLINE, *arguments, "-i", str(recording.path), "--jobs", str(jobs)]
+
+
+def perfs(arguments: Command, recording: Recording) -> Command:
+    return ["perf", *arguments, "-i", str(recording.path)]
+
+
+def script_rate(arguments: Command, recording: Recording) -> float | None:
+    """perf's instructions per second, or None if our output is not the same."""
+    expected, seconds = hash_output(perfs(arguments, recording))
+    agreed = all(hash_output(ours(arguments, recording, jobs))[0] == expected for jobs in JOBS)
+    return recording.instructions / seconds if agreed else None
+
+
+def profile_lines(report: str) -> list[list[str]]:
+    """The rows and the total, whatever the order of equal rows."""
+    return sorted(line.split() for line in report.splitlines()
+                  if line.startswith("# Event count") or (line and not line.startswith("#")))
+
+
+def profile_rate(workload: Workload, recording: Recording) -> float | None:
+    """The same for a profile. perf gets a short recording; the long one must add up."""
+    short = record(workload, 0)
+    expected = run(perfs(PROFILE, short))
+    agreed = all(
+        profile_lines(run(ours(PROFILE, short, jobs)).stdout) == profile_lines(expected.stdout)
+        and recording.instructions == number_after("# Event count (approx.):",
+                                                   run(ours(PROFILE, recording, jobs)).stdout)
+        for jobs in JOBS)
+    return short.instructions / expected.seconds if agreed else None
+
+
+def compare(comparison: Comparison, workload: Workload, recording: Recording, repeats: int,
+            verdicts: Verdicts) -> None:
+    arguments = comparison.arguments
+    name = " ".join(arguments)
+    perf_rate = (profile_rate(workload, recording) if arguments == PROFILE
+                 else script_rate(arguments, recording))
+    verdicts.agree(perf_rate is not None, f"{name} on {workload.name}")
+    if perf_rate is None:
+        return
+    row = f"  {name:<29}{perf_rate / 1e6:>9.2f}"
+    for jobs in JOBS:
+        seconds = best_seconds(ours(arguments, recording, jobs), repeats)
+        ratio = recording.instructions / seconds / perf_rate
+        goal = ""
+        if target := comparison.targets.get(jobs):
+            what = f"{name} on {workload.name} with --jobs {jobs}: {ratio:.1f}x, not {target}x"
+            goal = f"{target}x{verdicts.mark(ratio >= target, what)}"
+        row += f"{seconds:>10.3f}{ratio:>8.1f}x  {goal:<9}"
+    print(row.rstrip())
+
+
+def describe_decoder(workload: Workload, recording: Recording, repeats: int,
+                     verdicts: Verdicts) -> None:
+    libipt = min((run([str(BUILD / "libipt_count"), str(recording.path)]) for _ in range(repeats)),
+                 key=lambda result: result.seconds)
+    verdicts.agree(number_after("instructions:", libipt.stdout) == recording.instructions,
+                   f"libipt's count on {workload.name}")
+    print(f"  libipt's block decoder: {libipt.seconds:.3f} s, "
+          f"{recording.instructions / libipt.seconds / 1e6:.0f} M instructions/s")
+    native = best_seconds(recording.command, repeats)
+    for jobs in JOBS:
+        seconds = best_seconds(ours(ERRORS, recording, jobs), repeats)
+        print(f"  decoding with --jobs {jobs}: {recording.instructions / seconds / 1e6:.0f} "
+              f"M instructions/s, {libipt.seconds / seconds:.1f}x libipt's speed, "
+              f"{seconds / native:.1f}x the native run time of {native:.3f} s")
+    result = run([*ours(ERRORS, recording, JOBS[-1]), "--stats"])
+    errors = result.stdout.count("instruction trace error")
+    verdicts.agree(errors == 0, f"decode errors on {workload.name}")
+    chunks = number_after("chunks:", result.stderr)
+    twice = number_after("chunks decoded twice:", result.stderr)
+    print(f"  errors: {errors}; chunks decoded twice: {twice} of {chunks} ({twice / chunks:.1%})")
+
+
+def measure_speed(workload: Workload, parts: list[str], scale: float, repeats: int,
+                  verdicts: Verdicts) -> None:
+    recording = record_instructions(workload, INSTRUCTIONS * scale)
+    print(f"\n{workload.name}: {recording.instructions / 1e6:.0f} M instructions, "
+          f"{recording.size / 1e6:.1f} MB")
+    comparisons = [comparison for part, comparison in COMPARISONS.items() if part in parts]
+    if comparisons:
+        columns = "".join(f"{f'jobs {jobs}, s':>10}{'ratio':>9}  {'target':<9}" for jobs in JOBS)
+        print(f"  {'command':<25}{'perf, M ins/s':>13}{columns}".rstrip())
+    for comparison in comparisons:
+        compare(comparison, workload, recording, repeats, verdicts)
+    if "decoder" in parts:
+        describe_decoder(workload, recording, repeats, verdicts)
+
+
+def piped_peak(arguments: Command, recording: Recording) -> float:
+    with subprocess.Popen(["cat", recording.path], stdout=subprocess.PIPE) as source:
+        assert source.stdout is not None
+        command = [BRANCHLINE, *arguments, "-i", "-", "--jobs", str(JOBS[-1])]
+        return peak_mebibytes(command, source.stdout.fileno())
+
+
+def measure_memory(scale: float, verdicts: Verdicts) -> None:
+    print(f"\nPeak resident memory with --jobs {JOBS[-1]} (limit: {MEMORY_LIMIT_MIB} MiB)")
+    for source in ("file", "pipe"):
+        recording = record_bytes(MEMORY_TRACE_BYTES * scale, pipe_format=source == "pipe")
+        for arguments in (ERRORS, PROFILE):
+            peak = (piped_peak(arguments, recording) if source == "pipe"
+                    else peak_mebibytes(ours(arguments, recording, JOBS[-1])))
+            what = f"{' '.join(arguments):<29}{recording.size / 2**30:.2f} GiB {source}"
+            mark = verdicts.mark(peak < MEMORY_LIMIT_MIB, f"{what}: {peak:.0f} MiB")
+            print(f"  {what}{peak:>8.0f} MiB{mark}")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
+    parser.add_argument("--workload", choices=[CC1PLUS.name, PYTHON.name], help="default: both")
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the recordings, as by 0.1")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each quick command")
+    options = parser.parse_args()
+    if options.scale <= 0 or options.repeats < 1:
+        parser.error("--scale and --repeats must be positive")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    parts = options.part or PARTS
+    verdicts = Verdicts()
+    print(f"{run(['perf', '--version']).stdout.strip()}, {len(os.sched_getaffinity(0))} cores")
+    for workload in (CC1PLUS, PYTHON):
+        if options.workload in (None, workload.name) and set(parts) != {"memory"}:
+            measure_speed(workload, parts, options.scale, options.repeats, verdicts)
+    if "memory" in parts:
+        measure_memory(options.scale, verdicts)
+
+    print()
+    for miss in verdicts.misses:
+        print(f"Missed: {miss}")
+    for disagreement in verdicts.disagreements:
+        print(f"Different: {disagreement}")
+    if not verdicts.misses and not verdicts.disagreements:
+        print("Outputs agree, and every target measured is met.")
+    return 1 if verdicts.disagreements else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except Failure as failure:
+        sys.exit(f"bench: {failure}")
