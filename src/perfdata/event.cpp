@@ -12,10 +12,16 @@ namespace branchline::perfdata {
 namespace {
 
 std::string hardware_name(uint64_t config) {
-  static constexpr std::array kNames = {
-      "cycles",        "instructions", "cache-references",        "cache-misses", "branches",
-      "branch-misses", "bus-cycles",   "stalled-cycles-frontend", "stalled-cycles-backend",
-      "ref-cycles"};
+  static constexpr std::array kNames = {"cycles",
+                                        "instructions",
+                                        "cache-references",
+                                        "cache-misses",
+                                        "branches",
+                                        "branch-misses",
+                                        "bus-cycles",
+                                        "stalled-cycles-frontend",
+                                        "stalled-cycles-backend",
+                                        "ref-cycles"};
   const uint64_t counter = config & PERF_HW_EVENT_MASK;
   const char* name = counter < kNames.size() ? kNames[counter] : "unknown-hardware";
   return counter == config ? name : fmt::format("cpu/{}/", name);

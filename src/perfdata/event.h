@@ -16,7 +16,7 @@ struct Event {
   perf_event_attr attr{};
   std::vector<uint64_t> ids;  // one for each CPU or thread that it was opened on
   std::string name;
-  size_t index = 0;  // in Recording::events()
+  size_t index = 0;         // in Recording::events()
   uint64_t known_from = 0;  // in a pipe, the offset just after its ATTR record
 
   // Whether samples carry any of the given PERF_SAMPLE_* fields.

@@ -37,7 +37,8 @@ class Fields {
   void set_swapped(bool swapped) { swapped_ = swapped; }
 
   Bytes bytes(uint64_t size) {
-    if (size > rest_.size()) [[unlikely]] fail_short();
+    if (size > rest_.size()) [[unlikely]]
+      fail_short();
     const Bytes taken = rest_.first(size);
     rest_ = rest_.subspan(size);
     return taken;

@@ -66,7 +66,7 @@ Input::Input(const std::string& path) : name_(path == "-" ? "standard input" : p
   const Descriptor source(
       path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC), name_);
   if (isatty(source.get()) != 0) throw Error("{}: is a terminal, not a recording", name_);
-  struct stat status {};
+  struct stat status{};
   if (fstat(source.get(), &status) != 0) throw system_error(name_);
   modified_ = status.st_mtime;
 

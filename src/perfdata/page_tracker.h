@@ -28,7 +28,8 @@ class PageTracker {
 
   void touch(const uint8_t* byte) {
     const uintptr_t window = reinterpret_cast<uintptr_t>(byte) / kWindowSize;
-    if (recent_[window % recent_.size()] != window) [[unlikely]] add(window);
+    if (recent_[window % recent_.size()] != window) [[unlikely]]
+      add(window);
   }
   void add(uintptr_t window);
   void release();

@@ -17,9 +17,9 @@ struct Record {
   // Whether `bytes` lie in the mapped file, and so are valid as long as the Recording.
   // Otherwise they last until the cursor's next call.
   bool mapped = false;
-  Bytes bytes;    // with the header; in host order and 8-byte aligned
-  Bytes payload;  // what follows an AUXTRACE record; always valid as long as the Recording
-  uint64_t offset = 0;         // in its file; for a compressed record, that of its container
+  Bytes bytes;          // with the header; in host order and 8-byte aligned
+  Bytes payload;        // what follows an AUXTRACE record; always valid as long as the Recording
+  uint64_t offset = 0;  // in its file; for a compressed record, that of its container
   const char* file = nullptr;  // its file's name; valid as long as the Recording
 
   CpuMode mode() const { return static_cast<CpuMode>(misc & 7); }

@@ -117,7 +117,8 @@ bool RecordStream::prepare() {
     if (scope_ == Scope::kToolRecords) return false;
     event = recording_.event_table().of(record_, swapped_);
     if (event == nullptr) [[unlikely]] {
-      recording_.warn(fmt::format("{}: skipping samples that belong to no event", recording_.name()));
+      recording_.warn(
+          fmt::format("{}: skipping samples that belong to no event", recording_.name()));
       return false;
     }
   }

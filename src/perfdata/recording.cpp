@@ -16,7 +16,7 @@ namespace branchline::perfdata {
 namespace {
 
 bool is_directory(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
@@ -180,7 +180,7 @@ void Recording::add_pipe_record(const Record& record) {
   Fields in(record);
   const uint64_t end = record.offset + record.bytes.size();
   switch (record.type) {
-    case RecordType::kAttr: 
+    case RecordType::kAttr:
       events_.add({.attr = read_sized_attr(in), .ids = read_ids(in), .known_from = end});
       break;
     case RecordType::kTracingData:

@@ -31,10 +31,9 @@ constexpr std::string_view kFlags[] = {
 
 // perf lists four of the fields out of the order of their bits, and leaves out TRANSACTION.
 std::string sample_field_names(uint64_t fields) {
-  constexpr uint64_t kGroups[] = {PERF_SAMPLE_WEIGHT - 1,
-                                  PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_REGS_INTR,
-                                  PERF_SAMPLE_DATA_SRC, PERF_SAMPLE_WEIGHT,
-                                  ~uint64_t{PERF_SAMPLE_PHYS_ADDR - 1}};
+  constexpr uint64_t kGroups[] = {
+      PERF_SAMPLE_WEIGHT - 1, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_REGS_INTR, PERF_SAMPLE_DATA_SRC,
+      PERF_SAMPLE_WEIGHT, ~uint64_t{PERF_SAMPLE_PHYS_ADDR - 1}};
   std::string names;
   for (const uint64_t group : kGroups) {
     const std::string part = bit_names(fields & group, kSampleFields, "|");

@@ -61,7 +61,8 @@ struct Program {
   Fields arrays;
 };
 
-void append_function(std::string& out, const Program& program, uint64_t index, const Fields* types) {
+void append_function(std::string& out, const Program& program, uint64_t index,
+                     const Fields* types) {
   const bpf_prog_info& info = program.info;
   const auto element = [&](uint64_t array, uint64_t size) {
     return program.arrays.at(array).at(index * size);

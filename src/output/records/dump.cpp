@@ -36,7 +36,8 @@ void append_cpu_and_time(std::string& out, const Recording& recording, const Rec
     return;
   }
   const auto any_has = [&](uint64_t field) {
-    return std::any_of(events.begin(), events.end(), [&](const Event& event) { return known(event) && event.has(field); });
+    return std::any_of(events.begin(), events.end(),
+                       [&](const Event& event) { return known(event) && event.has(field); });
   };
   const bool kernel = is_kernel_record(record.type);
   if (any_has(PERF_SAMPLE_CPU)) append(out, "{} ", kernel ? static_cast<uint32_t>(sample.cpu) : 0);
@@ -106,7 +107,8 @@ void append_intel_pt_info(std::string& out, std::span<const uint64_t> words, boo
 
   const uint64_t filter_length = words[kLabels.size() - 1];
   words = words.subspan(kLabels.size());
-  const size_t filter_words = filter_length == 0 ? 0 : std::min(filter_length / 8 + 1, words.size());
+  const size_t filter_words =
+      filter_length == 0 ? 0 : std::min(filter_length / 8 + 1, words.size());
   std::string filter;
   for (const uint64_t word : words.first(filter_words)) {
     const uint64_t stored = swapped ? byte_swap(word) : word;
@@ -166,7 +168,8 @@ void append_fields(std::string& out, const Recording& recording, const Record& r
     case kLost:
       return append(out, ": id:{}: lost:{}\n", read_lost(record).id, read_lost(record).count);
     case kLostSamples:
-      return append(out, ": id:{}: lost samples :{}\n", shown_id(sample), read_lost_samples(record));
+      return append(out, ": id:{}: lost samples :{}\n", shown_id(sample),
+                    read_lost_samples(record));
     case kRead: return append_read(out, record, *sample.event);
     case kFinishedRound: return append(out, "\n");
     case kIdIndex: return append_id_index(out, record);

@@ -33,7 +33,8 @@ std::string_view feature_name(Feature feature) {
 std::string local_time(std::time_t time, const char* format) {
   std::tm parts{};
   std::array<char, 64> text{};
-  if (localtime_r(&time, &parts) != nullptr) std::strftime(text.data(), text.size(), format, &parts);
+  if (localtime_r(&time, &parts) != nullptr)
+    std::strftime(text.data(), text.size(), format, &parts);
   return text.data();
 }
 

@@ -133,7 +133,8 @@ void append_sample_dump(std::string& out, const Record& record, const Sample& sa
     append(out, "... ustack: size {}, offset {:#x}\n", sample.user_stack.size(), size_field);
   }
   append_memory_fields(out, sample, arch);
-  if (event.has(PERF_SAMPLE_TRANSACTION)) append(out, "... transaction: {:x}\n", sample.transaction);
+  if (event.has(PERF_SAMPLE_TRANSACTION))
+    append(out, "... transaction: {:x}\n", sample.transaction);
   if (event.has(PERF_SAMPLE_READ)) append_counters(out, sample.read, event.attr.read_format);
 }
 

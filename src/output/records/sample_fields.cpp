@@ -45,8 +45,8 @@ std::string memory_level(perf_mem_data_src source) {
   std::string levels = source.mem_hops == 0 ? bit_names(source.mem_lvl, kLevels, kOr) : "";
   if (!levels.empty() && source.mem_lvl_num != 0) levels += kOr;
   levels += kNumberedLevels[source.mem_lvl_num];
-  return or_not_available(
-             fmt::format("{}{}{}", source.mem_remote ? "Remote " : "", kHops[source.mem_hops], levels)) +
+  return or_not_available(fmt::format("{}{}{}", source.mem_remote ? "Remote " : "",
+                                      kHops[source.mem_hops], levels)) +
          outcome(source.mem_lvl);
 }
 

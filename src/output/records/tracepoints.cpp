@@ -30,8 +30,8 @@ void register_strings(tep_handle* handle, std::string_view lines) {
 bool holds_fields(const tep_event& format, Bytes payload) {
   for (const tep_format_field* field : {format.format.common_fields, format.format.fields}) {
     for (; field != nullptr; field = field->next) {
-      const uint64_t end = uint64_t{static_cast<uint32_t>(field->offset)} +
-                           static_cast<uint32_t>(field->size);
+      const uint64_t end =
+          uint64_t{static_cast<uint32_t>(field->offset)} + static_cast<uint32_t>(field->size);
       if (end > payload.size()) return false;
       if ((field->flags & TEP_FIELD_IS_DYNAMIC) == 0) continue;
       const uint64_t place = tep_read_number(format.tep, &payload[field->offset], field->size);
