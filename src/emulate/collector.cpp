@@ -61,8 +61,9 @@ void Collector::drain() {
     Reader& first = *std::min_element(readers.begin(), readers.end(),
                                       [&](auto& a, auto& b) { return ticket(a) < ticket(b); });
     if (ticket(first) >= ticket_limit) break;
+    const uint64_t after = first.ring->tail + Message::kWords;
     handle(*first.ring, *first.next);
-    first.ring->tail += Message::kWords;
+    first.ring->tail = after;  // only now: the sender may be waiting for an answer
     first.next = run_to_message(*first.ring, first.head);
   }
   for (const Reader& reader : readers) reader.ring->drained.ring();
@@ -161,6 +162,7 @@ void Collector::stop_flow(Thread& thread) {
   if (thread.ring != nullptr && !channel_.closed) {
     const uint64_t last = std::exchange(thread.ring->current, 0);
     if (last != 0) thread.flow.run({&last, 1});
+    thread.ring->tail = thread.ring->head.load();  // past any message that death cut short
     thread.ring->tid = 0;
   }
   thread.flow.stop();
