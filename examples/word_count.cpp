@@ -25,8 +25,8 @@ using Counts = std::map<std::string, int>;
 
 [[gnu::noinline]] void print_most_frequent(const Counts& counts, size_t limit) {
   std::vector<std::pair<std::string, int>> words(counts.begin(), counts.end());
-  std::stable_sort(words.begin(), words.end(),
-                   [](const auto& a, const auto& b) { return a.second > b.second; });
+  std::sort(words.begin(), words.end(),
+            [](const auto& a, const auto& b) { return a.second > b.second; });
   words.resize(std::min(limit, words.size()));
   for (const auto& [word, count] : words) std::printf("%5d %s\n", count, word.c_str());
 }
