@@ -1,9 +1,9 @@
 """Compares branchline with perf on the same recordings: first the output, then the time.
 
-Our time is the best elapsed time of a few runs, with output to /dev/null. Each of perf's commands
-takes up to minutes, so one run serves for both its output and its time. Where that output is
-large it goes through a pipe into a hash, and perf is charged only its CPU time in user mode, which
-is less than it would take to write to /dev/null. So those ratios err in perf's favour.
+A time is the best elapsed time of a few runs, with output to /dev/null. The exceptions are the
+commands on which perf spends minutes, where one run of it serves for both output and time. Its
+branches and calls go through a pipe into a hash, and it is charged only its CPU time in user mode,
+so that the pipe costs it nothing. Its profile is of a short recording, and rates are compared.
 
 The workloads have one thread, so the order between CPUs is fixed and whole outputs must be equal.
 """
@@ -55,11 +55,10 @@ class Verdicts:
             self.misses.append(what)
         return "" if met else " MISS"
 
-    def agree(self, agreed: bool, what: str) -> bool:
+    def agree(self, agreed: bool, what: str) -> None:
         if not agreed:
             self.disagreements.append(what)
             print(f"  DIFFERENT: {what}")
-        return agreed
 
 
 def ours(arguments: Command, recording: Recording, jobs: int) -> Command:
@@ -70,9 +69,13 @@ def perfs(arguments: Command, recording: Recording) -> Command:
     return ["perf", *arguments, "-i", str(recording.path)]
 
 
-def script_rate(arguments: Command, recording: Recording) -> float | None:
+def script_rate(arguments: Command, recording: Recording, repeats: int) -> float | None:
     """perf's instructions per second, or None if our output is not the same."""
     expected, seconds = hash_output(perfs(arguments, recording))
+    if arguments == ERRORS:
+        seconds = best_seconds(perfs(arguments, recording), repeats)
+    elif expected.size == 0:
+        raise Failure(f"perf {' '.join(arguments)} printed nothing for {recording.path}")
     agreed = all(hash_output(ours(arguments, recording, jobs))[0] == expected for jobs in JOBS)
     return recording.instructions / seconds if agreed else None
 
@@ -100,7 +103,7 @@ def compare(comparison: Comparison, workload: Workload, recording: Recording, re
     arguments = comparison.arguments
     name = " ".join(arguments)
     perf_rate = (profile_rate(workload, recording) if arguments == PROFILE
-                 else script_rate(arguments, recording))
+                 else script_rate(arguments, recording, repeats))
     verdicts.agree(perf_rate is not None, f"{name} on {workload.name}")
     if perf_rate is None:
         return
