@@ -113,7 +113,8 @@ class PerfData:
             case "ID" | "IDENTIFIER":
                 return self.words([values.get("id", event.ids[0] if event.ids else 0)])
             case "TID":
-                return self.pack("ii", values.get("pid", 0), values.get("tid", values.get("pid", 0)))
+                pid = values.get("pid", 0)
+                return self.pack("ii", pid, values.get("tid", pid))
             case "CPU":
                 return self.pack("iI", value or 0, 0)
             case "PERIOD":
@@ -181,8 +182,12 @@ class PerfData:
 
     def mmap2(self, path, start, length, offset=0, prot=5, flags=2, build_id=None,
               inode=(0, 0, 0, 0), misc=USER, **identity):
-        file = self.pack("B3x20s", len(build_id), build_id) if build_id else self.pack("IIQQ", *inode)
-        body = self.words([start, length, offset]) + file + self.pack("II", prot, flags) + text(path)
+        body = self.words([start, length, offset])
+        if build_id:
+            body += self.pack("B3x20s", len(build_id), build_id)
+        else:
+            body += self.pack("IIQQ", *inode)
+        body += self.pack("II", prot, flags) + text(path)
         self._task_record(Type.MMAP2, body, misc=misc | bool(build_id) << 14, **identity)
 
     def fork(self, pid, ppid, tid=None, ptid=None, time=0, kind=Type.FORK, **identity):
@@ -195,7 +200,8 @@ class PerfData:
 
     def switch(self, out, other=None, preempt=False, **identity):
         """CPU-wide if `other` gives the next or previous (pid, tid)."""
-        kind, body = (Type.SWITCH_CPU_WIDE, self.pack("ii", *other)) if other else (Type.SWITCH, b"")
+        kind = Type.SWITCH_CPU_WIDE if other else Type.SWITCH
+        body = self.pack("ii", *other) if other else b""
         self.record(kind, body, misc=out << 13 | preempt << 14, **identity)
 
     def itrace_start(self, **identity):
@@ -267,11 +273,12 @@ class PerfData:
         features = self._all_features() | (self._auxtrace_index(start) if index else {})
         table, sections = b"", b""
         for _, section in sorted(features.items()):
-            table += self.words([start + len(data) + 16 * len(features) + len(sections), len(section)])
+            offset = start + len(data) + 16 * len(features) + len(sections)
+            table += self.words([offset, len(section)])
             sections += section
         header = self._magic() + self.words(
-            [104, len(attrs) // len(self.events), 104 + len(ids), len(attrs), start, len(data), 0, 0,
-             sum(1 << feature for feature in features), 0, 0, 0])
+            [104, len(attrs) // len(self.events), 104 + len(ids), len(attrs), start, len(data),
+             0, 0, sum(1 << feature for feature in features), 0, 0, 0])
         return header + ids + attrs + data + table + sections
 
     def as_pipe(self):

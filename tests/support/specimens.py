@@ -110,7 +110,8 @@ def type_table(data, names):
     strings = b"\0" + b"".join(name + b"\0" for name in names)
     types = data.pack("6I", 0, 4 << 24 | 1, 4, 0, 1, 0)
     types += b"".join(data.pack("III", strings.index(name), 12 << 24, 1) for name in names)
-    return data.pack("HBB5I", 0xeb9f, 1, 0, 24, 0, len(types), len(types), len(strings)) + types + strings
+    header = data.pack("HBB5I", 0xeb9f, 1, 0, 24, 0, len(types), len(types), len(strings))
+    return header + types + strings
 
 
 def bpf_program(data, number, functions, table):
@@ -132,7 +133,7 @@ def rare_features(**options):
     """The features that no public recording has."""
     data = sideband(**options)
     table = type_table(data, [b"first", b"second"])
-    programs = [(9, 1, 0), (4, 2, 3), (5, 2, 0), (6, 1, 3)]
+    programs = [bpf_program(data, *p) for p in [(9, 1, 0), (4, 2, 3), (5, 2, 0), (6, 1, 3)]]
     data.features |= {
         Feature.CMDLINE: data.pack("I", 2) + data.string("perf") + data.string("it's"),
         Feature.CLOCKID: data.words([1]),
@@ -140,7 +141,7 @@ def rare_features(**options):
         Feature.CPU_PMU_CAPS: data.pack("I", 0),
         Feature.GROUP_DESC: data.pack("I", 1) + data.string("pair") + data.pack("II", 0, 2),
         Feature.BPF_BTF: data.pack("III", 1, 3, len(table)) + table,
-        Feature.BPF_PROG_INFO: data.pack("I", 4) + b"".join(bpf_program(data, *p) for p in programs),
+        Feature.BPF_PROG_INFO: data.pack("I", len(programs)) + b"".join(programs),
     }
     return data
 
@@ -168,8 +169,8 @@ def tracepoints(place=6 << 16 | 24, **options):
     def sized(layout, contents):
         return data.pack(layout, len(contents)) + contents
 
-    page = b"".join(b"\tfield: %s;\toffset:%d;\tsize:8;\tsigned:0;\n" % field
-                    for field in [(b"u64 timestamp", 0), (b"local_t commit", 8), (b"char data", 16)])
+    page = b"".join(b"\tfield: %s;\toffset:%d;\tsize:8;\tsigned:0;\n" % (field, 8 * i)
+                    for i, field in enumerate([b"u64 timestamp", b"local_t commit", b"char data"]))
     data.features[Feature.TRACING_DATA] = (
         b"\x17\x08\x44tracing0.6\0" + data.pack("BBI", data.big_endian, 8, 4096)
         + b"header_page\0" + sized("Q", page) + b"header_event\0" + sized("Q", b"")

@@ -9,7 +9,7 @@
 #include "perfdata/recording.h"
 #include "perfdata/sample.h"
 
-struct tep_event;
+struct tep_event;  // NOLINT(readability-identifier-naming): libtraceevent's
 struct tep_handle;
 
 namespace branchline::output {
