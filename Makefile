@@ -1,5 +1,7 @@
 # Each target first installs the Debian packages that it lacks.
 
+SHELL := /bin/bash
+.SHELLFLAGS := -o pipefail -c
 BUILD ?= build
 PYTHON := /usr/bin/python3
 CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
@@ -25,8 +27,10 @@ test: build-all
 demo: build
 	cmake --build $(BUILD) --target word_count
 	$(BUILD)/branchline record -o $(BUILD)/demo.data -- $(BUILD)/word_count LICENSE
-	$(BUILD)/branchline report -i $(BUILD)/demo.data --stdio -n --dsos word_count --percent-limit 0.1
-	$(BUILD)/branchline script -i $(BUILD)/demo.data --call-trace --graph-function count_word | head -n 20
+	$(BUILD)/branchline report -i $(BUILD)/demo.data --stdio -n --dsos word_count --percent-limit 0.1 \
+	  | cut -c -100
+	$(BUILD)/branchline script -i $(BUILD)/demo.data --call-trace --graph-function count_word \
+	  | sed -n 1,20p | cut -c -160
 
 # For example: make bench BENCH_OPTIONS='--scale 0.1 --part errors'
 bench: build-all
