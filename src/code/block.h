@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "code/instruction.h"
+
+namespace branchline::code {
+
+struct Region;
+
+// Instructions up to and including the next branch. Blocks are placed by file offset, so processes
+// that load a file at different addresses share them.
+//
+// A block belongs to one worker. Others may read it once it is decoded, except for `hits`.
+struct alignas(64) Block {
+  Block* next[2] = {};  // what follows in memory, and the target of a direct branch
+  uint64_t offset = 0;
+  uint16_t count = 0;        // of instructions
+  uint16_t last_offset = 0;  // of the last instruction, from the first
+  BranchFlags flags = 0;     // of the last instruction
+  Exit exit = Exit::kUndecoded;
+  // `exit` where a decoder needs to check nothing else, and otherwise kUndecoded. A run of plain
+  // jumps and calls is at most kMaxPlainRun long, so it cannot be an endless loop.
+  Exit plain_exit = Exit::kUndecoded;
+  uint64_t hits = 0;
+  const uint8_t* code = nullptr;
+  const uint16_t* starts = nullptr;  // of each instruction, then the end of the last
+  Region* region = nullptr;
+
+  static constexpr int kMaxPlainRun = 8;
+
+  uint16_t last() const { return count - 1; }
+  bool is_direct() const { return exit == Exit::kJump || exit == Exit::kCall; }
+  Bytes instruction(unsigned index) const { return {code + starts[index], code + starts[index + 1]}; }
+  InstructionSet instruction_set() const;
+  // perf's stand-in for PTWRITE on processors without it: a jump over a marker, and then 64
+  // conditional branches that spell the value.
+  bool starts_emulated_ptwrite() const;
+};
+
+// A block at the address where it is loaded.
+struct Place {
+  Block* block;
+  uint64_t bias;
+
+  // An address whose block has not been looked up.
+  static Place at(uint64_t address);
+
+  uint64_t address() const { return block->offset + bias; }
+  uint64_t last_address() const { return address() + block->last_offset; }
+  Place next(bool taken) const { return {block->next[taken ? 1 : 0], bias}; }
+};
+
+}  // namespace branchline::code

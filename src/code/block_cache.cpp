@@ -1,0 +1,145 @@
+#include "code/block_cache.h"
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_map>
+
+#include "code/image.h"
+
+namespace branchline::code {
+
+// The part of a file that one mapping shows.
+struct Region {
+  Bytes file;
+  uint64_t begin;
+  uint64_t end;
+  InstructionSet set;
+  std::pmr::unordered_map<uint64_t, Block*> blocks;
+};
+
+namespace {
+
+// Keeps every offset within a block below 2^16.
+constexpr size_t kMaxInstructions = 4000;
+
+Block unlocated{.exit = Exit::kElsewhere};
+
+InstructionSet instruction_set_for(const Image& image, InstructionSet stated) {
+  if (stated != InstructionSet::kOfImage) return stated;
+  return image.is_64_bit() ? InstructionSet::kX86Bits64 : InstructionSet::kX86Bits32;
+}
+
+bool needs_trace(Exit exit) {
+  return exit == Exit::kConditional || exit == Exit::kReturn || exit == Exit::kIndirectJump ||
+         exit == Exit::kIndirectCall || exit == Exit::kFar;
+}
+
+}  // namespace
+
+Place Place::at(uint64_t address) { return {&unlocated, address}; }
+
+InstructionSet Block::instruction_set() const { return region->set; }
+
+bool Block::starts_emulated_ptwrite() const {
+  constexpr std::string_view kMarker = "\x0f\x0bperf,ptwrite  ";
+  if (!is_direct()) return false;
+  const uint64_t end = next[0]->offset;
+  return next[1]->offset == end + kMarker.size() && end + kMarker.size() <= region->file.size() &&
+         std::memcmp(&region->file[end], kMarker.data(), kMarker.size()) == 0;
+}
+
+BlockCache::BlockCache(ImageStore& images) : images_(images), recent_(size_t{1} << kRecentBits) {}
+
+BlockCache::~BlockCache() = default;
+
+bool BlockCache::prepare(Place& place, const View& view, const Image*& unreadable) {
+  if (place.block->exit == Exit::kElsewhere && !locate(place, view, unreadable)) return false;
+  if (place.block->exit == Exit::kUndecoded) decode(*place.block);
+  if (place.block->is_direct() && place.block->plain_exit == Exit::kUndecoded) {
+    decode_run(*place.block);
+  }
+  return place.block->exit != Exit::kInvalid;
+}
+
+bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable) {
+  const uint64_t address = place.address();
+  Recent& recent = recent_[slot_of(address)];
+  if (recent.address != address || recent.view_key != view.key()) {
+    const history::Mapping mapping = view.find(address);
+    if (mapping.file == nullptr) return false;
+    const Image& image = images_.image(*mapping.file);
+    if (image.bytes().empty()) {
+      unreadable = &image;
+      return false;
+    }
+    const uint64_t offset = image.offset_of(mapping, address);
+    const uint64_t begin = offset - std::min(offset, address - mapping.start);
+    const uint64_t end = offset + (mapping.end - address);
+    if (end <= offset) return false;
+    const InstructionSet set = instruction_set_for(image, view.set);
+    auto& region = regions_[{&image, begin, end, set}];
+    if (!region) {
+      region = std::make_unique<Region>(
+          Region{image.bytes(), begin, end, set, decltype(Region::blocks)(&arena_)});
+    }
+    recent = {address, view.key(), {block_at(*region, offset), address - offset}};
+  }
+  place = recent.place;
+  return true;
+}
+
+Block* BlockCache::block_at(Region& region, uint64_t offset) {
+  Block*& block = region.blocks[offset];
+  if (block == nullptr) {
+    const bool inside = offset >= region.begin && offset < region.end;
+    block = std::pmr::polymorphic_allocator<>(&arena_).new_object<Block>(Block{
+        .offset = offset, .exit = inside ? Exit::kUndecoded : Exit::kElsewhere, .region = &region});
+  }
+  return block;
+}
+
+void BlockCache::decode(Block& block) {
+  Region& region = *block.region;
+  const uint64_t limit = std::min<uint64_t>(region.end, region.file.size());
+  uint64_t end = block.offset;
+  Instruction last;
+  starts_.clear();
+  while (last.exit == Exit::kRunOn && end < limit && starts_.size() < kMaxInstructions) {
+    const auto instruction = decode_instruction(region.file.subspan(end), region.set);
+    if (!instruction) break;
+    last = *instruction;
+    starts_.push_back(end - block.offset);
+    end += last.length;
+  }
+  if (starts_.empty()) {
+    block.exit = Exit::kInvalid;
+    return;
+  }
+  block.count = starts_.size();
+  block.last_offset = starts_.back();
+  starts_.push_back(end - block.offset);
+  auto* starts = std::pmr::polymorphic_allocator<uint16_t>(&arena_).allocate(starts_.size());
+  std::copy(starts_.begin(), starts_.end(), starts);
+  block.starts = starts;
+  block.code = &region.file[block.offset];
+  block.flags = last.flags;
+  block.exit = last.exit;
+  block.next[0] = block_at(region, end);
+  if (block.is_direct() || last.exit == Exit::kConditional) {
+    block.next[1] = block_at(region, end + last.displacement);
+  }
+  if (needs_trace(last.exit)) block.plain_exit = last.exit;
+}
+
+// A direct branch is plain if a few more of them lead to a branch that needs the trace.
+void BlockCache::decode_run(Block& block) {
+  Block* at = &block;
+  for (int i = 0; i < Block::kMaxPlainRun && at->is_direct(); ++i) {
+    if (at->starts_emulated_ptwrite()) return;
+    at = at->next[1];
+    if (at->exit == Exit::kUndecoded) decode(*at);
+  }
+  if (needs_trace(at->exit)) block.plain_exit = block.exit;
+}
+
+}  // namespace branchline::code

@@ -1,0 +1,28 @@
+#include "decode/pt/flow.h"
+#include "decode/pt/sync.h"
+
+namespace branchline::decode::pt {
+
+void Flow::follow_quickly(const Packet& packet) {
+  using enum PacketType;
+  namespace branch = code::branch;
+
+  if (setup_.request.quickness > 1 && packet.type != kPsb) {
+    return reader_.skip(reader_.rest().size() - from_first_psb(reader_.rest()).size());
+  }
+  if (packet.type == kTnt) return;
+  if (packet.type != kTip && packet.type != kTipDisable) return follow(packet);
+
+  if (packet.type == kTipDisable) state_.enabled = false;
+  if (!packet.has_address()) return;
+  walker_.go_to(address_in(packet));
+  if (packet.type == kTip) return sight(walker_.ip());
+  // The source is unknown, so perf shows this as a start and an end at once.
+  walker_.mark({.to = walker_.ip(),
+                .flags = branch::kBranch | branch::kTraceBegin | branch::kTraceEnd,
+                .branch = true});
+}
+
+void Flow::sight(uint64_t address) { walker_.mark({.from = address, .sighting = true}); }
+
+}  // namespace branchline::decode::pt

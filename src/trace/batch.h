@@ -1,0 +1,135 @@
+#pragma once
+
+// The one form that every decoder yields, whatever hardware made the trace.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "code/block.h"
+#include "history/history.h"
+
+namespace branchline::code {
+class Image;
+}
+
+namespace branchline::trace {
+
+// A run of instructions and the branch that closed it, or something rarer that happened between
+// two runs.
+struct Step {
+  enum class Kind : uint8_t {
+    kBranch,    // `count` instructions, which may be none, and a taken branch
+    kRange,     // `count` instructions; the last may be a branch that was not taken
+    kRepeat,    // a range that ran `to` times, in no particular order
+    kSighting,  // an instruction that is known to have run, though the way there was not followed
+    kDoubt,     // an instruction that the trace contradicts: it is counted but never sampled
+    kEvent,     // `to` indexes Batch::events
+    kProgress,  // the clock for periods in time is set to `from`, and ticks with each instruction
+    kPause,     // tracing stopped, so the next period in time starts afresh
+    kCycles,    // `from` cycles have passed in all, as of the next step
+  };
+
+  // The range goes on from the one before, which was cut off because the time changed.
+  static constexpr uint8_t kContinued = 1;
+  // The cycle count holds until the next one, not just for the next step.
+  static constexpr uint8_t kLasting = 2;
+
+  uint64_t from;  // the last instruction's address; 0 where trace begins
+  uint64_t to;    // the branch's target; 0 where trace ends
+  uint64_t time;  // in the stream's ticks; 0 if it has no bearing on order
+  const code::Block* block;  // holds the instructions; null if the step has none
+  code::BranchFlags flags;
+  uint16_t last;   // the last instruction's index in `block`
+  uint16_t count;  // of instructions
+  Kind kind;
+  uint8_t marks;
+};
+
+// Numbered as in perf's error lines.
+enum class ErrorCode : uint8_t {
+  kBadPacket = 3,
+  kNoInstruction = 5,
+  kMismatch = 6,
+  kOverflow = 7,
+  kLostData = 8,
+  kEndlessLoop = 10,
+  kBrokenPtwrite = 11,
+};
+
+// In perf's words, since tools match them.
+std::string_view error_text(ErrorCode code);
+
+struct Event {
+  // In the order in which perf reports those of one instant.
+  enum class Kind : uint8_t {
+    kSyncPoint,    // `payload` is its offset in the stream
+    kFrequency,    // `payload` is the ratio of the core's clock to the bus clock
+    kWaitHint,     // `payload` holds MWAIT's operands
+    kPowerEntry,   // `payload` holds the sleep state
+    kStopped,      // the core stopped executing
+    kPowerExit,    // `payload` holds the sleep states and the reason for waking
+    kTransaction,  // the step's flags tell whether it began, committed or aborted
+    kWrite,        // `payload` is the value that the program wrote into the trace
+    kError,        // `payload` is the best guess at its time
+  };
+
+  Kind kind;
+  bool exact = false;  // whether the trace stated the address
+  ErrorCode error = {};
+  uint64_t payload = 0;
+  uint64_t to = 0;                          // the target, if it came with a branch
+  const code::Image* unreadable = nullptr;  // the missing file that caused an error
+};
+
+// Who ran a part of the trace.
+struct Context {
+  history::Thread thread;
+  int32_t cpu = -1;
+  uint64_t epoch = 0;  // differs between parts that do not continue each other
+  history::Moment moment = 0;
+};
+
+// What one chunk of a stream decodes to.
+class Batch {
+ public:
+  struct Segment {
+    size_t first_step;
+    Context context;
+  };
+
+  std::vector<Segment> segments;
+  std::vector<Event> events;
+
+  std::span<Step> steps() { return {storage_.get(), size_}; }
+  std::span<const Step> steps() const { return {storage_.get(), size_}; }
+  size_t end_of_segment(size_t index) const {
+    return index + 1 < segments.size() ? segments[index + 1].first_step : size_;
+  }
+
+  // Steps are written in place: ask for room for at least `count`, then say where they ended.
+  std::span<Step> room(size_t count) {
+    if (capacity_ - size_ < count) grow(count);
+    return {storage_.get() + size_, capacity_ - size_};
+  }
+  void commit(const Step* end) { size_ = end - storage_.get(); }
+
+  void add(const Step& step) {
+    room(1)[0] = step;
+    ++size_;
+  }
+
+  // Keeps the memory, for the next chunk.
+  void clear();
+
+ private:
+  void grow(size_t count);
+
+  std::unique_ptr<Step[]> storage_;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+}  // namespace branchline::trace

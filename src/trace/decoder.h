@@ -1,0 +1,81 @@
+#pragma once
+
+// What the engine asks of each kind of trace.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "trace/batch.h"
+#include "trace/stream.h"
+
+namespace branchline::code {
+class BlockCache;
+}
+
+namespace branchline::trace {
+
+class Timeline;
+
+// A decoder writes only the steps that the consumer needs. Events come at every depth.
+enum class Depth : uint8_t {
+  kEvents,
+  kCalls,         // branches that can change a call stack, without instructions
+  kBranches,      // taken branches, without instructions
+  kInstructions,  // every range and branch
+  kCounts,        // every range, but those that repeat may be added up and lose their order
+};
+
+struct Request {
+  Depth depth = Depth::kEvents;
+  bool progress = false;  // kProgress and kPause steps
+  enum class Cycles : uint8_t { kNone, kExact, kApproximate } cycles = Cycles::kNone;
+  bool samples_each_instruction = false;
+  // 1: take addresses from the trace and walk no code. 2: look only at sync points.
+  int quickness = 0;
+};
+
+// All that a decoder carries from one chunk into the next.
+class Seam {
+ public:
+  virtual ~Seam() = default;
+
+  // Called on the true state at a chunk's start. The chunk was decoded from `guess` and ended in
+  // `exit`. Returns whether it would have come out the same; if so, `exit` is made true as well.
+  virtual bool confirm(const Seam& guess, Seam& exit) const = 0;
+};
+
+// One worker's decoder.
+class Decoder {
+ public:
+  virtual ~Decoder() = default;
+
+  // Each decodes up to the first packet at or after `end`, and returns the state there.
+  virtual std::unique_ptr<Seam> start(const Stream& stream, Position from, Position end,
+                                      Batch& batch) = 0;
+  virtual std::unique_ptr<Seam> resume(const Stream& stream, const Seam& entry, Position end,
+                                       Batch& batch) = 0;
+};
+
+struct SyncPoint {
+  Position position;
+  uint64_t time;  // in ticks; 0 if it states none
+};
+
+class Protocol {
+ public:
+  virtual ~Protocol() = default;
+
+  // The first place in [from, end) that looks like a sync point. Seam checks catch impostors.
+  virtual std::optional<SyncPoint> find_sync(const Stream& stream, Position from,
+                                             Position end) const = 0;
+
+  // The bytes after a sync point by which a fresh decoder has usually caught up with one that came
+  // from before it. Nothing if it never does.
+  virtual std::optional<size_t> warm_up(const Request& request) const = 0;
+
+  virtual std::unique_ptr<Decoder> make_decoder(const Request& request, const Timeline& timeline,
+                                                code::BlockCache& blocks) const = 0;
+};
+
+}  // namespace branchline::trace

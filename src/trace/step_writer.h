@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "code/block.h"
+#include "trace/batch.h"
+#include "trace/timeline.h"
+
+namespace branchline::trace {
+
+// Fills a batch, and keeps track of whose trace it is as time passes.
+class StepWriter {
+ public:
+  StepWriter(const Timeline& timeline, const Stream& stream, Batch& batch)
+      : timeline_(timeline), stream_(stream), batch_(batch) {}
+
+  Batch& batch() { return batch_; }
+  const Context& context() const { return attribution_.context; }
+  // attribute() must be called again once the time reaches this.
+  uint64_t valid_until() const { return attribution_.valid_until; }
+
+  void attribute(const Span& span, uint64_t time);
+
+  void add(const Step& step) { batch_.add(step); }
+  void add_event(Step step, const Event& event);
+
+  // Counts one run of a whole block.
+  void tally(code::Place place) {
+    if (place.block->hits++ == 0) [[unlikely]] {
+      tallied_.push_back(place);
+    }
+  }
+
+  // Forgets all that was written.
+  void discard();
+  void finish() { write_tallies(); }
+
+ private:
+  void write_tallies();
+
+  const Timeline& timeline_;
+  const Stream& stream_;
+  Batch& batch_;
+  Timeline::Attribution attribution_{};
+  std::vector<code::Place> tallied_;
+};
+
+}  // namespace branchline::trace
