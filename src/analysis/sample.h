@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "code/branch_flags.h"
+#include "code/instruction.h"
 #include "history/history.h"
 #include "perfdata/sample.h"
 
@@ -12,6 +14,18 @@ struct Sample : perfdata::Sample {
   const history::Thread* thread = nullptr;  // never null for a consumer
   // How many identical samples this one stands for. Above 1 only if the consumer allowed it.
   uint64_t repeats = 1;
+  // A filter on threads, files or symbols rejected it. Set only if the consumer asked to see those.
+  bool hidden = false;
+
+  // The rest comes from trace only.
+  code::BranchFlags flags = 0;
+  Bytes instruction;  // empty unless the decoder had it at hand
+  code::InstructionSet instruction_set = code::InstructionSet::kOfImage;
+  uint32_t call_depth = 0;  // after the branch
+  bool has_call_stack = false;
+  // Since the last sample of this event that had them; 0 if the trace does not tell.
+  uint64_t instructions = 0;
+  uint64_t cycles = 0;
 };
 
 }  // namespace branchline::analysis

@@ -23,7 +23,8 @@ struct alignas(64) Block {
   // `exit` where a decoder needs to check nothing else, and otherwise kUndecoded. A run of plain
   // jumps and calls is at most kMaxPlainRun long, so it cannot be an endless loop.
   Exit plain_exit = Exit::kUndecoded;
-  uint64_t hits = 0;
+  uint32_t hits = 0;
+  InstructionSet set = InstructionSet::kOfImage;
   const uint8_t* code = nullptr;
   const uint16_t* starts = nullptr;  // of each instruction, then the end of the last
   Region* region = nullptr;
@@ -33,7 +34,6 @@ struct alignas(64) Block {
   uint16_t last() const { return count - 1; }
   bool is_direct() const { return exit == Exit::kJump || exit == Exit::kCall; }
   Bytes instruction(unsigned index) const { return {code + starts[index], code + starts[index + 1]}; }
-  InstructionSet instruction_set() const;
   // perf's stand-in for PTWRITE on processors without it: a jump over a marker, and then 64
   // conditional branches that spell the value.
   bool starts_emulated_ptwrite() const;

@@ -38,8 +38,6 @@ bool needs_trace(Exit exit) {
 
 Place Place::at(uint64_t address) { return {&unlocated, address}; }
 
-InstructionSet Block::instruction_set() const { return region->set; }
-
 bool Block::starts_emulated_ptwrite() const {
   constexpr std::string_view kMarker = "\x0f\x0bperf,ptwrite  ";
   if (!is_direct()) return false;
@@ -123,6 +121,7 @@ void BlockCache::decode(Block& block) {
   block.starts = starts;
   block.code = &region.file[block.offset];
   block.flags = last.flags;
+  block.set = region.set;
   block.exit = last.exit;
   block.next[0] = block_at(region, end);
   if (block.is_direct() || last.exit == Exit::kConditional) {

@@ -20,6 +20,7 @@ std::string_view error_text(ErrorCode code) {
 void Batch::clear() {
   segments.clear();
   events.clear();
+  has_errors = false;
   size_ = 0;
 }
 

@@ -46,6 +46,15 @@ struct Step {
   uint16_t count;  // of instructions
   Kind kind;
   uint8_t marks;
+
+  uint64_t address_of(unsigned index) const {
+    return from - (block->starts[last] - block->starts[index]);
+  }
+  // The last instruction. Empty for an interrupt, which is not an instruction's doing.
+  Bytes instruction() const {
+    const bool interrupts = (flags & (code::branch::kAsync | code::branch::kAbort)) != 0;
+    return block != nullptr && !interrupts ? block->instruction(last) : Bytes();
+  }
 };
 
 // Numbered as in perf's error lines.
@@ -102,6 +111,8 @@ class Batch {
 
   std::vector<Segment> segments;
   std::vector<Event> events;
+  bool has_errors = false;
+  uint64_t latest_time = 0;  // no step is later
 
   std::span<Step> steps() { return {storage_.get(), size_}; }
   std::span<const Step> steps() const { return {storage_.get(), size_}; }

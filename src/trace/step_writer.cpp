@@ -18,6 +18,7 @@ void StepWriter::add_event(Step step, const Event& event) {
   step.kind = Step::Kind::kEvent;
   step.to = batch_.events.size();
   batch_.events.push_back(event);
+  if (event.kind == Event::Kind::kError) batch_.has_errors = true;
   add(step);
 }
 
@@ -31,7 +32,7 @@ void StepWriter::write_tallies() {
   for (const code::Place place : tallied_) {
     code::Block& block = *place.block;
     add({.from = place.last_address(),
-         .to = std::exchange(block.hits, 0),
+         .to = std::exchange(block.hits, 0U),
          .block = &block,
          .last = block.last(),
          .count = block.count,

@@ -34,7 +34,10 @@ class StepWriter {
 
   // Forgets all that was written.
   void discard();
-  void finish() { write_tallies(); }
+  void finish(uint64_t latest_time) {
+    write_tallies();
+    batch_.latest_time = latest_time;
+  }
 
  private:
   void write_tallies();

@@ -48,7 +48,7 @@ Walker::Walker(const Setup& setup, const trace::Stream& stream, State& state, tr
 }
 
 void Walker::finish() {
-  out_.finish();
+  out_.finish(state_.time.horizon);
   if (!state_.time.started) out_.discard();
   state_.ip = ip();
   state_.returns.clear();

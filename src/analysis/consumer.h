@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "analysis/sample.h"
+#include "perfdata/record.h"
+#include "perfdata/records.h"
+
+namespace branchline::analysis {
+
+// Takes one stretch of the samples at a time, and is used again for later ones. Several consumers
+// work at once, each on a stretch of its own.
+class Consumer {
+ public:
+  virtual ~Consumer() = default;
+
+  // These are called on one worker. No two consumers are on the same worker at once, so what a
+  // command keeps for each worker needs no lock.
+  virtual void begin(unsigned worker) = 0;
+  virtual void sample(const Sample& sample) = 0;
+  virtual void error(const perfdata::AuxtraceError& /*error*/) {}
+  // `sample` is the record's sample_id, with the thread that the record is about.
+  virtual void record(const perfdata::Record& /*record*/, const Sample& /*sample*/) {}
+
+  // Called on the main thread, in the order of the stretches.
+  virtual void finish() {}
+};
+
+// What a command asks for. The less it is, the less is decoded.
+struct Needs {
+  std::function<std::unique_ptr<Consumer>()> make_consumer;
+  std::function<bool(const perfdata::Record&)> wants_record;  // for Consumer::record()
+  bool call_depth = false;
+  bool cycles = false;
+  bool hidden_samples = false;
+  bool adds_up = false;   // the order of samples does not matter, and they may have `repeats`
+  bool in_order = false;  // each stretch must be finished before the next begins, all on worker 0
+};
+
+}  // namespace branchline::analysis

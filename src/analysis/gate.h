@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/consumer.h"
+#include "analysis/filter.h"
+#include "code/resolver.h"
+
+namespace branchline::analysis {
+
+// Applies the filters on threads and code to the samples on their way to a consumer. Each worker
+// has one.
+class Gate {
+ public:
+  Gate(const Filter& filter, code::ImageStore& images, bool passes_hidden)
+      : filter_(filter), passes_hidden_(passes_hidden) {
+    if (filter.looks_at_code()) resolver_.emplace(images);
+  }
+
+  void open(Consumer& consumer) { consumer_ = &consumer; }
+  Consumer& consumer() const { return *consumer_; }
+
+  // For the samples that follow.
+  void set_thread(const history::Thread& thread) { thread_hidden_ = !filter_.keeps_thread(thread); }
+
+  void pass(Sample& sample) {
+    sample.hidden = thread_hidden_ || sample.mode >= perfdata::CpuMode::kGuestKernel ||
+                    (resolver_ && !filter_.keeps_code(resolver_->resolve(sample.thread->memory,
+                                                                         sample.ip, sample.mode)));
+    if (!sample.hidden || passes_hidden_) consumer_->sample(sample);
+  }
+
+ private:
+  const Filter& filter_;
+  bool passes_hidden_;
+  std::optional<code::Resolver> resolver_;
+  Consumer* consumer_ = nullptr;
+  bool thread_hidden_ = false;
+};
+
+}  // namespace branchline::analysis

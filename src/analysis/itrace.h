@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace branchline::analysis {
+
+// What to make of trace: perf's --itrace option.
+struct Itrace {
+  enum class Unit : uint8_t { kInstructions, kTicks, kNanoseconds };
+
+  bool instructions = false;
+  uint64_t period = 100'000;
+  Unit unit = Unit::kNanoseconds;
+
+  bool branches = false;
+  bool calls = false;  // with either of these two, only those branches
+  bool returns = false;
+  bool transactions = false;
+  bool ptwrites = false;
+  bool power = false;
+
+  bool errors = false;
+  bool overflow_errors = true;
+  bool lost_data_errors = true;
+
+  unsigned callchain_size = 0;
+  unsigned branch_stack_size = 0;
+  uint64_t skip = 0;
+  int quickness = 0;
+  bool approximate_ipc = false;
+  bool ignore_time = false;
+
+  // Adds to what is set, as perf does when the option is repeated. Throws UsageError.
+  void add(std::string_view letters);
+};
+
+}  // namespace branchline::analysis

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace branchline::analysis {
+
+// Picks the instructions of one stream that become samples.
+//
+// A period in time is rounded down to a power of two ticks, as in perf. Between timing packets,
+// each instruction counts as one tick.
+class Period {
+ public:
+  Period() = default;
+  static Period of_instructions(uint64_t count) { return {count, false}; }
+  static Period of_ticks(uint64_t ticks) { return {std::bit_floor(ticks), ticks != 0}; }
+
+  bool in_time() const { return in_time_; }
+  bool takes_all() const { return !in_time_ && length_ == 1; }
+
+  void set_clock(uint64_t ticks) { clock_ = ticks; }
+  void pause() { running_ = false; }
+
+  // perf looks at the clock when it starts on a block, and after each sample.
+  void look_at_clock() {
+    if (!in_time_) return;
+    const uint64_t now = clock_ + (running_ ? 0 : 1);
+    const uint64_t boundary = now & ~(length_ - 1);
+    if (boundary > boundary_ && running_) {
+      due_ = 1;
+      return;
+    }
+    if (boundary > boundary_) {
+      boundary_ = boundary;
+      running_ = true;
+    }
+    due_ = boundary < boundary_ ? length_ : length_ - (now - boundary);
+  }
+
+  // The instructions up to and including the next one to be sampled.
+  uint64_t due() const { return due_; }
+
+  // `count` is at most due().
+  void advance(uint64_t count) {
+    clock_ += count;
+    due_ -= count;
+    if (due_ != 0) return;
+    due_ = length_;
+    const uint64_t boundary = clock_ & ~(length_ - 1);
+    boundary_ = boundary > boundary_ ? boundary : boundary_ + length_;
+  }
+
+ private:
+  Period(uint64_t length, bool in_time)
+      : length_(std::max<uint64_t>(length, 1)), in_time_(in_time), due_(length_) {}
+
+  uint64_t length_ = 1;
+  bool in_time_ = false;
+  bool running_ = false;
+  uint64_t due_ = 1;
+  uint64_t clock_ = 0;
+  uint64_t boundary_ = 0;  // the last one that was sampled
+};
+
+}  // namespace branchline::analysis

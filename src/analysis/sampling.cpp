@@ -1,0 +1,87 @@
+#include "analysis/sampling.h"
+
+namespace branchline::analysis {
+
+class Sampling::Job final : public engine::WindowJob {
+ public:
+  Job(Sampling& sampling, std::unique_ptr<Consumer> consumer)
+      : sampling_(sampling), consumer_(std::move(consumer)) {}
+
+  void prepare(const engine::Window& window) override {
+    if (!sampling_.in_order_ && sampling_.recipe_ != nullptr) sampling_.skim(window, before_);
+  }
+
+  void process(const engine::Window& window, unsigned worker) override {
+    std::optional<Gate>& gate = sampling_.gates_[worker];
+    if (!gate) gate.emplace(sampling_.make_gate_());
+    gate->open(*consumer_);
+    consumer_->begin(worker);
+
+    State& state = sampling_.in_order_ ? sampling_.state_ : before_;
+    std::optional<Synthesizer> synthesizer;
+    if (sampling_.recipe_ != nullptr) synthesizer.emplace(*sampling_.recipe_, state.shared, &*gate);
+    for (const auto& item : window.items) {
+      if (const auto* run = std::get_if<engine::Run>(&item)) {
+        sampling_.take(*synthesizer, *run, state);
+      } else {
+        sampling_.recorded_.take(std::get<engine::PlacedRecord>(item), *gate);
+      }
+    }
+  }
+
+  void finish() override { consumer_->finish(); }
+
+ private:
+  Sampling& sampling_;
+  std::unique_ptr<Consumer> consumer_;
+  State before_;  // of the streams and threads in the window
+};
+
+Sampling::Sampling(const Recipe* recipe, RecordedSamples& recorded, const engine::Plan& plan,
+                   std::function<Gate()> make_gate)
+    : recipe_(recipe),
+      recorded_(recorded),
+      in_order_(plan.in_order),
+      steps_carry_state_(recipe != nullptr &&
+                         (plan.request.depth == trace::Depth::kInstructions ||
+                          recipe->uses_threads() || recipe->itrace.skip != 0 ||
+                          (recipe->itrace.power && !recipe->filter.times.empty()))),
+      make_gate_(std::move(make_gate)),
+      gates_(plan.jobs) {}
+
+std::unique_ptr<engine::WindowJob> Sampling::make_job(std::unique_ptr<Consumer> consumer) {
+  return std::make_unique<Job>(*this, std::move(consumer));
+}
+
+std::optional<Sampling::ThreadKey> Sampling::key_of(const engine::Run& run) const {
+  const history::Thread& thread = run.context->thread;
+  if (!recipe_->uses_threads() || thread.tid == -1) return std::nullopt;
+  // Every CPU has an idle task of its own, all with one tid.
+  const bool idle = thread.tid == 0 && thread.pid == 0;
+  return ThreadKey(thread.identity, idle ? ~run.context->cpu : thread.tid);
+}
+
+void Sampling::take(Synthesizer& synthesizer, const engine::Run& run, State& state) const {
+  auto stream = state.streams.find(run.stream);
+  if (stream == state.streams.end()) {
+    stream = state.streams.emplace(run.stream, StreamState{recipe_->period()}).first;
+  }
+  const auto key = key_of(run);
+  synthesizer.take(run, stream->second, key ? &state.stacks[*key] : nullptr);
+}
+
+void Sampling::skim(const engine::Window& window, State& before) {
+  before = {state_.shared};
+  Synthesizer synthesizer(*recipe_, state_.shared, nullptr);
+  for (const auto& item : window.items) {
+    const auto* run = std::get_if<engine::Run>(&item);
+    if (run == nullptr || !(steps_carry_state_ || run->batch->has_errors)) continue;
+    const auto& stream =
+        state_.streams.try_emplace(run->stream, StreamState{recipe_->period()}).first->second;
+    before.streams.try_emplace(run->stream, stream);
+    if (const auto key = key_of(*run)) before.stacks.try_emplace(*key, state_.stacks[*key]);
+    take(synthesizer, *run, state_);
+  }
+}
+
+}  // namespace branchline::analysis

@@ -1,0 +1,108 @@
+#include "analysis/session.h"
+
+#include <algorithm>
+
+#include "analysis/sampling.h"
+#include "engine/pipeline.h"
+
+namespace branchline::analysis {
+namespace {
+
+using trace::Depth;
+
+engine::SourceOptions source_options(const SessionOptions& options) {
+  engine::SourceOptions source = options.source;
+  source.ignore_time = options.itrace.ignore_time;
+  return source;
+}
+
+trace::Request request_for(const Recipe& recipe, const Needs& needs) {
+  const Itrace& itrace = recipe.itrace;
+  trace::Request request{.quickness = itrace.quickness};
+  if (needs.cycles) {
+    request.cycles = itrace.approximate_ipc ? trace::Request::Cycles::kApproximate
+                                            : trace::Request::Cycles::kExact;
+  }
+  if (itrace.instructions) {
+    request.progress = recipe.period().in_time();
+    request.samples_each_instruction = recipe.period().takes_all();
+  }
+  const bool plain = !itrace.branches && !recipe.uses_threads() && itrace.skip == 0 &&
+                     recipe.filter.times.empty() && !needs.cycles;
+  if (needs.adds_up && request.samples_each_instruction && plain) {
+    request.depth = Depth::kCounts;
+  } else if (itrace.instructions || needs.cycles) {
+    request.depth = Depth::kInstructions;
+  } else if (itrace.branch_stack_size != 0 || (itrace.branches && !itrace.calls && !itrace.returns)) {
+    request.depth = Depth::kBranches;
+  } else if (itrace.branches || recipe.keeps_calls) {
+    request.depth = Depth::kCalls;
+  }
+  return request;
+}
+
+engine::Selection selection_for(const Filter& filter, const engine::TraceSource& source) {
+  engine::Selection selection{.cpus = filter.cpus};
+  if (filter.times.empty() || source.timeless) return selection;
+  // A time from before the clock's zero would wrap around.
+  const auto ticks = [&](uint64_t time) {
+    return static_cast<int64_t>(time - source.scale.zero) < 0 ? 0 : source.ticks_at(time);
+  };
+  selection.start = ticks(filter.times.front().start);
+  const auto by_end = [](const TimeRange& a, const TimeRange& b) { return a.end < b.end; };
+  const uint64_t end = std::max_element(filter.times.begin(), filter.times.end(), by_end)->end;
+  if (end < uint64_t{1} << 62) selection.end = ticks(end + 1);
+  return selection;
+}
+
+// Keeps a window's output to a megabyte or so, which stays in the cache.
+size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
+  constexpr size_t kSteps = 8192;
+  constexpr size_t kInstructionsPerStep = 6;
+  if (request.depth != Depth::kInstructions || recipe.itrace.branches) return kSteps;
+  const size_t lines = 1 + recipe.itrace.callchain_size / 2 + recipe.itrace.branch_stack_size / 4;
+  const uint64_t period = std::min<uint64_t>(recipe.period().due(), kSteps);
+  return std::clamp<size_t>(kSteps * period / (kInstructionsPerStep * lines), 16, 4 * kSteps);
+}
+
+}  // namespace
+
+Session::Session(SessionOptions options, Warnings& warnings)
+    : options_(std::move(options)),
+      warnings_(warnings),
+      source_(source_options(options_), warnings),
+      images_(options_.images, warnings) {
+  if (!options_.time.empty()) {
+    options_.filter.times = parse_time_ranges(
+        options_.time, recording() != nullptr ? recording()->features() : perfdata::Features());
+  }
+  if (recording() != nullptr) {
+    for (const perfdata::Event& event : recording()->events()) events_.push_back(&event);
+  }
+  if (source_.trace() == nullptr) return;
+  trace_events_.emplace(*source_.trace(), options_.itrace, events_.size());
+  for (const perfdata::Event& event : trace_events_->all()) events_.push_back(&event);
+}
+
+engine::Statistics Session::run(const Needs& needs) {
+  RecordedSamples recorded(source_, options_.itrace, options_.filter, needs);
+  engine::Plan plan{.wants_record = recorded.record_filter(),
+                    .jobs = options_.jobs,
+                    .chunk_size = options_.chunk_size,
+                    .in_order = needs.in_order || recorded.needs_order() || options_.jobs == 1,
+                    .on_progress = options_.on_progress};
+  std::optional<Recipe> recipe;
+  if (const engine::TraceSource* trace = source_.trace()) {
+    recipe.emplace(Recipe{*trace, options_.itrace, *trace_events_, options_.filter, warnings_,
+                          needs.call_depth || options_.itrace.callchain_size != 0});
+    plan.request = request_for(*recipe, needs);
+    plan.selection = selection_for(options_.filter, *trace);
+    plan.window_size = window_size_for(*recipe, plan.request);
+  }
+  Sampling sampling(recipe ? &*recipe : nullptr, recorded, plan,
+                    [&] { return Gate(options_.filter, images_, needs.hidden_samples); });
+  plan.make_job = [&] { return sampling.make_job(needs.make_consumer()); };
+  return engine::run_pipeline(source_, images_, plan);
+}
+
+}  // namespace branchline::analysis

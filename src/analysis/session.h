@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/consumer.h"
+#include "analysis/filter.h"
+#include "analysis/itrace.h"
+#include "analysis/trace_events.h"
+#include "code/image.h"
+#include "engine/chunks.h"
+#include "engine/source.h"
+
+namespace branchline::analysis {
+
+struct SessionOptions {
+  engine::SourceOptions source;
+  code::ImageOptions images;
+  Itrace itrace;
+  Filter filter;
+  std::string time;  // becomes the filter's time ranges, once the recording is open
+  unsigned jobs = 1;
+  size_t chunk_size = 0;  // 0 to choose one
+  std::function<void(double share_done)> on_progress;
+};
+
+// An input as a sequence of samples, whether they were recorded or come from trace.
+class Session {
+ public:
+  Session(SessionOptions options, Warnings& warnings);
+
+  const engine::Source& source() const { return source_; }
+  const perfdata::Recording* recording() const { return source_.recording(); }  // null if raw
+  code::ImageStore& images() { return images_; }
+  const SessionOptions& options() const { return options_; }
+  // By Event::index: the recorded ones, then those made from trace.
+  const std::vector<const perfdata::Event*>& events() const { return events_; }
+
+  engine::Statistics run(const Needs& needs);
+
+ private:
+  SessionOptions options_;
+  Warnings& warnings_;
+  engine::Source source_;
+  code::ImageStore images_;
+  std::optional<TraceEvents> trace_events_;
+  std::vector<const perfdata::Event*> events_;
+};
+
+}  // namespace branchline::analysis

@@ -1,0 +1,263 @@
+#include "analysis/synthesizer.h"
+
+#include "code/image.h"
+
+namespace branchline::analysis {
+
+using trace::Step;
+using EventKind = trace::Event::Kind;
+namespace branch = code::branch;
+
+Period Recipe::period() const {
+  switch (itrace.unit) {
+    case Itrace::Unit::kInstructions: return Period::of_instructions(itrace.period);
+    case Itrace::Unit::kTicks: return Period::of_ticks(itrace.period);
+    default: return Period::of_ticks(source.scale.duration_in_ticks(itrace.period));
+  }
+}
+
+Synthesizer::Synthesizer(const Recipe& recipe, SharedState& shared, Gate* gate)
+    : recipe_(recipe),
+      shared_(shared),
+      gate_(gate),
+      branch_filter_((recipe.itrace.calls ? branch::kCall | branch::kAsync | branch::kTraceEnd : 0) |
+                     (recipe.itrace.returns ? branch::kReturn | branch::kTraceBegin : 0)),
+      converted_time_(recipe.source.scale.to_nanoseconds(0)) {}
+
+void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack* stack) {
+  stream_ = &stream;
+  stack_ = stack;
+  context_ = run.context;
+  sample_.thread = &context_->thread;
+  sample_.pid = context_->thread.pid;
+  sample_.tid = context_->thread.tid;
+  sample_.cpu = context_->cpu;
+  if (gate_ != nullptr) gate_->set_thread(context_->thread);
+
+  for (const Step& step : run.steps) {
+    if (stream.skipped_frequency && step.time != 0) [[unlikely]] report_frequency(step);
+    switch (step.kind) {
+      case Step::Kind::kBranch:
+        take_instructions(step);
+        take_branch(step);
+        break;
+      case Step::Kind::kRange:
+      case Step::Kind::kDoubt: take_instructions(step); break;
+      case Step::Kind::kRepeat: take_repeat(step); break;
+      case Step::Kind::kSighting: take_sighting(step); break;
+      case Step::Kind::kEvent: take_event(step, run.batch->events[step.to]); break;
+      case Step::Kind::kProgress: stream.period.set_clock(step.from); continue;
+      case Step::Kind::kPause: stream.period.pause(); continue;
+      case Step::Kind::kCycles:
+        stream.totals.cycles = step.from;
+        stream.cycles = (step.marks & Step::kLasting) != 0 ? StreamState::Cycles::kLasting
+                                                           : StreamState::Cycles::kFresh;
+        continue;
+    }
+    if (stream.cycles == StreamState::Cycles::kFresh) stream.cycles = StreamState::Cycles::kStale;
+  }
+}
+
+uint64_t Synthesizer::nanoseconds(uint64_t ticks) {
+  if (recipe_.source.timeless) return 0;
+  if (ticks != converted_ticks_) {
+    converted_ticks_ = ticks;
+    converted_time_ = recipe_.source.scale.to_nanoseconds(ticks);
+  }
+  return converted_time_;
+}
+
+bool Synthesizer::in_time(const Step& step) {
+  return recipe_.filter.times.empty() || recipe_.filter.keeps_time(nanoseconds(step.time));
+}
+
+bool Synthesizer::is_skipped() {
+  return shared_.events < recipe_.itrace.skip && ++shared_.events != 0;
+}
+
+void Synthesizer::take_instructions(const Step& step) {
+  StreamState& stream = *stream_;
+  uint64_t left = step.count;
+  const bool is_block = step.block != nullptr || step.kind == Step::Kind::kRange;
+  if (recipe_.events.instructions() != nullptr && (left != 0 || step.kind == Step::Kind::kRange)) {
+    Period& period = stream.period;
+    if (is_block && (step.marks & Step::kContinued) == 0) period.look_at_clock();
+    while (left >= period.due()) {
+      left -= period.due();
+      stream.totals.instructions += period.due();
+      period.advance(period.due());
+      if (step.kind != Step::Kind::kDoubt) sample_instruction(step, step.last - left);
+      if (left == 0 && (!is_block || (step.flags & branch::kBranch) != 0)) return;
+      period.look_at_clock();
+    }
+    if (left != 0) period.advance(left);
+  }
+  stream.totals.instructions += left;
+}
+
+void Synthesizer::sample_instruction(const Step& step, unsigned index) {
+  if (!in_time(step) || is_skipped()) return;
+  StreamState& stream = *stream_;
+  sample_.period = stream.totals.instructions - stream.sampled_instructions;
+  stream.sampled_instructions = stream.totals.instructions;
+  add_cycles(stream.at_last_instruction);
+  if (gate_ == nullptr) return;
+  const bool is_last = index == step.last;
+  describe(*recipe_.events.instructions(), step, step.address_of(index), is_last ? step.to : 0);
+  if (!is_last) sample_.flags &= branch::kInTransaction;
+  sample_.instruction = step.block->instruction(index);
+  add_stacks();
+  gate_->pass(sample_);
+}
+
+void Synthesizer::take_repeat(const Step& step) {
+  if (gate_ == nullptr) return;
+  sample_.period = 1;
+  sample_.repeats = step.to;
+  for (unsigned index = 0; index < step.count; ++index) {
+    describe(*recipe_.events.instructions(), step, step.address_of(index), 0);
+    gate_->pass(sample_);
+  }
+  sample_.repeats = 1;
+}
+
+void Synthesizer::take_sighting(const Step& step) {
+  if (recipe_.events.instructions() == nullptr || !in_time(step) || is_skipped()) return;
+  if (gate_ == nullptr) return;
+  describe(*recipe_.events.instructions(), step, step.from, step.to);
+  sample_.period = 1;
+  sample_.cycles = 0;
+  add_stacks();
+  gate_->pass(sample_);
+}
+
+void Synthesizer::take_branch(const Step& step) {
+  if (!in_time(step)) return;
+  if (stack_ != nullptr) {
+    stack_->enter_epoch(context_->epoch);
+    if (const size_t most = recipe_.itrace.branch_stack_size; most != 0) {
+      stack_->remember_branch(step, most);
+    }
+    if (recipe_.keeps_calls && (step.flags & branch::kCallOrReturn) != 0) {
+      stack_->take_call_or_return(step);
+    }
+  }
+  if (recipe_.events.branches() == nullptr) return;
+  if ((branch_filter_ != 0 && (step.flags & branch_filter_) == 0) || is_skipped()) return;
+  add_cycles(stream_->at_last_branch);
+  if (gate_ == nullptr) return;
+  describe(*recipe_.events.branches(), step, step.from, step.to);
+  sample_.period = 1;
+  sample_.instruction = step.instruction();
+  gate_->pass(sample_);
+}
+
+void Synthesizer::take_event(const Step& step, const trace::Event& event) {
+  if (event.kind == EventKind::kError) return take_error(step, event);
+  if (recipe_.events.of(event.kind) == nullptr) return;
+  if (event.kind == EventKind::kFrequency) {
+    stream_->skipped_frequency = event.payload;
+    report_frequency(step);
+  } else if (in_time(step) && !is_skipped()) {
+    sample_event(step, event);
+  }
+}
+
+// A frequency is never skipped for good, since it holds for what follows: it is put off until just
+// before the first sample that is shown.
+void Synthesizer::report_frequency(const Step& step) {
+  constexpr uint64_t kSamplesOfOneStep = 4;
+  if (!in_time(step) || shared_.events + kSamplesOfOneStep < recipe_.itrace.skip) return;
+  const uint64_t to = step.kind == Step::Kind::kEvent ? 0 : step.to;
+  sample_event(step, {.kind = EventKind::kFrequency, .payload = *stream_->skipped_frequency, .to = to});
+  stream_->skipped_frequency.reset();
+}
+
+void Synthesizer::sample_event(const Step& step, const trace::Event& event) {
+  if (gate_ == nullptr) return;
+  describe(*recipe_.events.of(event.kind), step, step.from, event.to);
+  sample_.period = 1;
+  sample_.cycles = 0;
+  SynthesizedPayload payload{event.exact ? 1U : 0U, event.payload};
+  if (event.kind == EventKind::kFrequency) {
+    payload = {static_cast<uint32_t>(event.payload | recipe_.source.nominal_ratio << 16),
+               event.payload * recipe_.source.bus_kilohertz};
+  }
+  if (event.kind != EventKind::kTransaction) {
+    // Address 0 marks the start of trace in a branch, but here it only means "unknown".
+    if (step.from == 0 || event.kind == EventKind::kSyncPoint) sample_.flags = 0;
+    sample_.raw = {reinterpret_cast<const uint8_t*>(&payload),
+                   event.kind == EventKind::kStopped ? sizeof payload.flags : sizeof payload};
+  }
+  add_stacks();
+  gate_->pass(sample_);
+  sample_.raw = {};
+}
+
+void Synthesizer::take_error(const Step& step, const trace::Event& event) {
+  // perf reports a file that it cannot read twice, and then keeps quiet about it.
+  constexpr int kErrorsForMissingFile = 2;
+  if (event.unreadable != nullptr) {
+    int& count = shared_.unreadable_errors[event.unreadable];
+    if (count == kErrorsForMissingFile) return;
+    if (count++ == 0 && !event.unreadable->problem().empty()) {
+      recipe_.warnings.add(event.unreadable->problem());
+    }
+  }
+  const Itrace& itrace = recipe_.itrace;
+  if (gate_ == nullptr || !itrace.errors) return;
+  if (event.error == trace::ErrorCode::kOverflow && !itrace.overflow_errors) return;
+  gate_->consumer().error(trace_error(event.error, sample_, step.from, nanoseconds(event.payload)));
+}
+
+void Synthesizer::describe(const perfdata::Event& event, const Step& step, uint64_t ip,
+                           uint64_t addr) {
+  using perfdata::CpuMode;
+  sample_.event = &event;
+  sample_.id = sample_.stream_id = event.ids.front();
+  sample_.time = nanoseconds(step.time);
+  sample_.ip = ip;
+  sample_.addr = addr;
+  sample_.mode = (ip != 0 ? ip : addr) >= recipe_.source.kernel_start ? CpuMode::kKernel : CpuMode::kUser;
+  sample_.flags = step.flags;
+  sample_.instruction = {};
+  sample_.callchain = {};
+  sample_.branches = {};
+  sample_.has_call_stack = stack_ != nullptr;
+  sample_.call_depth = stack_ != nullptr ? stack_->depth() : 0;
+  sample_.instruction_set = step.block != nullptr ? step.block->set : code::InstructionSet::kOfImage;
+}
+
+void Synthesizer::add_stacks() {
+  static const ThreadStack no_stack;
+  const ThreadStack& stack = stack_ != nullptr ? *stack_ : no_stack;
+  if (const size_t most = recipe_.itrace.callchain_size; most != 0) {
+    stack.fill_callchain(sample_.ip, most, recipe_.source.kernel_start, callchain_);
+    sample_.callchain = callchain_;
+  }
+  sample_.branches = stack.last_branches();
+}
+
+void Synthesizer::add_cycles(StreamState::Totals& at_last) {
+  const StreamState::Totals& totals = stream_->totals;
+  const bool known = stream_->cycles != StreamState::Cycles::kStale;
+  sample_.cycles = known ? totals.cycles - at_last.cycles : 0;
+  if (sample_.cycles == 0) return;
+  sample_.instructions = totals.instructions - at_last.instructions;
+  at_last = totals;
+}
+
+perfdata::AuxtraceError trace_error(trace::ErrorCode code, const perfdata::Sample& where,
+                                    uint64_t ip, uint64_t time) {
+  constexpr uint32_t kInstructionTrace = 1;
+  return {.type = kInstructionTrace,
+          .code = static_cast<uint32_t>(code),
+          .cpu = where.cpu,
+          .pid = where.pid,
+          .tid = where.tid,
+          .ip = ip,
+          .time = time,
+          .message = trace::error_text(code)};
+}
+
+}  // namespace branchline::analysis

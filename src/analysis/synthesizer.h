@@ -1,0 +1,100 @@
+#pragma once
+
+// Turns steps into samples, as --itrace asks.
+//
+// What carries from step to step is a small value for each stream and each thread. To let workers
+// synthesize windows at once, the main thread first skims each window with no consumer, which is
+// far cheaper than making the samples, and gives the worker a copy of the state from before.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "analysis/filter.h"
+#include "analysis/gate.h"
+#include "analysis/itrace.h"
+#include "analysis/period.h"
+#include "analysis/thread_stack.h"
+#include "analysis/trace_events.h"
+#include "base/warnings.h"
+#include "engine/merger.h"
+
+namespace branchline::analysis {
+
+struct Recipe {
+  const engine::TraceSource& source;
+  const Itrace& itrace;
+  const TraceEvents& events;
+  const Filter& filter;
+  Warnings& warnings;
+  bool keeps_calls = false;
+
+  bool uses_threads() const { return keeps_calls || itrace.branch_stack_size != 0; }
+  Period period() const;
+};
+
+struct StreamState {
+  struct Totals {
+    uint64_t instructions = 0;
+    uint64_t cycles = 0;
+  };
+
+  Period period;
+  Totals totals;
+  uint64_t sampled_instructions = 0;
+  enum class Cycles : uint8_t { kStale, kFresh, kLasting } cycles = Cycles::kStale;
+  Totals at_last_branch;  // that had cycles
+  Totals at_last_instruction;
+  std::optional<uint64_t> skipped_frequency;
+};
+
+struct SharedState {
+  uint64_t events = 0;  // counted only for the skip option
+  std::map<const code::Image*, int> unreadable_errors;
+};
+
+// An error in the trace of the thread and CPU of `where`, as perf records it.
+perfdata::AuxtraceError trace_error(trace::ErrorCode code, const perfdata::Sample& where,
+                                    uint64_t ip, uint64_t time);
+
+class Synthesizer {
+ public:
+  // With no gate it only skims.
+  Synthesizer(const Recipe& recipe, SharedState& shared, Gate* gate);
+
+  // `stack` is null if the thread is unknown, or if the recipe uses no threads.
+  void take(const engine::Run& run, StreamState& stream, ThreadStack* stack);
+
+ private:
+  bool in_time(const trace::Step& step);
+  bool is_skipped();
+  void take_instructions(const trace::Step& step);
+  void take_repeat(const trace::Step& step);
+  void take_sighting(const trace::Step& step);
+  void take_branch(const trace::Step& step);
+  void take_event(const trace::Step& step, const trace::Event& event);
+  void take_error(const trace::Step& step, const trace::Event& event);
+  void report_frequency(const trace::Step& step);
+
+  void sample_instruction(const trace::Step& step, unsigned index);
+  void sample_event(const trace::Step& step, const trace::Event& event);
+  void describe(const perfdata::Event& event, const trace::Step& step, uint64_t ip, uint64_t addr);
+  void add_stacks();
+  void add_cycles(StreamState::Totals& at_last);
+  uint64_t nanoseconds(uint64_t ticks);
+
+  const Recipe& recipe_;
+  SharedState& shared_;
+  Gate* gate_;
+  code::BranchFlags branch_filter_;
+  StreamState* stream_ = nullptr;
+  ThreadStack* stack_ = nullptr;
+  const trace::Context* context_ = nullptr;
+  Sample sample_;
+  std::vector<uint64_t> callchain_;
+  uint64_t converted_ticks_ = 0;
+  uint64_t converted_time_;
+};
+
+}  // namespace branchline::analysis

@@ -1,0 +1,69 @@
+#include "analysis/thread_stack.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+
+namespace branchline::analysis {
+
+namespace branch = code::branch;
+
+void ThreadStack::enter_epoch(uint64_t epoch) {
+  if (epoch == epoch_) return;
+  epoch_ = epoch;
+  frames_.clear();
+  branch_count_ = 0;
+}
+
+void ThreadStack::take_call_or_return(const trace::Step& step) {
+  if ((step.flags & branch::kCall) != 0) {
+    const uint64_t return_address = step.from + step.instruction().size();
+    // A call of the next instruction only fetches its address, and never returns.
+    if (step.to != 0 && step.to != return_address) {
+      frames_.push_back({return_address, (step.flags & branch::kTraceEnd) != 0});
+    }
+  } else if ((step.flags & branch::kTraceBegin) != 0) {
+    return_to(step.to);
+    while (!frames_.empty() && frames_.back().ended_trace) frames_.pop_back();
+  } else if ((step.flags & branch::kReturn) != 0 && step.from != 0) {
+    return_to(step.to);
+  }
+}
+
+void ThreadStack::return_to(uint64_t address) {
+  const auto frame = std::find_if(frames_.rbegin(), frames_.rend(),
+                                  [&](const Frame& one) { return one.return_address == address; });
+  if (frame != frames_.rend()) frames_.erase(std::prev(frame.base()), frames_.end());
+}
+
+void ThreadStack::remember_branch(const trace::Step& step, size_t most) {
+  if (newest_ == 0) {
+    branches_.resize(2 * most);
+    std::copy_n(branches_.begin(), most, branches_.begin() + most);
+    newest_ = most;
+  }
+  using perfdata::BranchEntry;
+  const uint64_t flags = ((step.flags & branch::kAbort) != 0 ? BranchEntry::kAborted : 0) |
+                         ((step.flags & branch::kInTransaction) != 0 ? BranchEntry::kInTransaction : 0);
+  branches_[--newest_] = {step.from, step.to, flags};
+  branch_count_ = std::min(branch_count_ + 1, most);
+}
+
+void ThreadStack::fill_callchain(uint64_t ip, size_t most, uint64_t kernel_start,
+                                 std::vector<uint64_t>& chain) const {
+  const auto context_of = [&](uint64_t address) -> uint64_t {
+    return address >= kernel_start ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+  };
+  uint64_t context = context_of(ip);
+  chain = {context, ip};
+  for (auto frame = frames_.rbegin(); frame != frames_.rend() && chain.size() <= most; ++frame) {
+    if (context_of(frame->return_address) != context) {
+      if (chain.size() == most) break;
+      context = context_of(frame->return_address);
+      chain.push_back(context);
+    }
+    chain.push_back(frame->return_address);
+  }
+}
+
+}  // namespace branchline::analysis

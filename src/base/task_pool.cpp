@@ -1,0 +1,75 @@
+#include "base/task_pool.h"
+
+#include <sched.h>
+
+#include <algorithm>
+
+namespace branchline {
+
+unsigned available_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+TaskPool::~TaskPool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  submitted_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+TaskPool::Handle TaskPool::submit(std::function<void(unsigned)> work) {
+  auto task = std::make_shared<Task>();
+  task->work_ = std::move(work);
+  const std::lock_guard lock(mutex_);
+  queue_.push_back(task);
+  // Threads start only when there is work for them, so a small input stays quick on many cores.
+  if (queue_.size() > idle_ && threads_.size() + 1 < workers_) {
+    threads_.emplace_back([this, worker = threads_.size() + 1] { serve(worker); });
+  }
+  submitted_.notify_one();
+  return task;
+}
+
+bool TaskPool::is_done(const Handle& task) {
+  const std::lock_guard lock(mutex_);
+  return task->done_;
+}
+
+void TaskPool::wait(const Handle& task) {
+  std::unique_lock lock(mutex_);
+  while (!task->done_) {
+    queue_.empty() ? finished_.wait(lock) : run_next(lock, 0);
+  }
+  if (task->failure_) std::rethrow_exception(task->failure_);
+}
+
+void TaskPool::serve(unsigned worker) {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    ++idle_;
+    submitted_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    --idle_;
+    if (stopping_) return;
+    run_next(lock, worker);
+    finished_.notify_one();
+  }
+}
+
+void TaskPool::run_next(std::unique_lock<std::mutex>& lock, unsigned worker) {
+  const Handle task = std::move(queue_.front());
+  queue_.pop_front();
+  lock.unlock();
+  try {
+    task->work_(worker);
+  } catch (...) {
+    task->failure_ = std::current_exception();
+  }
+  lock.lock();
+  task->done_ = true;
+}
+
+}  // namespace branchline

@@ -1,0 +1,147 @@
+#include "cli/decode_options.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <limits>
+
+#include "base/error.h"
+#include "base/task_pool.h"
+#include "base/text.h"
+#include "cli/terminal.h"
+
+namespace branchline::cli {
+namespace {
+
+constexpr uint64_t kMostJobs = 1024;
+
+std::vector<std::string_view> list_of(std::string_view text) {
+  auto parts = split(text, ',');
+  if (parts.empty()) throw UsageError("the list is empty");
+  return parts;
+}
+
+Options::Handler into_names(std::vector<std::string>& names) {
+  return [&names](std::string_view text) {
+    for (const std::string_view name : list_of(text)) names.emplace_back(name);
+  };
+}
+
+Options::Handler into_ids(std::vector<int32_t>& ids) {
+  return [&ids](std::string_view text) {
+    for (const std::string_view id : list_of(text)) {
+      ids.push_back(static_cast<int32_t>(number(id, 0, std::numeric_limits<int32_t>::max())));
+    }
+  };
+}
+
+// FILE, FILE@ADDRESS or FILE@ADDRESS,OFFSET. The file's own name may have an at sign.
+engine::RawImage parse_image(std::string_view text) {
+  const size_t at = text.rfind('@');
+  if (at == std::string_view::npos || access(std::string(text).c_str(), F_OK) == 0) {
+    return {std::string(text)};
+  }
+  const auto numbers = split(text.substr(at + 1), ',');
+  if (numbers.empty() || numbers.size() > 2) throw UsageError("write FILE@ADDRESS, not '{}'", text);
+  const auto parse = [](std::string_view digits) {
+    const auto value = parse_unsigned(digits);
+    if (!value) throw UsageError("'{}' is not a number; write hexadecimal as 0x400000", digits);
+    return value;
+  };
+  return {std::string(text.substr(0, at)), parse(numbers[0]),
+          numbers.size() == 2 ? parse(numbers[1]) : std::nullopt};
+}
+
+bool input_is_pipe() {
+  struct stat status {};
+  return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+}  // namespace
+
+DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
+    : default_itrace_(default_itrace) {
+  session_.jobs = available_cores();
+  session_.on_progress = show_progress;
+  add_input_options(options);
+  options.optional_value(
+      "itrace", "LETTERS", fmt::format("what to make of trace (default: {})", default_itrace),
+      [this](std::string_view letters) { add_itrace(letters.empty() ? default_itrace_ : letters); });
+  options.flag("no-itrace", "leave trace undecoded", [this] { skip_trace(); });
+  options.value("j,jobs", "N", "decode on N cores (default: all)",
+                [this](std::string_view text) { session_.jobs = number(text, 1, kMostJobs); });
+  options.value("chunk-size", "BYTES", "",
+                [this](std::string_view text) { session_.chunk_size = number(text, 1, 1 << 24); });
+  options.flag("stats", "print figures about the decoding on standard error", shows_statistics_);
+  add_filter_options(options);
+}
+
+void DecodeOptions::add_input_options(Options& options) {
+  const auto input = [this](bool raw) {
+    return [this, raw](std::string_view path) {
+      if (has_input_ && raw != session_.source.raw) throw UsageError("give -i or --raw-pt, not both");
+      has_input_ = true;
+      session_.source.path = path;
+      session_.source.raw = raw;
+    };
+  };
+  options.value("i,input", "FILE", "the recording (default: perf.data); - is standard input",
+                input(false));
+  options.flag("f,force", "accepted for perf's sake; any readable file is read", [] {});
+  options.value("raw-pt", "FILE", "a bare stream of Intel PT, in place of a recording", input(true));
+  options.value("image", "FILE@ADDRESS", "code for --raw-pt; may be repeated",
+                [this](std::string_view text) { session_.source.images.push_back(parse_image(text)); });
+  options.value("cpuid", "ID", "the processor of --raw-pt, for its errata: GenuineIntel,6,94",
+                session_.source.cpuid);
+  options.value("symfs", "DIR", "look for binaries under this folder", session_.images.symfs);
+  options.value("k,vmlinux", "FILE", "the recorded machine's kernel", session_.images.vmlinux);
+  options.value("kallsyms", "FILE", "the recorded machine's kernel symbols",
+                session_.images.kallsyms);
+  options.flag("demangle", "demangle symbols (the default)",
+               [this] { session_.images.demangle = true; });
+  options.flag("no-demangle", "show symbols as they are stored",
+               [this] { session_.images.demangle = false; });
+  options.flag("no-inline", "accepted for perf's sake; inlined frames are never added", [] {});
+}
+
+void DecodeOptions::add_filter_options(Options& options) {
+  analysis::Filter& filter = session_.filter;
+  options.value("time", "START,END", "only these times, in seconds or as 10%/2 or 0%-10%",
+                session_.time);
+  options.value("C,cpu", "LIST", "only these CPUs, such as 0,2-3",
+                [&filter](std::string_view text) { filter.cpus = cpu_list(text); });
+  options.value("pid", "LIST", "only these processes", into_ids(filter.pids));
+  options.value("tid", "LIST", "only these threads", into_ids(filter.tids));
+  options.value("c,comms", "LIST", "only threads with these names", into_names(filter.comms));
+  options.value("d,dsos", "LIST", "only code in these files", into_names(filter.dsos));
+  options.value("S,symbols", "LIST", "only code in these functions", into_names(filter.symbols));
+}
+
+void DecodeOptions::add_itrace(std::string_view letters) {
+  has_itrace_ = true;
+  session_.itrace.add(letters);
+}
+
+analysis::SessionOptions DecodeOptions::session_options() const {
+  analysis::SessionOptions session = session_;
+  if (!session.source.raw && !(session.source.images.empty() && session.source.cpuid.empty())) {
+    throw UsageError("--image and --cpuid go with --raw-pt");
+  }
+  if (!has_itrace_) session.itrace.add(default_itrace_);
+  if (!has_input_ && input_is_pipe() && access(session.source.path.c_str(), F_OK) != 0) {
+    session.source.path = "-";
+  }
+  return session;
+}
+
+void DecodeOptions::run(analysis::Session& session, const analysis::Needs& needs) const {
+  const engine::Statistics statistics = session.run(needs);
+  hide_progress();
+  session.images().warn_about_missing();
+  if (!shows_statistics_) return;
+  fmt::print(stderr, "trace bytes: {}\nchunks: {}\nchunks decoded twice: {}\n",
+             statistics.decoded_bytes, statistics.chunks, statistics.chunks_decoded_twice);
+}
+
+}  // namespace branchline::cli

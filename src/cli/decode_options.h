@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string_view>
+
+#include "analysis/session.h"
+#include "cli/options.h"
+
+namespace branchline::cli {
+
+// The options of every command that reads a recording.
+class DecodeOptions {
+ public:
+  // `default_itrace` applies unless the command line says what to make of trace.
+  DecodeOptions(Options& options, std::string_view default_itrace);
+  DecodeOptions(const DecodeOptions&) = delete;
+
+  void add_itrace(std::string_view letters);
+  void skip_trace() { session_.source.decode = false; }
+
+  // Call once the command line has been parsed.
+  analysis::SessionOptions session_options() const;
+  // Runs the session, and then names the binaries that were missed and prints any statistics.
+  void run(analysis::Session& session, const analysis::Needs& needs) const;
+
+ private:
+  void add_input_options(Options& options);
+  void add_filter_options(Options& options);
+
+  std::string_view default_itrace_;
+  bool has_itrace_ = false;
+  bool has_input_ = false;
+  bool shows_statistics_ = false;
+  analysis::SessionOptions session_;
+};
+
+}  // namespace branchline::cli

@@ -1,0 +1,91 @@
+#include "cli/terminal.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace branchline::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+struct Bar {
+  std::mutex mutex;
+  bool visible = false;
+  Clock::time_point next_drawing = Clock::now() + 400ms;
+};
+
+Bar bar;
+
+bool output_is_terminal() {
+  static const bool result = isatty(STDOUT_FILENO) != 0;
+  return result;
+}
+
+// Work that prints little would otherwise notice only at its end.
+void check_reader() {
+  pollfd output{.fd = STDOUT_FILENO};
+  if (poll(&output, 1, 0) == 1 && (output.revents & POLLERR) != 0) throw OutputClosed();
+}
+
+}  // namespace
+
+void write_output(std::string_view text) {
+  if (text.empty()) return;
+  static const auto previous = std::signal(SIGPIPE, SIG_IGN);
+  static_cast<void>(previous);
+  if (output_is_terminal()) {
+    hide_progress();
+    bar.next_drawing = Clock::now() + 400ms;
+  }
+  while (!text.empty()) {
+    const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
+    if (written >= 0) {
+      text.remove_prefix(written);
+    } else if (errno == EPIPE) {
+      throw OutputClosed();
+    } else if (errno == EAGAIN) {
+      pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT};
+      poll(&output, 1, -1);
+    } else if (errno != EINTR) {
+      throw system_error("cannot write the output");
+    }
+  }
+}
+
+void print_message(std::string_view text) {
+  hide_progress();
+  std::fputs(fmt::format("branchline: {}\n", printable(text)).c_str(), stderr);
+}
+
+void show_progress(double share_done) {
+  constexpr int kWidth = 40;
+  static const bool wanted = isatty(STDERR_FILENO) != 0;
+  if (Clock::now() < bar.next_drawing) return;
+  bar.next_drawing = Clock::now() + 100ms;
+  check_reader();
+  if (!wanted) return;
+  const std::lock_guard lock(bar.mutex);
+  const double share = std::clamp(share_done, 0.0, 1.0);
+  const std::string filled(static_cast<size_t>(share * kWidth), '#');
+  std::fputs(fmt::format("\rDecoding [{:<{}}] {:3.0f}%", filled, kWidth, 100 * share).c_str(), stderr);
+  bar.visible = true;
+}
+
+void hide_progress() {
+  const std::lock_guard lock(bar.mutex);
+  if (bar.visible) std::fputs("\r\033[K", stderr);
+  bar.visible = false;
+}
+
+}  // namespace branchline::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+// Standard output and standard error, which the progress bar has to share.
+
+#include <string_view>
+
+namespace branchline::cli {
+
+// Thrown when the reader of standard output has gone, as `head` does. It is not a failure.
+struct OutputClosed {};
+
+// Unbuffered. Throws Error if it cannot be written.
+void write_output(std::string_view text);
+
+// A line on standard error, under the program's name.
+void print_message(std::string_view text);
+
+// Draws a bar on standard error, if that is a terminal and the work has taken long enough.
+void show_progress(double share_done);
+void hide_progress();
+
+}  // namespace branchline::cli

@@ -1,0 +1,207 @@
+#include "engine/chunks.h"
+
+#include <algorithm>
+
+namespace branchline::engine {
+
+using trace::Position;
+
+struct Chunks::Chunk {
+  const trace::Stream* stream;
+  Position begin;
+  Position end;
+  // It is decoded from the first of these that is set, or else cold from `begin`.
+  std::unique_ptr<trace::Seam> entry;
+  std::optional<Position> sync;
+  bool needs_entry = false;
+
+  TaskPool::Handle task;
+  std::unique_ptr<trace::Seam> guess;
+  std::unique_ptr<trace::Seam> exit;
+  std::unique_ptr<trace::Batch> batch;
+};
+
+namespace {
+
+// Large enough to hide the warm-up, and small enough that a batch of each stream fits in memory.
+size_t choose_chunk_size(trace::Depth depth, size_t streams, uint64_t bytes, unsigned workers) {
+  constexpr size_t kKibibyte = 1024;
+  const bool compact = depth == trace::Depth::kEvents || depth == trace::Depth::kCounts;
+  const size_t largest = (compact ? 1024 : 32) * kKibibyte;
+  const size_t fitting = 16 * largest / std::max<size_t>(streams, 1);
+  const size_t sharing = std::max<size_t>(bytes / (16 * workers), 32 * kKibibyte);
+  return std::clamp(std::min(fitting, sharing), kKibibyte, largest);
+}
+
+// The last sync point before a time, found by halving since times rise along a stream.
+Position find_start(const trace::Protocol& protocol, const trace::Stream& stream, uint64_t time) {
+  Position start;
+  for (uint64_t low = 0, high = stream.size(); low < high;) {
+    const uint64_t middle = low + (high - low) / 2;
+    const auto sync = protocol.find_sync(stream, stream.position_of(middle), stream.position_of(high));
+    if (sync && sync->time != 0 && sync->time < time) {
+      start = sync->position;
+      low = stream.offset_of(start) + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return start;
+}
+
+// Without times, steps are ordered by the moment at which perf would decode them.
+void order_by_moment(trace::Batch& batch) {
+  for (size_t i = 0; i < batch.segments.size(); ++i) {
+    const auto& [first, context] = batch.segments[i];
+    for (trace::Step& step : batch.steps().first(batch.end_of_segment(i)).subspan(first)) {
+      step.time = context.moment;
+    }
+    batch.latest_time = context.moment;
+  }
+}
+
+}  // namespace
+
+Chunks::Chunks(const Source& source, const Selection& selection, size_t chunk_size,
+               Decoders& decoders, TaskPool& pool)
+    : source_(source), decoders_(decoders), pool_(pool), chunk_size_(chunk_size) {
+  const TraceSource* trace = source.trace();
+  if (trace == nullptr) return;
+  if (pool.workers() > 1) warm_up_ = trace->protocol->warm_up(decoders.request());
+  for (const trace::Stream& stream : trace->streams) {
+    const auto& cpus = selection.cpus;
+    if (!cpus.empty() && stream.cpu >= 0 && std::count(cpus.begin(), cpus.end(), stream.cpu) == 0) {
+      continue;
+    }
+    const Position begin =
+        selection.start != 0 ? find_start(*trace->protocol, stream, selection.start) : Position();
+    unplanned_.emplace(0, feeds_.size());
+    feeds_.push_back({.stream = &stream, .begin = begin});
+    statistics_.trace_bytes += stream.size() - stream.offset_of(begin);
+  }
+  if (chunk_size_ == 0) {
+    chunk_size_ = choose_chunk_size(decoders.request().depth, feeds_.size(),
+                                    statistics_.trace_bytes, pool.workers());
+  }
+}
+
+Chunks::~Chunks() = default;
+
+void Chunks::plan(size_t index) {
+  Feed& feed = feeds_[index];
+  const trace::Stream& stream = *feed.stream;
+  unplanned_.erase({feed.time, index});
+
+  const auto chunk = std::make_shared<Chunk>(Chunk{.stream = &stream,
+                                                   .begin = feed.begin,
+                                                   .sync = feed.sync,
+                                                   .needs_entry = !feed.first && !feed.sync});
+  // With no sync point in reach, the next chunk has to wait for this one's state.
+  const uint64_t least = stream.offset_of(feed.begin) + chunk_size_;
+  const Position most = stream.position_of(least + 3 * chunk_size_);
+  const auto sync = warm_up_
+                        ? source_.trace()->protocol->find_sync(stream, stream.position_of(least), most)
+                        : std::nullopt;
+  chunk->end = stream.position_of(sync ? stream.offset_of(sync->position) + *warm_up_ : least);
+  feed.begin = chunk->end;
+  feed.first = false;
+  feed.sync = sync ? std::optional(sync->position) : std::nullopt;
+  if (feed.begin != stream.end()) {
+    const bool timeless = source_.trace()->timeless;
+    feed.time = timeless ? stream.spans[feed.begin.span].moment : sync ? sync->time : feed.time;
+    unplanned_.emplace(feed.time, index);
+  }
+
+  if (spare_.empty()) spare_.push_back(std::make_unique<trace::Batch>());
+  chunk->batch = std::move(spare_.back());
+  spare_.pop_back();
+  feed.planned.push_back(chunk);
+  ++planned_count_;
+  if (!chunk->needs_entry) {
+    submit(chunk);
+  } else if (feed.planned.size() == 1) {
+    chunk->entry = std::move(feed.truth);
+    submit(chunk);
+  }
+}
+
+void Chunks::plan_ahead() {
+  const size_t wanted = pool_.workers() == 1 ? 0 : 2 * pool_.workers();
+  while (planned_count_ < wanted && !unplanned_.empty()) plan(unplanned_.begin()->second);
+}
+
+void Chunks::submit(const std::shared_ptr<Chunk>& chunk) {
+  // The task must not own the chunk, which owns the task.
+  chunk->task = pool_.submit([this, weak = std::weak_ptr(chunk)](unsigned worker) {
+    if (const auto wanted = weak.lock()) decode(*wanted, worker);
+  });
+}
+
+void Chunks::decode(Chunk& chunk, unsigned worker) const {
+  trace::Decoder& decoder = decoders_.of(worker);
+  trace::Batch& batch = *chunk.batch;
+  batch.clear();
+  if (!chunk.entry && chunk.sync) {
+    chunk.guess = decoder.start(*chunk.stream, *chunk.sync, chunk.begin, batch);
+    batch.clear();
+  }
+  const trace::Seam* entry = chunk.entry ? chunk.entry.get() : chunk.guess.get();
+  chunk.exit = entry != nullptr ? decoder.resume(*chunk.stream, *entry, chunk.end, batch)
+                                : decoder.start(*chunk.stream, chunk.begin, chunk.end, batch);
+  if (source_.trace()->timeless) order_by_moment(batch);
+}
+
+std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
+  Feed& feed = feeds_[index];
+  if (feed.planned.empty()) {
+    if (feed.begin == feed.stream->end()) return nullptr;
+    plan(index);
+  }
+  plan_ahead();
+  const std::shared_ptr<Chunk> chunk = feed.planned.front();
+  pool_.wait(chunk->task);
+  if (chunk->guess && !feed.truth->confirm(*chunk->guess, *chunk->exit)) {
+    ++statistics_.chunks_decoded_twice;
+    chunk->entry = std::move(feed.truth);
+    decode(*chunk, 0);
+  }
+  feed.truth = std::move(chunk->exit);
+  feed.planned.pop_front();
+  --planned_count_;
+  if (!feed.planned.empty() && feed.planned.front()->needs_entry) {
+    feed.planned.front()->entry = std::move(feed.truth);
+    submit(feed.planned.front());
+  }
+  plan_ahead();
+
+  ++statistics_.chunks;
+  statistics_.decoded_bytes +=
+      feed.stream->offset_of(chunk->end) - feed.stream->offset_of(chunk->begin);
+  release(*chunk);
+  return std::move(chunk->batch);
+}
+
+void Chunks::close(size_t index) {
+  Feed& feed = feeds_[index];
+  unplanned_.erase({feed.time, index});
+  feed.begin = feed.stream->end();
+  planned_count_ -= feed.planned.size();
+  feed.planned.clear();
+}
+
+// Releasing memory stops every core for a moment, so it is done only each few megabytes.
+void Chunks::release(const Chunk& chunk) const {
+  constexpr uint64_t kStride = 2 << 20;
+  const trace::Stream& stream = *chunk.stream;
+  const uint64_t stride = kStride / std::min<uint64_t>(1 + feeds_.size() / 16, 32);
+  const auto round_down = [&](Position at) {
+    return at == stream.end() ? at : stream.position_of(stream.offset_of(at) / stride * stride);
+  };
+  const Position end = round_down(chunk.end);
+  for (Position at = round_down(chunk.begin); at < end; at = {at.span + 1, 0}) {
+    const Bytes bytes = stream.spans[at.span].bytes;
+    source_.release(bytes.first(at.span == end.span ? end.offset : bytes.size()).subspan(at.offset));
+  }
+}
+
+}  // namespace branchline::engine

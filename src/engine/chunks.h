@@ -1,0 +1,91 @@
+#pragma once
+
+// Cuts streams into chunks, has the workers decode them ahead of need, and checks the seams.
+//
+// Only control flow starts afresh at a sync point; time, thread and error recovery carry over. So
+// a chunk begins a little after one. A worker starts cold at the sync point, and its state on
+// reaching the chunk is a guess. If that differs from the state in which the previous chunk ended,
+// the chunk is decoded again from the true one. The result never depends on where the cuts are.
+//
+//           sync       begin                       end
+//   ----------|----------|--------------------------|------
+//              warm-up    the chunk's batch
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "base/task_pool.h"
+#include "engine/decoders.h"
+#include "engine/source.h"
+
+namespace branchline::engine {
+
+struct Statistics {
+  uint64_t trace_bytes = 0;
+  uint64_t decoded_bytes = 0;
+  uint64_t chunks = 0;
+  uint64_t chunks_decoded_twice = 0;
+};
+
+// The part of the trace that is wanted.
+struct Selection {
+  std::vector<int32_t> cpus;  // empty for all
+  // In ticks. As in perf, each stream starts cold at the last sync point before `start`.
+  uint64_t start = 0;
+  uint64_t end = trace::kEndOfTime;
+};
+
+class Chunks {
+ public:
+  // `chunk_size` is 0 to choose one.
+  Chunks(const Source& source, const Selection& selection, size_t chunk_size, Decoders& decoders,
+         TaskPool& pool);
+  ~Chunks();
+
+  size_t stream_count() const { return feeds_.size(); }
+  // The stream's next batch, or null at its end.
+  std::unique_ptr<trace::Batch> next(size_t stream);
+  // No more of the stream is wanted.
+  void close(size_t stream);
+  // Takes a batch back, to use its memory again.
+  void recycle(std::unique_ptr<trace::Batch> batch) { spare_.push_back(std::move(batch)); }
+
+  const Statistics& statistics() const { return statistics_; }
+
+ private:
+  struct Chunk;
+
+  struct Feed {
+    const trace::Stream* stream;
+    // Where the next chunk begins, and the sync point just before it, if there is one.
+    trace::Position begin;
+    std::optional<trace::Position> sync;
+    uint64_t time = 0;  // roughly when it begins
+    bool first = true;
+    std::deque<std::shared_ptr<Chunk>> planned;
+    std::unique_ptr<trace::Seam> truth;  // after the last batch that was handed out
+  };
+
+  void plan(size_t stream);
+  void plan_ahead();
+  void submit(const std::shared_ptr<Chunk>& chunk);
+  void decode(Chunk& chunk, unsigned worker) const;
+  void release(const Chunk& chunk) const;
+
+  const Source& source_;
+  Decoders& decoders_;
+  TaskPool& pool_;
+  std::optional<size_t> warm_up_;
+  size_t chunk_size_;
+  std::vector<Feed> feeds_;
+  std::set<std::pair<uint64_t, size_t>> unplanned_;  // streams, by the time of their next chunk
+  size_t planned_count_ = 0;
+  std::vector<std::unique_ptr<trace::Batch>> spare_;
+  Statistics statistics_;
+};
+
+}  // namespace branchline::engine

@@ -1,0 +1,88 @@
+#pragma once
+
+// Puts the steps of all streams and the recording's own records in one order.
+//
+// Each stream keeps its own order, even where its time steps back. A record comes before steps
+// of its own time. Among streams, the one that is running goes on until it passes another,
+// and then the earliest takes over, the lowest-numbered first.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <queue>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "engine/chunks.h"
+#include "perfdata/cursor.h"
+#include "perfdata/record.h"
+
+namespace branchline::engine {
+
+// Consecutive steps of one stream and one thread.
+struct Run {
+  size_t stream;
+  const trace::Batch* batch;
+  const trace::Context* context;
+  std::span<const trace::Step> steps;
+};
+
+struct PlacedRecord {
+  perfdata::Record record;
+  history::Moment moment;  // the first at which it is in force
+};
+
+// A stretch of the merged order, which a worker can turn into output on its own.
+struct Window {
+  std::vector<std::variant<Run, PlacedRecord>> items;
+  perfdata::RecordArena records;
+  // The batches that ended here. Windows are finished in order, so no earlier one still uses them.
+  std::vector<std::unique_ptr<trace::Batch>> spent;
+};
+
+// Empty if no record is wanted.
+using RecordFilter = std::function<bool(const perfdata::Record&)>;
+
+class Merger {
+ public:
+  Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time);
+
+  // Fills an empty window with about `size` steps. False at the end.
+  bool fill(Window& window, size_t size);
+
+  uint64_t records_read() const { return moment_; }
+
+ private:
+  struct Head {
+    std::unique_ptr<trace::Batch> batch;
+    size_t segment = 0;
+    size_t step = 0;
+    uint64_t time = 0;
+  };
+  using Waiting = std::pair<uint64_t, size_t>;  // a time and a stream
+
+  void read_record();
+  bool record_is_due(uint64_t time) const { return record_ != nullptr && record_time_ <= time; }
+  bool prepare(size_t stream, Window& window);
+  size_t take_run(size_t stream, size_t most, Window& window);
+
+  const Source& source_;
+  Chunks& chunks_;
+  RecordFilter wants_record_;
+  uint64_t end_time_;
+
+  std::optional<perfdata::OrderedCursor> cursor_;
+  const perfdata::Record* record_ = nullptr;
+  history::Moment moment_ = 0;
+  uint64_t record_nanoseconds_ = 0;
+  uint64_t record_time_ = 0;
+
+  std::vector<Head> heads_;
+  bool started_ = false;
+  std::optional<size_t> running_;
+  std::priority_queue<Waiting, std::vector<Waiting>, std::greater<>> waiting_;
+};
+
+}  // namespace branchline::engine

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+
+#include "engine/merger.h"
+
+namespace branchline::engine {
+
+// What a command does with one window. The objects are used again for later windows.
+class WindowJob {
+ public:
+  virtual ~WindowJob() = default;
+
+  // In order, on the calling thread: advance whatever carries from window to window.
+  virtual void prepare(const Window& window) = 0;
+  // In any order, on any worker.
+  virtual void process(const Window& window, unsigned worker) = 0;
+  // In order, on the calling thread: write the result.
+  virtual void finish() = 0;
+};
+
+struct Plan {
+  trace::Request request;
+  Selection selection;
+  RecordFilter wants_record;
+  unsigned jobs = 1;
+  size_t chunk_size = 0;      // in bytes of trace; 0 to choose one
+  size_t window_size = 8192;  // in steps
+  // Process each window on the calling thread, before the next is prepared. Decoding stays parallel.
+  bool in_order = false;
+  std::function<std::unique_ptr<WindowJob>()> make_job;
+  std::function<void(double share_done)> on_progress;
+};
+
+// Decodes, merges, and hands out the windows.
+Statistics run_pipeline(const Source& source, code::ImageStore& images, const Plan& plan);
+
+}  // namespace branchline::engine

@@ -1,0 +1,101 @@
+#include "engine/source.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.h"
+#include "code/image.h"
+#include "decode/pt/sync.h"
+#include "engine/intel_pt.h"
+#include "engine/survey.h"
+
+namespace branchline::engine {
+namespace {
+
+using PlacedFile = history::History::PlacedFile;
+
+void place_image(const RawImage& image, std::vector<PlacedFile>& placed) {
+  const std::vector<code::Segment> segments = code::read_segments(image.path);
+  const std::string path = std::filesystem::absolute(image.path).lexically_normal();
+  if (segments.empty() || image.file_offset) {
+    if (!image.address) throw UsageError("--image {0} needs an address: {0}@0x400000", image.path);
+    const uint64_t size = std::filesystem::file_size(path);
+    const uint64_t offset = image.file_offset.value_or(0);
+    if (offset >= size) throw Error("{}: no code at offset {:#x}", image.path, offset);
+    placed.push_back({path, *image.address, size - offset, offset});
+    return;
+  }
+  const uint64_t base = segments.front().address - segments.front().file_offset;
+  if (!image.address && base == 0) {
+    throw UsageError("--image {0} needs the address at which it was loaded: {0}@0x...", image.path);
+  }
+  // A fixed program stays where it was linked, whichever of its segments the address names.
+  const auto starts_there = [&](const code::Segment& one) { return one.address == image.address; };
+  const bool fixed =
+      base != 0 && (!image.address || std::any_of(segments.begin(), segments.end(), starts_there));
+  const uint64_t bias = fixed ? 0 : *image.address - base;
+  for (const code::Segment& segment : segments) {
+    if (segment.file_size == 0) continue;
+    placed.push_back({path, segment.address + bias, segment.file_size, segment.file_offset});
+  }
+}
+
+}  // namespace
+
+Source::Source(const SourceOptions& options, Warnings& warnings) {
+  if (options.raw) {
+    open_raw(options);
+    return;
+  }
+  recording_ = std::make_unique<perfdata::Recording>(options.path, warnings);
+  survey_ = std::make_unique<Survey>(*recording_, history_);
+  if (options.decode) open_trace(options, warnings);
+}
+
+Source::~Source() = default;
+
+void Source::open_raw(const SourceOptions& options) {
+  constexpr int32_t kPid = 1;
+  raw_ = std::make_unique<perfdata::Input>(options.path);
+  if (decode::pt::from_first_psb(raw_->bytes()).empty()) {
+    throw file_error(raw_->name(), raw_->bytes().size(), "no PSB packet, so it is not Intel PT");
+  }
+  std::vector<PlacedFile> placed;
+  for (const RawImage& image : options.images) place_image(image, placed);
+  history_.add_process(kPid, "raw", placed);
+  if (options.decode) trace_ = open_raw_intel_pt(raw_->bytes(), {kPid, kPid}, options.cpuid);
+}
+
+void Source::open_trace(const SourceOptions& options, Warnings& warnings) {
+  if (!survey_->info) {
+    if (!survey_->queues.empty()) {
+      warnings.add(recording_->name() + " has trace but no description of it, so it is skipped");
+    }
+    return;
+  }
+  if (trace_type() != perfdata::AuxtraceType::kIntelPt) {
+    throw file_error(recording_->name(), survey_->info->offset,
+                     fmt::format("trace of type {} is not supported; --no-itrace skips it",
+                                 static_cast<uint32_t>(trace_type())));
+  }
+  trace_ = open_intel_pt(*recording_, *survey_, options.ignore_time);
+  timeline_.set_timeless(trace_->timeless);
+  for (const auto [time, moment] : survey_->sideband) {
+    timeline_.add(trace_->ticks_at(time), moment + 1);
+  }
+}
+
+perfdata::AuxtraceType Source::trace_type() const {
+  if (raw_) return perfdata::AuxtraceType::kIntelPt;
+  return survey_->info ? survey_->info->type : perfdata::AuxtraceType::kUnknown;
+}
+
+uint64_t Source::record_count() const { return survey_ ? survey_->record_count : 0; }
+
+uint64_t Source::lost_samples() const { return survey_ ? survey_->lost_samples : 0; }
+
+bool Source::has_reports() const { return survey_ && survey_->has_reports; }
+
+void Source::release(Bytes bytes) const { raw_ ? raw_->release(bytes) : recording_->release(bytes); }
+
+}  // namespace branchline::engine

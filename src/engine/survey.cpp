@@ -1,0 +1,117 @@
+#include "engine/survey.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "perfdata/cursor.h"
+#include "perfdata/records.h"
+
+namespace branchline::engine {
+namespace {
+
+using perfdata::RecordType;
+using Kind = Survey::ThreadChange::Kind;
+
+// Where `next_pid` lies in a sched_switch sample, by the format text in the recording.
+std::optional<size_t> find_next_pid(const perfdata::Features& features) {
+  const auto section = features.sections.find(perfdata::Feature::kTracingData);
+  if (section == features.sections.end()) return std::nullopt;
+  const Bytes bytes = section->second.bytes;
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  constexpr std::string_view kField = " next_pid;\toffset:";
+  const size_t field = text.find(kField, text.find("name: sched_switch\n"));
+  if (field == std::string_view::npos) return std::nullopt;
+  const std::string_view number = text.substr(field + kField.size());
+  return parse_unsigned(number.substr(0, number.find(';')));
+}
+
+}  // namespace
+
+bool reports_lost_trace(const perfdata::Record& record) {
+  return record.type == RecordType::kAux &&
+         (perfdata::read_aux(record).flags & PERF_AUX_FLAG_TRUNCATED) != 0;
+}
+
+Survey::Survey(const perfdata::Recording& recording, history::History& history)
+    : next_pid_offset_(find_next_pid(recording.features())) {
+  history.add_build_ids(recording.features());
+  Instant instant;
+  perfdata::OrderedCursor cursor(recording);
+  while (const perfdata::Record* record = cursor.next()) {
+    const perfdata::Sample sample = recording.sample(*record);
+    if (sample.time != perfdata::Sample::kNoTime) instant.time = std::max(instant.time, sample.time);
+    add(*record, sample, instant);
+    history.apply(*record, sample, ++instant.moment);
+  }
+  record_count = instant.moment;
+}
+
+void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant) {
+  switch (record.type) {
+    case RecordType::kSample: return add_sample(record, sample, instant);
+    case RecordType::kAuxtraceError: has_reports = true; return;
+    case RecordType::kAux: has_reports = has_reports || reports_lost_trace(record); return;
+    case RecordType::kLostSamples: lost_samples += perfdata::read_lost_samples(record); return;
+    case RecordType::kExit: exits.emplace(perfdata::read_task(record).tid, instant.moment); break;
+    case RecordType::kAuxtraceInfo: {
+      const auto [type, words] = perfdata::read_auxtrace_info(record);
+      info = {type, {words.begin(), words.end()}, record.offset};
+      return;
+    }
+    case RecordType::kAuxtrace: {
+      const perfdata::Auxtrace header = perfdata::read_auxtrace(record);
+      return add_buffer(header.index, header.cpu, header.tid, {record.payload, header.reference});
+    }
+    case RecordType::kIdIndex:
+      for (const auto& entry : perfdata::read_id_index(record)) rings_[entry.id] = entry;
+      return;
+    case RecordType::kItraceStart: {
+      const auto [pid, tid] = perfdata::read_itrace_start(record);
+      thread_changes[sample.cpu].push_back({instant, Kind::kTraceStart, {pid, tid}});
+      break;
+    }
+    case RecordType::kSwitch:
+    case RecordType::kSwitchCpuWide: {
+      const perfdata::Switch change = perfdata::read_switch(record);
+      thread_changes[sample.cpu].push_back(
+          change.out ? ThreadChange{instant, Kind::kSwitchOut, {change.other_pid, change.other_tid}}
+                     : ThreadChange{instant, Kind::kSwitchIn, {sample.pid, sample.tid}});
+      break;
+    }
+    case RecordType::kMmap:
+    case RecordType::kMmap2:
+      if (const auto map = perfdata::read_mmap(record); map.path.starts_with("[kernel.kallsyms]")) {
+        kernel_text = map.start;
+      }
+      break;
+    default: break;
+  }
+  sideband.push_back(instant);
+}
+
+void Survey::add_sample(const perfdata::Record& record, const perfdata::Sample& sample,
+                        Instant instant) {
+  has_reports = true;
+  if (next_pid_offset_ && sample.event->name == "sched:sched_switch" &&
+      sample.raw.size() >= sizeof(int32_t) &&
+      *next_pid_offset_ <= sample.raw.size() - sizeof(int32_t)) {
+    const auto tid = load<int32_t>(&sample.raw[*next_pid_offset_]);
+    thread_changes[sample.cpu].push_back({instant, Kind::kTracepoint, {-1, tid}});
+  }
+  if (sample.aux.empty()) return;
+  const Bytes bytes =
+      record.mapped ? sample.aux : copies_.emplace_back(sample.aux.begin(), sample.aux.end());
+  const Buffer buffer{.bytes = bytes, .sampled = instant, .sampled_thread = {sample.pid, sample.tid}};
+  if (const auto ring = rings_.find(sample.id); ring != rings_.end()) {
+    add_buffer(ring->second.index, ring->second.cpu, ring->second.tid, buffer);
+  } else {
+    add_buffer(sample.cpu, sample.cpu, sample.tid, buffer);
+  }
+}
+
+void Survey::add_buffer(uint32_t index, int32_t cpu, int32_t tid, Buffer buffer) {
+  buffer.number = buffer_count_++;
+  queues.try_emplace(index, Queue{cpu, tid}).first->second.buffers.push_back(buffer);
+}
+
+}  // namespace branchline::engine

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "history/history.h"
+#include "perfdata/format.h"
+#include "perfdata/recording.h"
+#include "trace/stream.h"
+
+namespace branchline::engine {
+
+// What a first reading of a recording finds out about its trace. It fills the history as it goes.
+struct Survey {
+  // `time` is the latest that any record has had so far, in nanoseconds; 0 before the first.
+  struct Instant {
+    uint64_t time = 0;
+    history::Moment moment = 0;  // before the record
+  };
+
+  struct Buffer {
+    Bytes bytes;
+    uint64_t reference = 0;  // from an AUXTRACE record
+    uint64_t number = 0;     // among all buffers
+    // Only for the trace in an AUX sample.
+    std::optional<Instant> sampled;
+    trace::ThreadId sampled_thread;
+  };
+
+  // The buffers of one ring.
+  struct Queue {
+    int32_t cpu = -1;
+    int32_t tid = -1;
+    std::vector<Buffer> buffers;
+  };
+
+  struct ThreadChange {
+    enum class Kind : uint8_t { kTraceStart, kSwitchIn, kSwitchOut, kTracepoint };
+
+    Instant instant;
+    Kind kind;
+    trace::ThreadId thread;  // the one that runs next
+  };
+
+  struct TraceInfo {
+    perfdata::AuxtraceType type;
+    std::vector<uint64_t> words;
+    uint64_t offset;  // of its record
+  };
+
+  Survey(const perfdata::Recording& recording, history::History& history);
+
+  std::optional<TraceInfo> info;
+  std::map<uint32_t, Queue> queues;
+  std::map<int32_t, std::vector<ThreadChange>> thread_changes;  // by CPU
+  std::map<int32_t, history::Moment> exits;                     // the first of each tid
+  std::vector<Instant> sideband;  // the records that may have changed the history
+  uint64_t kernel_text = 0;       // where the kernel is mapped
+  uint64_t record_count = 0;
+  uint64_t lost_samples = 0;
+  bool has_reports = false;  // samples, or records of errors and lost trace
+
+ private:
+  void add(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant);
+  void add_sample(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant);
+  void add_buffer(uint32_t index, int32_t cpu, int32_t tid, Buffer buffer);
+
+  std::map<uint64_t, perfdata::IdIndexEntry> rings_;  // by sample id
+  std::deque<std::vector<uint8_t>> copies_;           // of trace that was compressed
+  std::optional<size_t> next_pid_offset_;             // in a sched_switch sample
+  uint64_t buffer_count_ = 0;
+};
+
+// Whether a record says that trace was lost.
+bool reports_lost_trace(const perfdata::Record& record);
+
+}  // namespace branchline::engine

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+namespace branchline::engine {
+
+// Converts between the trace's ticks and perf's nanoseconds. Both ways round down.
+struct TimeScale {
+  uint64_t shift = 0;
+  uint64_t multiplier = 1;
+  uint64_t zero = 0;
+
+  uint64_t to_nanoseconds(uint64_t ticks) const {
+    return zero + static_cast<uint64_t>(Wide{ticks} * multiplier >> shift);
+  }
+  uint64_t to_ticks(uint64_t nanoseconds) const { return duration_in_ticks(nanoseconds - zero); }
+  uint64_t duration_in_ticks(uint64_t nanoseconds) const {
+    return static_cast<uint64_t>((Wide{nanoseconds} << shift) / multiplier);
+  }
+
+ private:
+  __extension__ using Wide = unsigned __int128;
+};
+
+}  // namespace branchline::engine

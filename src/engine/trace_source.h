@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "engine/time_scale.h"
+#include "perfdata/event.h"
+#include "trace/decoder.h"
+#include "trace/stream.h"
+
+namespace branchline::engine {
+
+// A recording's trace, described without regard to the hardware that made it.
+struct TraceSource {
+  std::unique_ptr<trace::Protocol> protocol;
+  std::vector<trace::Stream> streams;
+  perfdata::Event event;  // the one that was traced
+  bool timeless = true;
+  bool per_cpu = false;
+  TimeScale scale;
+  uint64_t kernel_start = uint64_t{1} << 63;
+  bool has_power_events = false;
+  unsigned nominal_ratio = 0;  // of the tick rate to the bus clock
+  uint64_t bus_kilohertz = 0;
+
+  // A record's place on the trace's clock. Time 0 means "before all else".
+  uint64_t ticks_at(uint64_t time) const { return time == 0 ? 0 : scale.to_ticks(time); }
+};
+
+}  // namespace branchline::engine
