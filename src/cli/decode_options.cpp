@@ -110,7 +110,10 @@ void DecodeOptions::add_filter_options(Options& options) {
   options.value("time", "START,END", "only these times, in seconds or as 10%/2 or 0%-10%",
                 session_.time);
   options.value("C,cpu", "LIST", "only these CPUs, such as 0,2-3",
-                [&filter](std::string_view text) { filter.cpus = cpu_list(text); });
+                [&filter](std::string_view text) {
+                  const auto cpus = cpu_list(text);
+                  filter.cpus.assign(cpus.begin(), cpus.end());
+                });
   options.value("pid", "LIST", "only these processes", into_ids(filter.pids));
   options.value("tid", "LIST", "only these threads", into_ids(filter.tids));
   options.value("c,comms", "LIST", "only threads with these names", into_names(filter.comms));

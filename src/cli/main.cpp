@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/terminal.h"
 
 namespace branchline::cli {
 namespace {
@@ -23,7 +23,7 @@ const std::vector<Command> kCommands = {
 
     // report
 
-    // script
+    {"script", "print samples, branches, calls or instructions", script_command},
 };
 
 void print_usage(std::FILE* stream) {
@@ -32,10 +32,6 @@ void print_usage(std::FILE* stream) {
     fmt::print(stream, "  {:<10}{}\n", command.name, command.summary);
   }
   fmt::print(stream, "\n'branchline COMMAND --help' lists a command's options.\n");
-}
-
-void print_message(std::string_view text) {
-  std::fputs(fmt::format("branchline: {}\n", printable(text)).c_str(), stderr);
 }
 
 int run(Arguments arguments) {
@@ -72,6 +68,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if
   try {
     return cli::run({argv + 1, argv + argc});
   } catch (const cli::Options::HelpShown&) {
+    return 0;
+  } catch (const cli::OutputClosed&) {
     return 0;
   } catch (const UsageError& error) {
     cli::print_message(error.what());

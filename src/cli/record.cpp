@@ -3,11 +3,11 @@
 
 #include <cstdio>
 #include <cstring>
-#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/terminal.h"
 #include "emulate/intel_pt.h"
 #include "emulate/recorder.h"
 
@@ -19,30 +19,14 @@ constexpr const char* kUsage =
     "Runs an x86-64 program under QEMU and writes every branch it takes as Intel PT.\n"
     "Terms: cyc, cyc_thresh=N, mtc=0, mtc_period=N, noretcomp, psb_period=N, tsc=0.";
 
-std::vector<uint32_t> parse_cpus(std::string_view list) {
-  constexpr uint64_t kHighestCpu = 511;  // one ID_INDEX record holds all the IDs
-  std::set<uint32_t> cpus;
-  for (const std::string_view range : split(list, ',')) {
-    const size_t dash = range.find('-');
-    const uint64_t first = number(range.substr(0, dash), 0, kHighestCpu);
-    const uint64_t last =
-        dash == std::string_view::npos ? first : number(range.substr(dash + 1), first, kHighestCpu);
-    for (uint64_t cpu = first; cpu <= last; ++cpu) cpus.insert(cpu);
-  }
-  if (cpus.empty()) throw UsageError("the list is empty");
-  return {cpus.begin(), cpus.end()};
-}
-
-void say(const std::string& text) {
-  std::fputs(fmt::format("branchline: {}\n", printable(text)).c_str(), stderr);
-}
+constexpr uint32_t kHighestCpu = 511;  // one ID_INDEX record holds all the IDs
 
 void explain_emulation() {
   if (access("/sys/bus/event_source/devices/intel_pt", F_OK) == 0) {
-    say("this machine has Intel PT, but branchline cannot record from it ('perf record -e "
+    print_message("this machine has Intel PT, but branchline cannot record from it ('perf record -e "
         "intel_pt//u' can): emulating instead; times are simulated");
   } else {
-    say("this machine has no trace hardware: emulating; times are simulated");
+    print_message("this machine has no trace hardware: emulating; times are simulated");
   }
 }
 
@@ -51,8 +35,8 @@ int summarize(const emulate::Outcome& outcome, const std::string& path) {
   const bool killed = WIFSIGNALED(outcome.wait_status);
   const int signal = WTERMSIG(outcome.wait_status);
   if (killed)
-    say(fmt::format("the program was ended by signal {} ({})", signal, strsignal(signal)));
-  say(fmt::format("recorded {} instructions of {} thread{} to {} ({:.3f} MB, simulated times)",
+    print_message(fmt::format("the program was ended by signal {} ({})", signal, strsignal(signal)));
+  print_message(fmt::format("recorded {} instructions of {} thread{} to {} ({:.3f} MB, simulated times)",
                   outcome.instructions, outcome.threads, outcome.threads == 1 ? "" : "s",
                   path == "-" ? "standard output" : path, outcome.file_size / 1e6));
   return killed ? 128 + signal : WEXITSTATUS(outcome.wait_status);
@@ -78,7 +62,7 @@ int record_command(Arguments arguments, Warnings& warnings) {
   });
   options.flag("per-thread", "a trace buffer for each thread, not each CPU", settings.per_thread);
   options.value("C,cpu", "LIST", "the simulated CPUs (default: 0-3)", [&](auto list) {
-    settings.cpus = parse_cpus(list);
+    settings.cpus = cpu_list(list, kHighestCpu);
     cpus_given = true;
   });
   const std::vector<std::string> command = options.parse(arguments);

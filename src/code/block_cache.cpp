@@ -4,6 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "code/fetch.h"
 #include "code/image.h"
 
 namespace branchline::code {
@@ -23,11 +24,6 @@ namespace {
 constexpr size_t kMaxInstructions = 4000;
 
 Block unlocated{.exit = Exit::kElsewhere};
-
-InstructionSet instruction_set_for(const Image& image, InstructionSet stated) {
-  if (stated != InstructionSet::kOfImage) return stated;
-  return image.is_64_bit() ? InstructionSet::kX86Bits64 : InstructionSet::kX86Bits32;
-}
 
 bool needs_trace(Exit exit) {
   return exit == Exit::kConditional || exit == Exit::kReturn || exit == Exit::kIndirectJump ||

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "code/image.h"
+#include "decode/pt/listing.h"
 #include "decode/pt/sync.h"
 #include "engine/intel_pt.h"
 #include "engine/survey.h"
@@ -88,6 +89,15 @@ void Source::open_trace(const SourceOptions& options, Warnings& warnings) {
 perfdata::AuxtraceType Source::trace_type() const {
   if (raw_) return perfdata::AuxtraceType::kIntelPt;
   return survey_->info ? survey_->info->type : perfdata::AuxtraceType::kUnknown;
+}
+
+void Source::list_packets(Bytes trace, std::string& out, const std::function<void()>& flush) const {
+  constexpr size_t kLarge = 1 << 20;
+  if (trace_type() != perfdata::AuxtraceType::kIntelPt) return;
+  decode::pt::Listing listing(trace);
+  listing.append_heading(out);
+  while (listing.append_packets(out, kLarge)) flush();
+  release(trace);
 }
 
 uint64_t Source::record_count() const { return survey_ ? survey_->record_count : 0; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -50,6 +51,11 @@ class Source {
   uint64_t lost_samples() const;
   // Whether any record is a sample, or tells of an error or of lost trace.
   bool has_reports() const;
+
+  Bytes raw_trace() const { return raw_ ? raw_->bytes() : Bytes(); }
+  // Appends a line for each packet of a buffer. `flush` is called whenever `out` has grown large,
+  // and empties it.
+  void list_packets(Bytes trace, std::string& out, const std::function<void()>& flush) const;
 
   // Lets the system take back the memory behind trace that has been decoded.
   void release(Bytes bytes) const;

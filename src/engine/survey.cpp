@@ -16,7 +16,7 @@ using Kind = Survey::ThreadChange::Kind;
 std::optional<size_t> find_next_pid(const perfdata::Features& features) {
   const auto section = features.sections.find(perfdata::Feature::kTracingData);
   if (section == features.sections.end()) return std::nullopt;
-  const Bytes bytes = section->second.bytes;
+  const Bytes bytes = section->second.fields.rest();
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   constexpr std::string_view kField = " next_pid;\toffset:";
   const size_t field = text.find(kField, text.find("name: sched_switch\n"));

@@ -1,0 +1,121 @@
+#include "output/script/script.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/decode_options.h"
+#include "cli/terminal.h"
+#include "output/records/header.h"
+
+namespace branchline::cli {
+namespace {
+
+using output::script::Settings;
+
+constexpr std::string_view kUsage =
+    "usage: branchline script [OPTIONS]\n\n"
+    "Prints a recording's samples, or what its trace decodes to, as perf script does.";
+
+// perf's three ready-made views of a trace.
+void add_view_options(Options& options, Settings& settings, DecodeOptions& decoding) {
+  const auto view = [&](std::string_view fields, std::string_view itrace) {
+    settings.fields.apply(fields);
+    settings.nanoseconds = true;
+    decoding.add_itrace(itrace);
+  };
+  options.flag("call-trace", "calls, indented by depth", [&settings, view] {
+    constexpr size_t kDsoWidth = 50;
+    view("-ip,-addr,-event,-period,+callindent", "cewp");
+    settings.dso_width = kDsoWidth;
+  });
+  options.flag("call-ret-trace", "calls and returns, indented by depth",
+               [view] { view("-ip,-addr,-event,-period,+callindent,+flags", "crewp"); });
+  options.optional_value("insn-trace", "raw|disasm", "every instruction", [view](auto form) {
+    if (!form.empty() && form != "raw" && form != "disasm") throw UsageError("write raw or disasm");
+    view(form == "disasm" ? "+disasm,-event,-period" : "+insn,-event,-period", "i0nse");
+  });
+  options.value("graph-function", "LIST", "only these functions and what they call", [&](auto list) {
+    for (const std::string_view name : split(list, ',')) settings.graph_functions.emplace_back(name);
+  });
+}
+
+void add_record_options(Options& options, Settings& settings) {
+  using enum perfdata::RecordType;
+  const auto add = [&](std::string_view name, std::string_view help,
+                       std::vector<perfdata::RecordType> types) {
+    options.flag(fmt::format("show-{}-events", name), help, [&settings, types = std::move(types)] {
+      settings.shown_records.insert(types.begin(), types.end());
+    });
+  };
+  add("task", "also COMM, FORK and EXIT records", {kComm, kFork, kExit});
+  add("mmap", "also MMAP records", {kMmap, kMmap2});
+  add("switch", "also context switches", {kSwitch, kSwitchCpuWide});
+  add("namespace", "also NAMESPACES records", {kNamespaces});
+  add("cgroup", "also CGROUP records", {kCgroup});
+  add("lost", "also LOST records", {kLost});
+  add("round", "also FINISHED_ROUND records", {kFinishedRound});
+  add("bpf", "also BPF_EVENT and KSYMBOL records", {kKsymbol, kBpfEvent});
+  add("text-poke", "also TEXT_POKE and KSYMBOL records", {kKsymbol, kTextPoke});
+  options.flag("D,dump-raw-trace", "every record and packet, undecoded", settings.dump);
+}
+
+void add_layout_options(Options& options, Settings& settings) {
+  options.value("F,fields", "LIST", "the fields to print, or changes such as +flags,-dso",
+                [&](auto list) { settings.fields.apply(list); });
+  options.flag("ns", "times in nanoseconds", settings.nanoseconds);
+  options.flag("reltime", "times from the first sample",
+               [&] { settings.time_base = Settings::TimeBase::kFirstSample; });
+  options.flag("deltatime", "times from the previous sample",
+               [&] { settings.time_base = Settings::TimeBase::kPreviousSample; });
+  options.flag("G,hide-call-graph", "no call chains", settings.hide_callchains);
+  options.value("max-stack", "N", "at most N frames of a call chain",
+                [&](auto text) { settings.max_stack = number(text, 1, 1 << 16); });
+}
+
+void dump_raw_trace(const analysis::Session& session) {
+  std::string text;
+  const auto flush = [&text] { write_output(std::exchange(text, {})); };
+  session.source().list_packets(session.source().raw_trace(), text, flush);
+  flush();
+}
+
+}  // namespace
+
+int script_command(Arguments arguments, Warnings& warnings) {
+  Settings settings;
+  bool header = false;
+  bool header_only = false;
+  bool full_header = false;
+  bool disassemble = false;
+  Options options{std::string(kUsage)};
+  DecodeOptions decoding(options, "cepwx");
+  add_view_options(options, settings, decoding);
+  options.flag("xed", "instructions as text, not bytes", disassemble);
+  add_layout_options(options, settings);
+  add_record_options(options, settings);
+  options.flag("header", "start with the recording's header", header);
+  options.flag("header-only", "only the header", header_only);
+  options.flag("I,show-info", "add the machine's topology to the header", full_header);
+  options.parse_all(arguments);
+  if (disassemble) settings.fields.disassemble();
+  if (settings.dump || header_only) decoding.skip_trace();
+
+  analysis::Session session(decoding.session_options(), warnings);
+  if ((header || header_only) && session.recording() != nullptr) {
+    std::string text;
+    output::append_header(text, *session.recording(), full_header);
+    write_output(text);
+  }
+  if (header_only) return 0;
+  if (settings.dump && session.recording() == nullptr) {
+    dump_raw_trace(session);
+    return 0;
+  }
+  output::script::Script script(settings, session, write_output);
+  decoding.run(session, script.needs());
+  return 0;
+}
+
+}  // namespace branchline::cli

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/sample.h"
+#include "code/resolver.h"
+#include "output/records/tracepoints.h"
+#include "output/script/page.h"
+#include "output/script/settings.h"
+#include "output/script/text_cache.h"
+
+namespace branchline::output::script {
+
+// What the workers share. It does not change while they run.
+struct Shared {
+  const Settings& settings;
+  code::ImageStore& images;
+  std::vector<Layout> layouts;  // by Event::index
+  const Tracepoints* tracepoints;
+  std::string arch;
+  size_t max_stack;
+};
+
+// The rest of a sample's line, after LineStart. Each worker has its own.
+class LineBody {
+ public:
+  explicit LineBody(const Shared& shared) : shared_(shared), resolver_(shared.images) {}
+
+  void append(Page& page, const analysis::Sample& sample, const Layout& layout);
+
+  // The function that a call enters or a return leaves; null if it has no name.
+  const code::Symbol* callee(const analysis::Sample& sample, const Layout& layout);
+  code::Resolver& resolver() { return resolver_; }
+
+ private:
+  const TextCache::Entry& remember(const TextCache::Key& key, const analysis::Sample& sample,
+                                   const Layout& layout);
+  void append_lead(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_callee(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_branch(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_other(Page& page, const analysis::Sample& sample, const Layout& layout);
+
+  void append_ip(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_addr(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_callchain(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_branch_stack(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_instruction(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_place(std::string& out, const code::Location& location, const Layout& layout) const;
+  void append_dso(std::string& out, const code::Location& location) const;
+
+  const Shared& shared_;
+  code::Resolver resolver_;
+  TextCache cache_;
+  Page scratch_;
+  std::vector<code::Location> frames_;
+};
+
+}  // namespace branchline::output::script

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "analysis/sample.h"
+#include "output/script/settings.h"
+
+namespace branchline::output::script {
+
+// The start of a line: who, where and when, and for a sample its period and event. It is rebuilt
+// only as far as it changed, which in a trace is seldom.
+class LineStart {
+ public:
+  explicit LineStart(const Settings& settings) : settings_(settings) {}
+
+  std::string_view of_sample(const analysis::Sample& sample, const Layout& layout) {
+    const Who who = who_of(sample, layout);
+    if (who != who_ || sample.time != time_ || sample.period != period_ || is_relative()) {
+      rebuild(sample, layout, who);
+    }
+    return text_;
+  }
+
+  void append_for_record(std::string& out, const analysis::Sample& sample, const Layout& layout,
+                         perfdata::RecordType type);
+
+ private:
+  struct Who {
+    const Layout* layout = nullptr;
+    const char* comm = nullptr;
+    int32_t pid = 0;
+    int32_t tid = 0;
+    int32_t cpu = 0;
+    uint16_t misc = 0;
+
+    bool operator==(const Who&) const = default;
+  };
+
+  static Who who_of(const analysis::Sample& sample, const Layout& layout) {
+    return {&layout, sample.thread->comm.data(), sample.pid, sample.tid, sample.cpu, sample.misc};
+  }
+  bool is_relative() const { return settings_.time_base != Settings::TimeBase::kClock; }
+
+  void rebuild(const analysis::Sample& sample, const Layout& layout, const Who& who);
+  void append_time(std::string& out, uint64_t time);
+
+  const Settings& settings_;
+  std::string text_;
+  Who who_;
+  size_t who_size_ = 0;
+  uint64_t time_ = 0;
+  uint64_t period_ = 0;
+  std::string what_;
+  std::optional<uint64_t> time_origin_;
+};
+
+}  // namespace branchline::output::script

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "analysis/session.h"
+#include "output/script/line_body.h"
+#include "output/script/line_start.h"
+
+namespace branchline::output::script {
+
+// Prints a session's samples, a line each, in the layout of perf 6.1's `script`.
+class Script {
+ public:
+  using Write = std::function<void(std::string_view)>;
+
+  Script(const Settings& settings, analysis::Session& session, Write write);
+  Script(const Script&) = delete;
+
+  analysis::Needs needs();
+
+ private:
+  class Printer;
+
+  struct Worker {
+    LineStart start;
+    LineBody body;
+  };
+
+  Worker& worker(unsigned index);
+  bool is_in_graph(const analysis::Sample& sample, const code::Symbol* callee);
+
+  analysis::Session& session_;
+  Write write_;
+  std::optional<Tracepoints> tracepoints_;
+  Shared shared_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  ColumnWidths widths_;
+  // The threads that are inside a --graph-function, with the depth at which they entered it.
+  std::map<std::pair<uint64_t, int32_t>, uint32_t> graph_depths_;
+};
+
+}  // namespace branchline::output::script
