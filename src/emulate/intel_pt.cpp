@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "emulate/pt_encoder.h"
+#include "perfdata/preamble.h"
 
 namespace branchline::emulate {
 namespace {
@@ -83,30 +84,20 @@ class IntelPt final : public Protocol {
   }
 
   perfdata::Payload auxtrace_info(bool per_cpu) const override {
-    constexpr uint64_t kCpuWideSwitchRecords = 3;
-    const struct {
-      perfdata::AuxtraceType type = perfdata::AuxtraceType::kIntelPt;
-      uint32_t reserved = 0;
-      uint64_t pmu_type = kPmuType;
-      uint64_t time_shift = kTimeShift;
-      uint64_t time_mult = kTimeMult;
-      uint64_t time_zero = 0;
-      uint64_t has_time_zero = 1;
-      uint64_t tsc_mask = kTsc.mask();
-      uint64_t noretcomp_mask = kNoRetComp.mask();
-      uint64_t switch_records;
-      uint64_t snapshots = 0;
-      uint64_t per_cpu;
-      uint64_t mtc_mask = kMtc.mask();
-      uint64_t mtc_period_mask = kMtcPeriod.mask();
-      uint64_t crystal_numerator = 2 * kCyclesPerCrystalTick;
-      uint64_t crystal_denominator = 2;
-      uint64_t cyc_mask = kCyc.mask();
-      uint64_t max_non_turbo_ratio = kCoreBusRatio;
-      uint64_t filter_length = 0;
-      uint64_t has_event_trace = 0;
-    } info{.switch_records = per_cpu ? kCpuWideSwitchRecords : 0, .per_cpu = per_cpu};
-    return perfdata::Payload().add(info);
+    using Switches = perfdata::IntelPtInfo::Switches;
+    return perfdata::auxtrace_info(
+        {.pmu_type = kPmuType,
+         .clock = {.shift = kTimeShift, .multiplier = kTimeMult, .has_zero = true},
+         .switches = per_cpu ? Switches::kCpuWide : Switches::kNone,
+         .per_cpu = per_cpu,
+         .tsc_mask = kTsc.mask(),
+         .noretcomp_mask = kNoRetComp.mask(),
+         .mtc_mask = kMtc.mask(),
+         .mtc_period_mask = kMtcPeriod.mask(),
+         .cyc_mask = kCyc.mask(),
+         .crystal_numerator = 2 * kCyclesPerCrystalTick,
+         .crystal_denominator = 2,
+         .max_non_turbo_ratio = kCoreBusRatio});
   }
 
   std::unique_ptr<Encoder> make_encoder() const override {

@@ -1,11 +1,10 @@
 #include "emulate/trace_file.h"
 
 #include <sys/mman.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
+
+#include "perfdata/preamble.h"
 
 namespace branchline::emulate {
 namespace {
@@ -60,56 +59,28 @@ perf_event_attr TraceFile::attr_of(Event event) const {
 }
 
 void TraceFile::set_features() {
-  const auto set_text = [&](Feature feature, std::string_view text) {
-    writer_.set_feature(feature, Payload().add_string(text));
-  };
-  utsname host{};
-  uname(&host);
-  set_text(Feature::kHostname, host.nodename);
-  set_text(Feature::kOsRelease, host.release);
-  set_text(Feature::kVersion, "branchline " BRANCHLINE_VERSION);
-  set_text(Feature::kArch, hardware_.architecture);
-  set_text(Feature::kCpuDesc, "Emulated CPU @ 3.00GHz (times are simulated)");
-  set_text(Feature::kCpuId, hardware_.cpuid);
-
   const uint32_t cpus = *std::max_element(settings_.cpus.begin(), settings_.cpus.end()) + 1;
-  writer_.set_feature(Feature::kNrCpus, Payload().add(cpus, cpus));
-  const uint64_t kibibytes = sysconf(_SC_PHYS_PAGES) * (sysconf(_SC_PAGESIZE) / 1024);
-  writer_.set_feature(Feature::kTotalMem, Payload().add(kibibytes));
-
-  Payload words;
-  words.add(static_cast<uint32_t>(settings_.command_line.size()));
-  for (const std::string& word : settings_.command_line) words.add_string(word);
-  writer_.set_feature(Feature::kCmdline, words);
-
-  Payload pmus;
-  pmus.add(uint32_t{2}, uint32_t{PERF_TYPE_SOFTWARE}).add_string("software");
-  writer_.set_feature(Feature::kPmuMappings,
-                      pmus.add(hardware_.pmu_type).add_string(hardware_.pmu));
+  perfdata::describe_machine(
+      writer_,
+      {.architecture = hardware_.architecture,
+       .cpu = "Emulated CPU @ 3.00GHz (times are simulated)",
+       .cpuid = hardware_.cpuid,
+       .cpus_available = cpus,
+       .cpus_online = cpus,
+       .pmus = {{PERF_TYPE_SOFTWARE, "software"}, {hardware_.pmu_type, hardware_.pmu}}},
+      settings_.command_line);
 }
 
 void TraceFile::write_targets(int32_t pid) {
-  const auto cpu_at = [&](size_t index) {
-    return settings_.per_thread ? int64_t{-1} : int64_t{settings_.cpus[index]};
-  };
-  Payload ids;
-  ids.add(uint64_t{events().size() * ids_per_event()});
+  std::vector<int32_t> cpus(settings_.cpus.begin(), settings_.cpus.end());
+  if (settings_.per_thread) cpus = {-1};
+  std::vector<perfdata::IdIndexEntry> ids;
   for (const Event event : events()) {
-    for (size_t cpu = 0; cpu < ids_per_event(); ++cpu) {
-      const int64_t tid = event == Event::kSwitches ? -1 : pid;
-      ids.add(perfdata::IdIndexEntry{id_of(event, cpu), cpu, cpu_at(cpu), tid});
+    for (size_t cpu = 0; cpu < cpus.size(); ++cpu) {
+      ids.push_back({id_of(event, cpu), cpu, cpus[cpu], event == Event::kSwitches ? -1 : pid});
     }
   }
-  writer_.write(RecordType::kIdIndex, 0, ids);
-  writer_.write(RecordType::kThreadMap, 0,
-                Payload().add(uint64_t{1}, int64_t{pid}, std::array<char, 16>{}));
-
-  constexpr uint16_t kAsList = 0;
-  Payload cpus;
-  cpus.add(kAsList, static_cast<uint16_t>(ids_per_event()));
-  for (size_t cpu = 0; cpu < ids_per_event(); ++cpu) cpus.add(static_cast<uint16_t>(cpu_at(cpu)));
-  while (cpus.bytes().size() % 8 != 0) cpus.add(uint16_t{0});
-  writer_.write(RecordType::kCpuMap, 0, cpus);
+  perfdata::write_targets(writer_, ids, {&pid, 1}, cpus);
 }
 
 void TraceFile::begin(int32_t pid) {
@@ -121,15 +92,9 @@ void TraceFile::begin(int32_t pid) {
   set_features();
   writer_.begin();
 
-  const struct {
-    uint64_t shift = kTimeShift;
-    uint64_t mult = kTimeMult;
-    uint64_t zero = 0;
-    uint64_t cycles = 0;
-    uint64_t mask = 0;
-    std::array<uint8_t, 8> has_zero = {1};
-  } time_conversion;
-  writer_.write(RecordType::kTimeConv, 0, Payload().add(time_conversion));
+  const perfdata::CounterClock clock{
+      .shift = kTimeShift, .multiplier = kTimeMult, .has_zero = true};
+  writer_.write(RecordType::kTimeConv, 0, Payload().add(clock));
   writer_.write(RecordType::kAuxtraceInfo, 0, protocol_.auxtrace_info(!settings_.per_thread));
   write_targets(pid);
   comm({{pid, pid}, 0, 0}, "perf-exec", false);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #include <algorithm>
 #include <array>
@@ -16,6 +17,9 @@ namespace {
 
 constexpr size_t kNameUnit = 64;  // strings in features are padded to this
 constexpr size_t kFlushSize = size_t{1} << 20;
+constexpr size_t kTooLargeToCopy = size_t{1} << 15;
+// This much fits in one record even if it does not shrink.
+constexpr uint32_t kCompressedAtOnce = 64'000;
 // perf 6.1 refuses a longer attr, and no field that we set lies beyond it.
 constexpr uint32_t kAttrSize = PERF_ATTR_SIZE_VER7;
 
@@ -84,7 +88,7 @@ void Writer::set_feature(Feature feature, Payload payload) {
   features_[feature] = std::move(payload);
 }
 
-void Writer::add_build_id(std::string_view path, Bytes id) {
+void Writer::add_build_id(std::string_view path, Bytes id, uint16_t misc) {
   constexpr uint16_t kSizeIsGiven = 1 << 15;
   constexpr int32_t kHost = -1;
   constexpr size_t kLongestId = 20;
@@ -94,9 +98,26 @@ void Writer::add_build_id(std::string_view path, Bytes id) {
 
   Payload body;
   body.add(kHost, field).add_name(path, kNameUnit);
-  const RecordHeader header{RecordType{}, PERF_RECORD_MISC_USER | kSizeIsGiven,
+  const RecordHeader header{RecordType{}, static_cast<uint16_t>(misc | kSizeIsGiven),
                             static_cast<uint16_t>(sizeof header + body.bytes().size())};
   features_[Feature::kBuildId].add(header).add_bytes(body.bytes());
+}
+
+void Writer::compress(int level) {
+  compressor_.reset(ZSTD_createCCtx(), ZSTD_freeCCtx);
+  if (!compressor_) throw std::bad_alloc();
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, level);
+  compression_level_ = level;
+  set_compression_feature();
+}
+
+void Writer::set_compression_feature() {
+  constexpr uint32_t kVersion = 0;
+  constexpr uint32_t kZstd = 1;
+  const uint32_t ratio = (bytes_before_compression_ + bytes_after_compression_ / 2) /
+                         std::max<uint64_t>(bytes_after_compression_, 1);
+  set_feature(Feature::kCompressed,
+              Payload().add(kVersion, kZstd, compression_level_, ratio, kCompressedAtOnce));
 }
 
 void Writer::describe_events() {
@@ -116,7 +137,9 @@ void Writer::begin() {
   } else {
     begin_file();
   }
-  flush();
+  write_feature_records();
+  first_record_ = size_;
+  commit();
 }
 
 void Writer::begin_pipe() {
@@ -126,6 +149,9 @@ void Writer::begin_pipe() {
           Payload().add_bytes(bytes_of(event.attr)).add_bytes(bytes_of(event.ids)));
   }
   features_[Feature::kEnd];  // tells the reader that the header is complete
+}
+
+void Writer::write_feature_records() {
   for (const auto& [feature, payload] : features_) {
     Payload body;
     body.add(static_cast<uint64_t>(feature)).add_bytes(payload.bytes());
@@ -158,18 +184,46 @@ void Writer::write(RecordType type, uint16_t misc, const Payload& body) {
   put(body.bytes());
 }
 
-void Writer::write_auxtrace(Auxtrace record, Bytes trace) {
+void Writer::write_records(Bytes records) {
+  if (!compressor_) return put(records);
+  std::array<uint8_t, UINT16_MAX - sizeof(RecordHeader)> packed;
+  static_assert(ZSTD_COMPRESSBOUND(kCompressedAtOnce) <= sizeof packed);
+  while (!records.empty()) {
+    ZSTD_inBuffer in{records.data(), std::min<size_t>(records.size(), kCompressedAtOnce), 0};
+    ZSTD_outBuffer out{packed.data(), packed.size(), 0};
+    const size_t left = ZSTD_compressStream2(compressor_.get(), &out, &in, ZSTD_e_flush);
+    if (left != 0) throw Error("{}: cannot compress: {}", path_, ZSTD_getErrorName(left));
+    const auto size = static_cast<uint16_t>(sizeof(RecordHeader) + out.pos);
+    put(Payload().add(RecordHeader{RecordType::kCompressed, 0, size}).bytes());
+    put({packed.data(), out.pos});
+    bytes_before_compression_ += in.size;
+    bytes_after_compression_ += size;
+    records = records.subspan(in.size);
+  }
+}
+
+void Writer::write_auxtrace(Auxtrace record, Bytes trace, Bytes more_trace) {
   constexpr std::array<uint8_t, 8> kPadding{};
-  record.size = round_up(trace.size(), kPadding.size());
+  const size_t size = trace.size() + more_trace.size();
+  record.size = round_up(size, kPadding.size());
   if (!is_pipe()) auxtrace_index_.push_back({size_, sizeof(RecordHeader) + sizeof record});
   write(RecordType::kAuxtrace, 0, Payload().add(record));
   put(trace);
-  put(Bytes(kPadding).first(record.size - trace.size()));
+  put(more_trace);
+  put(Bytes(kPadding).first(record.size - size));
+}
+
+void Writer::commit() {
+  flush();
+  if (is_pipe()) return;
+  header_.data.size = size_ - header_.data.offset;
+  write_header();
+  committed_ = size_;
 }
 
 void Writer::finish_round() {
   write(RecordType::kFinishedRound, 0, {});
-  flush();
+  commit();
 }
 
 void Writer::write_features() {
@@ -188,31 +242,48 @@ void Writer::write_features() {
 }
 
 void Writer::finish() {
-  if (is_pipe()) return flush();
-  header_.data.size = size_ - header_.data.offset;
+  commit();
+  if (is_pipe()) return;
+  header_.data = {first_record_, size_ - first_record_};
+  if (compressor_) set_compression_feature();
   write_features();
   flush();
+  write_header();
+}
+
+void Writer::write_header() {
   if (pwrite(descriptor_, &header_, sizeof header_, 0) != sizeof header_) {
     throw system_error("cannot write " + path_);
   }
 }
 
 void Writer::put(Bytes bytes) {
-  unwritten_.insert(unwritten_.end(), bytes.begin(), bytes.end());
   size_ += bytes.size();
+  if (bytes.size() >= kTooLargeToCopy) {
+    flush();
+    return send(bytes);
+  }
+  unwritten_.insert(unwritten_.end(), bytes.begin(), bytes.end());
   if (unwritten_.size() >= kFlushSize) flush();
 }
 
 void Writer::flush() {
-  for (Bytes rest = unwritten_; !rest.empty();) {
-    const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
+  send(unwritten_);
+  unwritten_.clear();
+}
+
+void Writer::send(Bytes bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written >= 0) {
-      rest = rest.subspan(written);
+      bytes = bytes.subspan(written);
     } else if (errno != EINTR) {
-      throw system_error("cannot write " + (is_pipe() ? "to standard output" : path_));
+      const Error error =
+          system_error("cannot write " + (is_pipe() ? "to standard output" : path_));
+      if (committed_ == 0) throw Error("{}", error.what());
+      throw Error("{}; its first {} bytes are a valid recording", error.what(), committed_);
     }
   }
-  unwritten_.clear();
 }
 
 }  // namespace branchline::perfdata

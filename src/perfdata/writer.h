@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -11,6 +12,8 @@
 
 #include "base/bytes.h"
 #include "perfdata/format.h"
+
+struct ZSTD_CCtx_s;
 
 namespace branchline::perfdata {
 
@@ -37,6 +40,10 @@ class Payload {
 
 // Writes perf.data: a file, or pipe format on standard output.
 // Call add_event(), then begin(), then write records, then finish().
+//
+// A file is valid at every moment, as of the last commit. Records are only ever appended, and then
+// one write of the header takes them in. The table of features belongs after the last record, so
+// until finish() the features stand ahead of the first one, as records, as they do in a pipe.
 class Writer {
  public:
   // "-" is standard output. An existing file is kept as PATH.old.
@@ -48,14 +55,20 @@ class Writer {
   void add_event(std::string name, const perf_event_attr& attr, std::vector<uint64_t> ids);
   // A pipe carries only the features that are set before begin().
   void set_feature(Feature feature, Payload payload);
-  // For user-space code. A pipe carries none.
-  void add_build_id(std::string_view path, Bytes id);
+  // A pipe carries none.
+  void add_build_id(std::string_view path, Bytes id, uint16_t misc = PERF_RECORD_MISC_USER);
+  // Makes write_records() use zstd. Call it before begin().
+  void compress(int level);
 
   void begin();
   void write(RecordType type, uint16_t misc, const Payload& body);
+  // Records as the kernel wrote them. One may go on in the next call.
+  void write_records(Bytes records);
   // Sets the record's size, and pads the trace with zeros to a multiple of 8 bytes.
-  void write_auxtrace(Auxtrace record, Bytes trace);
-  // Promises that no later record is older than the newest one of the round before this one.
+  void write_auxtrace(Auxtrace record, Bytes trace, Bytes more_trace = {});
+  // Shows readers all that was written so far.
+  void commit();
+  // Commits, and promises that no later record is older than the newest one of the round before.
   void finish_round();
   void finish();
 
@@ -72,9 +85,13 @@ class Writer {
   void describe_events();
   void begin_pipe();
   void begin_file();
+  void write_feature_records();
   void write_features();
+  void write_header();
+  void set_compression_feature();
   void put(Bytes bytes);
   void flush();
+  void send(Bytes bytes);
 
   std::string path_;
   int descriptor_ = -1;
@@ -84,6 +101,13 @@ class Writer {
   std::vector<Event> events_;
   std::map<Feature, Payload> features_;
   std::vector<FileSection> auxtrace_index_;
+  uint64_t first_record_ = 0;  // the offset after the features' records
+  uint64_t committed_ = 0;
+
+  std::shared_ptr<ZSTD_CCtx_s> compressor_;
+  uint32_t compression_level_ = 0;
+  uint64_t bytes_before_compression_ = 0;
+  uint64_t bytes_after_compression_ = 0;
 };
 
 }  // namespace branchline::perfdata
