@@ -55,6 +55,7 @@ Recording::Recording(const std::string& path, Warnings& warnings) : warnings_(wa
   } else {
     read_attrs();
     read_feature_table();
+    if (features_.sections.empty()) read_leading_features();
   }
   if (events().empty()) throw file_error(name_, header_.size, "the recording has no events");
   name_events();
@@ -160,6 +161,20 @@ void Recording::add_feature(Feature feature, FileSection section) {
     features_.add(feature, {fields, section.offset});
   } catch (const Error& error) {
     warn(error.what());
+  }
+}
+
+// Until our own recorder finishes, it keeps the features in the first records.
+void Recording::read_leading_features() {
+  PageTracker pages(*this);
+  RecordStream stream(*this, parts_.front(), pages, RecordStream::Scope::kToolRecords);
+  try {
+    const Record* record = nullptr;
+    while ((record = stream.next()) != nullptr && record->type == RecordType::kFeature) {
+      add_pipe_record(*record);
+    }
+  } catch (const Error&) {
+    return;  // a cursor meets the same damage, and reports it in its place
   }
 }
 

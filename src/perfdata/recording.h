@@ -65,6 +65,7 @@ class Recording {
   void read_header();
   void read_attrs();
   void read_feature_table();
+  void read_leading_features();
   void read_pipe_preamble();
   void add_pipe_record(const Record& record);
   void add_feature(Feature feature, FileSection section);

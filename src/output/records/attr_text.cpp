@@ -42,11 +42,14 @@ std::string sample_field_names(uint64_t fields) {
   return names;
 }
 
-}  // namespace
-
-void append_attr(std::string& out, const perf_event_attr& attr) {
+void append_fields(std::string& out, const perf_event_attr& attr, bool as_lines) {
   const auto text = [&](std::string_view name, const std::string& value) {
-    if (!value.empty() && value != "0") append(out, ", {} = {}", name, value);
+    if (value.empty() || value == "0") return;
+    if (as_lines) {
+      append(out, "  {:<32} {}\n", name, value);
+    } else {
+      append(out, ", {} = {}", name, value);
+    }
   };
   const auto number = [&](std::string_view name, auto value) { text(name, std::to_string(value)); };
 
@@ -76,6 +79,14 @@ void append_attr(std::string& out, const perf_event_attr& attr) {
   number("sample_max_stack", attr.sample_max_stack);
   number("aux_sample_size", attr.aux_sample_size);
   number("sig_data", attr.sig_data);
+}
+
+}  // namespace
+
+void append_attr(std::string& out, const perf_event_attr& attr) { append_fields(out, attr, false); }
+
+void append_attr_lines(std::string& out, const perf_event_attr& attr) {
+  append_fields(out, attr, true);
 }
 
 }  // namespace branchline::output
