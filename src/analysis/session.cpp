@@ -93,7 +93,11 @@ engine::Statistics Session::run(const Needs& needs) {
                     .on_progress = options_.on_progress};
   std::optional<Recipe> recipe;
   if (const engine::TraceSource* trace = source_.trace()) {
+    const auto errors_for_missing = [this](const code::Image& image, uint64_t time) {
+      return source_.errors_for_missing(image, time, images_);
+    };
     recipe.emplace(Recipe{*trace, options_.itrace, *trace_events_, options_.filter, warnings_,
+                          errors_for_missing,
                           needs.call_depth || options_.itrace.callchain_size != 0});
     plan.request = request_for(*recipe, needs);
     plan.selection = selection_for(options_.filter, *trace);

@@ -195,14 +195,14 @@ void Synthesizer::sample_event(const Step& step, const trace::Event& event) {
 }
 
 void Synthesizer::take_error(const Step& step, const trace::Event& event) {
-  // perf reports a file that it cannot read twice, and then keeps quiet about it.
-  constexpr int kErrorsForMissingFile = 2;
-  if (event.unreadable != nullptr) {
-    int& count = shared_.unreadable_errors[event.unreadable];
-    if (count == kErrorsForMissingFile) return;
-    if (count++ == 0 && !event.unreadable->problem().empty()) {
-      recipe_.warnings.add(event.unreadable->problem());
+  if (const code::Image* missing = event.unreadable) {
+    const auto [entry, is_new] = shared_.errors_left.try_emplace(missing);
+    if (is_new) {
+      entry->second = recipe_.errors_for_missing(*missing, nanoseconds(step.time));
+      if (!missing->problem().empty()) recipe_.warnings.add(missing->problem());
     }
+    if (entry->second == 0) return;
+    --entry->second;
   }
   const Itrace& itrace = recipe_.itrace;
   if (gate_ == nullptr || !itrace.errors) return;

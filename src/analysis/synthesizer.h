@@ -7,6 +7,7 @@
 // far cheaper than making the samples, and gives the worker a copy of the state from before.
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -28,6 +29,7 @@ struct Recipe {
   const TraceEvents& events;
   const Filter& filter;
   Warnings& warnings;
+  std::function<int(const code::Image&, uint64_t time)> errors_for_missing;
   bool keeps_calls = false;
 
   bool uses_threads() const { return keeps_calls || itrace.branch_stack_size != 0; }
@@ -51,7 +53,7 @@ struct StreamState {
 
 struct SharedState {
   uint64_t events = 0;  // counted only for the skip option
-  std::map<const code::Image*, int> unreadable_errors;
+  std::map<const code::Image*, int> errors_left;  // to report for each missing file
 };
 
 // An error in the trace of the thread and CPU of `where`, as perf records it.

@@ -91,6 +91,12 @@ perfdata::AuxtraceType Source::trace_type() const {
   return survey_->info ? survey_->info->type : perfdata::AuxtraceType::kUnknown;
 }
 
+int Source::errors_for_missing(const code::Image& image, uint64_t time,
+                               code::ImageStore& images) const {
+  const uint64_t when = trace_->timeless ? trace::kEndOfTime : time;
+  return survey_ && survey_->opened_files.was_opened(image.file(), when, images) ? 1 : 2;
+}
+
 void Source::list_packets(Bytes trace, std::string& out, const std::function<void()>& flush) const {
   constexpr size_t kLarge = 1 << 20;
   if (trace_type() != perfdata::AuxtraceType::kIntelPt) return;

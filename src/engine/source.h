@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/warnings.h"
+#include "engine/opened_files.h"
 #include "engine/trace_source.h"
 #include "history/history.h"
 #include "perfdata/recording.h"
@@ -51,6 +52,9 @@ class Source {
   uint64_t lost_samples() const;
   // Whether any record is a sample, or tells of an error or of lost trace.
   bool has_reports() const;
+
+  // How often perf would report that a file is missing, if it first needed it at `time`.
+  int errors_for_missing(const code::Image& image, uint64_t time, code::ImageStore& images) const;
 
   Bytes raw_trace() const { return raw_ ? raw_->bytes() : Bytes(); }
   // Appends a line for each packet of a buffer. `flush` is called whenever `out` has grown large,

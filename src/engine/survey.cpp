@@ -42,6 +42,7 @@ Survey::Survey(const perfdata::Recording& recording, history::History& history)
     if (sample.time != perfdata::Sample::kNoTime) instant.time = std::max(instant.time, sample.time);
     add(*record, sample, instant);
     history.apply(*record, sample, ++instant.moment);
+    if (info) opened_files.take(*record, sample, history, instant.moment, instant.time);
   }
   record_count = instant.moment;
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/opened_files.h"
 #include "history/history.h"
 #include "perfdata/format.h"
 #include "perfdata/recording.h"
@@ -58,6 +59,7 @@ struct Survey {
   std::map<int32_t, std::vector<ThreadChange>> thread_changes;  // by CPU
   std::map<int32_t, history::Moment> exits;                     // the first of each tid
   std::vector<Instant> sideband;  // the records that may have changed the history
+  OpenedFiles opened_files;
   uint64_t kernel_text = 0;       // where the kernel is mapped
   uint64_t record_count = 0;
   uint64_t lost_samples = 0;
