@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "emulate/intel_pt.h"
 #include "emulate/recorder.h"
 
 namespace branchline::cli {
@@ -16,14 +15,17 @@ namespace {
 
 constexpr const char* kUsage =
     "usage: branchline record [OPTIONS] -- PROGRAM [ARGUMENTS]\n\n"
-    "Runs an x86-64 program under QEMU and writes every branch it takes as Intel PT.\n"
-    "Terms: cyc, cyc_thresh=N, mtc=0, mtc_period=N, noretcomp, psb_period=N, tsc=0.";
+    "Runs a program under QEMU and writes every branch it takes: as Intel PT for x86-64, and as\n"
+    "CoreSight ETMv4 for AArch64.\n"
+    "Terms of intel_pt: cyc, cyc_thresh=N, mtc=0, mtc_period=N, noretcomp, psb_period=N, tsc=0.\n"
+    "Terms of cs_etm: contextid, cycacc, retstack, timestamp, @SINK.";
 
 constexpr uint32_t kHighestCpu = 511;  // one ID_INDEX record holds all the IDs
 
 void explain_emulation() {
   if (access("/sys/bus/event_source/devices/intel_pt", F_OK) == 0) {
-    print_message("this machine has Intel PT, but branchline cannot record from it ('perf record -e "
+    print_message(
+        "this machine has Intel PT, but branchline cannot record from it ('perf record -e "
         "intel_pt//u' can): emulating instead; times are simulated");
   } else {
     print_message("this machine has no trace hardware: emulating; times are simulated");
@@ -35,8 +37,10 @@ int summarize(const emulate::Outcome& outcome, const std::string& path) {
   const bool killed = WIFSIGNALED(outcome.wait_status);
   const int signal = WTERMSIG(outcome.wait_status);
   if (killed)
-    print_message(fmt::format("the program was ended by signal {} ({})", signal, strsignal(signal)));
-  print_message(fmt::format("recorded {} instructions of {} thread{} to {} ({:.3f} MB, simulated times)",
+    print_message(
+        fmt::format("the program was ended by signal {} ({})", signal, strsignal(signal)));
+  print_message(
+      fmt::format("recorded {} instructions of {} thread{} to {} ({:.3f} MB, simulated times)",
                   outcome.instructions, outcome.threads, outcome.threads == 1 ? "" : "s",
                   path == "-" ? "standard output" : path, outcome.file_size / 1e6));
   return killed ? 128 + signal : WEXITSTATUS(outcome.wait_status);
@@ -45,40 +49,38 @@ int summarize(const emulate::Outcome& outcome, const std::string& path) {
 }  // namespace
 
 int record_command(Arguments arguments, Warnings& warnings) {
-  emulate::FileSettings settings;
+  emulate::Request request;
+  emulate::FileSettings& settings = request.file;
   settings.command_line = {"branchline"};
   settings.command_line.insert(settings.command_line.end(), arguments.begin(), arguments.end());
-  std::unique_ptr<emulate::Protocol> protocol;
   bool emulation_requested = false;
-  bool cpus_given = false;
 
   Options options(kUsage);
   options.flag("emulate", "run the program under QEMU, whatever the hardware", emulation_requested);
   options.value("o,output", "FILE", "the recording, or - for a pipe (default: perf.data)",
                 settings.path);
-  options.value("e,event", "EVENT", "intel_pt/TERMS/u (default: intel_pt//u)", [&](auto event) {
-    if (protocol) throw UsageError("only one event can be recorded");
-    protocol = emulate::make_intel_pt(event);
-  });
+  options.value("e,event", "EVENT", "intel_pt/TERMS/u or cs_etm/TERMS/u (default: by the program)",
+                [&](auto event) {
+                  if (!request.event.empty()) throw UsageError("only one event can be recorded");
+                  request.event = event;
+                });
   options.flag("per-thread", "a trace buffer for each thread, not each CPU", settings.per_thread);
   options.value("C,cpu", "LIST", "the simulated CPUs (default: 0-3)", [&](auto list) {
     settings.cpus = cpu_list(list, kHighestCpu);
-    cpus_given = true;
+    request.cpus_given = true;
   });
-  const std::vector<std::string> command = options.parse(arguments);
+  options.value("sysroot", "DIR", "the loader and libraries of an emulated program",
+                request.sysroot);
+  request.command = options.parse(arguments);
 
-  if (!protocol) protocol = emulate::make_intel_pt("intel_pt//u");
-  if (command.empty()) throw UsageError("no program to record");
-  if (cpus_given && settings.per_thread)
+  if (request.command.empty()) throw UsageError("no program to record");
+  if (request.cpus_given && settings.per_thread)
     throw UsageError("--cpu and --per-thread exclude each other");
-  if (!protocol->describe().timed && !settings.per_thread) {
-    throw UsageError("tsc=0 needs --per-thread: only times tell a CPU's threads apart");
-  }
   if (settings.path == "-" && isatty(STDOUT_FILENO) != 0) {
     throw UsageError("'-o -' would write the recording to the terminal");
   }
   if (!emulation_requested) explain_emulation();
-  return summarize(emulate::record(command, settings, *protocol, warnings), settings.path);
+  return summarize(emulate::record(request, warnings), settings.path);
 }
 
 }  // namespace branchline::cli

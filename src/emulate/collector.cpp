@@ -183,9 +183,10 @@ void Collector::end_process(int32_t pid) {
     if (thread.task.id.pid != pid) continue;
     tids.push_back(tid);
     if (thread.in_exec) {
-      warnings_.add(fmt::format(
-          "'{}' executed a program that was not traced, as it is set-user-ID or not for x86-64",
-          processes_[pid].name));
+      warnings_.add(
+          fmt::format("'{}' executed a program that was not traced, as it is set-user-ID or for "
+                      "another architecture",
+                      processes_[pid].name));
     }
   }
   for (const int32_t tid : tids) end_thread(tid);

@@ -1,5 +1,6 @@
 #include "emulate/flow.h"
 
+#include <csignal>
 #include <utility>
 
 namespace branchline::emulate {
@@ -10,6 +11,12 @@ constexpr size_t kBranchesPerBatch = 256;
 constexpr size_t kMaxNestedSignals = 64;
 
 }  // namespace
+
+Cause Handlers::cause_of(uint64_t address) const {
+  if (address == addresses_[SIGSEGV] || address == addresses_[SIGBUS]) return Cause::kDataFault;
+  if (address == addresses_[SIGILL]) return Cause::kUndefinedInstruction;
+  return address == addresses_[SIGTRAP] ? Cause::kBreakpoint : Cause::kInterrupt;
+}
 
 inline bool Flow::leads_to(Visit visit, uint64_t address) const {
   const Block& block = *visit.block;
@@ -91,7 +98,7 @@ void Flow::arrive(uint64_t address) {
   // QEMU starts an instruction again to repeat a `rep`, or to run it with other threads stopped.
   if (address == task_.address) return;
   flush();
-  machine_.interrupt(task_);
+  machine_.interrupt(task_, handlers_.cause_of(address));
   task_.address = address;
   interrupted_.push_back(unsettled_);
 }

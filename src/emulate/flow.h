@@ -24,6 +24,9 @@ class Handlers {
            std::find(addresses_.begin(), addresses_.end(), address) != addresses_.end();
   }
 
+  // What most likely brought the thread to this handler.
+  Cause cause_of(uint64_t address) const;
+
  private:
   // Saves the search at nearly every return.
   static uint64_t bit_of(uint64_t address) { return uint64_t{1} << address % 61; }

@@ -1,11 +1,11 @@
 #include "emulate/intel_pt.h"
 
-#include <algorithm>
 #include <array>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "emulate/architecture.h"
 #include "emulate/pt_encoder.h"
+#include "emulate/terms.h"
 #include "perfdata/preamble.h"
 
 namespace branchline::emulate {
@@ -13,16 +13,7 @@ namespace {
 
 constexpr uint32_t kPmuType = 8;
 
-// A field of the event's config, which is laid out as the IA32_RTIT_CTL register.
-struct Term {
-  std::string_view name;
-  unsigned shift;
-  uint64_t most;
-
-  constexpr uint64_t mask() const { return most << shift; }
-  constexpr unsigned in(uint64_t config) const { return config >> shift & most; }
-};
-
+// The event's config is laid out as the IA32_RTIT_CTL register.
 constexpr Term kCyc{"cyc", 1, 1};
 constexpr Term kMtc{"mtc", 9, 1};
 constexpr Term kTsc{"tsc", 10, 1};
@@ -36,49 +27,17 @@ constexpr uint64_t kTraceBranches = 1 | 1 << 13;
 constexpr uint64_t kDefaultConfig =
     kTraceBranches | kTsc.mask() | kMtc.mask() | 3 << kMtcPeriod.shift | 3 << kPsbPeriod.shift;
 
-void apply_term(uint64_t& config, std::string_view text) {
-  const size_t equals = text.find('=');
-  const std::string_view name = trim(text.substr(0, equals));
-  const auto* term =
-      std::find_if(kTerms.begin(), kTerms.end(), [&](const Term& t) { return t.name == name; });
-  if (term == kTerms.end()) {
-    std::string names;
-    for (const Term& known : kTerms) append(names, "{}{}", names.empty() ? "" : ", ", known.name);
-    throw UsageError("unknown term '{}': the emulated intel_pt has {}", name, names);
-  }
-  const auto value = equals == std::string_view::npos ? 1 : parse_unsigned(text.substr(equals + 1));
-  if (!value || *value > term->most) {
-    throw UsageError("'{}': {} takes a number from 0 to {}", text, name, term->most);
-  }
-  config = (config & ~term->mask()) | *value << term->shift;
-}
-
-uint64_t parse_config(std::string_view event) {
-  constexpr std::string_view kStart = "intel_pt/";
-  const size_t end = event.find('/', kStart.size());
-  if (!event.starts_with(kStart) || end == std::string_view::npos) {
-    throw UsageError("cannot emulate '{}': the event must be intel_pt/TERMS/u", event);
-  }
-  if (const auto modifiers = event.substr(end + 1); !modifiers.empty() && modifiers != "u") {
-    throw UsageError("cannot emulate '/{}': only user space is traced, as with '/u'", modifiers);
-  }
-  uint64_t config = kDefaultConfig;
-  for (const auto term : split(event.substr(kStart.size(), end - kStart.size()), ',')) {
-    apply_term(config, term);
-  }
-  return config;
-}
-
 class IntelPt final : public Protocol {
  public:
-  explicit IntelPt(std::string_view event) : event_(event), config_(parse_config(event)) {}
+  explicit IntelPt(std::string_view event)
+      : event_(event), config_(parse_config(event, kX86.pmu, kTerms, kDefaultConfig)) {}
 
   Description describe() const override {
     return {.event = event_,
-            .pmu = "intel_pt",
+            .pmu = std::string(kX86.pmu),
             .pmu_type = kPmuType,
             .config = config_,
-            .architecture = "x86_64",
+            .architecture = std::string(kX86.name),
             .cpuid = "GenuineIntel,6,94,3",  // Skylake, whose packets we write
             .timed = kTsc.in(config_) != 0};
   }
@@ -117,8 +76,12 @@ class IntelPt final : public Protocol {
 
 }  // namespace
 
-std::unique_ptr<Protocol> make_intel_pt(std::string_view event) {
-  return std::make_unique<IntelPt>(event);
+std::unique_ptr<Protocol> make_intel_pt(std::string_view event, const FileSettings& settings) {
+  auto protocol = std::make_unique<IntelPt>(event);
+  if (!protocol->describe().timed && !settings.per_thread) {
+    throw UsageError("tsc=0 needs --per-thread: only times tell a CPU's threads apart");
+  }
+  return protocol;
 }
 
 }  // namespace branchline::emulate

@@ -14,9 +14,6 @@
 namespace branchline::emulate {
 namespace {
 
-// Without ERMS the C library copies in loops, not by `rep movsb`, which QEMU runs byte by byte.
-constexpr const char* kCpuModel = "max,-erms";
-
 bool is_executable(const std::string& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
@@ -35,12 +32,16 @@ std::string read_start(const std::string& path) {
   return start;
 }
 
-bool is_x86_64_program(std::string_view start) {
+const Architecture* architecture_of(std::string_view start) {
   Elf64_Ehdr header;
-  if (start.size() < sizeof header || !start.starts_with(ELFMAG)) return false;
+  if (start.size() < sizeof header || !start.starts_with(ELFMAG)) return nullptr;
   std::memcpy(&header, start.data(), sizeof header);
-  return header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == EM_X86_64 &&
-         (header.e_type == ET_EXEC || header.e_type == ET_DYN);
+  if (header.e_ident[EI_CLASS] != ELFCLASS64) return nullptr;
+  if (header.e_type != ET_EXEC && header.e_type != ET_DYN) return nullptr;
+  for (const Architecture* architecture : kArchitectures) {
+    if (header.e_machine == architecture->elf_machine) return architecture;
+  }
+  return nullptr;
 }
 
 // In QEMU's option lists a comma is written twice.
@@ -85,9 +86,11 @@ Program resolve_program(const std::string& path, std::vector<std::string> argume
   if (program.arguments.empty()) program.arguments.emplace_back();
   for (int depth = 0; depth <= kMaxInterpreters; ++depth) {
     const std::string start = read_start(program.path);
-    if (is_x86_64_program(start)) return program;
+    program.architecture = architecture_of(start);
+    if (program.architecture != nullptr) return program;
     if (!start.starts_with("#!")) {
-      throw Error("cannot emulate {}: neither an x86-64 program nor a #! script", program.path);
+      throw Error("cannot emulate {}: neither an x86-64 or AArch64 program nor a #! script",
+                  program.path);
     }
     const std::string_view line = trim(std::string_view(start).substr(2, start.find('\n') - 2));
     const std::string_view interpreter = line.substr(0, line.find_first_of(" \t"));
@@ -104,10 +107,12 @@ Program resolve_program(const std::string& path, std::vector<std::string> argume
 void exec_emulated(const Emulator& emulator, const Program& program,
                    const std::vector<std::string>& environment) {
   const std::string plugin =
-      fmt::format("file={0},plugin={0},qemu={1},channel={2},name={3}", escaped(emulator.plugin),
-                  escaped(emulator.qemu), escaped(emulator.channel), escaped(program.name));
-  std::vector<std::string> command = {emulator.qemu, "-cpu", kCpuModel,           "-plugin",
-                                      plugin,        "-0",   program.arguments[0]};
+      fmt::format("file={0},plugin={0},qemu={1},channel={2},name={3},architecture={4},sysroot={5}",
+                  escaped(emulator.plugin), escaped(emulator.qemu), escaped(emulator.channel),
+                  escaped(program.name), emulator.architecture->name, escaped(emulator.sysroot));
+  const std::string cpu(emulator.architecture->qemu_cpu);
+  std::vector<std::string> command = {emulator.qemu, "-cpu", cpu, "-plugin", plugin};
+  command.insert(command.end(), {"-L", emulator.sysroot, "-0", program.arguments[0]});
   std::vector<std::string> inherited;
   for (const std::string& variable : environment) {
     // -E splits its value at commas.

@@ -3,26 +3,31 @@
 #include <string>
 #include <vector>
 
+#include "emulate/architecture.h"
+
 // Starts a program under QEMU. The recorder does so for the first program, and the plugin for each
 // one that a traced process executes.
 namespace branchline::emulate {
 
 struct Emulator {
+  const Architecture* architecture;
   std::string qemu;
   std::string plugin;
   std::string channel;  // a path that opens the shared memory
+  std::string sysroot;  // where to look first for the loader and libraries
 };
 
 struct Program {
   std::string name;  // the kernel's short name for the process
   std::string path;  // of an ELF file
   std::vector<std::string> arguments;
+  const Architecture* architecture = nullptr;
 };
 
 // The file that a shell would run for `name`, or an empty string.
 std::string search_path(const std::string& name);
 
-// Follows #! lines as execve does. Throws Error unless they lead to an x86-64 program.
+// Follows #! lines as execve does. Throws Error unless they lead to a program that QEMU can run.
 Program resolve_program(const std::string& path, std::vector<std::string> arguments);
 
 // Replaces this process. Returns only on failure, with errno set.

@@ -33,6 +33,7 @@ Origin origin_of(const Task& task) { return {task.id, task.cpu, task.clock}; }
 Machine::Machine(const FileSettings& settings, const Protocol& protocol, TraceFile& file)
     : settings_(settings),
       protocol_(protocol),
+      has_sink_(protocol.describe().has_sink),
       file_(file),
       cpus_(settings.cpus.size()),
       latest_time_(kUptimeAtStart),
@@ -133,7 +134,7 @@ void Machine::run(Task& task, std::span<const Branch> branches) {
 }
 
 void Machine::system_call(Task& task) {
-  buffer_of(task).encoder->system_call(task.clock);
+  buffer_of(task).encoder->system_call(task.clock, task.address);
   task.in_user = false;
   spend(task, kEntryCycles);
   latest_system_call_ = std::max(latest_system_call_, task.clock);
@@ -145,9 +146,9 @@ void Machine::return_from_system_call(Task& task) {
   if (one_time_in(kSystemCallsPerSwitch)) wait_until(task, task.clock + kCyclesAway);
 }
 
-void Machine::interrupt(Task& task) {
+void Machine::interrupt(Task& task, Cause cause) {
   if (!std::exchange(task.in_user, false)) return;
-  buffer_of(task).encoder->interrupt(task.clock, task.address);
+  buffer_of(task).encoder->interrupt(task.clock, task.address, cause);
   spend(task, kEntryCycles);
 }
 
@@ -192,7 +193,7 @@ void Machine::switch_in(Task& task) {
   if (!has_traced) file_.itrace_start(origin_of(task));
   has_traced = true;
   spend(task, kRecordCycles);
-  buffer_of(task).encoder->start(task.clock);
+  buffer_of(task).encoder->start(task.clock, task.cpu, task.id.tid);
 }
 
 void Machine::switch_out(Task& task, bool preempted) {
@@ -209,11 +210,14 @@ void Machine::switch_out(Task& task, bool preempted) {
 }
 
 void Machine::collect_trace(Task& task) {
-  TraceBuffer& buffer = buffer_of(task);
+  spend(task, 0);
+  if (!shares_sink()) collect_trace(buffer_of(task), origin_of(task));
+}
+
+void Machine::collect_trace(TraceBuffer& buffer, const Origin& origin) {
   const std::vector<uint8_t> trace = buffer.encoder->take();
   if (trace.empty()) return;
-  spend(task, 0);
-  file_.aux(origin_of(task), buffer.written + buffer.unwritten.size(), trace.size());
+  file_.aux(origin, buffer.written + buffer.unwritten.size(), trace.size());
   buffer.unwritten.insert(buffer.unwritten.end(), trace.begin(), trace.end());
 }
 
@@ -234,16 +238,19 @@ void Machine::write_trace(TraceBuffer& buffer, int32_t tid, int32_t cpu) {
 void Machine::finish_round() {
   for (const Cpu& cpu : cpus_) {
     if (cpu.task == nullptr) continue;
-    if (cpu.task->clock <= last_round_end_) {
+    if (has_sink_ || cpu.task->clock <= last_round_end_) {
       switch_out(*cpu.task, cpu.task->in_user);
     } else {
       collect_trace(*cpu.task);
     }
   }
+  // A shared sink is emptied into the buffer of the last CPU to stop.
+  if (shares_sink()) collect_trace(cpus_.back().buffer, {{0, 0}, cpus_.size() - 1, latest_time_});
   for (auto& [tid, task] : tasks_) write_trace(task.buffer, tid, -1);
   for (Cpu& cpu : cpus_) write_trace(cpu.buffer, first_pid_, settings_.cpus[cpu.buffer.index]);
   file_.writer().finish_round();
   earliest_allowed_ = std::exchange(last_round_end_, latest_time_ + kRecordCycles);
+  if (shares_sink()) earliest_allowed_ = last_round_end_;  // a sink fills in order of time
 }
 
 }  // namespace branchline::emulate

@@ -58,7 +58,7 @@ class Machine {
   void system_call(Task& task);
   void return_from_system_call(Task& task);
   // Leaves user space, if it is there, before the instruction at task.address.
-  void interrupt(Task& task);
+  void interrupt(Task& task, Cause cause = Cause::kInterrupt);
   void timer_tick(Task& task);
 
   // Writes out all the trace so far.
@@ -79,11 +79,14 @@ class Machine {
   void switch_in(Task& task);
   void switch_out(Task& task, bool preempted);
   void wait_until(Task& task, uint64_t time);
+  bool shares_sink() const { return has_sink_ && !settings_.per_thread; }
   void collect_trace(Task& task);
+  void collect_trace(TraceBuffer& buffer, const Origin& origin);
   void write_trace(TraceBuffer& buffer, int32_t tid, int32_t cpu);
 
   const FileSettings& settings_;
   const Protocol& protocol_;
+  const bool has_sink_;
   TraceFile& file_;
   std::vector<Cpu> cpus_;
   std::map<int32_t, Task> tasks_;

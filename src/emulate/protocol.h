@@ -29,22 +29,25 @@ struct Branch {
   uint64_t next() const { return from + size; }
 };
 
+// Why a thread left user space, if not for a system call.
+enum class Cause : uint8_t { kInterrupt, kDataFault, kUndefinedInstruction, kBreakpoint };
+
 // The trace unit of one CPU or thread. It traces user space only.
 class Encoder {
  public:
   virtual ~Encoder() = default;
 
-  // A traced thread is switched in or out. It is in the kernel.
-  virtual void start(uint64_t time) = 0;
+  // A traced thread is switched in or out. It is in the kernel. `cpu` is an index.
+  virtual void start(uint64_t time, size_t cpu, int32_t tid) = 0;
   virtual void stop(uint64_t time) = 0;
   // Gives the exact time, so that a decoder puts what follows after the records before it.
   virtual void restate_time(uint64_t time) = 0;
 
   virtual void enter_user(uint64_t time, uint64_t address) = 0;
   virtual void run(std::span<const Branch> branches) = 0;
-  virtual void system_call(uint64_t time) = 0;
+  virtual void system_call(uint64_t time, uint64_t next) = 0;
   // The instruction at `address` has not run.
-  virtual void interrupt(uint64_t time, uint64_t address) = 0;
+  virtual void interrupt(uint64_t time, uint64_t address, Cause cause) = 0;
 
   // Hands over the trace so far: whole packets, in a multiple of 8 bytes.
   virtual std::vector<uint8_t> take() = 0;
@@ -63,6 +66,9 @@ class Protocol {
     std::string architecture;
     std::string cpuid;
     bool timed;
+    // Trace collects in a sink, which all CPUs share unless recording is per thread. It can only be
+    // read while its sources are stopped, and then Encoder::take() gives all that is in it.
+    bool has_sink = false;
   };
   virtual Description describe() const = 0;
   virtual perfdata::Payload auxtrace_info(bool per_cpu) const = 0;

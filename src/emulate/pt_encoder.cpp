@@ -1,8 +1,9 @@
 #include "emulate/pt_encoder.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
+
+#include "emulate/return_stack.h"
 
 namespace branchline::emulate {
 namespace {
@@ -24,31 +25,6 @@ constexpr uint64_t kHalfPsb = 0x8202820282028202;
 
 constexpr uint64_t kNever = UINT64_MAX;
 
-// The return addresses that the hardware remembers for return compression.
-class ReturnStack {
- public:
-  void push(uint64_t address) {
-    entries_[++top_ % kDepth] = address;
-    size_ = std::min(size_ + 1, kDepth);
-  }
-
-  // After a return to elsewhere, perf has popped its own stack and libipt has not. Forgetting
-  // everything keeps the trace right for both.
-  bool pop_if_top_is(uint64_t address) {
-    const bool matches = size_ > 0 && entries_[top_-- % kDepth] == address;
-    size_ = matches ? size_ - 1 : 0;
-    return matches;
-  }
-
-  void clear() { size_ = 0; }
-
- private:
-  static constexpr unsigned kDepth = 64;
-  std::array<uint64_t, kDepth> entries_{};
-  unsigned top_ = 0;
-  unsigned size_ = 0;
-};
-
 class PtEncoder final : public Encoder {
  public:
   explicit PtEncoder(const PtSettings& settings)
@@ -56,7 +32,7 @@ class PtEncoder final : public Encoder {
         mtc_cycles_(kCyclesPerCrystalTick << settings.mtc_period),
         least_cycles_(uint64_t{1} << (std::max(settings.cyc_threshold, 1U) - 1)) {}
 
-  void start(uint64_t time) override {
+  void start(uint64_t time, size_t /*cpu*/, int32_t /*tid*/) override {
     next_mtc_ = settings_.mtc ? (time / mtc_cycles_ + 1) * mtc_cycles_ : kNever;
     last_cyc_ = time;
     returns_.clear();
@@ -91,13 +67,13 @@ class PtEncoder final : public Encoder {
     }
   }
 
-  void system_call(uint64_t time) override {
+  void system_call(uint64_t time, uint64_t /*next*/) override {
     advance(time);
     begin_packet(time);
     leave_user();
   }
 
-  void interrupt(uint64_t time, uint64_t address) override {
+  void interrupt(uint64_t time, uint64_t address, Cause /*cause*/) override {
     advance(time);
     put_ip(kFup, time, address);
     leave_user();
@@ -127,6 +103,9 @@ class PtEncoder final : public Encoder {
         if (settings_.compress_returns && returns_.pop_if_top_is(branch.to)) {
           return put_bit(branch.time, true);
         }
+        // After a return to elsewhere, perf has popped its own stack and libipt has not.
+        // Forgetting everything keeps the trace right for both.
+        returns_.clear();
         return put_ip(kTip, branch.time, branch.to);
       default: return;
     }
@@ -225,7 +204,7 @@ class PtEncoder final : public Encoder {
   uint64_t taken_ = 0;
   unsigned bits_ = kNoBits;
   uint64_t last_ip_ = kNoAddress;
-  ReturnStack returns_;
+  ReturnStack<64> returns_;
   uint64_t next_psb_ = 0;
   uint64_t next_mtc_ = kNever;
   uint64_t last_cyc_ = 0;

@@ -1,6 +1,7 @@
 #include "emulate/recorder.h"
 
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +12,8 @@
 
 #include "base/error.h"
 #include "emulate/collector.h"
+#include "emulate/coresight.h"
+#include "emulate/intel_pt.h"
 #include "emulate/launch.h"
 
 namespace branchline::emulate {
@@ -31,13 +34,28 @@ std::string find_plugin() {
   throw Error("cannot find {0} in {1} or {1}/../lib/branchline", kName, folder);
 }
 
-std::string find_qemu() {
-  const std::string qemu = search_path("qemu-x86_64");
-  char absolute[PATH_MAX];  // the program may change its directory, and then execute another
-  if (realpath(qemu.c_str(), absolute) == nullptr) {
-    throw Error("cannot find qemu-x86_64 in PATH: install the package qemu-user");
+// The program may change its directory, and then execute another.
+std::optional<std::string> absolute(const std::string& path) {
+  char result[PATH_MAX];
+  if (realpath(path.c_str(), result) == nullptr) return std::nullopt;
+  return result;
+}
+
+std::string find_qemu(const Architecture& architecture) {
+  const std::string name = fmt::format("qemu-{}", architecture.name);
+  if (const auto qemu = absolute(search_path(name))) return *qemu;
+  throw Error("cannot find {} in PATH: install the package qemu-user", name);
+}
+
+std::string find_sysroot(const std::string& given, const Architecture& architecture) {
+  if (!given.empty()) {
+    if (const auto folder = absolute(given + "/")) return *folder;
+    throw system_error("cannot use the sysroot " + given);
   }
-  return absolute;
+  utsname host{};
+  uname(&host);
+  if (architecture.name == host.machine) return "/";
+  return absolute(fmt::format("/usr/{}-linux-gnu", architecture.name)).value_or("/");
 }
 
 Program find_program(const std::vector<std::string>& command) {
@@ -147,13 +165,21 @@ int collect_until_exit(const Child& child, Channel& channel, Collector& collecto
 
 }  // namespace
 
-Outcome record(const std::vector<std::string>& command, const FileSettings& settings,
-               const Protocol& protocol, Warnings& warnings) {
-  const Program program = find_program(command);
+Outcome record(const Request& request, Warnings& warnings) {
+  const Program program = find_program(request.command);
+  const Architecture& architecture = *program.architecture;
+  const bool is_arm = &architecture == &kAArch64;
+  FileSettings settings = request.file;
+  if (is_arm && !request.cpus_given) settings.per_thread = true;
+  const std::string event =
+      request.event.empty() ? fmt::format("{}//u", architecture.pmu) : request.event;
+  const auto protocol = (is_arm ? make_coresight : make_intel_pt)(event, settings);
+
   const SharedChannel channel;
-  const Emulator emulator{find_qemu(), find_plugin(), channel.path()};
-  TraceFile file(settings, protocol);
-  Machine machine(settings, protocol, file);
+  const Emulator emulator{&architecture, find_qemu(architecture), find_plugin(), channel.path(),
+                          find_sysroot(request.sysroot, architecture)};
+  TraceFile file(settings, *protocol);
+  Machine machine(settings, *protocol, file);
   Collector collector(channel.get(), machine, warnings);
 
   const Child child(emulator, program, settings.path == "-");
@@ -162,9 +188,11 @@ Outcome record(const std::vector<std::string>& command, const FileSettings& sett
   collector.finish();
   file.writer().finish();
 
-  if (collector.instructions() == 0)
-    throw Error("{} could not run {}", emulator.qemu, program.path);
-  if (collector.programs() > 1 && !protocol.describe().timed) {
+  if (collector.instructions() == 0) {
+    throw Error("{} could not run {}: if its loader is missing, give --sysroot", emulator.qemu,
+                program.path);
+  }
+  if (collector.programs() > 1 && !protocol->describe().timed) {
     warnings.add("without times, trace from before an exec is decoded against the wrong program");
   }
   return {status, collector.instructions(), collector.threads(), file.writer().size()};

@@ -5,10 +5,17 @@
 #include <vector>
 
 #include "base/warnings.h"
-#include "emulate/protocol.h"
 #include "emulate/trace_file.h"
 
 namespace branchline::emulate {
+
+struct Request {
+  std::vector<std::string> command;
+  std::string event;    // in perf's syntax. If empty, the usual one for the program's architecture
+  std::string sysroot;  // if empty, the cross compiler's, or else none
+  bool cpus_given = false;
+  FileSettings file;
+};
 
 struct Outcome {
   int wait_status;
@@ -18,7 +25,6 @@ struct Outcome {
 };
 
 // Runs a command under QEMU until its first process ends, and records it and all that it starts.
-Outcome record(const std::vector<std::string>& command, const FileSettings& settings,
-               const Protocol& protocol, Warnings& warnings);
+Outcome record(const Request& request, Warnings& warnings);
 
 }  // namespace branchline::emulate

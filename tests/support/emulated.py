@@ -12,13 +12,19 @@ _BINARIES = tempfile.TemporaryDirectory(prefix="branchline-programs-")
 
 
 @functools.cache
-def program(source, *flags):
+def program(source, *flags, prefix=""):
     """Compiles a file of tests/programs, once for each set of flags. Returns the binary's path."""
     path = ROOT / "tests" / "programs" / source
     binary = Path(tempfile.mkdtemp(dir=_BINARIES.name)) / path.stem
-    language = {".c": ["gcc"], ".cpp": ["g++"], ".S": ["gcc", "-nostdlib", "-static"]}[path.suffix]
-    run(*language, "-O1", "-g", "-pthread", path, "-o", binary, *flags)
+    compiler, *language = {".c": ["gcc"], ".cpp": ["g++"],
+                           ".S": ["gcc", "-nostdlib", "-static"]}[path.suffix]
+    run(prefix + compiler, *language, "-O1", "-g", "-pthread", path, "-o", binary, *flags)
     return binary
+
+
+def arm_program(source, *flags):
+    """The same for AArch64."""
+    return program(source, *flags, prefix="aarch64-linux-gnu-")
 
 
 @dataclass
@@ -33,11 +39,17 @@ def recorded_instructions(stderr):
     return int(re.search(r"recorded (\d+) instructions", stderr)[1])
 
 
-def record(path, *command, terms="", options=(), **run_options):
+def record(path, *command, terms="", options=(), pmu="intel_pt", **run_options):
     """Records a command into `path`. `terms` is such as "cyc"; `options`, ["--per-thread"]."""
-    result = branchline("record", "--emulate", "-o", path, "-e", f"intel_pt/{terms}/u", *options,
+    result = branchline("record", "--emulate", "-o", path, "-e", f"{pmu}/{terms}/u", *options,
                         "--", *command, **run_options)
     return Recording(Path(path), recorded_instructions(result.stderr), result.stdout, result.stderr)
+
+
+def record_arm(path, *command, cpus=None, options=(), **others):
+    """Records an AArch64 program as ETMv4: per thread, or CPU-wide with `cpus` such as "0-3"."""
+    return record(path, *command, pmu="cs_etm", options=[*options, *(["-C", cpus] if cpus else [])],
+                  **others)
 
 
 def perf_instructions(path):

@@ -11,12 +11,13 @@
 #include "emulate/plugin/log.h"
 #include "emulate/plugin/qemu.h"
 #include "emulate/plugin/system_calls.h"
-#include "emulate/plugin/x86.h"
 
 namespace branchline::emulate::plugin {
 namespace {
 
 constexpr uint64_t kPageSize = 4096;
+
+const Guest* guest = nullptr;
 
 struct Translation {
   Block block{};
@@ -44,9 +45,9 @@ Translation describe_block(const QemuBlock* translated) {
     const QemuInstruction* listed = qemu_plugin_tb_get_insn(translated, index);
     const Bytes bytes(static_cast<const uint8_t*>(qemu_plugin_insn_data(listed)),
                       qemu_plugin_insn_size(listed));
-    const auto whole = describe(bytes, block.end());
+    const auto whole = guest->describe(bytes, block.end());
     // An instruction that crosses a page is listed here cut short, and runs in the next block.
-    const bool near_page_end = block.end() % kPageSize + kLongestInstruction > kPageSize;
+    const bool near_page_end = block.end() % kPageSize + guest->longest_instruction > kPageSize;
     if (!whole && index > 0 && near_page_end) break;
 
     const Instruction instruction = whole.value_or(Instruction{});
@@ -68,15 +69,23 @@ Translation describe_block(const QemuBlock* translated) {
   return result;
 }
 
+// No decoder could read this code, so the trace shows it as a system call without instructions.
+Translation describe_signal_return(uint64_t address) {
+  return {.block = {.address = address, .kind = BranchKind::kKernelEntry}, .offsets = {0}};
+}
+
 void on_translation(QemuPluginId /*id*/, QemuBlock* translated) {
   const uint64_t address = qemu_plugin_tb_vaddr(translated);
-  if (!is_recording() || address >= kEndOfUserSpace) return;
+  const KernelCode kernel_code = guest->kernel_code(address);
+  if (!is_recording() || kernel_code == KernelCode::kSkipped) return;
   // As in the kernel's records, the program comes before its loader. QEMU translates under a lock.
   static bool started = false;
   if (!std::exchange(started, true)) announce_code(Notice::kMapped, qemu_plugin_start_code());
-  announce_code(Notice::kReached, address);
+  const bool is_own = kernel_code == KernelCode::kNo;
+  if (is_own) announce_code(Notice::kReached, address);
 
-  const auto [block, offsets, marks] = describe_block(translated);
+  const auto [block, offsets, marks] =
+      is_own ? describe_block(translated) : describe_signal_return(address);
   const uint64_t place = store_block(block, offsets);
   if (place == 0) return;
   const auto data = [&](unsigned mark) { return reinterpret_cast<void*>(visit(place, mark)); };
@@ -95,7 +104,11 @@ void install(QemuPluginId id, std::span<char*> arguments) {
     options[argument.substr(0, equals)] = argument.substr(equals + 1);
   }
   open_log(options["channel"], options["name"]);
-  watch_system_calls(id, {options["qemu"], options["plugin"], options["channel"]});
+  const bool is_x86 = options["architecture"] == kX86.name;
+  guest = is_x86 ? &kX86Guest : &kAArch64Guest;
+  watch_system_calls(id, *guest,
+                     {is_x86 ? &kX86 : &kAArch64, options["qemu"], options["plugin"],
+                      options["channel"], options["sysroot"]});
   qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
 }
 

@@ -11,11 +11,11 @@
 
 #include "base/error.h"
 #include "emulate/plugin/log.h"
-#include "emulate/plugin/x86.h"
 
 namespace branchline::emulate::plugin {
 namespace {
 
+const Guest* guest = nullptr;
 const Emulator* emulator = nullptr;
 
 // Of the system call in progress.
@@ -70,7 +70,8 @@ void follow_exec() {
     std::string path = read_string(arguments[0]);
     if (path == "/proc/self/exe") path = qemu_plugin_path_to_binary();
     const Program program = resolve_program(path, read_strings(arguments[1]));
-    if (!changes_user(program.path)) exec_emulated(*emulator, program, read_strings(arguments[2]));
+    if (program.architecture != emulator->architecture || changes_user(program.path)) return;
+    exec_emulated(*emulator, program, read_strings(arguments[2]));
   } catch (const Error&) {
     return;
   }
@@ -78,18 +79,18 @@ void follow_exec() {
 
 // QEMU turns vfork into fork.
 bool makes_process(SystemCall call) {
-  if (call != SystemCall::kClone) return call == SystemCall::kFork || call == SystemCall::kVfork;
+  if (call != SystemCall::kClone) return call == SystemCall::kFork;
   return (arguments[0] & CLONE_VM) == 0 || (arguments[0] & CLONE_VFORK) != 0;
 }
 
 void on_call(QemuPluginId /*id*/, unsigned /*cpu*/, int64_t number, uint64_t first, uint64_t second,
              uint64_t third, uint64_t fourth, uint64_t, uint64_t, uint64_t, uint64_t) {
-  const auto call = static_cast<SystemCall>(number);
+  const auto call = guest->system_call(number);
   arguments = {first, second, third, fourth};
   send(Notice::kSystemCall, call == SystemCall::kExecve ? 1 : 0);
   if (makes_process(call)) forking_tid = gettid();
   if (call == SystemCall::kExecve) follow_exec();
-  if (call == SystemCall::kExit || call == SystemCall::kExitGroup) send_exit();
+  if (call == SystemCall::kExit) send_exit();
 }
 
 void note_effects(SystemCall call, uint64_t result) {
@@ -120,7 +121,7 @@ void note_effects(SystemCall call, uint64_t result) {
 
 void on_return(QemuPluginId /*id*/, unsigned /*cpu*/, int64_t number, int64_t result) {
   constexpr int64_t kRestart = -512;  // a signal came first, and QEMU will make the call again
-  const auto call = static_cast<SystemCall>(number);
+  const auto call = guest->system_call(number);
   if (makes_process(call) && result == 0) return send_forked(forking_tid);
   if (result >= 0) note_effects(call, result);
   const bool ends_handler = call == SystemCall::kSigreturn && result != kRestart;
@@ -129,7 +130,8 @@ void on_return(QemuPluginId /*id*/, unsigned /*cpu*/, int64_t number, int64_t re
 
 }  // namespace
 
-void watch_system_calls(QemuPluginId id, Emulator emulator_in_use) {
+void watch_system_calls(QemuPluginId id, const Guest& guest_in_use, Emulator emulator_in_use) {
+  guest = &guest_in_use;
   emulator = new Emulator(std::move(emulator_in_use));
   qemu_plugin_register_vcpu_syscall_cb(id, on_call);
   qemu_plugin_register_vcpu_syscall_ret_cb(id, on_return);

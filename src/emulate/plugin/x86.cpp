@@ -1,14 +1,9 @@
-#include "emulate/plugin/x86.h"
-
 #include <Zydis/Zydis.h>
+
+#include "emulate/plugin/guest.h"
 
 namespace branchline::emulate::plugin {
 namespace {
-
-// Costs in quarters of a cycle. They give ordinary code about two instructions per cycle.
-constexpr unsigned kMemoryCost = 2;
-constexpr unsigned kBranchCost = 3;
-constexpr unsigned kDivisionCost = 80;
 
 BranchKind kind_of(const ZydisDecodedInstruction& decoded) {
   const bool direct = decoded.raw.imm[0].is_relative != 0;
@@ -36,8 +31,6 @@ bool touches_memory(const ZydisDecodedInstruction& decoded, const ZydisDecodedOp
   return false;
 }
 
-}  // namespace
-
 std::optional<Instruction> describe(Bytes bytes, uint64_t address) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -61,5 +54,32 @@ std::optional<Instruction> describe(Bytes bytes, uint64_t address) {
   if (division) instruction.quarter_cycles = kDivisionCost;
   return instruction;
 }
+
+SystemCall system_call(int64_t number) {
+  switch (number) {
+    case 9: return SystemCall::kMmap;
+    case 11: return SystemCall::kMunmap;
+    case 13: return SystemCall::kSigaction;
+    case 15: return SystemCall::kSigreturn;
+    case 25: return SystemCall::kMremap;
+    case 56: return SystemCall::kClone;
+    case 57:
+    case 58: return SystemCall::kFork;
+    case 59: return SystemCall::kExecve;
+    case 60:
+    case 231: return SystemCall::kExit;
+    case 157: return SystemCall::kPrctl;
+    default: return SystemCall::kOther;
+  }
+}
+
+// The vsyscall page is all that lies above user space.
+KernelCode kernel_code(uint64_t address) {
+  return address >> 47 != 0 ? KernelCode::kSkipped : KernelCode::kNo;
+}
+
+}  // namespace
+
+const Guest kX86Guest{describe, system_call, kernel_code, ZYDIS_MAX_INSTRUCTION_LENGTH};
 
 }  // namespace branchline::emulate::plugin
