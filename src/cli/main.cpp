@@ -21,7 +21,7 @@ struct Command {
 const std::vector<Command> kCommands = {
     {"record", "run a program and record its trace", record_command},
 
-    // report
+    {"report", "print a profile", report_command},
 
     {"script", "print samples, branches, calls or instructions", script_command},
 };

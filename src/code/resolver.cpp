@@ -19,7 +19,10 @@ Location resolve(ImageStore& images, const history::Memory& memory, uint64_t add
   const bool by_address = mapping.file->kind == history::File::Kind::kModule;
   const uint64_t position = by_address ? address : location.relative_address;
   location.symbol = location.image->find_symbol(position);
-  if (location.symbol != nullptr) location.symbol_offset = position - location.symbol->start;
+  if (location.symbol == nullptr) return location;
+  location.symbol_offset = position - location.symbol->start;
+  // For a symbol without a size, such as lld's PLT entries, perf 6.1 takes the start off twice.
+  if (location.symbol->size == 0) location.symbol_offset -= mapping.start;
   return location;
 }
 

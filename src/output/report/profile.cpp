@@ -111,12 +111,11 @@ void Profile::count(Tally& tally, const analysis::Sample& sample, uint64_t perio
   }
 }
 
-void Profile::add(const analysis::Sample& sample, bool hidden) {
+void Profile::add(const analysis::Sample& sample) {
   const history::Thread& thread = *sample.thread;
-  const bool guest = sample.mode == CpuMode::kGuestKernel || sample.mode == CpuMode::kGuestUser;
-  Origin origin = {sample.event,   thread.identity, thread.backdated_comm,
-                   thread.pid,     thread.tid,      wants_cpu_ ? sample.cpu : -1,
-                   hidden || guest};
+  Origin origin = {sample.event, thread.identity, thread.backdated_comm,
+                   thread.pid,   thread.tid,      wants_cpu_ ? sample.cpu : -1,
+                   sample.hidden};
   origin.sample_mode = sample.mode;
   if (settings_.branches) return add_branches(sample, origin);
 
@@ -143,6 +142,10 @@ void Profile::add_branches(const analysis::Sample& sample, Origin origin) {
 void Profile::merge(Profile&& other) {
   for (auto& part : other.parts_) parts_.push_back(std::move(part));
   other.parts_.clear();
+}
+
+bool Profile::empty() const {
+  return std::ranges::all_of(parts_, [](const auto& part) { return part->tallies.size() == 0; });
 }
 
 void Profile::for_each(const std::function<void(const Origin&, const Tally&)>& visit) const {

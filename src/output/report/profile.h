@@ -19,9 +19,10 @@ class Profile {
   ~Profile();
 
   // A hidden sample counts towards the totals, but gets no row.
-  void add(const analysis::Sample& sample, bool hidden = false);
+  void add(const analysis::Sample& sample);
   void merge(Profile&& other);
 
+  bool empty() const;
   // In no fixed order. After a merge, equal origins may come more than once.
   void for_each(const std::function<void(const Origin&, const Tally&)>& visit) const;
 

@@ -68,26 +68,23 @@ void append_summary(std::string& out, const Group& group, const Settings& settin
 
 }  // namespace
 
-bool render(const Profile& profile, const Settings& settings, const Source& source,
+void render(const Profile& profile, const Settings& settings, const engine::Source& source,
             const std::function<void(std::string_view)>& write) {
   Groups groups;
-  if (source.recording != nullptr) groups = recorded_groups(*source.recording, settings);
-  bool has_samples = false;
+  if (source.recording() != nullptr) groups = recorded_groups(*source.recording(), settings);
   profile.for_each([&](const Origin& origin, const Tally& tally) {
     const auto group = group_of(*origin.event, settings, groups);
     group->second.table.add(origin.event->index - group->first, origin, tally);
-    has_samples = true;
   });
-  if (!has_samples) return false;
 
   std::string out;
-  if (!settings.quiet) append(out, "#\n# Total Lost Samples: {}\n#\n", source.lost_samples);
+  if (!settings.quiet) append(out, "#\n# Total Lost Samples: {}\n#\n", source.lost_samples());
   for (auto& [leader, group] : groups) {
     const std::vector<Weight>& totals = group.table.totals();
     // Like perf, this skips a group whose leader has no samples.
     if (totals[0].samples == 0) continue;
     const std::vector<Row*> rows = group.table.sorted_rows();
-    const Columns columns(settings, source.history, rows, totals);
+    const Columns columns(settings, source.history(), rows, totals);
     if (!settings.quiet) {
       append_summary(out, group, settings);
       columns.append_headings(out);
@@ -108,7 +105,6 @@ bool render(const Profile& profile, const Settings& settings, const Source& sour
     out += "\n\n";
   }
   write(out);
-  return true;
 }
 
 }  // namespace branchline::output::report

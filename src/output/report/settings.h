@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -60,6 +61,16 @@ struct Settings {
   // Takes a value of --sort, or "" for the default. Set `branches` first. Throws UsageError.
   void set_keys(std::string_view text);
   bool has(Key key) const;
+};
+
+// What the command line asked for. What it leaves open depends on the recording.
+struct Request {
+  Settings settings;
+  std::string sort;
+  std::optional<bool> children;
+  std::optional<bool> branches;
+  std::optional<size_t> max_depth;
+  bool wants_graph = false;
 };
 
 std::string_view heading_of(Key key);

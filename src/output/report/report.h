@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/session.h"
+#include "output/report/profile.h"
+#include "output/report/settings.h"
+
+namespace branchline::output::report {
+
+// Gives each of a session's workers a profile, and prints their sum.
+class Report {
+ public:
+  // Throws Error if the request needs something that was not recorded.
+  Report(const Request& request, analysis::Session& session);
+
+  analysis::Needs needs();
+
+  // Once the session has run. Returns false, having written nothing, if there were no samples.
+  bool print(const std::function<void(std::string_view)>& write);
+
+ private:
+  class Feeder;
+
+  void choose_modes(const Request& request);
+  std::string elide_filtered_columns();
+
+  analysis::Session& session_;
+  Settings settings_;
+  std::string filter_notes_;
+  std::vector<std::unique_ptr<Profile>> profiles_;  // by worker, each made when first needed
+};
+
+}  // namespace branchline::output::report
