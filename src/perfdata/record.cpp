@@ -6,7 +6,6 @@
 namespace branchline::perfdata {
 
 Record RecordArena::keep(const Record& record) {
-  if (record.mapped) return record;
   constexpr size_t kBlockWords = size_t{1} << 14;  // twice the largest record
   const size_t words = (record.bytes.size() + 7) / 8;
   if (blocks_.empty() || blocks_.back().size() + words > blocks_.back().capacity()) {
@@ -17,6 +16,7 @@ Record RecordArena::keep(const Record& record) {
   auto* copy = reinterpret_cast<uint8_t*>(block.data() + block.size() - words);
   std::copy(record.bytes.begin(), record.bytes.end(), copy);
   Record kept = record;
+  kept.mapped = false;
   kept.bytes = {copy, record.bytes.size()};
   return kept;
 }

@@ -28,7 +28,8 @@ struct Record {
 // Keeps records beyond a cursor's next call, with no allocation for each.
 class RecordArena {
  public:
-  // The result is valid until clear(), even if the arena is moved. Mapped bytes are not copied.
+  // The result is valid until clear(), even if the arena is moved. Mapped bytes are copied
+  // too: reading them after the cursor has released their pages would bring those back for good.
   Record keep(const Record& record);
   void clear();
 
