@@ -49,6 +49,7 @@ class Binary {
   uint16_t machine() const { return machine_; }  // EM_*
 
   // The rest go through libelf, and so are for one thread at a time.
+  Elf* elf() const { return elf_; }
   std::string debug_link() const;
 
   struct ElfSymbol {

@@ -165,6 +165,19 @@ void Finder::load_program(const File& file, SymbolTable& table) const {
   table.keep(layout);
 }
 
+std::unique_ptr<Binary> Finder::find_dwarf(const File& file) const {
+  const auto has_lines = [](const Binary& binary) {
+    return binary.section(".debug_line") != nullptr || binary.section(".zdebug_line") != nullptr;
+  };
+  std::unique_ptr<Binary> code = find_code(file);
+  if (code == nullptr || has_lines(*code)) return code;
+  for (const std::string& path : symbol_paths(file, code->build_id(), code->debug_link())) {
+    auto binary = Binary::open(path);
+    if (binary != nullptr && binary->fits(code->build_id()) && has_lines(*binary)) return binary;
+  }
+  return nullptr;
+}
+
 std::string Finder::kallsyms_path(const File& kernel) const {
   if (!options_.kallsyms.empty()) return options_.kallsyms;
   if (!options_.symfs.empty() || !options_.vmlinux.empty()) return {};

@@ -23,6 +23,8 @@ class Finder {
   std::unique_ptr<Binary> find_code(const history::File& file) const;
   // Never null, but empty if there are none.
   std::unique_ptr<SymbolTable> find_symbols(const history::File& file) const;
+  // The first file with line tables, among those that may hold the symbols. Null if there is none.
+  std::unique_ptr<Binary> find_dwarf(const history::File& file) const;
   // What to tell the user once find_code() has failed.
   std::string explain(const history::File& file) const;
 

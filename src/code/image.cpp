@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "code/finder.h"
+#include "code/source_lines.h"
 #include "code/symbol_readers.h"
 
 namespace branchline::code {
@@ -32,6 +33,16 @@ const Binary* Image::binary() const {
 const SymbolTable& Image::symbols() const {
   std::call_once(symbols_once_, [this] { symbols_ = finder_.find_symbols(file_); });
   return *symbols_;
+}
+
+const SourceLines& Image::source_lines() const {
+  std::call_once(lines_once_, [this] {
+    const std::span<const Segment> layout = segments();
+    lines_ = std::make_unique<SourceLines>(
+        finder_.find_dwarf(file_), layout,
+        file_.kind == Kind::kKernel ? std::optional(relocation_) : std::nullopt);
+  });
+  return *lines_;
 }
 
 Bytes Image::bytes() const { return binary() != nullptr ? binary()->bytes() : Bytes(); }

@@ -25,6 +25,7 @@ struct ImageOptions {
 
 class Binary;
 class Finder;
+class SourceLines;
 class SymbolTable;
 
 // The code and symbols of one mapped file, each loaded on first use. Safe to use from any thread.
@@ -53,6 +54,7 @@ class Image {
   // The first symbol of that name, or null. Slow: it demangles them all.
   const Symbol* find_symbol_named(std::string_view name) const;
   bool has_symbols() const;
+  const SourceLines& source_lines() const;
 
  private:
   friend class ImageStore;
@@ -70,6 +72,8 @@ class Image {
   mutable uint64_t relocation_ = 0;  // of the kernel
   mutable std::once_flag symbols_once_;
   mutable std::unique_ptr<SymbolTable> symbols_;
+  mutable std::once_flag lines_once_;
+  mutable std::unique_ptr<SourceLines> lines_;
 };
 
 // One Image for each file of a history. Safe to use from any thread.
