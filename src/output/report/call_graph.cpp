@@ -7,8 +7,10 @@
 #include <cmath>
 #include <span>
 #include <tuple>
+#include <utility>
 
 #include "base/text.h"
+#include "output/report/stable_map.h"
 
 namespace branchline::output::report {
 namespace {
@@ -30,7 +32,15 @@ struct Node {
   Weight ending;  // of the paths that go no further
 };
 
-auto identity(const Place& place) { return std::tuple(place.image, place.symbol, place.address); }
+using Identity = std::tuple<const code::Image*, const code::Symbol*, uint64_t>;
+
+Identity identity(const Place& place) { return {place.image, place.symbol, place.address}; }
+
+struct IdentityHash {
+  size_t operator()(const Identity& frame) const {
+    return mix(reinterpret_cast<uintptr_t>(std::get<1>(frame)), std::get<2>(frame));
+  }
+};
 
 // The places of a node's paths can differ in what a graph does not show, so none of that decides.
 bool listed_before(const Place& left, const Place& right) {
@@ -52,24 +62,45 @@ Node make_node(std::span<Path> paths, size_t depth) {
   return node;
 }
 
-// The children with at least `least` events, heaviest first.
+// The children with at least `least` events, heaviest first. They take over the node's paths.
 std::vector<Node> children_of(const Node& node, uint64_t least) {
   const size_t depth = node.end;
-  const std::span<Path> longer =
-      std::ranges::partition(node.paths, [&](const Path& path) { return path.size <= depth; });
-  const auto frame = [&](const Path& path) { return identity(path[depth]); };
-  std::ranges::sort(longer, {}, frame);
+  struct Branch {
+    uint64_t period = 0;
+    size_t paths = 0;
+    Path* next = nullptr;  // where its next path goes, if it is shown
+  };
+  StableMap<Identity, Branch, IdentityHash> branches;
+  std::vector<std::pair<Path, Branch*>> longer;
+  longer.reserve(node.paths.size());
+  const Place* place = nullptr;
+  Branch* branch = nullptr;
+  for (const Path& path : node.paths) {
+    if (path.size <= depth) continue;
+    if (&path[depth] != place) {
+      place = &path[depth];
+      branch = &branches[identity(*place)].second;
+    }
+    branch->period += path.weight.period;
+    ++branch->paths;
+    longer.emplace_back(path, branch);
+  }
+
+  // A counting sort, which keeps paths in their order in memory and drops the light ones.
+  std::vector<std::span<Path>> ranges;
+  Path* free = node.paths.data();
+  for (auto& [frame, heavy] : branches) {
+    if (heavy.period < least) continue;
+    ranges.emplace_back(free, heavy.paths);
+    heavy.next = std::exchange(free, free + heavy.paths);
+  }
+  for (const auto& [path, owner] : longer) {
+    if (owner->next != nullptr) *owner->next++ = path;
+  }
 
   std::vector<Node> children;
-  for (auto first = longer.begin(); first != longer.end();) {
-    auto last = first;
-    uint64_t period = 0;
-    for (; last != longer.end() && frame(*last) == frame(*first); ++last) {
-      period += last->weight.period;
-    }
-    if (period >= least) children.push_back(make_node({first, last}, depth));
-    first = last;
-  }
+  children.reserve(ranges.size());
+  for (const std::span<Path> range : ranges) children.push_back(make_node(range, depth));
   std::ranges::sort(children, [&](const Node& left, const Node& right) {
     if (left.total.period != right.total.period) return left.total.period > right.total.period;
     return listed_before(left.paths[0][depth], right.paths[0][depth]);
@@ -100,7 +131,8 @@ class Printer {
   uint64_t least_under(const Node& node) const;
   void print_name(const Place& place);
   void print_value(Weight weight, uint64_t whole);
-  void print_children(const Node& parent, uint64_t whole, const std::string& indent);
+  void print_children(const Node& parent, const std::vector<Node>& children, uint64_t whole,
+                      const std::string& indent);
   void collect_endings(const Node& node, std::vector<Ending>& endings) const;
 
   std::string& out_;
@@ -135,8 +167,8 @@ void Printer::print_value(Weight weight, uint64_t whole) {
   }
 }
 
-void Printer::print_children(const Node& parent, uint64_t whole, const std::string& indent) {
-  const std::vector<Node> children = children_of(parent, least_under(parent));
+void Printer::print_children(const Node& parent, const std::vector<Node>& children, uint64_t whole,
+                             const std::string& indent) {
   Weight rest = {whole, parent.total.samples - parent.ending.samples};
   for (size_t i = 0; i < children.size(); ++i) {
     const Node& child = children[i];
@@ -152,7 +184,8 @@ void Printer::print_children(const Node& parent, uint64_t whole, const std::stri
       print_name(child.paths[0][depth]);
       out_ += '\n';
     }
-    print_children(child, relative_ ? child.total.period - child.ending.period : whole, inner);
+    print_children(child, children_of(child, least_under(child)),
+                   relative_ ? child.total.period - child.ending.period : whole, inner);
     if (i + 1 == graph_.print_limit) break;
   }
 
@@ -183,7 +216,9 @@ void Printer::print_tree(const Node& root, uint64_t row_period) {
       if (depth + 1 - first == graph_.print_limit) break;
     }
   }
-  print_children(has_trunk ? top[0] : root, relative_ ? row_period : total_period_, indent);
+  print_children(has_trunk ? top[0] : root,
+                 has_trunk ? children_of(top[0], least_under(top[0])) : top,
+                 relative_ ? row_period : total_period_, indent);
   if (out_.size() != start) out_ += '\n';
 }
 

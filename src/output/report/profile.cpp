@@ -106,9 +106,11 @@ const Stack* Profile::stack_of(const analysis::Sample& sample, const Place* plac
 
 void Profile::count(Tally& tally, const analysis::Sample& sample, uint64_t period) const {
   tally.weight += {period * sample.repeats, sample.repeats};
-  if (sample.event->index < settings_.recorded_events) {
-    tally.first_time = std::min(tally.first_time, sample.time);
-  }
+  // Instructions from trace may come added up by block, with a time that depends on the chunks.
+  const bool untimed = sample.event->index >= settings_.recorded_events &&
+                       sample.callchain.empty() &&
+                       sample.event->attr.config == PERF_COUNT_HW_INSTRUCTIONS;
+  if (!untimed) tally.first_time = std::min(tally.first_time, sample.time);
 }
 
 void Profile::add(const analysis::Sample& sample) {

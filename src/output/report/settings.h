@@ -54,8 +54,7 @@ struct Settings {
   std::string separator;
   std::string time_filter;
   CallGraphSettings graph;
-  // Events from this index on are made from trace. Their samples may come added up, and so have
-  // no useful time.
+  // Events from this index on are made from trace.
   size_t recorded_events = SIZE_MAX;
 
   // Takes a value of --sort, or "" for the default. Set `branches` first. Throws UsageError.
