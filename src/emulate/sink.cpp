@@ -19,9 +19,12 @@ class Formatter {
     }
   }
 
+  // perf drops what it has not yet decoded of a buffer's last frame, so that one is all padding.
   std::vector<uint8_t> finish() {
-    if (frames_.size() % kFrameSize != 0) change_id(kNullId);
-    while (frames_.size() % kFrameSize != 0) push(0, false);
+    if (frames_.empty()) return {};
+    const size_t end = (frames_.size() + 2 * kFrameSize - 1) / kFrameSize * kFrameSize;
+    change_id(kNullId);
+    while (frames_.size() < end) push(0, false);
     return std::move(frames_);
   }
 

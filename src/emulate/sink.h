@@ -12,7 +12,7 @@ class Sink {
  public:
   // Each source must add its pieces in order of time. Between sources, any order will do.
   void add(uint8_t trace_id, uint64_t time, Bytes trace);
-  // Empties the sink, and pads the last frame.
+  // Empties the sink, and pads the end.
   std::vector<uint8_t> take();
 
  private:
