@@ -22,6 +22,7 @@ struct Sample : perfdata::Sample {
   Bytes instruction;  // empty unless the decoder had it at hand
   code::InstructionSet instruction_set = code::InstructionSet::kOfImage;
   uint32_t call_depth = 0;  // after the branch
+  uint64_t epoch = 0;       // differs between parts of the trace that do not continue each other
   bool has_call_stack = false;
   // Since the last sample of this event that had them; 0 if the trace does not tell.
   uint64_t instructions = 0;

@@ -32,6 +32,7 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
   sample_.pid = context_->thread.pid;
   sample_.tid = context_->thread.tid;
   sample_.cpu = context_->cpu;
+  sample_.epoch = context_->epoch;
   if (gate_ != nullptr) gate_->set_thread(context_->thread);
 
   for (const Step& step : run.steps) {

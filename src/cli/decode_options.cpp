@@ -80,8 +80,10 @@ DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
 void DecodeOptions::add_input_options(Options& options) {
   const auto input = [this](bool raw) {
     return [this, raw](std::string_view path) {
-      if (has_input_ && raw != session_.source.raw) throw UsageError("give -i or --raw-pt, not both");
-      has_input_ = true;
+      if (!inputs_.empty() && raw != session_.source.raw) {
+        throw UsageError("give -i or --raw-pt, not both");
+      }
+      inputs_.emplace_back(path);
       session_.source.path = path;
       session_.source.raw = raw;
     };
@@ -132,7 +134,7 @@ analysis::SessionOptions DecodeOptions::session_options() const {
     throw UsageError("--image and --cpuid go with --raw-pt");
   }
   if (!has_itrace_) session.itrace.add(default_itrace_);
-  if (!has_input_ && input_is_pipe() && access(session.source.path.c_str(), F_OK) != 0) {
+  if (inputs_.empty() && input_is_pipe() && access(session.source.path.c_str(), F_OK) != 0) {
     session.source.path = "-";
   }
   return session;

@@ -19,6 +19,9 @@ class DecodeOptions {
 
   // Call once the command line has been parsed.
   analysis::SessionOptions session_options() const;
+  bool has_itrace() const { return has_itrace_; }
+  // Every input that was named. session_options() has the last.
+  const std::vector<std::string>& inputs() const { return inputs_; }
   // Runs the session, and then names the binaries that were missed and prints any statistics.
   void run(analysis::Session& session, const analysis::Needs& needs) const;
 
@@ -28,7 +31,7 @@ class DecodeOptions {
 
   std::string_view default_itrace_;
   bool has_itrace_ = false;
-  bool has_input_ = false;
+  std::vector<std::string> inputs_;
   bool shows_statistics_ = false;
   analysis::SessionOptions session_;
 };

@@ -21,6 +21,8 @@ struct ImageOptions {
   std::string kallsyms;  // a copy of the recorded machine's /proc/kallsyms
   std::string vmlinux;
   bool demangle = true;
+  // Stands in for a file that is not found, if it has that file's build ID or else its name.
+  std::string spare_binary;
 };
 
 class Binary;

@@ -10,6 +10,7 @@ struct Symbol {
   std::string_view name;  // demangled and printable
   uint64_t start;         // a file offset; an address for JIT code and for kallsyms
   uint64_t size;
+  uint8_t binding = 0;  // STB_*
 };
 
 // A loadable segment of an ELF file.

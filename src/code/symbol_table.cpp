@@ -1,5 +1,7 @@
 #include "code/symbol_table.h"
 
+#include <elf.h>
+
 #include <algorithm>
 #include <atomic>
 #include <utility>
@@ -24,7 +26,9 @@ bool is_syscall_alias(std::string_view name) {
 }  // namespace
 
 void SymbolTable::add(std::string_view name, uint64_t start, uint64_t size, Binding binding) {
-  entries_.push_back({{name, start, size}, binding, false, false});
+  constexpr uint8_t kElfBindings[] = {STB_WEAK, STB_LOCAL, STB_GLOBAL};
+  const Symbol symbol{name, start, size, kElfBindings[static_cast<size_t>(binding)]};
+  entries_.push_back({symbol, binding, false, false});
 }
 
 void SymbolTable::add_plt_entry(std::string_view callee, uint64_t start, uint64_t size) {
