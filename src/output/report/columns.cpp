@@ -23,11 +23,20 @@ void append_image(std::string& out, const Place& place, size_t width) {
 }
 
 void append_symbol(std::string& out, const Place& place, char level, uint64_t address) {
+  out += {'[', level, ']', ' '};
   if (place.symbol != nullptr) {
-    append(out, "[{}] {}", level, place.symbol->name);
-  } else {
-    append(out, "[{}] {}{:016x}", level, address != 0 ? "0x" : "", address);
+    out += place.symbol->name;
+    return;
   }
+  if (address != 0) out += "0x";
+  for (int shift = 60; shift >= 0; shift -= 4) out += "0123456789abcdef"[(address >> shift) & 15];
+}
+
+void append_percent(std::string& out, double percent, size_t width) {
+  out += ' ';
+  // Most rows of an exact profile round to nothing, and formatting a double is slow.
+  append_right(out, percent < 0.004 ? "0.00" : fmt::format("{:.2f}", percent), width);
+  out += '%';
 }
 
 size_t symbol_width(const Place& place) {
@@ -61,8 +70,9 @@ Columns::Columns(const Settings& settings, const history::History& history,
 
 // The name that the thread ended with.
 std::string_view Columns::last_comm(const Origin& origin) const {
-  const history::Thread thread = history_.thread(origin.pid, origin.tid, history::kNever);
-  return thread.identity == origin.thread ? thread.comm : origin.comm;
+  if (!ended_ || ended_->tid != origin.tid)
+    ended_ = history_.thread(origin.pid, origin.tid, history::kNever);
+  return ended_->identity == origin.thread ? ended_->comm : origin.comm.text;
 }
 
 size_t Columns::width_needed(Key key, const Face& face) const {
@@ -110,8 +120,7 @@ void Columns::append_figure(std::string& out, Figure figure, const Row& row) con
     }
     const uint64_t period = figure == Figure::kChildren ? share.with_children : share.self.period;
     const uint64_t total = totals_[member].period;
-    append(out, " {:{}.2f}%", total != 0 ? 100.0 * period / total : 0.0,
-           aligned ? kPercentWidth - 2 : 1);
+    append_percent(out, total != 0 ? 100.0 * period / total : 0.0, aligned ? kPercentWidth - 2 : 1);
   }
 }
 
@@ -121,7 +130,7 @@ void Columns::append_key(std::string& out, const Column& column, const Face& fac
     case Key::kPid:
       append(out, "{:7}:", origin.tid);
       return append_cut(out, last_comm(origin), column.width - kTidWidth);
-    case Key::kComm: return append_cut(out, origin.comm, column.width);
+    case Key::kComm: return append_cut(out, origin.comm.text, column.width);
     case Key::kDso:
     case Key::kDsoTo: return append_image(out, *face.place, column.width);
     case Key::kDsoFrom: return append_image(out, *origin.source, column.width);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,7 @@ class Columns {
   const history::History& history_;
   const std::vector<Weight>& totals_;
   std::vector<Column> columns_;
+  mutable std::optional<history::Thread> ended_;  // the last thread that was looked up
 };
 
 }  // namespace branchline::output::report

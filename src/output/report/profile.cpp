@@ -1,6 +1,7 @@
 #include "output/report/profile.h"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <variant>
 
@@ -14,7 +15,23 @@ using perfdata::CpuMode;
 
 uint64_t bits(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
+constexpr uint64_t kStretchSize = 32;  // bytes of code
+constexpr size_t kMostStretches = 1 << 16;
+
+struct Stretch {
+  Origin origin;  // without a place
+  uint64_t version;
+  uint64_t number;
+
+  bool operator==(const Stretch&) const = default;
+};
+
 struct Hash {
+  size_t operator()(const Stretch& stretch) const {
+    return mix(mix(stretch.version, stretch.origin.thread << 12 ^ stretch.origin.cpu),
+               stretch.number);
+  }
+
   size_t operator()(const Place& place) const {
     return mix(bits(place.symbol) + bits(place.image), place.address);
   }
@@ -28,7 +45,7 @@ struct Hash {
   size_t operator()(const Origin& origin) const {
     uint64_t hash = mix(bits(origin.place), origin.thread << 12 ^ origin.cpu);
     hash = mix(hash, bits(origin.stack) ^ bits(origin.source));
-    return mix(hash, bits(origin.event) ^ bits(origin.comm.data()) ^ origin.branch_flags);
+    return mix(hash, bits(origin.event) ^ bits(origin.comm.text.data()) ^ origin.branch_flags);
   }
 };
 
@@ -38,6 +55,11 @@ bool starts_at_sample(const analysis::Sample& sample) {
   return (sample.mode == CpuMode::kUser || sample.mode == CpuMode::kKernel) &&
          sample.callchain.size() >= 2 && sample.callchain[0] == context &&
          sample.callchain[1] == sample.ip && sample.ip < PERF_CONTEXT_MAX;
+}
+
+void count(Tally& tally, const analysis::Sample& sample, uint64_t period) {
+  tally.weight += {period * sample.repeats, sample.repeats};
+  tally.first_time = std::min(tally.first_time, sample.time);
 }
 
 }  // namespace
@@ -60,11 +82,19 @@ struct Profile::Part {
   StableMap<Origin, Tally, Hash> tallies;
 };
 
+struct Profile::Shortcuts {
+  using Map = StableMap<Stretch, std::array<Tally*, kStretchSize>, Hash>;
+
+  Map stretches;
+  Map::Entry* last = nullptr;
+};
+
 Profile::Profile(const Settings& settings, code::ImageStore& images)
     : settings_(settings),
       wants_cpu_(settings.has(Key::kCpu)),
       wants_stacks_(settings.children || settings.graph.style != CallGraphSettings::Style::kNone),
-      resolver_(images) {
+      resolver_(images),
+      shortcuts_(std::make_unique<Shortcuts>()) {
   parts_.push_back(std::make_unique<Part>());
 }
 
@@ -104,22 +134,37 @@ const Stack* Profile::stack_of(const analysis::Sample& sample, const Place* plac
   return &parts_[0]->stacks[stack_].first;
 }
 
-void Profile::count(Tally& tally, const analysis::Sample& sample, uint64_t period) const {
-  tally.weight += {period * sample.repeats, sample.repeats};
-  // Instructions from trace may come added up by block, with a time that depends on the chunks.
-  const bool untimed = sample.event->index >= settings_.recorded_events &&
-                       sample.callchain.empty() &&
-                       sample.event->attr.config == PERF_COUNT_HW_INSTRUCTIONS;
-  if (!untimed) tally.first_time = std::min(tally.first_time, sample.time);
+// A trace goes over the same code again and again, in address order within a block. So the tallies
+// of neighbouring instructions are found together, without resolving their addresses again.
+Tally& Profile::tally_of_instruction(const analysis::Sample& sample, Origin origin) {
+  const Stretch stretch = {origin, sample.thread->memory.version, sample.ip / kStretchSize};
+  Shortcuts& shortcuts = *shortcuts_;
+  if (shortcuts.last == nullptr || shortcuts.last->first != stretch) {
+    if (shortcuts.stretches.size() == kMostStretches) shortcuts = {};
+    shortcuts.last = &shortcuts.stretches[stretch];
+  }
+  Tally*& tally = shortcuts.last->second[sample.ip % kStretchSize];
+  if (tally == nullptr) {
+    origin.place = intern(resolver_.resolve(sample.thread->memory, sample.ip, sample.mode));
+    tally = &parts_[0]->tallies[origin].second;
+  }
+  return *tally;
 }
 
 void Profile::add(const analysis::Sample& sample) {
   const history::Thread& thread = *sample.thread;
-  Origin origin = {sample.event, thread.identity, thread.backdated_comm,
+  Origin origin = {sample.event, thread.identity, {thread.backdated_comm},
                    thread.pid,   thread.tid,      wants_cpu_ ? sample.cpu : -1,
                    sample.hidden};
   origin.sample_mode = sample.mode;
   if (settings_.branches) return add_branches(sample, origin);
+
+  if (sample.event->index >= settings_.recorded_events && sample.callchain.empty() &&
+      sample.event->attr.config == PERF_COUNT_HW_INSTRUCTIONS) {
+    // These may come added up by block, with a time that depends on the chunks, so it is ignored.
+    tally_of_instruction(sample, origin).weight += {sample.period * sample.repeats, sample.repeats};
+    return;
+  }
 
   origin.place = intern(resolver_.resolve(thread.memory, sample.ip, sample.mode));
   if (wants_stacks_ && !sample.callchain.empty()) origin.stack = stack_of(sample, origin.place);

@@ -28,18 +28,20 @@ class Profile {
 
  private:
   struct Part;
+  struct Shortcuts;
 
   const Place* intern(const code::Location& location);
   bool has_same_callers(const analysis::Sample& sample) const;
   const Stack* stack_of(const analysis::Sample& sample, const Place* place);
   void add_branches(const analysis::Sample& sample, Origin origin);
-  void count(Tally& tally, const analysis::Sample& sample, uint64_t period) const;
+  Tally& tally_of_instruction(const analysis::Sample& sample, Origin origin);
 
   const Settings& settings_;
   bool wants_cpu_;
   bool wants_stacks_;
   code::Resolver resolver_;
   std::vector<std::unique_ptr<Part>> parts_;  // the first is this profile's own
+  std::unique_ptr<Shortcuts> shortcuts_;
 
   // The previous sample. In a trace, most are in the same function with the same callers.
   Origin last_;

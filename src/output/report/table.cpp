@@ -24,7 +24,7 @@ std::string_view image_name(const Place& place) {
 bool is_earlier(const Face& left, const Face& right) {
   const auto facts = [](const Face& face) {
     return std::tuple(face.origin->event->index, face.time, face.origin->thread, face.origin->pid,
-                      face.origin->comm, face.level, face.address);
+                      face.origin->comm.text, face.level, face.address);
   };
   if (const auto order = facts(left) <=> facts(right); order != 0) return order < 0;
   if (*left.place != *right.place) return precedes(*left.place, *right.place);
@@ -61,7 +61,7 @@ Table::Cell Table::cell(Key key, const Face& face) {
   const Origin& origin = *face.origin;
   switch (key) {
     case Key::kPid: return {{}, static_cast<uint32_t>(origin.tid)};
-    case Key::kComm: return {origin.comm};
+    case Key::kComm: return {origin.comm.text};
     case Key::kDso:
     case Key::kDsoTo: return {image_name(*face.place)};
     case Key::kSymbol:
@@ -125,6 +125,7 @@ std::vector<Row*> Table::sorted_rows() {
   // What decides most comparisons is copied out, so that they touch no row.
   struct Item {
     std::tuple<uint64_t, int64_t, uint64_t> weight;
+    uint64_t position;
     std::span<const Cell> cells;
     Row* row;
   };
@@ -134,8 +135,11 @@ std::vector<Row*> Table::sorted_rows() {
   for (auto& [cells, row] : rows_) {
     const int64_t depth = settings_.children ? row.depth : 0;
     const Row::Share& share = row.shares[0];
-    items.push_back(
-        {{share.with_children, callers_first ? depth : -depth, share.self.period}, cells, &row});
+    const code::Symbol* symbol = row.face.place->symbol;
+    items.push_back({{share.with_children, callers_first ? depth : -depth, share.self.period},
+                     symbol != nullptr ? symbol->start : row.face.address,
+                     cells,
+                     &row});
   }
 
   std::ranges::sort(items, [&](const Item& left, const Item& right) {
@@ -145,6 +149,7 @@ std::vector<Row*> Table::sorted_rows() {
           left.row->shares[member].with_children <=> right.row->shares[member].with_children;
       if (order != 0) return order > 0;
     }
+    if (left.position != right.position) return left.position < right.position;
     return std::lexicographical_compare_three_way(left.cells.begin(), left.cells.end(),
                                                   right.cells.begin(), right.cells.end()) < 0;
   });

@@ -44,7 +44,7 @@ class Table {
   void add(size_t member, const Origin& origin, const Tally& tally);
 
   const std::vector<Weight>& totals() const { return totals_; }  // by member
-  // Heaviest first. Of equal rows, callers come before their callees, and then the keys decide.
+  // Heaviest first. Of equal rows, callers come before their callees, then low addresses first.
   std::vector<Row*> sorted_rows();
 
  private:

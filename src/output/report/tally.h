@@ -32,11 +32,18 @@ constexpr uint64_t kPredictionMask =
 constexpr int kCyclesShift = 4;
 constexpr uint64_t kCyclesMask = 0xffff;
 
+// An interned name, so its address identifies it.
+struct Name {
+  std::string_view text;
+
+  bool operator==(const Name& other) const { return text.data() == other.text.data(); }
+};
+
 // What the samples of one tally have in common.
 struct Origin {
   const perfdata::Event* event = nullptr;
   uint64_t thread = 0;  // its identity
-  std::string_view comm;
+  Name comm;
   int32_t pid = -1;
   int32_t tid = -1;
   int32_t cpu = -1;
