@@ -1,0 +1,99 @@
+"""Output is the same for any number of jobs and any chunk size, even from damaged trace."""
+
+import hashlib
+import random
+import re
+import struct
+
+import pytest
+
+from support import pt
+from support.emulated import program, record
+from support.perfdata import ToolType
+from support.run import branchline
+
+VIEWS = [
+    "script --ns --itrace=bxwpe -F +flags,+insnlen --show-switch-events",
+    "script --itrace=pe --ns",
+    "script --call-ret-trace",
+    "script --ns --itrace=i13ieg4l4s50 -F +brstack",
+    "script --ns --itrace=i64te",
+    "script --itrace=i1ieZ -F tid,ip",
+    "script --ns --itrace=qibe",
+    "script --itrace=be -F +ipc",
+    "report --stdio -n --sort pid,dso,symbol",
+]
+
+
+@pytest.fixture(scope="module")
+def recordings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jobs")
+    setups = [("calls.c", "cyc", ["--per-thread"]), ("threads.c", "mtc_period=0", []),
+              ("threads.c", "cyc,noretcomp", ["-C", "0,1"])]
+    return [record(folder / f"{number}.data", program(source), 6, terms=f"{terms},psb_period=0",
+                   options=options).path for number, (source, terms, options) in enumerate(setups)]
+
+
+def trace_extents(data):
+    at, size = struct.unpack_from("QQ", data, 40)
+    end = at + size
+    while at < end:
+        kind, _, length, payload = struct.unpack_from("IHHQ", data, at)
+        at += length
+        if kind == ToolType.AUXTRACE:
+            yield at, payload
+            at += payload
+
+
+def damaged(data, seed):
+    """Overwrites bits of trace with noise, overflows, and packets that are out of place."""
+    chance = random.Random(seed)
+    data = bytearray(data)
+    extents = [extent for extent in trace_extents(data) if extent[1] > 64]
+    for _ in range(chance.choice([0, 3, 40])):
+        start, size = chance.choices(extents, [size for _, size in extents])[0]
+        patch = chance.choice([pt.OVERFLOW, pt.OVERFLOW, pt.BAD, pt.PSB, pt.TRACE_STOP, pt.cbr(31),
+                               pt.tsx("begin"), pt.mode(32), pt.tnt("TN" * 20), pt.disable(),
+                               chance.randbytes(chance.randint(1, 30))])
+        at = start + chance.randrange(size - len(patch))
+        if chance.random() < 0.3:  # seams are just after a PSB
+            at = max(start, min(data.find(pt.PSB, at) + chance.randrange(40), start + size - 32))
+        data[at:at + len(patch)] = patch
+    return data
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_output_is_the_same_for_any_jobs_and_chunks(tmp_path, recordings, seed):
+    path = tmp_path / "perf.data"
+    path.write_bytes(damaged(recordings[seed % len(recordings)].read_bytes(), seed))
+    chance = random.Random(seed)
+    for view in VIEWS:
+        def digest(*options):
+            result = branchline(*view.split(), "-i", path, *options)
+            assert result.stdout != ""
+            return hashlib.sha256(result.stdout.encode()).hexdigest(), result.stderr
+
+        options = ["--jobs", chance.choice([1, 2, 3, 8]), "--chunk-size", chance.choice([50, 700, 3000])]
+        assert digest(*options) == digest("--jobs", 1, "--chunk-size", 1 << 24), (view, options)
+
+
+def statistics(path):
+    stderr = branchline("script", "-i", path, "--itrace=e", "--jobs", 2, "--chunk-size", 1000, "--stats").stderr
+    return [int(re.search(rf"{name}: (\d+)", stderr)[1]) for name in ("chunks", "chunks decoded twice")]
+
+
+def test_sound_trace_is_decoded_once(recordings):
+    for path in recordings:
+        chunks, twice = statistics(path)
+        assert chunks > 5 and twice == 0
+
+
+def test_a_wrong_guess_is_decoded_again(tmp_path):
+    """A TSC far ahead holds every later time back, which a worker that starts after it cannot know."""
+    c = pt.assemble("loop: jnz loop")
+    laps = b"".join(pt.psb(c.loop, pt.START + 100 * lap) + pt.tnt("T") * 1500 for lap in range(1, 9))
+    path = pt.recording(tmp_path, c, pt.start(c.loop) + pt.tsc(pt.START + 50_000) + laps)
+    assert statistics(path)[1] > 0
+    pt.same_as_perf(path, "--itrace=b")
+    times = pt.decode(path, "--itrace=b", "-F", "time", "--jobs", 2, "--chunk-size", 1000).split()
+    assert set(times[1:]) == {"1.000525000:"}

@@ -1,0 +1,234 @@
+"""`script` on real programs: each option against perf."""
+
+import os
+import pty
+import re
+import subprocess
+from collections import defaultdict
+
+import pytest
+
+from support.emulated import program, record
+from support.run import BUILD, ENVIRONMENT, branchline, perf, run
+
+SETUPS = {"per-cpu": ("", []), "per-cpu-cyc": ("cyc", []), "per-thread": ("", ["--per-thread"]),
+          "per-thread-cyc": ("cyc,noretcomp", ["--per-thread"])}
+
+
+def record_setup(factory, setup, source, *arguments):
+    terms, options = SETUPS[setup]
+    return record(factory.mktemp("script") / "perf.data", program(source), *arguments,
+                  terms=",".join(filter(None, [terms, "psb_period=0"])), options=options)
+
+
+@pytest.fixture(scope="module")
+def calls(tmp_path_factory):
+    return record_setup(tmp_path_factory, "per-cpu-cyc", "calls.c", 2).path
+
+
+@pytest.fixture(scope="module")
+def threads(tmp_path_factory):
+    return record_setup(tmp_path_factory, "per-cpu", "threads.c").path
+
+
+def both(path, *options):
+    """Our lines and perf's. Small chunks make several of them even of a short trace."""
+    ours = branchline("script", "-i", path, "--jobs", 2, "--chunk-size", 2000, *options).stdout
+    return ours.splitlines(), perf("script", "-i", path, "--no-inline", *options).stdout.splitlines()
+
+
+def by_queue(lines):
+    """Ties between CPUs, or between threads with a buffer each, may come in either order."""
+    queues = defaultdict(list)
+    for line in lines:
+        cpu = re.search(r"\[(\d+)\]", line)
+        queues[cpu[1] if cpu else line.split()[1]].append(line)
+    return queues
+
+
+def assert_equal(ours, theirs):
+    """Shows the first difference alone, since pytest would take minutes over all of them."""
+    for number, (our_line, their_line) in enumerate(zip(ours, theirs)):
+        assert our_line == their_line, f"line {number + 1}"
+    assert len(ours) == len(theirs) > 0
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_threads_agree_with_the_plugin_and_perf(tmp_path_factory, setup):
+    recording = record_setup(tmp_path_factory, setup, "threads.c")
+    periods = branchline("script", "-i", recording.path, "--itrace=i1ie", "-F", "period").stdout
+    assert sum(map(int, periods.split())) == recording.instructions
+    ours, theirs = map(by_queue, both(recording.path, "--ns", "--itrace=be", "-F", "+flags"))
+    assert ours.keys() == theirs.keys() and len(ours) > 1
+    for queue in ours:
+        assert_equal(ours[queue], theirs[queue])
+
+
+@pytest.mark.parametrize("options", [
+    "", "--itrace", "--itrace=b", "--itrace=c", "--itrace=r", "--itrace=cr", "--itrace=p",
+    "--itrace=xwpe", "--itrace=i", "--itrace=i1000i", "--itrace=i500t", "--itrace=i100ns",
+    "--itrace=i1us", "--itrace=i0ns -F ip", "--itrace=i7ib --ns", "--itrace=i100ig",
+    "--itrace=i100ig3", "--itrace=i1usg -F tid", "--itrace=i1000il -F ip,brstack",
+    "--itrace=i1000il8 -F +brstacksym", "--itrace=i1000il8 -F brstackoff,dso",
+    "--itrace=pl2g2 -F +brstack", "--itrace=bs1000", "--itrace=i50ibps777", "--itrace=qi",
+    "--itrace=qib -F +flags", "--itrace=qqi", "--itrace=b -F +ipc", "--itrace=i1i -F ip,ipc",
+    "--itrace=bA -F +ipc", "--itrace=b -F +flags,-dso,+pid,+misc",
+    "--itrace=b -F -period,-event,+insn,+insnlen", "--itrace=bp -F hw:ip,sym",
+    "--itrace=b -F pid,tid,time,flags,ip,addr,sym,symoff,synth,dso,event,period",
+    "--itrace=cr -F +callindent", "--call-trace", "--call-ret-trace", "--insn-trace",
+    "--call-trace --graph-function median", "--call-ret-trace --graph-function descend,compare",
+    "--itrace=b --dsos calls", "--itrace=b --dsos libc.so.6,ld-linux-x86-64.so.2",
+    "--itrace=b -S fibonacci,compare", "--itrace=c --reltime", "--itrace=c --deltatime --ns",
+    "--itrace=i1000ig -G", "--itrace=i1000ig --max-stack 2", "--itrace=c -f",
+    "--itrace=c --show-mmap-events --show-task-events --show-switch-events --show-lost-events",
+    "--no-itrace --show-mmap-events", "--header --itrace=p", "-D",
+])
+def test_option(calls, options):
+    ours, theirs = both(calls, *options.split())
+    if options == "--itrace=i":  # one period is longer than the program
+        ours, theirs = [*ours, "end"], [*theirs, "end"]
+    assert_equal(ours, theirs)
+
+
+def test_ignoring_time(tmp_path_factory):
+    path = record_setup(tmp_path_factory, "per-thread", "threads.c").path
+    assert_equal(*both(path, "--itrace=bZ"))
+
+
+@pytest.mark.parametrize("view", ["--itrace=b", "--call-trace", "--itrace=i100i"])
+def test_time_window(threads, view):
+    times = [line.strip(" :") for line in both(threads, "--itrace=b", "--ns", "-F", "time")[0]]
+    start, end = times[len(times) // 2], times[len(times) * 3 // 4]
+    for window in f"{start},{end}", f"{start},", f",{end}":
+        ours, theirs = both(threads, view, "--ns", "--time", window, "-C", 0)
+        assert_equal(ours, theirs)
+
+
+def test_several_time_windows(calls):
+    times = [line.strip(" :") for line in both(calls, "--itrace=b", "--ns", "-F", "time")[0]]
+    windows = f"{times[100]},{times[200]} {times[-300]},{times[-200]}"
+    assert_equal(*both(calls, "--itrace=b", "--ns", "--time", windows))
+
+
+def test_filters_on_threads(threads):
+    pid, tid = max(line.strip() for line in both(threads, "--itrace=c", "-F", "pid,tid")[0]).split("/")
+    everything = len(both(threads, "--itrace=b")[0])
+    for option in ["-C", "1,3"], ["--tid", tid], ["--comms", "worker"], ["--pid", pid]:
+        ours, theirs = map(sorted, both(threads, "--itrace=b", "--ns", *option))
+        assert_equal(ours, theirs)
+        assert (len(ours) == everything) == (option[0] == "--pid")
+    assert both(threads, "--itrace=b", "--pid", 1) == ([], [])
+
+
+def test_disassembly_agrees_with_objdump(calls):
+    listing = run("objdump", "-d", "--no-show-raw-insn", "--disassemble=compare", program("calls.c"))
+    expected = re.findall(r":\t(\w+)", listing.stdout)
+    for option in ["--insn-trace=disasm"], ["--insn-trace", "--xed"]:
+        lines = branchline("script", "-i", calls, "-S", "compare", *option).stdout.splitlines()
+        texts = [line.split("\t\t")[1] for line in lines[:len(expected)]]
+        assert [text.split()[0].rstrip("l") for text in texts] == expected
+        assert "(%rdi), %eax" in texts[0]
+
+
+def test_pipe_gives_the_same_as_a_file(calls):
+    piped = branchline("script", "-i", "-", "--itrace=b", input=calls.read_bytes()).stdout
+    assert_equal(piped.splitlines(), both(calls, "--itrace=b")[1])
+
+
+@pytest.fixture(scope="module")
+def long_run(tmp_path_factory):
+    return record(tmp_path_factory.mktemp("long") / "perf.data", program("calls.c"), 1500).path
+
+
+def start(*arguments, **streams):
+    return subprocess.Popen([BUILD / "branchline", *map(str, arguments)], env=ENVIRONMENT, **streams)
+
+
+def test_head_ends_it_quietly(long_run):
+    process = start("script", "-i", long_run, "--itrace=i1ig", stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE)
+    process.stdout.readline()
+    process.stdout.close()
+    assert (process.wait(timeout=5), process.stderr.read()) == (0, b"")
+
+
+def test_progress_bar_on_a_terminal(long_run):
+    ours, theirs = pty.openpty()
+    process = start("script", "-i", long_run, "--itrace=i1ig", stdout=subprocess.DEVNULL, stderr=theirs)
+    os.close(theirs)
+    try:
+        assert re.match(rb"\rDecoding \[#* *\] +\d+%", os.read(ours, 200))
+    finally:
+        process.kill()
+        process.wait()
+
+
+def test_full_disk_is_a_failure(calls):
+    with open("/dev/full", "wb") as full:
+        process = start("script", "-i", calls, stdout=full, stderr=subprocess.PIPE)
+        assert b"No space left" in process.stderr.read() and process.wait() == 1
+
+
+@pytest.mark.parametrize("options, complaint", [
+    ("--frobnicate", "unknown"), ("stray", "unexpected"), ("--itrace=k", "'k'"),
+    ("--itrace=i5x", "unit"), ("--itrace=g0", "from 1"), ("--itrace=s", "skip"),
+    ("--itrace=e-x", "flags"), ("--itrace=i99999999999999999999i", "too large"),
+    ("-F nonsense", "no field"), ("-F ip,+sym", "every field"), ("-F nosuch:ip", "event type"),
+    ("--jobs 0", "from 1"), ("-C 3-1", "not a number"), ("--time soon", "not a time"),
+    ("--time 2,1", "ends before"), ("--time 1.0000000001,", "not a time"), ("--pid x", "number"),
+    ("--image a@0x10", "--raw-pt"), ("--insn-trace=hex", "raw or disasm"), ("--tid", "needs a value"),
+])
+def test_wrong_usage(calls, options, complaint):
+    result = branchline("script", "-i", calls, *options.split(), status=2)
+    assert complaint in result.stderr and result.stdout == ""
+
+
+def test_field_that_was_not_recorded(calls):
+    assert "'time'" in branchline("script", "-i", calls, "--itrace=bZ", "-F", "time", status=1).stderr
+
+
+# Recordings made on hardware
+
+HARDWARE = {"bubblesort-1494779a": (11627, 89719), "bubblesort-93a75dfd": (12527, 94665),
+            "faa-47083a47": (60079, 505415), "faa-6567809d": (574042, 4898443),
+            "swap-23a2ff6f": (6418, 48097), "swap-734c120f": (6490, 48468),
+            "variable_name-ae6bd3b3": (139920, 1093472), "zombie-1f4bb222": (8309, 60737)}
+
+
+@pytest.mark.parametrize("name", HARDWARE)
+def test_hardware_recording(external, name):
+    path, symfs = external / "skylake" / name / "perf.data", external / "skylake" / name / "symfs"
+    ours, theirs = map(by_queue, both(path, "--symfs", symfs, "--ns", "--itrace=be"))
+    assert ours.keys() == theirs.keys()
+    for cpu in ours:
+        assert_equal(ours[cpu], theirs[cpu])
+    report = branchline("report", "-i", path, "--symfs", symfs, "--stdio").stdout
+    instructions = int(re.search(r"Event count \(approx.\): (\d+)", report)[1])
+    assert (sum(map(len, ours.values())), instructions) == HARDWARE[name]
+
+
+def test_kernel_trace_without_binaries(corpus):
+    def count(lines):
+        return [sum(word in line for line in lines) for word in ("branches:", "trace error")]
+
+    ours, theirs = both(corpus / "intel-pt/perf.data.intel_pt-4.14", "--ns", "--itrace=be")
+    assert_equal(ours, theirs)
+    assert count(ours) == [619, 114]
+    piped = (corpus / "intel-pt/perf.data.piped.intel_pt-4.14").read_bytes()
+    lines = branchline("script", "-i", "-", "--itrace=be", input=piped).stdout.splitlines()
+    assert count(lines) == [603, 114]
+
+
+@pytest.mark.parametrize("letters", ["we", "weZ"])
+def test_ptwrite_in_aux_samples(corpus, external, letters):
+    ours, theirs = both(corpus / "intel-pt/ubench-ptw.data", "--symfs", external / "memgaze/symfs",
+                        "--ns", f"--itrace={letters}")
+    assert_equal(ours, theirs)
+    assert sum("ptwrite:" in line for line in ours) == 85859
+
+
+def test_raw_stream_from_hardware(external):
+    folder = external / "dynamorio"
+    output = branchline("script", "--raw-pt", folder / "pt.bin", "--image", f"{folder}/hello@0x401000",
+                        "--itrace=i1ie", "-F", "ip").stdout.split()
+    assert (len(output), output[0]) == (8, "401000")
