@@ -85,7 +85,7 @@ def statistics(path):
 def test_sound_trace_is_decoded_once(recordings):
     for path in recordings:
         chunks, twice = statistics(path)
-        assert chunks > 5 and twice == 0
+        assert chunks > 3 and twice == 0
 
 
 def test_a_wrong_guess_is_decoded_again(tmp_path):

@@ -386,11 +386,19 @@ def lap(c, number):
 def test_snapshots_that_overlap(check, c, config):
     ring = b"".join(lap(c, number) + bytes(-len(lap(c, number)) % 8) for number in range(5))
     size = len(ring) // 5
-    snapshots = [ring[:2 * size], ring[size - 5:4 * size], ring[3 * size:]]
+    snapshots = [ring[:2 * size], ring[size - (5 if config & pt.TSC else 8):4 * size], ring[3 * size:]]
     if config & pt.TSC:
         snapshots.insert(2, ring[2 * size:4 * size])  # adds nothing
     lines = check(*snapshots, snapshot=True, config=config, views=VIEWS[:2])
     assert lines == ["jcc again loop"] * (1 + 2 + 3 + 4 + 5)
+
+
+def test_padding_does_not_hide_an_overlap_without_tsc(ours, c):
+    """perf decodes the shared part twice."""
+    first = lap(c, 0) + lap(c, 1) + tnt("T")
+    assert len(first) % 8 != 0
+    lines = ours(first, lap(c, 1) + tnt("T") * 9, snapshot=True, config=1 | pt.BRANCH)
+    assert lines == ["jcc again loop"] * (1 + 2 + 9)
 
 
 def test_a_gap_between_snapshots_empties_the_call_stack(tmp_path, c):

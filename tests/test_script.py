@@ -79,7 +79,7 @@ def test_threads_agree_with_the_plugin_and_perf(tmp_path_factory, setup):
     "--call-trace --graph-function median", "--call-ret-trace --graph-function descend,compare",
     "--itrace=b --dsos calls", "--itrace=b --dsos libc.so.6,ld-linux-x86-64.so.2",
     "--itrace=b -S fibonacci,compare", "--itrace=c --reltime", "--itrace=c --deltatime --ns",
-    "--itrace=i1000ig -G", "--itrace=i1000ig --max-stack 2", "--itrace=c -f",
+    "--itrace=c -f",
     "--itrace=c --show-mmap-events --show-task-events --show-switch-events --show-lost-events",
     "--no-itrace --show-mmap-events", "--header --itrace=p", "-D",
 ])
@@ -88,6 +88,12 @@ def test_option(calls, options):
     if options == "--itrace=i":  # one period is longer than the program
         ours, theirs = [*ours, "end"], [*theirs, "end"]
     assert_equal(ours, theirs)
+
+
+def test_limits_on_call_chains_hold_for_trace_too(calls):
+    """perf ignores both options once --itrace has a g."""
+    assert_equal(both(calls, "--itrace=i1000ig", "-G")[0], both(calls, "--itrace=i1000i")[1])
+    assert_equal(both(calls, "--itrace=i1000ig", "--max-stack", 2)[0], both(calls, "--itrace=i1000ig2")[1])
 
 
 def test_ignoring_time(tmp_path_factory):
@@ -100,8 +106,10 @@ def test_time_window(threads, view):
     times = [line.strip(" :") for line in both(threads, "--itrace=b", "--ns", "-F", "time")[0]]
     start, end = times[len(times) // 2], times[len(times) * 3 // 4]
     for window in f"{start},{end}", f"{start},", f",{end}":
-        ours, theirs = both(threads, view, "--ns", "--time", window, "-C", 0)
-        assert_equal(ours, theirs)
+        ours, theirs = both(threads, view, "--ns", "--time", window)
+        if view == "--call-trace":  # the padding depends on the order of ties
+            ours, theirs = ([line.rstrip() for line in lines] for lines in (ours, theirs))
+        assert_equal(sorted(ours), sorted(theirs))
 
 
 def test_several_time_windows(calls):

@@ -75,7 +75,8 @@ TimeRange parse_relative(std::string_view text, const perfdata::Features& featur
 
 }  // namespace
 
-std::vector<TimeRange> parse_time_ranges(std::string_view text, const perfdata::Features& features) {
+std::vector<TimeRange> parse_time_ranges(std::string_view text,
+                                         const perfdata::Features& features) {
   std::vector<TimeRange> ranges;
   const bool relative = text.find('%') != std::string_view::npos;
   for (const std::string_view part : split(text, relative ? ',' : ' ')) {
@@ -105,8 +106,8 @@ bool Filter::keeps_thread(const history::Thread& thread) const {
 
 bool Filter::keeps_code(const code::Location& location) const {
   const code::Image* image = location.image;
-  if (!dsos.empty() &&
-      (image == nullptr || !(admits(dsos, image->short_name()) || admits(dsos, image->long_name())))) {
+  if (!dsos.empty() && (image == nullptr ||
+                        !(admits(dsos, image->short_name()) || admits(dsos, image->long_name())))) {
     return false;
   }
   const auto names_it = [&](const std::string& symbol) {

@@ -32,7 +32,8 @@ engine::RecordFilter RecordedSamples::record_filter() const {
   if (!source_.has_reports() && !needs_.wants_record) return {};
   return [this](const perfdata::Record& record) {
     return record.type == RecordType::kSample || record.type == RecordType::kAuxtraceError ||
-           engine::reports_lost_trace(record) || (needs_.wants_record && needs_.wants_record(record));
+           engine::reports_lost_trace(record) ||
+           (needs_.wants_record && needs_.wants_record(record));
   };
 }
 
@@ -64,8 +65,8 @@ void RecordedSamples::take(const engine::PlacedRecord& placed, Gate& gate) {
 
 void RecordedSamples::take_sample(Sample& sample, Gate& gate) {
   gate.set_thread(*sample.thread);
-  const bool counts = sample.event->has(PERF_SAMPLE_READ) &&
-                      (sample.event->attr.read_format & PERF_FORMAT_ID) != 0;
+  const bool counts =
+      sample.event->has(PERF_SAMPLE_READ) && (sample.event->attr.read_format & PERF_FORMAT_ID) != 0;
   if (counts) {
     take_counters(sample, gate);
   } else if (filter_.keeps_time(sample.time) && filter_.keeps_cpu(sample.cpu)) {
@@ -82,7 +83,8 @@ void RecordedSamples::take_counters(Sample& sample, Gate& gate) {
   const bool grouped = (format & PERF_FORMAT_GROUP) != 0;
   const size_t to_id = grouped ? 1 : 1 + times;
   const auto values = sample.read;
-  for (size_t at = grouped ? 1 + times : 0; at + to_id < values.size(); at += to_id + 1 + words(kLost)) {
+  for (size_t at = grouped ? 1 + times : 0; at + to_id < values.size();
+       at += to_id + 1 + words(kLost)) {
     sample.id = values[at + to_id];
     sample.event = source_.recording()->event_with_id(sample.id);
     sample.period = values[at] - std::exchange(counters_[sample.id], values[at]);

@@ -33,7 +33,8 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
     request.depth = Depth::kCounts;
   } else if (itrace.instructions || needs.cycles) {
     request.depth = Depth::kInstructions;
-  } else if (itrace.branch_stack_size != 0 || (itrace.branches && !itrace.calls && !itrace.returns)) {
+  } else if (itrace.branch_stack_size != 0 ||
+             (itrace.branches && !itrace.calls && !itrace.returns)) {
     request.depth = Depth::kBranches;
   } else if (itrace.branches || recipe.keeps_calls) {
     request.depth = Depth::kCalls;

@@ -1,5 +1,7 @@
 #include "analysis/synthesizer.h"
 
+#include <utility>
+
 #include "code/image.h"
 
 namespace branchline::analysis {
@@ -20,8 +22,9 @@ Synthesizer::Synthesizer(const Recipe& recipe, SharedState& shared, Gate* gate)
     : recipe_(recipe),
       shared_(shared),
       gate_(gate),
-      branch_filter_((recipe.itrace.calls ? branch::kCall | branch::kAsync | branch::kTraceEnd : 0) |
-                     (recipe.itrace.returns ? branch::kReturn | branch::kTraceBegin : 0)),
+      branch_filter_(
+          (recipe.itrace.calls ? branch::kCall | branch::kAsync | branch::kTraceEnd : 0) |
+          (recipe.itrace.returns ? branch::kReturn | branch::kTraceBegin : 0)),
       converted_time_(recipe.source.scale.to_nanoseconds(0)) {}
 
 void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack* stack) {
@@ -36,7 +39,6 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
   if (gate_ != nullptr) gate_->set_thread(context_->thread);
 
   for (const Step& step : run.steps) {
-    if (stream.skipped_frequency && step.time != 0) [[unlikely]] report_frequency(step);
     switch (step.kind) {
       case Step::Kind::kBranch:
         take_instructions(step);
@@ -97,13 +99,15 @@ void Synthesizer::take_instructions(const Step& step) {
 }
 
 void Synthesizer::sample_instruction(const Step& step, unsigned index) {
-  if (!in_time(step) || is_skipped()) return;
   StreamState& stream = *stream_;
+  const bool is_last = index == step.last;
+  if (stream.skipped_frequency)
+    report_frequency(step, step.address_of(index), is_last ? step.to : 0);
+  if (!in_time(step) || is_skipped()) return;
   sample_.period = stream.totals.instructions - stream.sampled_instructions;
   stream.sampled_instructions = stream.totals.instructions;
   add_cycles(stream.at_last_instruction);
   if (gate_ == nullptr) return;
-  const bool is_last = index == step.last;
   describe(*recipe_.events.instructions(), step, step.address_of(index), is_last ? step.to : 0);
   if (!is_last) sample_.flags &= branch::kInTransaction;
   sample_.instruction = step.block->instruction(index);
@@ -134,6 +138,7 @@ void Synthesizer::take_sighting(const Step& step) {
 
 void Synthesizer::take_branch(const Step& step) {
   if (!in_time(step)) return;
+  if (stream_->skipped_frequency) report_frequency(step, step.from, step.to);
   if (stack_ != nullptr) {
     stack_->enter_epoch(context_->epoch);
     if (const size_t most = recipe_.itrace.branch_stack_size; most != 0) {
@@ -158,7 +163,7 @@ void Synthesizer::take_event(const Step& step, const trace::Event& event) {
   if (recipe_.events.of(event.kind) == nullptr) return;
   if (event.kind == EventKind::kFrequency) {
     stream_->skipped_frequency = event.payload;
-    report_frequency(step);
+    report_frequency(step, step.from, event.to);
   } else if (in_time(step) && !is_skipped()) {
     sample_event(step, event);
   }
@@ -166,11 +171,12 @@ void Synthesizer::take_event(const Step& step, const trace::Event& event) {
 
 // A frequency is never skipped for good, since it holds for what follows: it is put off until just
 // before the first sample that is shown.
-void Synthesizer::report_frequency(const Step& step) {
+void Synthesizer::report_frequency(Step step, uint64_t from, uint64_t to) {
   constexpr uint64_t kSamplesOfOneStep = 4;
   if (!in_time(step) || shared_.events + kSamplesOfOneStep < recipe_.itrace.skip) return;
-  const uint64_t to = step.kind == Step::Kind::kEvent ? 0 : step.to;
-  sample_event(step, {.kind = EventKind::kFrequency, .payload = *stream_->skipped_frequency, .to = to});
+  if (std::exchange(step.from, from) != from) step.flags &= branch::kInTransaction;
+  sample_event(step,
+               {.kind = EventKind::kFrequency, .payload = *stream_->skipped_frequency, .to = to});
   stream_->skipped_frequency.reset();
 }
 
@@ -219,14 +225,16 @@ void Synthesizer::describe(const perfdata::Event& event, const Step& step, uint6
   sample_.time = nanoseconds(step.time);
   sample_.ip = ip;
   sample_.addr = addr;
-  sample_.mode = (ip != 0 ? ip : addr) >= recipe_.source.kernel_start ? CpuMode::kKernel : CpuMode::kUser;
+  sample_.mode =
+      (ip != 0 ? ip : addr) >= recipe_.source.kernel_start ? CpuMode::kKernel : CpuMode::kUser;
   sample_.flags = step.flags;
   sample_.instruction = {};
   sample_.callchain = {};
   sample_.branches = {};
   sample_.has_call_stack = stack_ != nullptr;
   sample_.call_depth = stack_ != nullptr ? stack_->depth() : 0;
-  sample_.instruction_set = step.block != nullptr ? step.block->set : code::InstructionSet::kOfImage;
+  sample_.instruction_set =
+      step.block != nullptr ? step.block->set : code::InstructionSet::kOfImage;
 }
 
 void Synthesizer::add_stacks() {

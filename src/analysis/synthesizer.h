@@ -52,7 +52,7 @@ struct StreamState {
 };
 
 struct SharedState {
-  uint64_t events = 0;  // counted only for the skip option
+  uint64_t events = 0;                            // counted only for the skip option
   std::map<const code::Image*, int> errors_left;  // to report for each missing file
 };
 
@@ -77,7 +77,7 @@ class Synthesizer {
   void take_branch(const trace::Step& step);
   void take_event(const trace::Step& step, const trace::Event& event);
   void take_error(const trace::Step& step, const trace::Event& event);
-  void report_frequency(const trace::Step& step);
+  void report_frequency(trace::Step step, uint64_t from, uint64_t to);
 
   void sample_instruction(const trace::Step& step, unsigned index);
   void sample_event(const trace::Step& step, const trace::Event& event);

@@ -43,8 +43,9 @@ void ThreadStack::remember_branch(const trace::Step& step, size_t most) {
     newest_ = most;
   }
   using perfdata::BranchEntry;
-  const uint64_t flags = ((step.flags & branch::kAbort) != 0 ? BranchEntry::kAborted : 0) |
-                         ((step.flags & branch::kInTransaction) != 0 ? BranchEntry::kInTransaction : 0);
+  const uint64_t flags =
+      ((step.flags & branch::kAbort) != 0 ? BranchEntry::kAborted : 0) |
+      ((step.flags & branch::kInTransaction) != 0 ? BranchEntry::kInTransaction : 0);
   branches_[--newest_] = {step.from, step.to, flags};
   branch_count_ = std::min(branch_count_ + 1, most);
 }

@@ -52,12 +52,14 @@ TraceEvents::TraceEvents(const engine::TraceSource& source, const Itrace& itrace
   if (itrace.instructions) {
     perf_event_attr own = attr;
     const bool in_nanoseconds = itrace.unit == Itrace::Unit::kNanoseconds;
-    own.sample_period = in_nanoseconds ? source.scale.duration_in_ticks(itrace.period) : itrace.period;
+    own.sample_period =
+        in_nanoseconds ? source.scale.duration_in_ticks(itrace.period) : itrace.period;
     instructions_ = add(own, perfdata::event_name(own));
   }
 
   attr.sample_type &= ~uint64_t{PERF_SAMPLE_PERIOD};
-  if (itrace.transactions) by_kind_[static_cast<size_t>(Kind::kTransaction)] = add(attr, "transactions");
+  if (itrace.transactions)
+    by_kind_[static_cast<size_t>(Kind::kTransaction)] = add(attr, "transactions");
 
   attr.type = kSynthesizedType;
   attr.sample_type |= PERF_SAMPLE_RAW;

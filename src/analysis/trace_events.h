@@ -17,7 +17,15 @@ namespace branchline::analysis {
 constexpr uint32_t kSynthesizedType = 0x80000000;
 
 // The `config` of those events.
-enum class Synthesized : uint8_t { kPtwrite, kMwait, kPowerEntry, kStopped, kPowerExit, kCbr, kPsb };
+enum class Synthesized : uint8_t {
+  kPtwrite,
+  kMwait,
+  kPowerEntry,
+  kStopped,
+  kPowerExit,
+  kCbr,
+  kPsb
+};
 
 // The raw data of all of them, which is cut short for kStopped.
 struct [[gnu::packed]] SynthesizedPayload {

@@ -54,7 +54,7 @@ engine::RawImage parse_image(std::string_view text) {
 }
 
 bool input_is_pipe() {
-  struct stat status {};
+  struct stat status{};
   return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
@@ -65,9 +65,11 @@ DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
   session_.jobs = available_cores();
   session_.on_progress = show_progress;
   add_input_options(options);
-  options.optional_value(
-      "itrace", "LETTERS", fmt::format("what to make of trace (default: {})", default_itrace),
-      [this](std::string_view letters) { add_itrace(letters.empty() ? default_itrace_ : letters); });
+  options.optional_value("itrace", "LETTERS",
+                         fmt::format("what to make of trace (default: {})", default_itrace),
+                         [this](std::string_view letters) {
+                           add_itrace(letters.empty() ? default_itrace_ : letters);
+                         });
   options.flag("no-itrace", "leave trace undecoded", [this] { skip_trace(); });
   options.value("j,jobs", "N", "decode on N cores (default: all)",
                 [this](std::string_view text) { session_.jobs = number(text, 1, kMostJobs); });
@@ -91,9 +93,11 @@ void DecodeOptions::add_input_options(Options& options) {
   options.value("i,input", "FILE", "the recording (default: perf.data); - is standard input",
                 input(false));
   options.flag("f,force", "accepted for perf's sake; any readable file is read", [] {});
-  options.value("raw-pt", "FILE", "a bare stream of Intel PT, in place of a recording", input(true));
-  options.value("image", "FILE@ADDRESS", "code for --raw-pt; may be repeated",
-                [this](std::string_view text) { session_.source.images.push_back(parse_image(text)); });
+  options.value("raw-pt", "FILE", "a bare stream of Intel PT, in place of a recording",
+                input(true));
+  options.value(
+      "image", "FILE@ADDRESS", "code for --raw-pt; may be repeated",
+      [this](std::string_view text) { session_.source.images.push_back(parse_image(text)); });
   options.value("cpuid", "ID", "the processor of --raw-pt, for its errata: GenuineIntel,6,94",
                 session_.source.cpuid);
   options.value("symfs", "DIR", "look for binaries under this folder", session_.images.symfs);

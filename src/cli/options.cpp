@@ -13,8 +13,8 @@ namespace branchline::cli {
 void Options::add(std::string_view names, Value value, std::string_view value_name,
                   std::string_view help, Handler handler) {
   const bool lettered = names.size() > 2 && names[1] == ',';
-  options_.push_back({lettered ? names[0] : '\0', std::string(names.substr(lettered ? 2 : 0)), value,
-                      std::string(value_name), std::string(help), std::move(handler)});
+  options_.push_back({lettered ? names[0] : '\0', std::string(names.substr(lettered ? 2 : 0)),
+                      value, std::string(value_name), std::string(help), std::move(handler)});
 }
 
 void Options::flag(std::string_view names, std::string_view help, bool& target) {
@@ -90,7 +90,8 @@ std::vector<std::string> Options::parse(Arguments arguments) const {
       throw HelpShown();
     }
     const Option* option = find(code == ':' || code == '?' ? optopt : code);
-    if (option == nullptr) throw UsageError("unknown or ambiguous option '{}'", arguments[position]);
+    if (option == nullptr)
+      throw UsageError("unknown or ambiguous option '{}'", arguments[position]);
     if (code == ':') throw UsageError("--{} needs a value", option->name);
     if (code == '?') throw UsageError("--{} takes no value", option->name);
     try {

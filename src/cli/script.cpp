@@ -36,9 +36,11 @@ void add_view_options(Options& options, Settings& settings, DecodeOptions& decod
     if (!form.empty() && form != "raw" && form != "disasm") throw UsageError("write raw or disasm");
     view(form == "disasm" ? "+disasm,-event,-period" : "+insn,-event,-period", "i0nse");
   });
-  options.value("graph-function", "LIST", "only these functions and what they call", [&](auto list) {
-    for (const std::string_view name : split(list, ',')) settings.graph_functions.emplace_back(name);
-  });
+  options.value("graph-function", "LIST", "only these functions and what they call",
+                [&](auto list) {
+                  for (const std::string_view name : split(list, ','))
+                    settings.graph_functions.emplace_back(name);
+                });
 }
 
 void add_record_options(Options& options, Settings& settings) {

@@ -78,7 +78,8 @@ void show_progress(double share_done) {
   const std::lock_guard lock(bar.mutex);
   const double share = std::clamp(share_done, 0.0, 1.0);
   const std::string filled(static_cast<size_t>(share * kWidth), '#');
-  std::fputs(fmt::format("\rDecoding [{:<{}}] {:3.0f}%", filled, kWidth, 100 * share).c_str(), stderr);
+  std::fputs(fmt::format("\rDecoding [{:<{}}] {:3.0f}%", filled, kWidth, 100 * share).c_str(),
+             stderr);
   bar.visible = true;
 }
 

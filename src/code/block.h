@@ -33,7 +33,9 @@ struct alignas(64) Block {
 
   uint16_t last() const { return count - 1; }
   bool is_direct() const { return exit == Exit::kJump || exit == Exit::kCall; }
-  Bytes instruction(unsigned index) const { return {code + starts[index], code + starts[index + 1]}; }
+  Bytes instruction(unsigned index) const {
+    return {code + starts[index], code + starts[index + 1]};
+  }
   // perf's stand-in for PTWRITE on processors without it: a jump over a marker, and then 64
   // conditional branches that spell the value.
   bool starts_emulated_ptwrite() const;

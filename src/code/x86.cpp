@@ -45,7 +45,8 @@ Transfer classify_one_byte(const ZydisDecodedInstruction& decoded) {
     return {Exit::kConditional, kBranch | kConditional};
   }
   switch (opcode) {
-    case 0xe8: return {decoded.raw.imm[0].value.s == 0 ? Exit::kJump : Exit::kCall, kBranch | kCall};
+    case 0xe8:
+      return {decoded.raw.imm[0].value.s == 0 ? Exit::kJump : Exit::kCall, kBranch | kCall};
     case 0xe9:
     case 0xeb: return {Exit::kJump, kBranch};
     case 0xc2:
@@ -115,20 +116,18 @@ std::string disassemble(Bytes bytes, uint64_t address, InstructionSet set) {
   ZydisFormatter formatter;
   ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
   ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
-  for (const auto padding :
-       {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_FORMATTER_PROP_DISP_PADDING,
-        ZYDIS_FORMATTER_PROP_IMM_PADDING}) {
+  for (const auto padding : {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                             ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_FORMATTER_PROP_IMM_PADDING}) {
     ZydisFormatterSetProperty(&formatter, padding, ZYDIS_PADDING_DISABLED);
   }
   ZydisDecodedInstruction decoded;
   std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
   std::array<char, 256> text;
-  const bool known =
-      ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data(), bytes.size(), &decoded,
-                                          operands.data())) &&
-      ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded, operands.data(),
-                                                   decoded.operand_count_visible, text.data(),
-                                                   text.size(), address, nullptr));
+  const bool known = ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data(), bytes.size(),
+                                                         &decoded, operands.data())) &&
+                     ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+                         &formatter, &decoded, operands.data(), decoded.operand_count_visible,
+                         text.data(), text.size(), address, nullptr));
   return known ? text.data() : "(bad)";
 }
 

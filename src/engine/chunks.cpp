@@ -38,7 +38,8 @@ Position find_start(const trace::Protocol& protocol, const trace::Stream& stream
   Position start;
   for (uint64_t low = 0, high = stream.size(); low < high;) {
     const uint64_t middle = low + (high - low) / 2;
-    const auto sync = protocol.find_sync(stream, stream.position_of(middle), stream.position_of(high));
+    const auto sync =
+        protocol.find_sync(stream, stream.position_of(middle), stream.position_of(high));
     if (sync && sync->time != 0 && sync->time < time) {
       start = sync->position;
       low = stream.offset_of(start) + 1;
@@ -99,9 +100,9 @@ void Chunks::plan(size_t index) {
   // With no sync point in reach, the next chunk has to wait for this one's state.
   const uint64_t least = stream.offset_of(feed.begin) + chunk_size_;
   const Position most = stream.position_of(least + 3 * chunk_size_);
-  const auto sync = warm_up_
-                        ? source_.trace()->protocol->find_sync(stream, stream.position_of(least), most)
-                        : std::nullopt;
+  const auto sync =
+      warm_up_ ? source_.trace()->protocol->find_sync(stream, stream.position_of(least), most)
+               : std::nullopt;
   chunk->end = stream.position_of(sync ? stream.offset_of(sync->position) + *warm_up_ : least);
   feed.begin = chunk->end;
   feed.first = false;
@@ -200,7 +201,8 @@ void Chunks::release(const Chunk& chunk) const {
   const Position end = round_down(chunk.end);
   for (Position at = round_down(chunk.begin); at < end; at = {at.span + 1, 0}) {
     const Bytes bytes = stream.spans[at.span].bytes;
-    source_.release(bytes.first(at.span == end.span ? end.offset : bytes.size()).subspan(at.offset));
+    source_.release(
+        bytes.first(at.span == end.span ? end.offset : bytes.size()).subspan(at.offset));
   }
 }
 

@@ -23,7 +23,8 @@ class Decoders {
     Worker& own = workers_[worker];
     if (!own.decoder) {
       own.blocks = std::make_unique<code::BlockCache>(images_);
-      own.decoder = source_.trace()->protocol->make_decoder(request_, source_.timeline(), *own.blocks);
+      own.decoder =
+          source_.trace()->protocol->make_decoder(request_, source_.timeline(), *own.blocks);
     }
     return *own.decoder;
   }

@@ -74,7 +74,8 @@ pt::Config read_config(const perfdata::Recording& recording, const Info& info, u
       .return_compression = (bits & info[kNoReturnCompressionBit]) == 0,
       .tsc = (bits & info[kTscBit]) != 0,
       .cyc = (bits & kCycEnable) != 0,
-      .cyc_threshold = static_cast<unsigned>((bits & kCycEnable) != 0 ? field(bits, kCycThreshold) : 0),
+      .cyc_threshold =
+          static_cast<unsigned>((bits & kCycEnable) != 0 ? field(bits, kCycThreshold) : 0),
       .mtc_period = static_cast<unsigned>(field(bits, info[kMtcPeriodBits]) & 0xf),
       .tsc_per_crystal_numerator = static_cast<uint32_t>(info[kCrystalNumerator]),
       .tsc_per_crystal_denominator = static_cast<uint32_t>(info[kCrystalDenominator]),
@@ -105,7 +106,9 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
   pt::Config config = read_config(recording, info, traced->attr.config);
   const auto multiplier = static_cast<uint32_t>(info[kTimeMultiplier]);
   const auto has_time = [](const perfdata::Event& event) { return event.has(PERF_SAMPLE_TIME); };
-  const auto samples_trace = [](const perfdata::Event& event) { return event.has(PERF_SAMPLE_AUX); };
+  const auto samples_trace = [](const perfdata::Event& event) {
+    return event.has(PERF_SAMPLE_AUX);
+  };
 
   TraceSource source;
   source.event = *traced;
@@ -125,7 +128,8 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
   source.nominal_ratio = config.nominal_ratio;
   source.bus_kilohertz = tsc_hertz / std::max(config.nominal_ratio, 1U) / 1000;
 
-  StreamRules rules{.switch_source = static_cast<SwitchSource>(std::min<uint64_t>(info[kSwitchSource], 3))};
+  StreamRules rules{.switch_source =
+                        static_cast<SwitchSource>(std::min<uint64_t>(info[kSwitchSource], 3))};
   if (info[kSnapshotMode] != 0 || std::any_of(events.begin(), events.end(), samples_trace)) {
     rules.remove_overlap = [&](Bytes earlier, Bytes later) {
       const pt::Novelty novelty = pt::remove_overlap(earlier, later, config.tsc);

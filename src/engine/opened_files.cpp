@@ -11,10 +11,12 @@ void OpenedFiles::take(const perfdata::Record& record, const perfdata::Sample& s
   if (record.type == RecordType::kSample) {
     const history::Memory memory = history.thread(sample.pid, sample.tid, moment).memory;
     const bool in_kernel = sample.mode == perfdata::CpuMode::kKernel;
-    first_samples_.try_emplace((in_kernel ? memory.find_kernel(sample.ip) : memory.find_user(sample.ip)).file, time);
+    first_samples_.try_emplace(
+        (in_kernel ? memory.find_kernel(sample.ip) : memory.find_user(sample.ip)).file, time);
   } else if (record.type == RecordType::kMmap || record.type == RecordType::kMmap2) {
     const perfdata::Mmap map = perfdata::read_mmap(record);
-    const history::File* file = history.thread(map.pid, map.tid, moment).memory.find_user(map.start).file;
+    const history::File* file =
+        history.thread(map.pid, map.tid, moment).memory.find_user(map.start).file;
     if (file == nullptr) return;
     auto& mapped = before_vdso_[map.pid];
     if (file->kind == history::File::Kind::kProgram) mapped[map.start] = file;
@@ -29,7 +31,8 @@ void OpenedFiles::take(const perfdata::Record& record, const perfdata::Sample& s
 
 bool OpenedFiles::was_opened(const history::File& file, uint64_t time,
                              code::ImageStore& images) const {
-  if (const auto hit = first_samples_.find(&file); hit != first_samples_.end() && hit->second <= time) {
+  if (const auto hit = first_samples_.find(&file);
+      hit != first_samples_.end() && hit->second <= time) {
     return true;
   }
   for (const Search& search : searches_) {

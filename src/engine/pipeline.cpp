@@ -48,7 +48,8 @@ class Pipeline {
     if (plan_.in_order) {
       slot.job->process(slot.window, 0);
     } else {
-      slot.task = pool_->submit([&slot](unsigned worker) { slot.job->process(slot.window, worker); });
+      slot.task =
+          pool_->submit([&slot](unsigned worker) { slot.job->process(slot.window, worker); });
     }
     return true;
   }

@@ -28,7 +28,8 @@ struct Plan {
   unsigned jobs = 1;
   size_t chunk_size = 0;      // in bytes of trace; 0 to choose one
   size_t window_size = 8192;  // in steps
-  // Process each window on the calling thread, before the next is prepared. Decoding stays parallel.
+  // Process each window on the calling thread, before the next is prepared. Decoding stays
+  // parallel.
   bool in_order = false;
   std::function<std::unique_ptr<WindowJob>()> make_job;
   std::function<void(double share_done)> on_progress;

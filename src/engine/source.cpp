@@ -112,6 +112,8 @@ uint64_t Source::lost_samples() const { return survey_ ? survey_->lost_samples :
 
 bool Source::has_reports() const { return survey_ && survey_->has_reports; }
 
-void Source::release(Bytes bytes) const { raw_ ? raw_->release(bytes) : recording_->release(bytes); }
+void Source::release(Bytes bytes) const {
+  raw_ ? raw_->release(bytes) : recording_->release(bytes);
+}
 
 }  // namespace branchline::engine

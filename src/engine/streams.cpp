@@ -27,7 +27,8 @@ std::vector<Change> changes_for(const Survey::Queue& queue, const Survey& survey
   if (queue.cpu < 0 || own_thread || all == survey.thread_changes.end()) return changes;
   for (const Change& change : all->second) {
     if (!decides_thread(change, source, switches)) continue;
-    if (changes.empty() || changes.back().thread.tid != change.thread.tid) changes.push_back(change);
+    if (changes.empty() || changes.back().thread.tid != change.thread.tid)
+      changes.push_back(change);
   }
   return changes;
 }
@@ -48,7 +49,8 @@ trace::Stream build_stream(const Survey::Queue& queue, const Survey& survey,
                            const TraceSource& source, const StreamRules& rules) {
   trace::Stream stream{.cpu = queue.cpu};
   const std::vector<Change> changes = changes_for(queue, survey, source, rules.switch_source);
-  if (queue.cpu < 0 || rules.switch_source == SwitchSource::kNone) stream.first_thread.tid = queue.tid;
+  if (queue.cpu < 0 || rules.switch_source == SwitchSource::kNone)
+    stream.first_thread.tid = queue.tid;
   for (const Change& change : changes) {
     stream.switches.push_back({source.ticks_at(change.instant.time), change.thread});
   }

@@ -39,7 +39,8 @@ Survey::Survey(const perfdata::Recording& recording, history::History& history)
   perfdata::OrderedCursor cursor(recording);
   while (const perfdata::Record* record = cursor.next()) {
     const perfdata::Sample sample = recording.sample(*record);
-    if (sample.time != perfdata::Sample::kNoTime) instant.time = std::max(instant.time, sample.time);
+    if (sample.time != perfdata::Sample::kNoTime)
+      instant.time = std::max(instant.time, sample.time);
     add(*record, sample, instant);
     history.apply(*record, sample, ++instant.moment);
     if (info) opened_files.take(*record, sample, history, instant.moment, instant.time);
@@ -102,7 +103,8 @@ void Survey::add_sample(const perfdata::Record& record, const perfdata::Sample& 
   if (sample.aux.empty()) return;
   const Bytes bytes =
       record.mapped ? sample.aux : copies_.emplace_back(sample.aux.begin(), sample.aux.end());
-  const Buffer buffer{.bytes = bytes, .sampled = instant, .sampled_thread = {sample.pid, sample.tid}};
+  const Buffer buffer{
+      .bytes = bytes, .sampled = instant, .sampled_thread = {sample.pid, sample.tid}};
   if (const auto ring = rings_.find(sample.id); ring != rings_.end()) {
     add_buffer(ring->second.index, ring->second.cpu, ring->second.tid, buffer);
   } else {

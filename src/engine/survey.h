@@ -60,7 +60,7 @@ struct Survey {
   std::map<int32_t, history::Moment> exits;                     // the first of each tid
   std::vector<Instant> sideband;  // the records that may have changed the history
   OpenedFiles opened_files;
-  uint64_t kernel_text = 0;       // where the kernel is mapped
+  uint64_t kernel_text = 0;  // where the kernel is mapped
   uint64_t record_count = 0;
   uint64_t lost_samples = 0;
   bool has_reports = false;  // samples, or records of errors and lost trace

@@ -37,9 +37,9 @@ struct Step {
   // The cycle count holds until the next one, not just for the next step.
   static constexpr uint8_t kLasting = 2;
 
-  uint64_t from;  // the last instruction's address; 0 where trace begins
-  uint64_t to;    // the branch's target; 0 where trace ends
-  uint64_t time;  // in the stream's ticks; 0 if it has no bearing on order
+  uint64_t from;             // the last instruction's address; 0 where trace begins
+  uint64_t to;               // the branch's target; 0 where trace ends
+  uint64_t time;             // in the stream's ticks; 0 if it has no bearing on order
   const code::Block* block;  // holds the instructions; null if the step has none
   code::BranchFlags flags;
   uint16_t last;   // the last instruction's index in `block`

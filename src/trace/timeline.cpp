@@ -16,8 +16,8 @@ history::Moment Timeline::moment_at(uint64_t time) const {
 }
 
 uint64_t Timeline::time_of(history::Moment moment) const {
-  const auto found = std::partition_point(entries_.begin(), entries_.end(),
-                                          [&](const Entry& entry) { return entry.moment < moment; });
+  const auto found = std::partition_point(
+      entries_.begin(), entries_.end(), [&](const Entry& entry) { return entry.moment < moment; });
   return found == entries_.end() ? kEndOfTime : found->time;
 }
 

@@ -7,6 +7,7 @@
 The packets are written from the Intel SDM, and share nothing with the recorder's encoder.
 """
 
+import difflib
 import functools
 import tempfile
 from pathlib import Path
@@ -191,7 +192,8 @@ def decode(path, *options):
 def same_as_perf(path, *options):
     """Our output, once it has been seen to equal perf's."""
     ours = decode(path, *options)
-    assert ours.splitlines() == perf("script", "-i", path, "--ns", *options).stdout.splitlines()
+    theirs = perf("script", "-i", path, "--ns", *options).stdout
+    assert ours == theirs, "".join(difflib.unified_diff(theirs.splitlines(True), ours.splitlines(True)))
     return ours
 
 

@@ -68,7 +68,8 @@ bool Clock::on_tsc(uint64_t payload, uint64_t buffer_reference, bool after_cyc) 
 }
 
 bool Clock::on_tma(const Config& config, uint16_t crystal_bits, uint16_t fast_counter) {
-  if (config.tsc_per_crystal_numerator == 0 || config.tsc_per_crystal_denominator == 0) return false;
+  if (config.tsc_per_crystal_numerator == 0 || config.tsc_per_crystal_denominator == 0)
+    return false;
   const uint64_t since_mtc = crystal_bits & ((1U << config.mtc_period) - 1);
   crystal = {.aligned = true,
              .last_mtc = static_cast<uint8_t>(crystal_bits >> config.mtc_period),

@@ -79,7 +79,8 @@ struct Clock {
     if (anchor.time == 0 || (!measured && core_ratio == 0)) return false;
     const double rate = measured ? measured_ticks_per_cycle : nominal_ticks_per_cycle;
     // The anchor is added as a double, as in perf. Adding it afterwards would round differently.
-    const double time = static_cast<double>(anchor.time) + static_cast<double>(anchor.cycles) * rate;
+    const double time =
+        static_cast<double>(anchor.time) + static_cast<double>(anchor.cycles) * rate;
     if (time < 0x1p64) now = std::max(now, static_cast<uint64_t>(time));
     return true;
   }

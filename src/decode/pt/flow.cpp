@@ -94,7 +94,8 @@ bool Flow::take_timing(const Packet& packet) {
     case kTma:
       if (clock.on_tma(config(), packet.payload, packet.detail) && counting) {
         // Outside a PSB, a TMA follows a sleep, in which no cycles passed.
-        state_.enabled && !in_psb_ ? cycles.start(clock.now) : cycles.reach(clock.now, state_.enabled);
+        state_.enabled && !in_psb_ ? cycles.start(clock.now)
+                                   : cycles.reach(clock.now, state_.enabled);
       }
       break;
     case kMtc:

@@ -218,8 +218,15 @@ class HotLoop {
       if (now > shown_ && count > 1) {
         const uint16_t last = count - 2;
         instructions_ += --count;
-        *out_++ = {place.address() + block.starts[last], 0, shown_, &block, 0, last, count,
-                   Step::Kind::kRange, 0};
+        *out_++ = {place.address() + block.starts[last],
+                   0,
+                   shown_,
+                   &block,
+                   0,
+                   last,
+                   count,
+                   Step::Kind::kRange,
+                   0};
         count = 1;
         marks = Step::kContinued;
       }
@@ -240,8 +247,15 @@ class HotLoop {
       static_assert(static_cast<int>(Step::Kind::kBranch) == 0);
       static_assert(static_cast<int>(Step::Kind::kRange) == 1);
       const uint64_t to = here_.address() & -static_cast<uint64_t>(taken);
-      *out_ = {place.last_address(), to,    shown_, &block, block.flags, block.last(), count,
-               static_cast<Step::Kind>(!taken), marks};
+      *out_ = {place.last_address(),
+               to,
+               shown_,
+               &block,
+               block.flags,
+               block.last(),
+               count,
+               static_cast<Step::Kind>(!taken),
+               marks};
       if constexpr (kDepth == Depth::kCalls) {
         out_ += (block.flags & code::branch::kCallOrReturn) != 0 ? 1 : 0;
       } else {

@@ -92,7 +92,8 @@ bool Listing::append_packets(std::string& out, size_t enough) {
       while (size < kPaddedLine && size < rest.size() && rest[size] == 0) ++size;
     }
     append(out, ".  {:08x}: ", offset_);
-    for (const uint8_t byte : rest.first(size)) out += {' ', kDigits[byte >> 4], kDigits[byte & 15]};
+    for (const uint8_t byte : rest.first(size))
+      out += {' ', kDigits[byte >> 4], kDigits[byte & 15]};
     out.append(3 * (kByteColumns - size) + 1, ' ');
     append_description(out, packet);
     out += '\n';

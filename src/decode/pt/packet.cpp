@@ -9,7 +9,8 @@ using enum PacketType;
 Packet with_payload(PacketType type, Bytes bytes, size_t header, size_t payload_size) {
   if (bytes.size() < header + payload_size) return {};
   Packet packet{.type = type, .size = static_cast<uint8_t>(header + payload_size)};
-  for (size_t i = 0; i < payload_size; ++i) packet.payload |= uint64_t{bytes[header + i]} << (8 * i);
+  for (size_t i = 0; i < payload_size; ++i)
+    packet.payload |= uint64_t{bytes[header + i]} << (8 * i);
   return packet;
 }
 

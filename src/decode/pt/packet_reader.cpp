@@ -25,7 +25,8 @@ Packet PacketReader::read() {
   before_ = state_;
   const Bytes bytes = rest();
   Packet packet = parse_packet(bytes, state_.item_size);
-  if (packet.type == kCyc && errata_.skd007 && bytes.size() > 2 && overflow_cuts_cyc(bytes.data())) {
+  if (packet.type == kCyc && errata_.skd007 && bytes.size() > 2 &&
+      overflow_cuts_cyc(bytes.data())) {
     packet = {.type = kPad};
   }
   if (packet.type == kTma && errata_.skz84 && has_reserved_bits(bytes) &&

@@ -13,7 +13,8 @@ using trace::Step;
 namespace branch = code::branch;
 
 // Notices a circle of direct branches, which no packet could ever end. It compares each target with
-// one that it remembers, and remembers for one branch longer each time, so it stops where perf does.
+// one that it remembers, and remembers for one branch longer each time, so it stops where perf
+// does.
 class LoopGuard {
  public:
   bool is_stuck(uint64_t target) {
@@ -191,7 +192,9 @@ void Walker::contradict(ErrorCode code) {
   stop_at_branch();
   state_.last_branch = {place.block};
   ++state_.time.instructions;
-  if (wants_instructions()) out_.add({.count = 1, .kind = Step::Kind::kDoubt});
+  if (setup_.request.depth == Depth::kInstructions) {
+    out_.add({.count = 1, .kind = Step::Kind::kDoubt});
+  }
   if (code == ErrorCode::kEndlessLoop) here_ = Place::at(place.next(true).address());
   fail(code);
 }
@@ -245,8 +248,8 @@ void Walker::close(Place place, uint64_t to, code::BranchFlags flags, bool taken
             .count = block.count,
             .kind = taken ? Step::Kind::kBranch : Step::Kind::kRange};
   const bool estimated = settles && enters_user_space(step.from, to);
-  const bool time_moves = state_.clock.now > std::max(time.shown, time.settled) || estimated ||
-                          state_.cycles.fresh;
+  const bool time_moves =
+      state_.clock.now > std::max(time.shown, time.settled) || estimated || state_.cycles.fresh;
   if (wants_instructions() && settles && time_moves && block.count > 1) {
     pass(place, block.last());
     step.count = 1;

@@ -24,9 +24,9 @@ class Walker {
  public:
   // Where a walk may end before the next branch that needs a packet.
   struct Goal {
-    uint64_t address = 0;        // before this instruction
-    bool disabling = false;      // after a direct branch that leaves the traced range...
-    uint64_t disabled_at = 0;    // ...or goes here
+    uint64_t address = 0;         // before this instruction
+    bool disabling = false;       // after a direct branch that leaves the traced range...
+    uint64_t disabled_at = 0;     // ...or goes here
     bool emulated_write = false;  // after the jump that announces one
   };
   enum class Reached : uint8_t { kDecision, kGoal, kError };

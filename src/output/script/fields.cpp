@@ -15,8 +15,8 @@ using enum Field;
 struct FieldName {
   std::string_view name;
   Field field;
-  uint64_t needs = 0;            // any of these PERF_SAMPLE_* bits
-  bool trace_may_give = false;   // so it may be asked for even if the recorded event lacks it
+  uint64_t needs = 0;           // any of these PERF_SAMPLE_* bits
+  bool trace_may_give = false;  // so it may be asked for even if the recorded event lacks it
 };
 
 constexpr FieldName kFieldNames[] = {
@@ -92,9 +92,9 @@ FieldChoice::FieldChoice() {
   for (size_t type = 0; type < kTypes; ++type) {
     FieldSet& fields = types_[type].fields;
     fields = {kComm, kTid, kCpu, kTime, kEvent};
-    fields.add(type == PERF_TYPE_TRACEPOINT
-                   ? FieldSet{kTrace}
-                   : FieldSet{kIp, kSym, kSymOffset, kDso, type == kSynthesized ? kSynth : kPeriod});
+    fields.add(type == PERF_TYPE_TRACEPOINT ? FieldSet{kTrace}
+                                            : FieldSet{kIp, kSym, kSymOffset, kDso,
+                                                       type == kSynthesized ? kSynth : kPeriod});
   }
   types_[PERF_TYPE_SOFTWARE].fields.add({kBpfOutput});
   types_[PERF_TYPE_RAW].fields.add(
@@ -104,7 +104,8 @@ FieldChoice::FieldChoice() {
 void FieldChoice::apply(std::string_view text) {
   std::span<TypeChoice> types = types_;
   if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
-    const auto* name = std::find(std::begin(kTypeNames), std::end(kTypeNames), text.substr(0, colon));
+    const auto* name =
+        std::find(std::begin(kTypeNames), std::end(kTypeNames), text.substr(0, colon));
     if (name == std::end(kTypeNames)) throw UsageError("no event type '{}'", text.substr(0, colon));
     types = types.subspan(name - kTypeNames, 1);
     text.remove_prefix(colon + 1);
@@ -149,7 +150,8 @@ bool FieldChoice::any_has(Field field) const {
                      [field](const TypeChoice& type) { return type.fields.has(field); });
 }
 
-void FieldChoice::drop_unrecorded(TypeChoice& choice, const perfdata::Event& event, bool has_trace) {
+void FieldChoice::drop_unrecorded(TypeChoice& choice, const perfdata::Event& event,
+                                  bool has_trace) {
   for (const FieldName& entry : kFieldNames) {
     if (entry.needs == 0 || event.has(entry.needs) || !choice.fields.has(entry.field)) continue;
     if (!choice.asked.has(entry.field)) {
@@ -197,11 +199,12 @@ std::vector<Layout> FieldChoice::layouts(const Events& events) const {
     const TypeChoice& choice = types[type_of(*event)];
     Layout& layout = layouts.emplace_back(Layout{choice.fields, "", flags_, is_branch(*event)});
     append_right(layout.name, printable(event->name), name_width);
-    layout.addr_is_code = layout.is_branch ||
-                          is_software(*event, {PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MIN,
-                                               PERF_COUNT_SW_PAGE_FAULTS_MAJ});
+    layout.addr_is_code = layout.is_branch || is_software(*event, {PERF_COUNT_SW_PAGE_FAULTS,
+                                                                   PERF_COUNT_SW_PAGE_FAULTS_MIN,
+                                                                   PERF_COUNT_SW_PAGE_FAULTS_MAJ});
     layout.shows_callchain = callchains && layout.has(kIp) && event->has(PERF_SAMPLE_CALLCHAIN);
-    if (layout.is_branch && !choice.chosen && event->has(PERF_SAMPLE_ADDR)) layout.fields.add({kAddr});
+    if (layout.is_branch && !choice.chosen && event->has(PERF_SAMPLE_ADDR))
+      layout.fields.add({kAddr});
     if (layout.fields.empty()) continue;
     // These apply to one kind of event each. kGuest keeps a line that has nothing else.
     layout.fields.add({kGuest});

@@ -60,7 +60,9 @@ class FieldSet {
   constexpr bool has(Field field) const { return (bits_ & bit(field)) != 0; }
   constexpr bool has_any(FieldSet fields) const { return (bits_ & fields.bits_) != 0; }
   constexpr bool empty() const { return bits_ == 0; }
-  constexpr void set(Field field, bool on) { bits_ = on ? bits_ | bit(field) : bits_ & ~bit(field); }
+  constexpr void set(Field field, bool on) {
+    bits_ = on ? bits_ | bit(field) : bits_ & ~bit(field);
+  }
   constexpr void add(FieldSet fields) { bits_ |= fields.bits_; }
 
  private:

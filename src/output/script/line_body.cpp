@@ -21,10 +21,20 @@ constexpr size_t kAddressWidth = 16;
 constexpr size_t kIndent = 4;
 
 // Fields whose text depends on more than a sample's addresses and flags.
-constexpr FieldSet kUncached = {kTrace,        kSynth,           kDataSource,         kWeight,
-                                kPhysAddr,     kDataPageSize,    kCodePageSize,       kBpfOutput,
-                                kBranchStack,  kUserRegisters,   kInterruptRegisters, kBranchStackSymbols,
-                                kBranchStackOffsets, kInstructionLatency};
+constexpr FieldSet kUncached = {kTrace,
+                                kSynth,
+                                kDataSource,
+                                kWeight,
+                                kPhysAddr,
+                                kDataPageSize,
+                                kCodePageSize,
+                                kBpfOutput,
+                                kBranchStack,
+                                kUserRegisters,
+                                kInterruptRegisters,
+                                kBranchStackSymbols,
+                                kBranchStackOffsets,
+                                kInstructionLatency};
 constexpr FieldSet kInstructionFields = {kInsn, kInsnLength, kDisassembly};
 
 void append_hex(std::string& out, uint64_t value, size_t width = 0) {
@@ -51,8 +61,10 @@ void append_branch_flags(std::string& out, uint64_t flags) {
   };
   out += {'/', letter(BranchEntry::kPredicted, 'P', letter(BranchEntry::kMispredicted, 'M')),
           '/', letter(BranchEntry::kInTransaction, 'X'),
-          '/', letter(BranchEntry::kAborted, 'A'), '/'};
-  out.append(std::to_string(flags >> 4 & 0xffff)).append("/").append(branch_type_name(flags)) += ' ';
+          '/', letter(BranchEntry::kAborted, 'A'),
+          '/'};
+  out.append(std::to_string(flags >> 4 & 0xffff)).append("/").append(branch_type_name(flags)) +=
+      ' ';
 }
 
 bool enters(const Sample& sample) {
@@ -88,7 +100,8 @@ void LineBody::append(Page& page, const Sample& sample, const Layout& layout) {
       append_callee(scratch_.text, sample, layout);
       append_indented(scratch_.text);
     }
-    return layout.is_branch ? append_branch(out, sample, layout) : append_other(page, sample, layout);
+    return layout.is_branch ? append_branch(out, sample, layout)
+                            : append_other(page, sample, layout);
   }
 
   const TextCache::Key key{
@@ -169,7 +182,8 @@ void LineBody::append_other(Page& page, const Sample& sample, const Layout& layo
   if (layout.has(kWeight)) append_weight(out, sample.weight);
   if (layout.has(kInstructionLatency)) append_weight(out, sample.instruction_latency);
   append_ip(out, sample, layout);
-  if (layout.has(kInterruptRegisters)) append_registers(out, sample.interrupt_registers, shared_.arch);
+  if (layout.has(kInterruptRegisters))
+    append_registers(out, sample.interrupt_registers, shared_.arch);
   if (layout.has(kUserRegisters)) append_registers(out, sample.user_registers, shared_.arch);
   append_branch_stack(out, sample, layout);
   if (layout.has(kBpfOutput)) append_bpf_output(out, sample.raw);
@@ -194,7 +208,8 @@ void LineBody::append_addr(std::string& out, const Sample& sample, const Layout&
   if (!layout.has(kAddr)) return;
   append_hex(out, sample.addr, kAddressWidth);
   if (!layout.addr_is_code || !layout.fields.has_any({kSym, kDso})) return;
-  append_place(out, resolver_.resolve_target(sample.thread->memory, sample.addr, sample.mode), layout);
+  append_place(out, resolver_.resolve_target(sample.thread->memory, sample.addr, sample.mode),
+               layout);
 }
 
 void LineBody::append_callchain(std::string& out, const Sample& sample, const Layout& layout) {
@@ -216,12 +231,16 @@ void LineBody::append_branch_stack(std::string& out, const Sample& sample, const
   const auto append_end = [&](uint64_t address, std::string_view prefix) {
     const bool bare = plain && !layout.has(kDso);
     const code::Location& location =
-        bare ? code::Location() : resolver_.resolve_target(sample.thread->memory, address, sample.mode);
+        bare ? code::Location()
+             : resolver_.resolve_target(sample.thread->memory, address, sample.mode);
     if (symbols) {
       append_symbol(out, location, true);
     } else {
       out += prefix;
-      append_hex(out, plain ? address : location.relative_address);
+      // perf makes an offset only of an address in a file whose symbols it could not load.
+      const bool keeps_address =
+          plain || (location.image != nullptr && location.image->has_symbols());
+      append_hex(out, keeps_address ? address : location.relative_address);
     }
     if (layout.has(kDso)) append_dso(out, location);
   };
@@ -255,7 +274,8 @@ void LineBody::append_place(std::string& out, const code::Location& location,
 }
 
 void LineBody::append_dso(std::string& out, const code::Location& location) const {
-  const std::string_view name = location.image != nullptr ? location.image->long_name() : "[unknown]";
+  const std::string_view name =
+      location.image != nullptr ? location.image->long_name() : "[unknown]";
   const size_t width = shared_.settings.dso_width;
   out += '(';
   append_left(out, width != 0 ? name.substr(0, width - 1) : name, width);

@@ -56,7 +56,8 @@ void LineStart::append_for_record(std::string& out, const analysis::Sample& samp
 void LineStart::append_time(std::string& out, uint64_t time) {
   if (is_relative()) {
     const uint64_t origin = time_origin_.value_or(time);
-    if (time != 0 && (!time_origin_ || settings_.time_base == Settings::TimeBase::kPreviousSample)) {
+    if (time != 0 &&
+        (!time_origin_ || settings_.time_base == Settings::TimeBase::kPreviousSample)) {
       time_origin_ = time;
     }
     time -= origin;

@@ -75,13 +75,16 @@ class Script::Printer final : public analysis::Consumer {
         sample.tid = sample.thread->tid;
       }
       if (!script_.session_.options().filter.keeps_cpu(sample.cpu)) return;
-      worker_->start.append_for_record(page_.text, sample, layouts_[sample.event->index], record.type);
+      worker_->start.append_for_record(page_.text, sample, layouts_[sample.event->index],
+                                       record.type);
     }
     std::string patched;
     if (record.type == RecordType::kTextPoke) {
-      const auto& place = worker_->body.resolver().resolve(
-          sample.thread->memory, perfdata::read_text_poke(record).address, perfdata::CpuMode::kKernel);
-      if (place.symbol != nullptr) append(patched, "{}+{:#x}", place.symbol->name, place.symbol_offset);
+      const auto& place = worker_->body.resolver().resolve(sample.thread->memory,
+                                                           perfdata::read_text_poke(record).address,
+                                                           perfdata::CpuMode::kKernel);
+      if (place.symbol != nullptr)
+        append(patched, "{}+{:#x}", place.symbol->name, place.symbol_offset);
     }
     append_record_line(page_.text, record, patched);
   }
@@ -117,18 +120,19 @@ class Script::Printer final : public analysis::Consumer {
 Script::Script(const Settings& settings, analysis::Session& session, Write write)
     : session_(session),
       write_(std::move(write)),
-      shared_{settings, session.images(), layouts_for(settings, session), nullptr, "",
-              settings.max_stack},
+      shared_{settings, session.images(),  layouts_for(settings, session), nullptr,
+              "",       settings.max_stack},
       workers_(session.options().jobs) {
   if (shared_.max_stack == 0) {
-    shared_.max_stack = std::max<size_t>(code::Resolver::kDefaultMaxDepth,
-                                         session.options().itrace.callchain_size);
+    shared_.max_stack =
+        std::max<size_t>(code::Resolver::kDefaultMaxDepth, session.options().itrace.callchain_size);
   }
   const perfdata::Recording* recording = session.recording();
   if (recording == nullptr) return;
   shared_.arch = recording->features().arch;
   const auto find_function = [&session](uint64_t address) {
-    const history::Thread idle = session.source().history().thread(0, 0, session.source().record_count());
+    const history::Thread idle =
+        session.source().history().thread(0, 0, session.source().record_count());
     const code::Location place =
         code::resolve(session.images(), idle.memory, address, perfdata::CpuMode::kKernel);
     if (place.symbol == nullptr) return Tracepoints::Function();

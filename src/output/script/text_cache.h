@@ -46,7 +46,8 @@ class TextCache {
   static constexpr int kFirstBits = 10;
 
   static uint64_t hash(const Key& key) {
-    const uint64_t rest = key.kind + key.memory_version + reinterpret_cast<uintptr_t>(key.instruction);
+    const uint64_t rest =
+        key.kind + key.memory_version + reinterpret_cast<uintptr_t>(key.instruction);
     return (key.ip + key.addr * 0x10001 + (rest << 24)) * 0x9e3779b97f4a7c15;
   }
 

@@ -87,7 +87,9 @@ void append_synthesized(std::string& out, const analysis::Sample& sample) {
     case kPtwrite:
       append(text, " IP: {} payload: {} {} ", flags & 1, hex(value), spelled_by(value));
       break;
-    case kMwait: append(text, " hints: {} extensions: {} ", hex(bits(0, 0xff)), hex(bits(32, 3))); break;
+    case kMwait:
+      append(text, " hints: {} extensions: {} ", hex(bits(0, 0xff)), hex(bits(32, 3)));
+      break;
     case kPowerEntry:
       append(text, " hw: {} cstate: {} sub-cstate: {} ", bits(7, 1), bits(12, 15), bits(8, 15));
       break;
