@@ -101,7 +101,8 @@ std::unique_ptr<Binary> Finder::find_code(const File& file) const {
     if (binary != nullptr && binary->fits(file.build_id)) return binary;
   }
   const std::string& spare = options_.spare_binary;
-  if (file.build_id.empty() && file.short_name != spare.substr(spare.rfind('/') + 1)) return nullptr;
+  if (file.build_id.empty() && file.short_name != spare.substr(spare.rfind('/') + 1))
+    return nullptr;
   auto binary = Binary::open(spare);
   return binary != nullptr && binary->fits(file.build_id) ? std::move(binary) : nullptr;
 }
