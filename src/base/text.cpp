@@ -51,6 +51,12 @@ std::string printable(std::string_view text) {
   return out;
 }
 
+std::string hex_digits(std::string_view bytes) {
+  std::string text;
+  for (const char byte : bytes) append(text, "{:02x}", static_cast<uint8_t>(byte));
+  return text;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   const size_t first = text.find_first_not_of(kSpace);

@@ -25,6 +25,9 @@ void append_right(std::string& out, std::string_view text, size_t width);
 // control characters and malformed UTF-8 become \xNN.
 std::string printable(std::string_view text);
 
+// Two digits for each byte, as build IDs are written.
+std::string hex_digits(std::string_view bytes);
+
 std::string_view trim(std::string_view text);
 
 // The trimmed, non-empty parts of a list.

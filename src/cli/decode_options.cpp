@@ -146,8 +146,12 @@ analysis::SessionOptions DecodeOptions::session_options() const {
 
 void DecodeOptions::run(analysis::Session& session, const analysis::Needs& needs) const {
   const engine::Statistics statistics = session.run(needs);
-  hide_progress();
   session.images().warn_about_missing();
+  conclude(statistics);
+}
+
+void DecodeOptions::conclude(const engine::Statistics& statistics) const {
+  hide_progress();
   if (!shows_statistics_) return;
   fmt::print(stderr, "trace bytes: {}\nchunks: {}\nchunks decoded twice: {}\n",
              statistics.decoded_bytes, statistics.chunks, statistics.chunks_decoded_twice);

@@ -24,6 +24,8 @@ class DecodeOptions {
   const std::vector<std::string>& inputs() const { return inputs_; }
   // Runs the session, and then names the binaries that were missed and prints any statistics.
   void run(analysis::Session& session, const analysis::Needs& needs) const;
+  // The last of that, for a command that drives the decoding itself.
+  void conclude(const engine::Statistics& statistics) const;
 
  private:
   void add_input_options(Options& options);

@@ -21,14 +21,8 @@ using Kind = File::Kind;
 
 constexpr const char* kDebugRoot = "/usr/lib/debug";
 
-std::string hex(std::string_view bytes) {
-  std::string text;
-  for (const char byte : bytes) append(text, "{:02x}", static_cast<uint8_t>(byte));
-  return text;
-}
-
 std::string build_id_path(const std::string& root, const std::string& build_id) {
-  return root + "/.build-id/" + hex(build_id).insert(2, "/");
+  return root + "/.build-id/" + hex_digits(build_id).insert(2, "/");
 }
 
 bool is_file(const std::string& path) {
@@ -110,7 +104,7 @@ std::unique_ptr<Binary> Finder::find_code(const File& file) const {
 std::string Finder::explain(const File& file) const {
   const std::vector<std::string> paths = code_paths(file);
   if (paths.empty()) return {};
-  const std::string id = file.build_id.empty() ? "" : " with build ID " + hex(file.build_id);
+  const std::string id = file.build_id.empty() ? "" : " with build ID " + hex_digits(file.build_id);
   const bool other_build = !id.empty() && Binary::open(paths.back()) != nullptr;
   return printable(fmt::format("{}{} was not found{}; {}", file.path, id,
                                other_build ? " (the file there is another build)" : "",
@@ -189,7 +183,7 @@ std::string Finder::kallsyms_path(const File& kernel) const {
   if (read_text("/sys/kernel/notes")->find(kernel.build_id) != std::string::npos) {
     return "/proc/kallsyms";
   }
-  const std::string entry = cache_ + "/[kernel.kallsyms]/" + hex(kernel.build_id);
+  const std::string entry = cache_ + "/[kernel.kallsyms]/" + hex_digits(kernel.build_id);
   return is_file(entry) ? entry : entry + "/kallsyms";
 }
 
