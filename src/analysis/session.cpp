@@ -42,6 +42,18 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   return request;
 }
 
+// Keeps a window's output to a megabyte or so, which stays in the cache.
+size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
+  constexpr size_t kSteps = 8192;
+  constexpr size_t kInstructionsPerStep = 6;
+  if (request.depth != Depth::kInstructions || recipe.itrace.branches) return kSteps;
+  const size_t lines = 1 + recipe.itrace.callchain_size / 2 + recipe.itrace.branch_stack_size / 4;
+  const uint64_t period = std::min<uint64_t>(recipe.period().due(), kSteps);
+  return std::clamp<size_t>(kSteps * period / (kInstructionsPerStep * lines), 16, 4 * kSteps);
+}
+
+}  // namespace
+
 engine::Selection selection_for(const Filter& filter, const engine::TraceSource& source) {
   engine::Selection selection{.cpus = filter.cpus};
   if (filter.times.empty() || source.timeless) return selection;
@@ -55,18 +67,6 @@ engine::Selection selection_for(const Filter& filter, const engine::TraceSource&
   if (end < uint64_t{1} << 62) selection.end = ticks(end + 1);
   return selection;
 }
-
-// Keeps a window's output to a megabyte or so, which stays in the cache.
-size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
-  constexpr size_t kSteps = 8192;
-  constexpr size_t kInstructionsPerStep = 6;
-  if (request.depth != Depth::kInstructions || recipe.itrace.branches) return kSteps;
-  const size_t lines = 1 + recipe.itrace.callchain_size / 2 + recipe.itrace.branch_stack_size / 4;
-  const uint64_t period = std::min<uint64_t>(recipe.period().due(), kSteps);
-  return std::clamp<size_t>(kSteps * period / (kInstructionsPerStep * lines), 16, 4 * kSteps);
-}
-
-}  // namespace
 
 Session::Session(SessionOptions options, Warnings& warnings)
     : options_(std::move(options)),

@@ -26,6 +26,9 @@ struct SessionOptions {
   std::function<void(double share_done)> on_progress;
 };
 
+// The part of the trace that has to be decoded for what a filter keeps.
+engine::Selection selection_for(const Filter& filter, const engine::TraceSource& source);
+
 // An input as a sequence of samples, whether they were recorded or come from trace.
 class Session {
  public:

@@ -65,12 +65,14 @@ DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
   session_.jobs = available_cores();
   session_.on_progress = show_progress;
   add_input_options(options);
-  options.optional_value("itrace", "LETTERS",
-                         fmt::format("what to make of trace (default: {})", default_itrace),
-                         [this](std::string_view letters) {
-                           add_itrace(letters.empty() ? default_itrace_ : letters);
-                         });
-  options.flag("no-itrace", "leave trace undecoded", [this] { skip_trace(); });
+  if (!default_itrace.empty()) {
+    options.optional_value("itrace", "LETTERS",
+                           fmt::format("what to make of trace (default: {})", default_itrace),
+                           [this](std::string_view letters) {
+                             add_itrace(letters.empty() ? default_itrace_ : letters);
+                           });
+    options.flag("no-itrace", "leave trace undecoded", [this] { skip_trace(); });
+  }
   options.value("j,jobs", "N", "decode on N cores (default: all)",
                 [this](std::string_view text) { session_.jobs = number(text, 1, kMostJobs); });
   options.value("chunk-size", "BYTES", "",
@@ -123,6 +125,7 @@ void DecodeOptions::add_filter_options(Options& options) {
   options.value("pid", "LIST", "only these processes", into_ids(filter.pids));
   options.value("tid", "LIST", "only these threads", into_ids(filter.tids));
   options.value("c,comms", "LIST", "only threads with these names", into_names(filter.comms));
+  if (default_itrace_.empty()) return;
   options.value("d,dsos", "LIST", "only code in these files", into_names(filter.dsos));
   options.value("S,symbols", "LIST", "only code in these functions", into_names(filter.symbols));
 }

@@ -10,7 +10,8 @@ namespace branchline::cli {
 // The options of every command that reads a recording.
 class DecodeOptions {
  public:
-  // `default_itrace` applies unless the command line says what to make of trace.
+  // `default_itrace` applies unless the command line says what to make of trace. If it is empty,
+  // the command makes no samples, and the options that are about samples are left out.
   DecodeOptions(Options& options, std::string_view default_itrace);
   DecodeOptions(const DecodeOptions&) = delete;
 

@@ -88,7 +88,8 @@ void Binary::read_sections() {
   GElf_Shdr header;
   for (size_t i = 0; gelf_getshdr(elf_getscn(elf_, i), &header) != nullptr; ++i) {
     sections_.push_back({string_at(names, header.sh_name), header.sh_type, header.sh_link,
-                         header.sh_flags, header.sh_addr, header.sh_offset, header.sh_entsize, i});
+                         header.sh_flags, header.sh_addr, header.sh_offset, header.sh_entsize, i,
+                         header.sh_size});
   }
 }
 

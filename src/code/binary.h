@@ -42,6 +42,7 @@ class Binary {
     uint64_t file_offset = 0;
     uint64_t entry_size = 0;
     size_t index = 0;
+    uint64_t size = 0;
   };
   const std::vector<Section>& sections() const { return sections_; }  // by index
   const Section* section(std::string_view name) const;

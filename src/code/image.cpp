@@ -70,6 +70,10 @@ const Symbol* Image::find_symbol_named(std::string_view name) const {
   return symbols().find_named(name);
 }
 
+std::vector<std::pair<uint64_t, uint64_t>> Image::symbol_extents() const {
+  return symbols().extents();
+}
+
 bool Image::has_symbols() const { return !symbols().empty(); }
 
 ImageStore::ImageStore(ImageOptions options, Warnings& warnings)

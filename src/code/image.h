@@ -56,6 +56,8 @@ class Image {
   // The first symbol of that name, or null. Slow: it demangles them all.
   const Symbol* find_symbol_named(std::string_view name) const;
   bool has_symbols() const;
+  // The start and size of each symbol, by start.
+  std::vector<std::pair<uint64_t, uint64_t>> symbol_extents() const;
   const SourceLines& source_lines() const;
 
  private:

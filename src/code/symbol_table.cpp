@@ -127,6 +127,15 @@ const Symbol& SymbolTable::named(Item item) const {
   return entry.symbol;
 }
 
+std::vector<std::pair<uint64_t, uint64_t>> SymbolTable::extents() const {
+  std::vector<std::pair<uint64_t, uint64_t>> extents;
+  extents.reserve(order_.size());
+  for (const Item item : order_) {
+    extents.emplace_back(entries_[item].symbol.start, entries_[item].symbol.size);
+  }
+  return extents;
+}
+
 const Symbol* SymbolTable::find(uint64_t position) const {
   for (Item item = tree_.root(); item != 0;) {
     const Symbol& symbol = entries_[item].symbol;

@@ -34,6 +34,8 @@ class SymbolTable {
 
   bool empty() const { return entries_.size() == 1; }
   const Symbol* find(uint64_t position) const;
+  // The start and size of each symbol, by start.
+  std::vector<std::pair<uint64_t, uint64_t>> extents() const;
   const Symbol* find_named(std::string_view name) const;
 
  private:
