@@ -24,6 +24,7 @@ struct alignas(64) Block {
   // jumps and calls is at most kMaxPlainRun long, so it cannot be an endless loop.
   Exit plain_exit = Exit::kUndecoded;
   uint32_t hits = 0;
+  uint8_t last_length = 0;
   InstructionSet set = InstructionSet::kOfImage;
   const uint8_t* code = nullptr;
   const uint16_t* starts = nullptr;  // of each instruction, then the end of the last
@@ -36,6 +37,7 @@ struct alignas(64) Block {
   Bytes instruction(unsigned index) const {
     return {code + starts[index], code + starts[index + 1]};
   }
+  Bytes last_instruction() const { return {code + last_offset, last_length}; }
   // perf's stand-in for PTWRITE on processors without it: a jump over a marker, and then 64
   // conditional branches that spell the value.
   bool starts_emulated_ptwrite() const;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <string_view>
-#include <unordered_map>
 
+#include "base/huge_pages.h"
 #include "code/fetch.h"
 #include "code/image.h"
 
@@ -15,7 +15,6 @@ struct Region {
   uint64_t begin;
   uint64_t end;
   InstructionSet set;
-  std::pmr::unordered_map<uint64_t, Block*> blocks;
 };
 
 namespace {
@@ -42,7 +41,11 @@ bool Block::starts_emulated_ptwrite() const {
          std::memcmp(&region->file[end], kMarker.data(), kMarker.size()) == 0;
 }
 
-BlockCache::BlockCache(ImageStore& images) : images_(images), recent_(size_t{1} << kRecentBits) {}
+BlockCache::BlockCache(ImageStore& images)
+    : images_(images),
+      recent_(size_t{1} << kRecentBits),
+      blocks_(kHugePageSize / 2, huge_pages()),
+      index_(size_t{1} << 12, huge_pages()) {}
 
 BlockCache::~BlockCache() = default;
 
@@ -72,22 +75,36 @@ bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable
     if (end <= offset) return false;
     const InstructionSet set = instruction_set_for(image, view.set);
     auto& region = regions_[{&image, begin, end, set}];
-    if (!region) {
-      region = std::make_unique<Region>(
-          Region{image.bytes(), begin, end, set, decltype(Region::blocks)(&arena_)});
-    }
+    if (!region) region = std::make_unique<Region>(Region{image.bytes(), begin, end, set});
     recent = {address, view.key(), {block_at(*region, offset), address - offset}};
   }
   place = recent.place;
   return true;
 }
 
+// Neighbours in the code stay neighbours in the index, since they are looked up together.
+Block*& BlockCache::index_slot(const Region* region, uint64_t offset) {
+  const uint64_t stretch = (offset >> 7) + reinterpret_cast<uintptr_t>(region);
+  for (size_t slot = (stretch * 0x9e3779b97f4a7c15 >> 32) + (offset & 127) / 4;; ++slot) {
+    Block*& block = index_[slot & (index_.size() - 1)];
+    if (block == nullptr || (block->offset == offset && block->region == region)) return block;
+  }
+}
+
 Block* BlockCache::block_at(Region& region, uint64_t offset) {
-  Block*& block = region.blocks[offset];
+  if (3 * block_count_ > index_.size()) {
+    std::pmr::vector<Block*> old(4 * index_.size(), huge_pages());
+    index_.swap(old);
+    for (Block* block : old) {
+      if (block != nullptr) index_slot(block->region, block->offset) = block;
+    }
+  }
+  Block*& block = index_slot(&region, offset);
   if (block == nullptr) {
     const bool inside = offset >= region.begin && offset < region.end;
-    block = std::pmr::polymorphic_allocator<>(&arena_).new_object<Block>(Block{
+    block = std::pmr::polymorphic_allocator<>(&blocks_).new_object<Block>(Block{
         .offset = offset, .exit = inside ? Exit::kUndecoded : Exit::kElsewhere, .region = &region});
+    ++block_count_;
   }
   return block;
 }
@@ -116,6 +133,7 @@ void BlockCache::decode(Block& block) {
   std::copy(starts_.begin(), starts_.end(), starts);
   block.starts = starts;
   block.code = &region.file[block.offset];
+  block.last_length = last.length;
   block.flags = last.flags;
   block.set = region.set;
   block.exit = last.exit;

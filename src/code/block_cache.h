@@ -54,13 +54,17 @@ class BlockCache {
   }
 
   bool locate(Place& place, const View& view, const Image*& unreadable);
+  Block*& index_slot(const Region* region, uint64_t offset);
   Block* block_at(Region& region, uint64_t offset);
   void decode(Block& block);
   void decode_run(Block& block);
 
   ImageStore& images_;
   std::vector<Recent> recent_;
+  std::pmr::monotonic_buffer_resource blocks_;
   std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::vector<Block*> index_;  // open addressing, by region and offset
+  size_t block_count_ = 0;
   std::map<std::tuple<const Image*, uint64_t, uint64_t, InstructionSet>, std::unique_ptr<Region>>
       regions_;
   std::vector<uint16_t> starts_;

@@ -155,7 +155,9 @@ void Chunks::decode(Chunk& chunk, unsigned worker) const {
 std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   Feed& feed = feeds_[index];
   if (feed.planned.empty()) {
-    if (feed.begin == feed.stream->end()) return nullptr;
+    if (feed.begin == feed.stream->end()) {
+      return ++ended_count_ >= feeds_.size() ? tallies_.take() : nullptr;
+    }
     plan(index);
   }
   plan_ahead();
@@ -179,6 +181,7 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   statistics_.decoded_bytes +=
       feed.stream->offset_of(chunk->end) - feed.stream->offset_of(chunk->begin);
   release(*chunk);
+  if (decoders_.request().depth == trace::Depth::kCounts) tallies_.absorb(*chunk->batch);
   return std::move(chunk->batch);
 }
 

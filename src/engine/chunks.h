@@ -21,6 +21,7 @@
 #include "base/task_pool.h"
 #include "engine/decoders.h"
 #include "engine/source.h"
+#include "engine/tallies.h"
 
 namespace branchline::engine {
 
@@ -47,7 +48,7 @@ class Chunks {
   ~Chunks();
 
   size_t stream_count() const { return feeds_.size(); }
-  // The stream's next batch, or null at its end.
+  // The stream's next batch, or null at its end. The last stream to end also yields the tallies.
   std::unique_ptr<trace::Batch> next(size_t stream);
   // No more of the stream is wanted.
   void close(size_t stream);
@@ -84,6 +85,8 @@ class Chunks {
   std::vector<Feed> feeds_;
   std::set<std::pair<uint64_t, size_t>> unplanned_;  // streams, by the time of their next chunk
   size_t planned_count_ = 0;
+  size_t ended_count_ = 0;
+  Tallies tallies_;
   std::vector<std::unique_ptr<trace::Batch>> spare_;
   Statistics statistics_;
 };

@@ -53,7 +53,8 @@ struct Step {
   // The last instruction. Empty for an interrupt, which is not an instruction's doing.
   Bytes instruction() const {
     const bool interrupts = (flags & (code::branch::kAsync | code::branch::kAbort)) != 0;
-    return block != nullptr && !interrupts ? block->instruction(last) : Bytes();
+    if (block == nullptr || interrupts) return {};
+    return last == block->last() ? block->last_instruction() : block->instruction(last);
   }
 };
 

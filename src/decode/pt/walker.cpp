@@ -261,7 +261,11 @@ void Walker::close(Place place, uint64_t to, code::BranchFlags flags, bool taken
   if (!taken && !wants_instructions()) return;
   estimated ? stamp_estimate() : stamp();
   step.time = time.shown;
-  if (wants_branch(step.flags)) out_.add(step);
+  if (setup_.request.depth == Depth::kCounts && step.count == block.count) {
+    out_.tally(place);
+  } else if (wants_branch(step.flags)) {
+    out_.add(step);
+  }
 }
 
 void Walker::mark(const Mark& mark) {

@@ -1,7 +1,6 @@
 #include "output/script/text_cache.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace branchline::output::script {
 
@@ -15,7 +14,8 @@ const TextCache::Entry& TextCache::store(const Key& key, std::string_view text, 
     used_ = 0;
     text_.clear();
   } else if (crowded) {
-    const auto old = std::exchange(entries_, std::vector<Entry>(2 * entries_.size()));
+    std::pmr::vector<Entry> old(2 * entries_.size(), huge_pages());
+    entries_.swap(old);
     --shift_;
     for (const Entry& entry : old) {
       if (entry.key.kind != 0) find(entry.key) = entry;

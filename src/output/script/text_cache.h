@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/huge_pages.h"
+
 namespace branchline::output::script {
 
 // Remembers the text of each distinct branch or instruction, so that a line costs two copies.
@@ -23,7 +25,7 @@ class TextCache {
 
   // The text is in three parts. For a call trace, indentation goes between the first two and
   // padding between the last two.
-  struct Entry {
+  struct alignas(64) Entry {
     Key key;
     uint32_t offset = 0;
     uint32_t lead = 0;
@@ -51,10 +53,10 @@ class TextCache {
     return (key.ip + key.addr * 0x10001 + (rest << 24)) * 0x9e3779b97f4a7c15;
   }
 
-  std::vector<Entry> entries_ = std::vector<Entry>(size_t{1} << kFirstBits);
+  std::pmr::vector<Entry> entries_{size_t{1} << kFirstBits, huge_pages()};
   int shift_ = 64 - kFirstBits;
   size_t used_ = 0;
-  std::string text_;
+  std::pmr::string text_{huge_pages()};
 };
 
 }  // namespace branchline::output::script
