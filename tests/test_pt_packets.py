@@ -190,6 +190,13 @@ def test_power_entry_without_mwait_keeps_its_state(tmp_path, c):
     assert "hw: 1 cstate: 6 sub-cstate: 2" in decode(path, "--itrace=p")
 
 
+def test_sleep_while_tracing_is_off(ours, c):
+    """perf takes the next interrupt's FUP for the sleep's."""
+    sleep = pt.mwait(7, 1) + pt.power_entry(1, 0) + pt.stopped() + pt.power_exit(1, 0, 1)
+    assert ours(start(c.mid) + disable() + sleep + enable(c.after) + fup(c.mid) + disable())[2:] == [
+        "tr strt 0 after", "tr end async mid 0"]
+
+
 def test_overflow(check, c):
     trace = start(c.loop) + tnt("T") + OVERFLOW + fup(c.mid) + disable() + OVERFLOW + enable(c.ret)
     assert check(trace)[2:] == ["error 7 loop", "tr strt 0 mid", "tr end syscall sys 0",
@@ -336,9 +343,9 @@ def test_skd010_no_fup_after_overflow(ours, c):
         "error 7 loop", "tr strt 0 mid", "tr end syscall sys 0"]
 
 
-def test_skd022_fup_at_a_vm_entry(check):
+def test_skd022_fup_at_a_vm_entry(ours):
     c = assemble("main: nop; entry: vmlaunch")
-    assert check(start(c.main) + fup(c.entry) + disable(), code=c)[1:] == ["tr end async entry 0"]
+    assert ours(start(c.main) + fup(c.entry) + disable(), code=c)[1:] == ["tr end vmentry entry 0"]
 
 
 def test_skl014_call_out_of_a_filter_without_its_target(check, c):

@@ -252,6 +252,8 @@ void Flow::take_event(const Packet& packet) {
   if (packet.binds_fup) {
     bind_next_fup({.bound = true, .event = event});
   } else if (event) {
+    // With tracing off, no FUP will come for a sleep that is waiting for one.
+    if (packet.type == kExecStop && !state_.enabled) note_bound_events({});
     walker_.note(*event);
     walker_.mark({.from = walker_.ip(), .flags = walker_.event_flags()});
   }
@@ -293,7 +295,13 @@ void Flow::take_fup(const Packet& packet, const Binding& binding) {
     state_.last_branch = {};
   }
   const bool has_events = note_bound_events(binding);
-  if (!standalone) return take_interrupt();
+  if (!standalone) {
+    // Erratum SKD022: a VM entry that turns tracing off looks as if it had been interrupted.
+    const bool enters_guest =
+        reader_.ahead().next_untimed().type == kTipDisable && walker_.is_at_vm_entry();
+    if (!enters_guest || has_events || is_quick()) take_interrupt();
+    return;
+  }
   if (state_.overflowed && !has_events && !state_.enabled) return begin_after_overflow(address);
   state_.overflowed = false;
   if (has_events || is_quick()) {

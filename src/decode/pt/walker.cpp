@@ -67,6 +67,12 @@ void Walker::go_to(uint64_t address) {
 
 void Walker::enter_span() { attribute(); }
 
+bool Walker::is_at_vm_entry() {
+  const code::Image* unreadable = nullptr;
+  return !state_.guest && setup_.blocks.prepare(here_, view_, unreadable) && block().count == 1 &&
+         (block().flags & branch::kVmEntry) != 0;
+}
+
 Walker::Reached Walker::walk(const Goal& goal) {
   for (LoopGuard guard;;) {
     if (goal.address != 0 && ip() == goal.address) {

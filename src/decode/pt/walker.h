@@ -50,6 +50,7 @@ class Walker {
   // The address comes from a packet, so modes that were stated before it take effect.
   void go_to(uint64_t address);
   void enter_span();
+  bool is_at_vm_entry();
 
   // Passes direct branches. At kDecision, block() ends in a branch that needs a packet, and one of
   // the calls below must say what became of it.
