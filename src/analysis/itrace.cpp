@@ -109,6 +109,7 @@ void Itrace::add(std::string_view letters) {
       case 'l': branch_stack_size = take_size(letters, letter, kDefaultBranchStack); break;
       case 'q': ++quickness; break;
       case 'A': approximate_ipc = true; break;
+      case 'T': trusts_timestamps = true; break;
       case 'Z': ignore_time = true; break;
       case 'd':
       case 'o':

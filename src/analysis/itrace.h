@@ -30,6 +30,7 @@ struct Itrace {
   int quickness = 0;
   bool approximate_ipc = false;
   bool ignore_time = false;
+  bool trusts_timestamps = false;
 
   // Adds to what is set, as perf does when the option is repeated. Throws UsageError.
   void add(std::string_view letters);

@@ -15,6 +15,12 @@ class Period {
   Period() = default;
   static Period of_instructions(uint64_t count) { return {count, false}; }
   static Period of_ticks(uint64_t ticks) { return {std::bit_floor(ticks), ticks != 0}; }
+  // For a coarse clock: the first instruction after it has passed each multiple of `ticks`.
+  static Period of_timestamps(uint64_t ticks) {
+    Period period(ticks, ticks != 0);
+    period.coarse_ = period.in_time_;
+    return period;
+  }
 
   bool in_time() const { return in_time_; }
   bool takes_all() const { return !in_time_ && length_ == 1; }
@@ -25,6 +31,10 @@ class Period {
   // perf looks at the clock when it starts on a block, and after each sample.
   void look_at_clock() {
     if (!in_time_) return;
+    if (coarse_) {
+      due_ = clock_ >= boundary_ ? 1 : UINT64_MAX;
+      return;
+    }
     const uint64_t now = clock_ + (running_ ? 0 : 1);
     const uint64_t boundary = now & ~(length_ - 1);
     if (boundary > boundary_ && running_) {
@@ -43,6 +53,10 @@ class Period {
 
   // `count` is at most due().
   void advance(uint64_t count) {
+    if (coarse_) {
+      if (count == due_) boundary_ = clock_ - clock_ % length_ + length_;
+      return;
+    }
     clock_ += count;
     due_ -= count;
     if (due_ != 0) return;
@@ -57,10 +71,11 @@ class Period {
 
   uint64_t length_ = 1;
   bool in_time_ = false;
+  bool coarse_ = false;
   bool running_ = false;
   uint64_t due_ = 1;
   uint64_t clock_ = 0;
-  uint64_t boundary_ = 0;  // the last one that was sampled
+  uint64_t boundary_ = 0;  // the last one that was sampled; for a coarse clock, the next
 };
 
 }  // namespace branchline::analysis

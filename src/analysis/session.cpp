@@ -13,6 +13,7 @@ using trace::Depth;
 engine::SourceOptions source_options(const SessionOptions& options) {
   engine::SourceOptions source = options.source;
   source.ignore_time = options.itrace.ignore_time;
+  source.trusts_timestamps = options.itrace.trusts_timestamps;
   return source;
 }
 
@@ -32,7 +33,10 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   if (needs.adds_up && request.samples_each_instruction && plain) {
     request.depth = Depth::kCounts;
   } else if (itrace.instructions || needs.cycles) {
+    constexpr uint64_t kSparsePeriod = 256;
     request.depth = Depth::kInstructions;
+    request.paths = !itrace.branches && !recipe.uses_threads() && !needs.cycles &&
+                    (request.progress || recipe.period().due() >= kSparsePeriod);
   } else if (itrace.branch_stack_size != 0 ||
              (itrace.branches && !itrace.calls && !itrace.returns)) {
     request.depth = Depth::kBranches;
@@ -56,7 +60,7 @@ size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
 
 engine::Selection selection_for(const Filter& filter, const engine::TraceSource& source) {
   engine::Selection selection{.cpus = filter.cpus};
-  if (filter.times.empty() || source.timeless) return selection;
+  if (filter.times.empty() || source.timeless || !source.scale.relates_clocks()) return selection;
   // A time from before the clock's zero would wrap around.
   const auto ticks = [&](uint64_t time) {
     return static_cast<int64_t>(time - source.scale.zero) < 0 ? 0 : source.ticks_at(time);

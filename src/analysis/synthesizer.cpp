@@ -11,6 +11,15 @@ using EventKind = trace::Event::Kind;
 namespace branch = code::branch;
 
 Period Recipe::period() const {
+  if (source.coarse_clock && itrace.unit != Itrace::Unit::kInstructions) {
+    const bool in_ticks = itrace.unit == Itrace::Unit::kTicks;
+    // With no clock to go by, a period counts instructions whatever its unit, as in perf.
+    if (itrace.period == 0 || source.timeless || !(in_ticks || source.scale.relates_clocks())) {
+      return Period::of_instructions(itrace.period);
+    }
+    return Period::of_timestamps(in_ticks ? itrace.period
+                                          : source.scale.duration_in_ticks(itrace.period));
+  }
   switch (itrace.unit) {
     case Itrace::Unit::kInstructions: return Period::of_instructions(itrace.period);
     case Itrace::Unit::kTicks: return Period::of_ticks(itrace.period);
@@ -46,6 +55,7 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
         break;
       case Step::Kind::kRange:
       case Step::Kind::kDoubt: take_instructions(step); break;
+      case Step::Kind::kPath: take_path(step); break;
       case Step::Kind::kRepeat: take_repeat(step); break;
       case Step::Kind::kSighting: take_sighting(step); break;
       case Step::Kind::kEvent: take_event(step, run.batch->events[step.to]); break;
@@ -96,6 +106,27 @@ void Synthesizer::take_instructions(const Step& step) {
     if (left != 0) period.advance(left);
   }
   stream.totals.instructions += left;
+}
+
+// A path is followed only if a sample falls into it.
+void Synthesizer::take_path(const Step& path) {
+  Period& period = stream_->period;
+  period.look_at_clock();
+  if (path.count < period.due()) [[likely]] {
+    period.advance(path.count);
+    stream_->totals.instructions += path.count;
+    return;
+  }
+  const code::Block* block = path.block;
+  const uint64_t bias = path.from - block->offset;
+  for (uint64_t bits = path.to; bits != 1; bits >>= 1) {
+    const code::Block* next = block->next[bits & 1];
+    const bool taken = (bits & block->flags & branch::kBranch) != 0;
+    take_instructions({bias + block->offset + block->last_offset, taken ? bias + next->offset : 0,
+                       path.time, block, block->flags, block->last(), block->count,
+                       taken ? Step::Kind::kBranch : Step::Kind::kRange, 0});
+    block = next;
+  }
 }
 
 void Synthesizer::sample_instruction(const Step& step, unsigned index) {
@@ -149,6 +180,7 @@ void Synthesizer::take_branch(const Step& step) {
     }
   }
   if (recipe_.events.branches() == nullptr) return;
+  if (branch_filter_ == 0 && (step.marks & Step::kSuperseded) != 0) return;
   if ((branch_filter_ != 0 && (step.flags & branch_filter_) == 0) || is_skipped()) return;
   add_cycles(stream_->at_last_branch);
   if (gate_ == nullptr) return;

@@ -58,6 +58,16 @@ bool BlockCache::prepare(Place& place, const View& view, const Image*& unreadabl
   return place.block->exit != Exit::kInvalid;
 }
 
+Bytes BlockCache::bytes_at(uint64_t address, const View& view) const {
+  const history::Mapping mapping = view.find(address);
+  if (mapping.file == nullptr) return {};
+  const Image& image = images_.image(*mapping.file);
+  const uint64_t offset = image.offset_of(mapping, address);
+  if (offset >= image.bytes().size()) return {};
+  const Bytes rest = image.bytes().subspan(offset);
+  return rest.first(std::min<uint64_t>(rest.size(), mapping.end - address));
+}
+
 bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable) {
   const uint64_t address = place.address();
   Recent& recent = recent_[slot_of(address)];

@@ -44,6 +44,9 @@ class BlockCache {
   // instruction; `unreadable` is then the mapped file, if that could not be found.
   bool prepare(Place& place, const View& view, const Image*& unreadable);
 
+  // The code at an address, up to the end of its file or mapping. Empty if there is none.
+  Bytes bytes_at(uint64_t address, const View& view) const;
+
   // The last lookup of an address like this one. The caller checks whether it matches.
   const Recent& recent(uint64_t address) const { return recent_[slot_of(address)]; }
 

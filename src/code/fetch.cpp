@@ -1,11 +1,15 @@
 #include "code/fetch.h"
 
+#include <elf.h>
+
 #include "code/image.h"
 
 namespace branchline::code {
 
 InstructionSet instruction_set_for(const Image& image, InstructionSet stated) {
   if (stated != InstructionSet::kOfImage) return stated;
+  if (image.machine() == EM_AARCH64) return InstructionSet::kA64;
+  if (image.machine() == EM_ARM) return InstructionSet::kA32;
   return image.is_64_bit() ? InstructionSet::kX86Bits64 : InstructionSet::kX86Bits32;
 }
 

@@ -57,6 +57,8 @@ uint64_t Image::offset_of(const history::Mapping& mapping, uint64_t address) con
 
 bool Image::is_64_bit() const { return binary() == nullptr || binary()->is_64_bit(); }
 
+uint16_t Image::machine() const { return binary() != nullptr ? binary()->machine() : 0; }
+
 std::span<const Segment> Image::segments() const {
   if (binary() == nullptr) return {};
   return binary()->segments();

@@ -46,6 +46,7 @@ class Image {
   uint64_t offset_of(const history::Mapping& mapping, uint64_t address) const;
   // False only for a 32-bit ELF file.
   bool is_64_bit() const;
+  uint16_t machine() const;  // EM_*; 0 unless it is an ELF file
   // Empty unless it is an ELF file.
   std::span<const Segment> segments() const;
   // Why bytes() is empty, and the option that would help. Empty if there is nothing to say.

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "code/arm.h"
 #include "code/instruction.h"
 
 namespace branchline::code {
@@ -96,6 +97,7 @@ std::optional<Instruction> decode_newer_branch(Bytes bytes) {
 }  // namespace
 
 std::optional<Instruction> decode_instruction(Bytes bytes, InstructionSet set) {
+  if (is_arm(set)) return decode_arm(bytes, set);
   ZydisDecoder decoder = make_decoder(set);
   ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
   ZydisDecodedInstruction decoded;
@@ -112,6 +114,7 @@ std::optional<Instruction> decode_instruction(Bytes bytes, InstructionSet set) {
 }
 
 std::string disassemble(Bytes bytes, uint64_t address, InstructionSet set) {
+  if (is_arm(set)) return disassemble_arm(bytes, address, set);
   const ZydisDecoder decoder = make_decoder(set);
   ZydisFormatter formatter;
   ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);

@@ -34,6 +34,7 @@ struct SourceOptions {
   std::string cpuid;  // for a bare stream
   bool decode = true;
   bool ignore_time = false;
+  bool trusts_timestamps = false;  // they are on perf's clock, even if the file does not say so
 };
 
 // An input, read once: its history is complete, and its trace is laid out in streams.

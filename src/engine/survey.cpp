@@ -52,7 +52,15 @@ void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample,
   switch (record.type) {
     case RecordType::kSample: return add_sample(record, sample, instant);
     case RecordType::kAuxtraceError: has_reports = true; return;
-    case RecordType::kAux: has_reports = has_reports || reports_lost_trace(record); return;
+    case RecordType::kAux:
+      has_reports = has_reports || reports_lost_trace(record);
+      fragments.push_back(
+          {perfdata::read_aux(record), instant, sample.cpu, {sample.pid, sample.tid}});
+      return;
+    case RecordType::kAuxOutputHwId:
+      hardware_ids.emplace_back(sample.cpu, perfdata::read_aux_output_hw_id(record));
+      return;
+    case RecordType::kTimeConv: time_conversion = perfdata::read_time_conv(record); return;
     case RecordType::kLostSamples: lost_samples += perfdata::read_lost_samples(record); return;
     case RecordType::kExit: exits.emplace(perfdata::read_task(record).tid, instant.moment); break;
     case RecordType::kAuxtraceInfo: {
@@ -62,7 +70,9 @@ void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample,
     }
     case RecordType::kAuxtrace: {
       const perfdata::Auxtrace header = perfdata::read_auxtrace(record);
-      return add_buffer(header.index, header.cpu, header.tid, {record.payload, header.reference});
+      return add_buffer(
+          header.index, header.cpu, header.tid,
+          {.bytes = record.payload, .reference = header.reference, .offset = header.offset});
     }
     case RecordType::kIdIndex:
       for (const auto& entry : perfdata::read_id_index(record)) rings_[entry.id] = entry;

@@ -10,6 +10,7 @@
 #include "history/history.h"
 #include "perfdata/format.h"
 #include "perfdata/recording.h"
+#include "perfdata/records.h"
 #include "trace/stream.h"
 
 namespace branchline::engine {
@@ -29,6 +30,15 @@ struct Survey {
     // Only for the trace in an AUX sample.
     std::optional<Instant> sampled;
     trace::ThreadId sampled_thread;
+    uint64_t offset = 0;  // in its ring
+  };
+
+  // An AUX record: what the hardware wrote in one go.
+  struct Fragment {
+    perfdata::Aux aux;
+    Instant instant;
+    int32_t cpu;
+    trace::ThreadId thread;
   };
 
   // The buffers of one ring.
@@ -56,6 +66,9 @@ struct Survey {
 
   std::optional<TraceInfo> info;
   std::map<uint32_t, Queue> queues;
+  std::vector<Fragment> fragments;
+  std::vector<std::pair<int32_t, uint64_t>> hardware_ids;  // of AUX_OUTPUT_HW_ID records, by CPU
+  std::optional<perfdata::TimeConv> time_conversion;
   std::map<int32_t, std::vector<ThreadChange>> thread_changes;  // by CPU
   std::map<int32_t, history::Moment> exits;                     // the first of each tid
   std::vector<Instant> sideband;  // the records that may have changed the history

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -20,9 +21,13 @@ struct TraceSource {
   bool per_cpu = false;
   TimeScale scale;
   uint64_t kernel_start = uint64_t{1} << 63;
+  // Timestamps are too coarse to count instructions as ticks between them.
+  bool coarse_clock = false;
   bool has_power_events = false;
   unsigned nominal_ratio = 0;  // of the tick rate to the bus clock
   uint64_t bus_kilohertz = 0;
+  // Set if spans lie outside the recording. It owns their bytes, and does as Source::release().
+  std::function<void(Bytes)> release;
 
   // A record's place on the trace's clock. Time 0 means "before all else".
   uint64_t ticks_at(uint64_t time) const { return time == 0 ? 0 : scale.to_ticks(time); }

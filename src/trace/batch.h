@@ -29,13 +29,18 @@ struct Step {
     kEvent,     // `to` indexes Batch::events
     kProgress,  // the clock for periods in time is set to `from`, and ticks with each instruction
     kPause,     // tracing stopped, so the next period in time starts afresh
-    kCycles,    // `from` cycles have passed in all, as of the next step
+    // `count` instructions in whole blocks that end in direct branches. `from` is the first one's
+    // address. `to` has a bit for each block, from the lowest up to a final 1: whether it branched.
+    kPath,
+    kCycles,  // `from` cycles have passed in all, as of the next step
   };
 
   // The range goes on from the one before, which was cut off because the time changed.
   static constexpr uint8_t kContinued = 1;
   // The cycle count holds until the next one, not just for the next step.
   static constexpr uint8_t kLasting = 2;
+  // Trace ends at this branch's target, and perf lists only that end among the branches.
+  static constexpr uint8_t kSuperseded = 4;
 
   uint64_t from;             // the last instruction's address; 0 where trace begins
   uint64_t to;               // the branch's target; 0 where trace ends

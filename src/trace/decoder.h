@@ -31,6 +31,7 @@ struct Request {
   bool progress = false;  // kProgress and kPause steps
   enum class Cycles : uint8_t { kNone, kExact, kApproximate } cycles = Cycles::kNone;
   bool samples_each_instruction = false;
+  bool paths = false;  // few instructions and no branches are looked at, so kPath steps will do
   // 1: take addresses from the trace and walk no code. 2: look only at sync points.
   int quickness = 0;
 };

@@ -4,9 +4,9 @@
 
 namespace branchline::trace {
 
-void StepWriter::attribute(const Span& span, uint64_t time) {
+void StepWriter::attribute(const Span& span, uint64_t time, int32_t tid) {
   write_tallies();
-  attribution_ = timeline_.attribute(stream_, span, time);
+  attribution_ = timeline_.attribute(stream_, span, time, tid);
   const size_t first = batch_.steps().size();
   if (!batch_.segments.empty() && batch_.segments.back().first_step == first) {
     batch_.segments.pop_back();

@@ -20,7 +20,7 @@ class StepWriter {
   // attribute() must be called again once the time reaches this.
   uint64_t valid_until() const { return attribution_.valid_until; }
 
-  void attribute(const Span& span, uint64_t time);
+  void attribute(const Span& span, uint64_t time, int32_t tid = -1);
 
   void add(const Step& step) { batch_.add(step); }
   void add_event(Step step, const Event& event);

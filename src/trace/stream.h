@@ -23,6 +23,10 @@ struct Span {
   // For trace without times: whose it is, and the moment whose maps it is decoded with.
   ThreadId owner = {};
   history::Moment moment = 0;
+  // For a stream that changes CPU, or whose CPUs differ: which one, and which of the protocol's
+  // trace units.
+  int32_t cpu = -1;
+  uint32_t unit = 0;
 };
 
 struct Position {

@@ -21,8 +21,8 @@ uint64_t Timeline::time_of(history::Moment moment) const {
   return found == entries_.end() ? kEndOfTime : found->time;
 }
 
-Timeline::Attribution Timeline::attribute(const Stream& stream, const Span& span,
-                                          uint64_t time) const {
+Timeline::Attribution Timeline::attribute(const Stream& stream, const Span& span, uint64_t time,
+                                          int32_t tid) const {
   ThreadId owner = span.owner;
   history::Moment moment = span.moment;
   uint64_t next_switch = kEndOfTime;
@@ -34,8 +34,9 @@ Timeline::Attribution Timeline::attribute(const Stream& stream, const Span& span
     if (after != switches.end()) next_switch = after->time;
     moment = moment_at(time);
   }
+  if (tid != -1 && tid != owner.tid) owner = {-1, tid};
   const history::Thread thread = history_.thread(owner.pid, owner.tid, moment);
-  return {{thread, stream.cpu, span.epoch, moment},
+  return {{thread, std::max(stream.cpu, span.cpu), span.epoch, moment},
           timeless_ ? kEndOfTime : std::min(next_switch, time_of(thread.valid_until))};
 }
 

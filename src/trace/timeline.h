@@ -29,7 +29,9 @@ class Timeline {
   void add(uint64_t time, history::Moment moment);
 
   // A record wins a tie with the trace: it is in force at its own tick.
-  Attribution attribute(const Stream& stream, const Span& span, uint64_t time) const;
+  // `tid` is the thread that the trace itself names, or -1.
+  Attribution attribute(const Stream& stream, const Span& span, uint64_t time,
+                        int32_t tid = -1) const;
 
  private:
   struct Entry {
