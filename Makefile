@@ -21,6 +21,7 @@ build-all:
 	cmake --build $(BUILD)
 
 test: build-all
+	@scripts/unpack-guest-kernel $(BUILD)/guest
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest -rs tests
 

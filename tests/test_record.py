@@ -199,7 +199,7 @@ def test_default_says_that_it_emulates_and_keeps_the_old_file(data):
 
 @pytest.mark.parametrize("arguments, status, message", [
     ([], 2, "no program"),
-    (["-e", "cycles", "true"], 2, "cannot emulate 'cycles'"),
+    (["--emulate", "-e", "cycles", "true"], 2, "cannot emulate 'cycles'"),
     (["-e", "intel_pt/ptw/u", "true"], 2, "unknown term 'ptw'"),
     (["-e", "intel_pt/psb_period=16/u", "true"], 2, "from 0 to 15"),
     (["-e", "intel_pt//k", "true"], 2, "only user space"),

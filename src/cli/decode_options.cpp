@@ -119,7 +119,7 @@ void DecodeOptions::add_filter_options(Options& options) {
                 session_.time);
   options.value("C,cpu", "LIST", "only these CPUs, such as 0,2-3",
                 [&filter](std::string_view text) {
-                  const auto cpus = cpu_list(text);
+                  const auto cpus = number_list(text);
                   filter.cpus.assign(cpus.begin(), cpus.end());
                 });
   options.value("pid", "LIST", "only these processes", into_ids(filter.pids));

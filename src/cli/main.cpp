@@ -20,6 +20,7 @@ struct Command {
 
 const std::vector<Command> kCommands = {
     {"record", "run a program and record its trace", record_command},
+    {"list", "show what this machine can trace, or why it cannot", list_command},
 
     {"report", "print a profile", report_command},
 

@@ -3,7 +3,6 @@
 #include <getopt.h>
 
 #include <cstdio>
-#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -105,27 +104,6 @@ std::vector<std::string> Options::parse(Arguments arguments) const {
 void Options::parse_all(Arguments arguments) const {
   const auto rest = parse(arguments);
   if (!rest.empty()) throw UsageError("unexpected argument '{}'", rest.front());
-}
-
-uint64_t number(std::string_view text, uint64_t least, uint64_t most) {
-  const auto value = parse_unsigned(text);
-  if (!value || *value < least || *value > most) {
-    throw UsageError("'{}' is not a number from {} to {}", text, least, most);
-  }
-  return *value;
-}
-
-std::vector<uint32_t> cpu_list(std::string_view text, uint32_t highest) {
-  std::set<uint32_t> cpus;
-  for (const std::string_view range : split(text, ',')) {
-    const size_t dash = range.find('-');
-    const uint64_t first = number(range.substr(0, dash), 0, highest);
-    const uint64_t last =
-        dash == std::string_view::npos ? first : number(range.substr(dash + 1), first, highest);
-    for (uint64_t cpu = first; cpu <= last; ++cpu) cpus.insert(cpu);
-  }
-  if (cpus.empty()) throw UsageError("the list is empty");
-  return {cpus.begin(), cpus.end()};
 }
 
 }  // namespace branchline::cli

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/numbers.h"
+
 namespace branchline::cli {
 
 using Arguments = std::span<char*>;  // from the command's name on
@@ -59,11 +61,5 @@ class Options {
   std::string usage_;
   std::vector<Option> options_;
 };
-
-// An option's value as a number within bounds, or a UsageError.
-uint64_t number(std::string_view text, uint64_t least, uint64_t most);
-
-// "0,2-3" as rising numbers, or a UsageError.
-std::vector<uint32_t> cpu_list(std::string_view text, uint32_t highest = 65535);
 
 }  // namespace branchline::cli

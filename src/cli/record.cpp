@@ -1,86 +1,116 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/record_options.h"
 #include "cli/terminal.h"
 #include "emulate/recorder.h"
+#include "record/recorder.h"
 
 namespace branchline::cli {
 namespace {
 
 constexpr const char* kUsage =
-    "usage: branchline record [OPTIONS] -- PROGRAM [ARGUMENTS]\n\n"
-    "Runs a program under QEMU and writes every branch it takes: as Intel PT for x86-64, and as\n"
-    "CoreSight ETMv4 for AArch64.\n"
-    "Terms of intel_pt: cyc, cyc_thresh=N, mtc=0, mtc_period=N, noretcomp, psb_period=N, tsc=0.\n"
-    "Terms of cs_etm: contextid, cycacc, retstack, timestamp, @SINK.";
+    "usage: branchline record [OPTIONS] [-- PROGRAM [ARGUMENTS]]\n\n"
+    "Records with this machine's trace hardware, or samples with the events that -e names.\n"
+    "Without either, or with --emulate, it runs the program under QEMU and writes every branch it\n"
+    "takes: as Intel PT for x86-64, and as CoreSight ETMv4 for AArch64.\n"
+    "Emulated terms of intel_pt: cyc, cyc_thresh=N, mtc=0, mtc_period=N, noretcomp, psb_period=N,\n"
+    "tsc=0. Of cs_etm: contextid, cycacc, retstack, timestamp, @SINK.\n"
+    "'branchline list' shows the hardware's own.";
 
-constexpr uint32_t kHighestCpu = 511;  // one ID_INDEX record holds all the IDs
+struct Summary {
+  std::string contents;
+  uint64_t file_size;
+  std::string remarks;
+  int wait_status;
+};
 
-void explain_emulation() {
-  if (access("/sys/bus/event_source/devices/intel_pt", F_OK) == 0) {
-    print_message(
-        "this machine has Intel PT, but branchline cannot record from it ('perf record -e "
-        "intel_pt//u' can): emulating instead; times are simulated");
-  } else {
-    print_message("this machine has no trace hardware: emulating; times are simulated");
-  }
+std::string counted(uint64_t count, std::string_view thing) {
+  return fmt::format("{} {}{}", count, thing, count == 1 ? "" : "s");
 }
 
-// Returns the status that a shell would give for the program.
-int summarize(const emulate::Outcome& outcome, const std::string& path) {
-  const bool killed = WIFSIGNALED(outcome.wait_status);
-  const int signal = WTERMSIG(outcome.wait_status);
-  if (killed)
-    print_message(
-        fmt::format("the program was ended by signal {} ({})", signal, strsignal(signal)));
-  print_message(
-      fmt::format("recorded {} instructions of {} thread{} to {} ({:.3f} MB, simulated times)",
-                  outcome.instructions, outcome.threads, outcome.threads == 1 ? "" : "s",
-                  path == "-" ? "standard output" : path, outcome.file_size / 1e6));
-  return killed ? 128 + signal : WEXITSTATUS(outcome.wait_status);
+Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
+  constexpr int32_t kHighestCpu = 511;
+  const record::Settings& settings = options.settings;
+  emulate::Request request{.command = settings.command,
+                           .event = settings.events[0].text,
+                           .sysroot = options.sysroot,
+                           .cpus_given = !settings.cpus.empty()};
+  request.file.path = settings.path;
+  request.file.per_thread = settings.per_thread;
+  request.file.build_ids = settings.build_ids;
+  request.file.command_line = settings.command_line;
+  if (request.cpus_given) {
+    if (settings.cpus.back() > kHighestCpu) throw UsageError("--cpu: at most {}", kHighestCpu);
+    request.file.cpus.assign(settings.cpus.begin(), settings.cpus.end());
+  }
+  const emulate::Outcome outcome = emulate::record(request, warnings);
+  return {fmt::format("{} instructions of {}", outcome.instructions,
+                      counted(outcome.threads, "thread")),
+          outcome.file_size, ", simulated times", outcome.wait_status};
+}
+
+Summary record_from_kernel(const record::Settings& settings, Warnings& warnings) {
+  const auto [totals, wait_status] = record::record(settings, warnings);
+  Summary summary{.file_size = totals.file_size, .wait_status = wait_status.value_or(0)};
+  const bool streams_trace = totals.trace_bytes != 0 || (totals.traced && totals.samples == 0);
+  if (streams_trace) summary.contents = counted(totals.trace_bytes, "byte") + " of trace";
+  if (settings.snapshots) summary.contents += " in " + counted(totals.snapshots, "snapshot");
+  if (!streams_trace || totals.samples != 0) {
+    summary.contents += (summary.contents.empty() ? "" : " and ") + counted(totals.samples, "sample");
+  }
+  append(summary.remarks, ", {} lost", counted(totals.lost_records, "record"));
+  if (totals.traced) {
+    append(summary.remarks, ", trace truncated {}", counted(totals.truncations, "time"));
+  }
+  if (totals.lost_records + totals.truncations != 0) summary.remarks += "; larger rings (-m) would help";
+  return summary;
 }
 
 }  // namespace
 
 int record_command(Arguments arguments, Warnings& warnings) {
-  emulate::Request request;
-  emulate::FileSettings& settings = request.file;
+  constexpr uint64_t kHighestLevel = 22;
+  RecordOptions recording;
+  record::Settings& settings = recording.settings;
   settings.command_line = {"branchline"};
   settings.command_line.insert(settings.command_line.end(), arguments.begin(), arguments.end());
-  bool emulation_requested = false;
 
   Options options(kUsage);
-  options.flag("emulate", "run the program under QEMU, whatever the hardware", emulation_requested);
   options.value("o,output", "FILE", "the recording, or - for a pipe (default: perf.data)",
                 settings.path);
-  options.value("e,event", "EVENT", "intel_pt/TERMS/u or cs_etm/TERMS/u (default: by the program)",
-                [&](auto event) {
-                  if (!request.event.empty()) throw UsageError("only one event can be recorded");
-                  request.event = event;
-                });
-  options.flag("per-thread", "a trace buffer for each thread, not each CPU", settings.per_thread);
-  options.value("C,cpu", "LIST", "the simulated CPUs (default: 0-3)", [&](auto list) {
-    settings.cpus = cpu_list(list, kHighestCpu);
-    request.cpus_given = true;
-  });
-  options.value("sysroot", "DIR", "the loader and libraries of an emulated program",
-                request.sysroot);
-  request.command = options.parse(arguments);
-
-  if (request.command.empty()) throw UsageError("no program to record");
-  if (request.cpus_given && settings.per_thread)
-    throw UsageError("--cpu and --per-thread exclude each other");
+  options.optional_value("z,compression-level", "N", "compress all but trace (default: 1)",
+                         [&](auto level) {
+                           settings.compression_level =
+                               level.empty() ? 1 : static_cast<int>(number(level, 0, kHighestLevel));
+                         });
+  recording.add_to(options);
+  settings.command = options.parse(arguments);
+  recording.check();
   if (settings.path == "-" && isatty(STDOUT_FILENO) != 0) {
     throw UsageError("'-o -' would write the recording to the terminal");
   }
-  if (!emulation_requested) explain_emulation();
-  return summarize(emulate::record(request, warnings), settings.path);
+
+  const Summary summary = recording.choose_source(warnings)
+                              ? record_emulated(recording, warnings)
+                              : record_from_kernel(settings, warnings);
+  const bool killed = WIFSIGNALED(summary.wait_status);
+  const int signal = WTERMSIG(summary.wait_status);
+  if (killed && !recording.quiet) {
+    print_message(
+        fmt::format("the program was ended by signal {} ({})", signal, strsignal(signal)));
+  }
+  if (!recording.quiet) {
+    print_message(fmt::format("recorded {} to {} ({:.3f} MB{})", summary.contents,
+                              settings.path == "-" ? "standard output" : settings.path,
+                              summary.file_size / 1e6, summary.remarks));
+  }
+  return killed ? 128 + signal : WEXITSTATUS(summary.wait_status);  // as a shell would give it
 }
 
 }  // namespace branchline::cli

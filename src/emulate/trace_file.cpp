@@ -121,7 +121,8 @@ void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
   body.add(mapping.device_major, mapping.device_minor, mapping.inode, kInodeGeneration);
   body.add(uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE}).add_name(mapping.path);
   write(RecordType::kMmap2, PERF_RECORD_MISC_USER, body, Event::kTracking, origin);
-  if (!mapping.build_id.empty() && files_with_build_id_.insert(mapping.path).second) {
+  if (settings_.build_ids && !mapping.build_id.empty() &&
+      files_with_build_id_.insert(mapping.path).second) {
     writer_.add_build_id(mapping.path, mapping.build_id);
   }
 }

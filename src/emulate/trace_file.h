@@ -15,6 +15,7 @@ struct FileSettings {
   std::string path = "perf.data";
   std::vector<uint32_t> cpus = {0, 1, 2, 3};
   bool per_thread = false;
+  bool build_ids = true;
   std::vector<std::string> command_line;  // for the header
 };
 

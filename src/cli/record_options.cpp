@@ -1,0 +1,199 @@
+#include "cli/record_options.h"
+
+#include <bit>
+#include <climits>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/terminal.h"
+#include "record/hardware.h"
+#include "record/host.h"
+
+namespace branchline::cli {
+namespace {
+
+using record::Settings;
+
+constexpr uint64_t kLargestRing = uint64_t{1} << 40;
+
+// A number of bytes with B, K, M or G after it, or else of `unit`s.
+uint64_t parse_size(std::string_view text, uint64_t unit) {
+  constexpr std::string_view kSuffixes = "BKMG";
+  const size_t suffix = text.empty() ? kSuffixes.npos : kSuffixes.find(std::toupper(text.back()));
+  if (suffix != kSuffixes.npos && !text.starts_with("0x")) {
+    unit = uint64_t{1} << (10 * suffix);
+    text.remove_suffix(1);
+  }
+  return number(text, 1, kLargestRing / unit) * unit;
+}
+
+uint64_t parse_pages(std::string_view text) {
+  if (text.empty()) return 0;
+  const uint64_t page = record::page_size();
+  const uint64_t pages = (parse_size(text, page) + page - 1) / page;
+  if (!std::has_single_bit(pages)) {
+    print_message(fmt::format("rounding a ring of {} pages up to {}", pages, std::bit_ceil(pages)));
+  }
+  return std::bit_ceil(pages);
+}
+
+record::RingSizes parse_rings(std::string_view text) {
+  const size_t comma = text.find(',');
+  if (text.empty() || comma == text.size() - 1) throw UsageError("a size is missing");
+  return {parse_pages(text.substr(0, comma)),
+          comma == text.npos ? 0 : parse_pages(text.substr(comma + 1))};
+}
+
+void add_ids(std::vector<int32_t>& ids, std::string_view list) {
+  const auto parts = split(list, ',');
+  if (parts.empty()) throw UsageError("the list is empty");
+  for (const auto part : parts) ids.push_back(number(part, 1, INT_MAX));
+}
+
+void add_event_options(Options& options, Settings& settings) {
+  options.value("e,event", "EVENTS", "as in intel_pt/cyc/u or cpu-clock (default: the best trace)",
+                [&](auto text) {
+                  if (text.empty()) throw UsageError("the event is empty");
+                  settings.events.push_back({std::string(text)});
+                });
+  options.value("filter", "FILTERS", "trace only there, as in 'filter main @./program'",
+                [&](auto text) {
+                  if (settings.events.empty()) settings.events.emplace_back();
+                  std::string& filter = settings.events.back().filter;
+                  append(filter, "{}{}", filter.empty() ? "" : ",", text);
+                });
+  options.value("F,freq", "HZ", "samples a second, or max (default: 4000)", [&](auto text) {
+    settings.frequency =
+        text == "max" ? record::perf_setting("max_sample_rate") : number(text, 1, INT_MAX);
+  });
+  options.value("c,count", "N", "a sample every N events",
+                [&](auto text) { settings.period = number(text, 1, INT64_MAX); });
+  options.flag("g,call-chains", "a call chain in each sample", settings.call_chains);
+  options.value("call-graph", "fp", "the same", [&](auto method) {
+    if (method != "fp") throw UsageError("only fp, for frame pointers, is supported");
+    settings.call_chains = true;
+  });
+  options.flag("T,timestamp", "times in samples, also with --per-thread", settings.timestamps);
+  options.flag("sample-cpu", "the CPU in each sample", settings.sample_cpu);
+  options.flag("switch-events", "record context switches", [&] { settings.switch_events = true; });
+  options.flag("no-switch-events", "do not, even for a trace",
+               [&] { settings.switch_events = false; });
+  options.flag("no-bpf-event", "do not record BPF programs", [&] { settings.bpf_events = false; });
+}
+
+void add_target_options(Options& options, Settings& settings) {
+  options.value("p,pid", "LIST", "these running processes",
+                [&](auto list) { add_ids(settings.processes, list); });
+  options.value("t,tid", "LIST", "these running threads",
+                [&](auto list) { add_ids(settings.threads, list); });
+  options.flag("a,all-cpus", "all that runs", settings.all_cpus);
+  options.value("C,cpu", "LIST", "all that runs on these CPUs; when emulating, the simulated CPUs",
+                [&](auto list) { settings.cpus = record::parse_cpus(list); });
+  options.flag("per-thread", "a buffer for each thread, not each CPU", settings.per_thread);
+  options.flag("i,no-inherit", "leave out new threads and children", settings.no_inherit);
+}
+
+void add_mode_options(Options& options, Settings& settings) {
+  options.value("m,mmap-pages", "DATA[,AUX]", "ring sizes, in pages or as in 4M (default: 512K,4M)",
+                [&](auto text) { settings.rings = parse_rings(text); });
+  options.optional_value("S,snapshot", "[e][SIZE]",
+                         "keep only the newest trace, on SIGUSR2; with e, also at the end",
+                         [&](std::string_view text) {
+                           const bool at_exit = text.starts_with('e');
+                           text.remove_prefix(at_exit ? 1 : 0);
+                           settings.snapshots = {at_exit, text.empty() ? 0 : parse_size(text, 1)};
+                         });
+  options.value("trigger", "FUNCTION", "take a snapshot whenever it is called", settings.trigger);
+  options.optional_value("aux-sample", "SIZE", "trace in each sample (default: 4K)", [&](auto text) {
+    settings.aux_sample_size = std::min<uint64_t>(parse_size(text.empty() ? "4K" : text, 1), INT_MAX);
+  });
+  options.value("control", "fifo:IN[,ACK]", "obey enable, disable, snapshot, stop; also fd:IN[,ACK]",
+                settings.control);
+  options.value("D,delay", "MS", "start later; with -1, on the command enable", [&](auto text) {
+    settings.delay = text == "-1" ? -1 : static_cast<int>(number(text, 0, INT_MAX));
+  });
+}
+
+// The first option that the emulator cannot honour, or null.
+const char* kernel_only_option(const Settings& settings) {
+  const bool filtered = !settings.events.empty() && !settings.events[0].filter.empty();
+  const std::pair<bool, const char*> uses[] = {{!settings.processes.empty(), "--pid"},
+                                               {!settings.threads.empty(), "--tid"},
+                                               {settings.all_cpus, "--all-cpus"},
+                                               {settings.no_inherit, "--no-inherit"},
+                                               {settings.frequency != 0, "--freq"},
+                                               {settings.period != 0, "--count"},
+                                               {settings.call_chains, "-g"},
+                                               {!settings.trigger.empty(), "--trigger"},
+                                               {settings.snapshots.has_value(), "--snapshot"},
+                                               {settings.aux_sample_size != 0, "--aux-sample"},
+                                               {!settings.control.empty(), "--control"},
+                                               {settings.delay != 0, "--delay"},
+                                               {filtered, "--filter"}};
+  for (const auto& [used, name] : uses) {
+    if (used) return name;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void RecordOptions::add_to(Options& options) {
+  options.flag("emulate", "run the program under QEMU, whatever the hardware", emulate);
+  options.value("sysroot", "DIR", "the loader and libraries of an emulated program", sysroot);
+  add_event_options(options, settings);
+  add_target_options(options, settings);
+  add_mode_options(options, settings);
+  options.flag("buildid-mmap", "build IDs in the records of maps (the default)",
+               [&] { settings.build_ids = true; });
+  options.flag("B,no-buildid", "no build IDs", [&] { settings.build_ids = false; });
+  options.flag("N,no-buildid-cache", "", [] {});  // perf's clients pass it; we cache nothing
+  options.flag("q,quiet", "no closing line", quiet);
+  options.flag("v,verbose", "twice: print each attr and each fallback", [&] { ++verbosity; });
+}
+
+void RecordOptions::check() {
+  const auto exclusive = [](bool both, const char* names) {
+    if (both) throw UsageError("{} exclude each other", names);
+  };
+  const bool on_cpus = settings.all_cpus || !settings.cpus.empty();
+  exclusive(on_cpus && settings.per_thread, "whole CPUs (-a, --cpu) and --per-thread");
+  exclusive(on_cpus && settings.attaches(), "whole CPUs (-a, --cpu) and -p or -t");
+  exclusive(settings.frequency != 0 && settings.period != 0, "--freq and --count");
+  if (settings.command.empty() && !on_cpus && !settings.attaches()) {
+    throw UsageError("no program to record, and no -p, -t, -a or -C");
+  }
+  if (settings.delay < 0 && settings.control.empty()) throw UsageError("--delay=-1 needs --control");
+  if (!settings.trigger.empty()) {
+    exclusive(on_cpus, "whole CPUs (-a, --cpu) and --trigger");
+    if (!settings.snapshots) settings.snapshots.emplace();
+  }
+  if (verbosity >= 2) settings.log = [](const auto& text) { std::fputs(text.c_str(), stderr); };
+}
+
+bool RecordOptions::choose_source(Warnings& warnings) {
+  if (settings.events.empty()) settings.events.emplace_back();
+  const std::string& event = settings.events[0].text;
+  if (event.empty() && settings.events.size() > 1) throw UsageError("--filter must follow its -e");
+  const bool asked = emulate || !sysroot.empty();
+  const std::string pmu = event.substr(0, event.find('/'));
+  const bool stands_in = (pmu == "intel_pt" || pmu == "cs_etm") && !record::Pmu::find(pmu);
+  if (!asked && !stands_in && (!event.empty() || record::choose_default_trace(settings))) {
+    return false;
+  }
+  const std::string lack = "this machine has no trace hardware" + (stands_in ? " for " + pmu : "");
+
+  if (const char* option = kernel_only_option(settings)) {
+    if (asked) throw UsageError("{} does not work with --emulate", option);
+    throw Error("{} (see 'branchline list'), and {} does not work with emulation; for samples, use "
+                "-e cpu-clock", lack, option);
+  }
+  if (settings.command.empty()) throw UsageError("no program to emulate");
+  if (settings.events.size() > 1) throw UsageError("only one event can be emulated");
+  if (settings.compression_level != 0) warnings.add("-z does not compress emulated trace");
+  if (!asked) print_message(lack + ": emulating; times are simulated");
+  return true;
+}
+
+}  // namespace branchline::cli

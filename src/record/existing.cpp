@@ -1,0 +1,130 @@
+#include "record/existing.h"
+
+#include <elf.h>
+#include <sys/mman.h>
+
+#include <cinttypes>
+#include <cstdio>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "record/host.h"
+
+namespace branchline::record {
+namespace {
+
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+std::string build_id_in_notes(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "re"), std::fclose);
+  const auto padded = [](size_t size) { return (size + 3) / 4 * 4; };
+  Elf64_Nhdr note;
+  char body[256];
+  while (file && std::fread(&note, sizeof note, 1, file.get()) == 1) {
+    const size_t size = padded(note.n_namesz) + padded(note.n_descsz);
+    if (size > sizeof body || std::fread(body, 1, size, file.get()) != size) break;
+    if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && std::memcmp(body, "GNU", 4) == 0) {
+      return {body + note.n_namesz, note.n_descsz};
+    }
+  }
+  return {};
+}
+
+// Writing all of kallsyms takes the kernel a tenth of a second, and its start comes early. So take
+// the size from the map of physical memory, if this user may read it.
+CodeMap kernel_text() {
+  uint64_t size = 0;
+  const std::string memory = read_text("/proc/iomem");
+  for (const std::string_view line : split(memory, '\n')) {
+    uint64_t first = 0;
+    uint64_t last = 0;
+    if (line.ends_with(": Kernel code") &&
+        std::sscanf(line.data(), "%" SCNx64 "-%" SCNx64, &first, &last) == 2 && last != 0) {
+      size = last + 1 - first;
+    }
+  }
+  CodeMap text{};
+  uint64_t first_function = 0;
+  read_kernel_symbols([&](uint64_t address, char /*type*/, std::string_view name) {
+    if (name != "_text" && name != "_stext" && name != "_etext") return true;
+    if (text.path.empty() || name == "_text") {
+      text = {address, 0, address, fmt::format("[kernel.kallsyms]{}", name)};
+    }
+    if (name == "_stext") first_function = address;
+    if (name == "_etext") text.size = address - text.start;
+    if (first_function != 0 && size != 0) text.size = first_function + size - text.start;
+    return address != 0 && text.size == 0;
+  });
+  return text;
+}
+
+}  // namespace
+
+std::vector<CodeMap> read_code_maps(int32_t process) {
+  std::vector<CodeMap> maps;
+  const std::string text = read_text(fmt::format("/proc/{}/maps", process));
+  for (const std::string_view view : split(text, '\n')) {
+    const std::string line(view);
+    CodeMap map{};
+    char access[5] = {};
+    int path_start = 0;
+    const int found = std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+                                  &map.start, &map.size, access, &map.offset, &map.major, &map.minor,
+                                  &map.inode, &path_start);
+    if (found != 7 || access[2] != 'x') continue;
+    map.size -= map.start;
+    map.path = line.substr(path_start);
+    if (map.path.empty()) map.path = "//anon";
+    map.protection =
+        PROT_EXEC | (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0);
+    map.flags = access[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
+    maps.push_back(std::move(map));
+  }
+  return maps;
+}
+
+std::vector<CodeMap> read_kernel_maps() {
+  std::vector<CodeMap> maps = {kernel_text()};
+  if (maps[0].start == 0) return {};
+  maps[0].build_id = build_id_in_notes("/sys/kernel/notes");
+
+  // Each line has a name, a size, three more fields and an address.
+  const std::string modules = read_text("/proc/modules");
+  for (const std::string_view line : split(modules, '\n')) {
+    const auto fields = split(line, ' ');
+    if (fields.size() < 6) continue;
+    CodeMap module{parse_unsigned(fields[5]).value_or(0), parse_unsigned(fields[1]).value_or(0), 0,
+                   fmt::format("[{}]", fields[0])};
+    module.build_id =
+        build_id_in_notes(fmt::format("/sys/module/{}/notes/.note.gnu.build-id", fields[0]));
+    if (module.start != 0) maps.push_back(std::move(module));
+  }
+  return maps;
+}
+
+std::unique_ptr<code::Binary> open_mapped_file(int32_t process, std::string_view path) {
+  if (!path.starts_with('/') || path.starts_with("//") || path.starts_with("/dev/")) return nullptr;
+  auto binary = code::Binary::open(fmt::format("/proc/{}/root{}", process, path));
+  return binary ? std::move(binary) : code::Binary::open(std::string(path));
+}
+
+void read_kernel_symbols(
+    const std::function<bool(uint64_t address, char type, std::string_view name)>& visit) {
+  const File file(std::fopen("/proc/kallsyms", "re"), std::fclose);
+  char line[1024];
+  while (file && std::fgets(line, sizeof line, file.get()) != nullptr) {
+    char* rest = nullptr;
+    const uint64_t address = std::strtoull(line, &rest, 16);
+    if (std::strlen(rest) < 4) continue;
+    if (!visit(address, rest[1], {rest + 3, std::strcspn(rest + 3, "\t\n")})) return;
+  }
+}
+
+int32_t process_of(int32_t thread) {
+  const std::string status = read_text(fmt::format("/proc/{}/status", thread));
+  if (const auto process = parse_unsigned(field_of(status, "Tgid"))) return *process;
+  throw Error("there is no process or thread {}", thread);
+}
+
+}  // namespace branchline::record

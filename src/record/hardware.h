@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/warnings.h"
+#include "perfdata/preamble.h"
+#include "record/plan.h"
+
+namespace branchline::record {
+
+// What differs between the kinds of hardware that write to an AUX ring.
+struct TraceHardware {
+  std::string_view pmu;  // how the PMU's name starts
+  std::string_view title;
+  bool traces_branches;   // all of them, so that it can be the default event
+  bool per_thread_only;
+  size_t record_size;  // a ring's last bytes stay unused if a record would not fit there
+
+  // Completes and checks the trace event, and adds the dummy events that decoding needs. The last
+  // of them, but for one that reports text pokes, will report maps and threads.
+  void (*configure)(Plan& plan, Warnings& warnings);
+  // The body of the AUXTRACE_INFO record.
+  perfdata::Payload (*describe)(const Plan& plan, const perfdata::CounterClock& clock);
+};
+
+extern const TraceHardware kIntelPt;
+extern const TraceHardware kIntelBts;
+extern const TraceHardware kCoreSight;
+extern const TraceHardware kArmSpe;
+
+// Null for a PMU that only counts.
+const TraceHardware* find_hardware(const Pmu& pmu);
+
+// Asks for this machine's best trace of user space. False if it has none.
+bool choose_default_trace(Settings& settings);
+
+// The text of `branchline list`.
+std::string list_events();
+
+}  // namespace branchline::record

@@ -1,0 +1,108 @@
+#include "record/host.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "record/pmu.h"
+
+namespace branchline::record {
+namespace {
+
+std::string cpu_identity(std::string_view cpuinfo) {
+  if (const auto vendor = field_of(cpuinfo, "vendor_id"); !vendor.empty()) {
+    return fmt::format("{},{},{},{}", vendor, field_of(cpuinfo, "cpu family"),
+                       field_of(cpuinfo, "model"), field_of(cpuinfo, "stepping"));
+  }
+  return read_text(sysfs_path("devices/system/cpu/cpu0/regs/identification/midr_el1"));
+}
+
+}  // namespace
+
+std::string read_text(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  char piece[1 << 14];
+  for (ssize_t size = 0; (size = read(file.get(), piece, sizeof piece)) > 0;) {
+    text.append(piece, size);
+  }
+  return std::string(trim(text));
+}
+
+std::vector<std::string> list_folder(const std::string& path) {
+  std::vector<std::string> names;
+  DIR* folder = opendir(path.c_str());
+  if (folder == nullptr) return names;
+  while (const dirent* entry = readdir(folder)) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  }
+  closedir(folder);
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::vector<int32_t> list_ids(const std::string& path) {
+  std::set<int32_t> ids;
+  for (const std::string& name : list_folder(path)) {
+    if (const auto id = parse_unsigned(name)) ids.insert(*id);
+  }
+  return {ids.begin(), ids.end()};
+}
+
+std::string sysfs_path(std::string_view below) {
+  const char* root = std::getenv("SYSFS_PATH");
+  return fmt::format("{}/{}", root != nullptr ? root : "/sys", below);
+}
+
+std::vector<int32_t> parse_cpus(std::string_view list) {
+  constexpr uint64_t kHighestCpu = 8191;  // Linux's own limit
+  const std::vector<uint32_t> cpus = number_list(list, kHighestCpu);
+  return {cpus.begin(), cpus.end()};
+}
+
+std::vector<int32_t> online_cpus() {
+  const std::string list = read_text(sysfs_path("devices/system/cpu/online"));
+  return parse_cpus(list.empty() ? fmt::format("0-{}", sysconf(_SC_NPROCESSORS_ONLN) - 1) : list);
+}
+
+uint64_t page_size() { return sysconf(_SC_PAGESIZE); }
+
+int64_t perf_setting(std::string_view name) {
+  return std::strtoll(read_text(fmt::format("/proc/sys/kernel/perf_event_{}", name)).c_str(),
+                      nullptr, 10);
+}
+
+std::string_view field_of(std::string_view text, std::string_view key) {
+  for (const std::string_view line : split(text, '\n')) {
+    const size_t colon = line.find(':');
+    if (colon != std::string_view::npos && trim(line.substr(0, colon)) == key) {
+      return trim(line.substr(colon + 1));
+    }
+  }
+  return {};
+}
+
+perfdata::MachineDescription describe_host() {
+  utsname host{};
+  uname(&host);
+  const std::string cpuinfo = read_text("/proc/cpuinfo");
+  const std::vector<int32_t> online = online_cpus();
+  const auto available = std::max<int64_t>(sysconf(_SC_NPROCESSORS_CONF), online.back() + 1);
+  perfdata::MachineDescription machine{.architecture = host.machine,
+                                       .cpu = std::string(field_of(cpuinfo, "model name")),
+                                       .cpuid = cpu_identity(cpuinfo),
+                                       .cpus_available = static_cast<uint32_t>(available),
+                                       .cpus_online = static_cast<uint32_t>(online.size())};
+  for (const Pmu& pmu : Pmu::all()) machine.pmus[pmu.type()] = pmu.name();
+  return machine;
+}
+
+}  // namespace branchline::record

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstdint>
+#include <set>
+#include <string>
+
+#include "base/descriptor.h"
+#include "base/warnings.h"
+#include "record/event.h"
+#include "record/settings.h"
+
+namespace branchline::record {
+
+// A thread on any CPU, a thread on one CPU, or all that runs on one CPU. -1 stands for any.
+struct Place {
+  int32_t thread;
+  int32_t cpu;
+};
+
+// Opens events, and asks for less where the kernel is old or the user is not privileged.
+class Opener {
+ public:
+  Opener(const Settings& settings, Warnings& warnings) : settings_(settings), warnings_(warnings) {}
+
+  // Leaves in `event` what the kernel accepted. The result is empty if the thread has ended.
+  // Throws Error.
+  Descriptor open(Event& event, Place place, int leader);
+
+ private:
+  // These return -errno on failure.
+  int call_kernel(const Event& event, Place place, int leader);
+  int open_without_new_features(Event& event, Place place, int leader);
+  bool ask_for_less(Event& event, int error);
+  void log(const std::string& text) const;
+
+  const Settings& settings_;
+  Warnings& warnings_;
+  std::set<size_t> missing_features_;
+  std::string last_attr_logged_;
+};
+
+// Opens an event and closes it. Returns 0 or an errno.
+int try_event(const perf_event_attr& attr, int32_t thread, int32_t cpu);
+bool may_record_cpus();
+
+// The likely cause of an errno from perf_event_open, and the cure.
+std::string explain_refusal(const Event& event, int error, bool cpu_wide);
+std::string describe_memory_limits();
+
+}  // namespace branchline::record

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace branchline::record {
+
+// One -e option, and the --filter that follows it.
+struct EventRequest {
+  std::string text;
+  std::string filter;
+};
+
+// In pages, each a power of two. 0 leaves the choice to the recorder.
+struct RingSizes {
+  uint64_t data = 0;
+  uint64_t aux = 0;
+};
+
+struct Snapshots {
+  bool at_exit = false;
+  uint64_t size = 0;  // in bytes; 0 is the whole ring
+};
+
+struct Settings {
+  std::string path = "perf.data";
+  std::vector<std::string> command_line;  // for the header
+  int compression_level = 0;
+  bool build_ids = true;
+
+  std::vector<std::string> command;
+  std::vector<int32_t> processes;
+  std::vector<int32_t> threads;
+  std::vector<int32_t> cpus;
+  bool all_cpus = false;
+  bool per_thread = false;
+  bool no_inherit = false;
+
+  std::vector<EventRequest> events;
+  uint64_t frequency = 0;
+  uint64_t period = 0;
+  bool call_chains = false;
+  bool timestamps = false;
+  bool sample_cpu = false;
+  bool bpf_events = true;
+  std::optional<bool> switch_events;
+
+  RingSizes rings;
+  std::optional<Snapshots> snapshots;
+  uint32_t aux_sample_size = 0;
+  std::string trigger;
+  std::string control;
+  int delay = 0;  // in milliseconds; -1 waits for the control command "enable"
+
+  // Takes what -vv prints, if set.
+  std::function<void(const std::string&)> log;
+
+  bool attaches() const { return !processes.empty() || !threads.empty(); }
+  bool is_cpu_wide() const { return all_cpus || !cpus.empty(); }
+  bool follows_command() const { return !attaches() && !is_cpu_wide(); }
+};
+
+}  // namespace branchline::record

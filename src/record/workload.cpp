@@ -1,0 +1,108 @@
+#include "record/workload.h"
+
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "base/error.h"
+#include "emulate/launch.h"
+
+namespace branchline::record {
+namespace {
+
+std::string find_program(const std::string& name) {
+  std::string path = emulate::search_path(name);
+  if (path.empty()) throw Error("cannot run {}: not found in PATH", name);
+  struct stat status{};
+  if (access(path.c_str(), X_OK) != 0 || stat(path.c_str(), &status) != 0) {
+    throw system_error("cannot run " + path);
+  }
+  if (!S_ISREG(status.st_mode)) throw Error("cannot run {}: not a regular file", path);
+  return path;
+}
+
+[[noreturn]] void run_when_told(const std::string& path, std::vector<std::string> command, int link) {
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  char go = 0;
+  if (read(link, &go, 1) == 1) {
+    execvp(path.c_str(), words.data());
+    const int error = errno;
+    send(link, &error, sizeof error, MSG_NOSIGNAL);
+  }
+  _exit(127);
+}
+
+}  // namespace
+
+Workload::Workload(const std::vector<std::string>& command, const sigset_t& signal_mask,
+                   bool output_to_stderr)
+    : path_(find_program(command[0])) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+    throw system_error("cannot start a process");
+  }
+  link_ = Descriptor(ends[0]);
+  const Descriptor far_end(ends[1]);
+  pid_ = fork();
+  if (pid_ < 0) throw system_error("cannot start a process");
+  if (pid_ == 0) {
+    close(link_.get());
+    sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
+    if (output_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
+    run_when_told(path_, command, far_end.get());
+  }
+  std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, the kernel throws the status away
+}
+
+Workload::~Workload() {
+  if (!status_) kill(pid_, executed_ && !held_ ? SIGTERM : SIGKILL);
+}
+
+void Workload::execute() {
+  send(link_.get(), "", 1, MSG_NOSIGNAL);
+  int error = 0;
+  if (read(link_.get(), &error, sizeof error) > 0) {
+    errno = error;
+    throw system_error("cannot run " + path_);
+  }
+  executed_ = true;
+}
+
+void Workload::load() {
+  if (ptrace(PTRACE_SEIZE, pid_, nullptr, PTRACE_O_TRACEEXEC) != 0) {
+    throw system_error("cannot hold " + path_ + " at its start with ptrace");
+  }
+  execute();
+  int status = 0;
+  waitpid(pid_, &status, 0);
+  held_ = WIFSTOPPED(status);
+  if (!held_) status_ = status;
+}
+
+void Workload::start() {
+  if (!executed_) execute();
+  if (std::exchange(held_, false)) ptrace(PTRACE_DETACH, pid_, nullptr, nullptr);
+}
+
+std::optional<int> Workload::status() {
+  if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
+  return status_;
+}
+
+int Workload::terminate() {
+  if (!status()) {
+    kill(pid_, SIGTERM);
+    kill(pid_, SIGCONT);
+    waitpid(pid_, &status_.emplace(), 0);
+  }
+  return *status_;
+}
+
+}  // namespace branchline::record

@@ -1,0 +1,349 @@
+"""Records trace through a real kernel's AUX ring. One boot makes all the recordings."""
+
+import re
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from support import guest, sysfs
+from support.attrs import attrs, opened_events
+from support.emulated import record
+from support.guest import records, trace_pieces
+from support.run import branchline, perf, run
+
+PT = "-e intel_pt/tsc=0,mtc=0/u --per-thread"
+TIMED_PT = "-e intel_pt/mtc=0/u"
+ALL = 1 << 20
+SAMPLES = "-e '{intel_pt/tsc=0,mtc=0/u,mem:LANDMARK:x}' --per-thread"
+
+# For each recording: its options, and the steps of tests/guest/feeder.c.
+FED = {
+    "full": (PT, ALL),
+    "default": ("", f"cpu=1 timed {ALL}"),
+    "compressed": (f"{PT} -z", ALL),
+    "wrapped": (f"{PT} -m 1,2", "3000 wait " * 12),
+    "overflowing": (f"{PT} -m ,2", "20000 wait 4000 wait 20000"),
+    "killed": (PT + " -m ,16", "40000 wait SIGKILL"),
+    "switched": (f"{PT} -D -1", "8000 enable 8000 disable wait 8000 enable 8000"),
+    "snapshots": (f"{PT} -m ,4 --snapshot=e", "4000 snapshot snapshot 8000 SIGUSR2 wait 18000 "
+                                              "snapshot 16384 snapshot 8000"),
+    "short_snapshot": (f"{PT} -m ,4 -S8000", "20000 snapshot 8000"),
+    "triggered": (f"{PT} -m ,4 --trigger landmark", "20000 landmark wait 8000"),
+    "sampled": (f"{SAMPLES} --aux-sample=8192", "20000 landmark 8000 landmark"),
+    "filtered": (f"{PT} -vv --filter 'filter landmark @FEEDER , start main @FEEDER'", ALL),
+}
+
+# Opened by perf too.
+COMPARED = [
+    "-e intel_pt//u",
+    "-e intel_pt/cyc,cyc_thresh=1,mtc_period=0/u --per-thread --timestamp --snapshot=e -m,8",
+    "-e intel_pt// -m 16,64",
+    "-e cpu-clock:u -e intel_pt/noretcomp/u -C 2,3",
+    "-e '{intel_pt//u,cpu-clock/period=1000000/u}' --aux-sample=8192",
+    "-e intel_pt//u -p 1",
+]
+
+OTHERS = {
+    "list": "branchline list",
+    "list_unprivileged": "su nobody -c 'branchline list'",
+    "cpu_wide": f"branchline record -o cpu_wide.data {TIMED_PT} -C 2,3 sh -c '"
+                f"taskset -c 2 FEEDER /trace cpu2.log timed 30000; "
+                f"taskset -c 3 FEEDER /trace cpu3.log timed {ALL}'",
+    "piped": f"branchline record -o - {PT} FEEDER /trace piped.log {ALL} >piped.data",
+    "counted_snapshots": "echo 1 >/sys/module/standin/parameters/counting_head; "
+                         f"branchline record -o counted_snapshots.data CONTROL {FED['snapshots'][0]} "
+                         f"FEEDER /trace counted_snapshots.log {FED['snapshots'][1]}",
+    "bad_term": "branchline record -e intel_pt/mtc_period=1/u true",
+    "paused": "branchline record -vv -e intel_pt/aux-action=start-paused/u "
+              "-e cpu-clock/aux-action=resume/u true",
+    "coresight": "SYSFS_PATH=/cs_etm branchline record -vv -o coresight.data "
+                 "-e cs_etm/@20070000.etr/ -C 2,3 sleep 1",
+    "coresight_thread": "SYSFS_PATH=/cs_etm branchline record -vv -o coresight_thread.data "
+                        "-e cs_etm/cycacc,retstack/u --per-thread true",
+    "spe": "SYSFS_PATH=/arm_spe_0 branchline record -vv -o spe.data "
+           "-e arm_spe/load_filter=1,pa_enable,min_latency=10/u true",
+    "bts": "SYSFS_PATH=/intel_bts branchline record -vv -o bts.data true",
+    "paranoid": "su nobody -c 'branchline record -e cpu-clock true'",
+    "unprivileged": "sysctl -qw kernel.perf_event_paranoid=2; su nobody -c 'ulimit -l 0; "
+                    f"branchline record -vv -o unprivileged.data {TIMED_PT} "
+                    f"FEEDER /trace unprivileged.log cpu=1 timed {ALL}'",
+    "too_large": "su nobody -c 'ulimit -l 64; branchline record -e intel_pt//u -m ,4M true'",
+    "user_only": "su nobody -c 'branchline record -o user_only.data -e cpu-clock true'",
+    "whole_machine": "su nobody -c 'branchline record -e cpu-clock -a true'",
+    "full_disk": "mkdir /small; mount -t tmpfs -o size=64k none /small; "
+                 f"branchline record -o /small/data CONTROL {PT} -m ,16 FEEDER /trace full_disk.log "
+                 "30000 wait 50000; status=$?; cp /small/data full_disk.data; exit $status",
+}
+
+
+@dataclass
+class Results:
+    folder: Path
+    feeder: Path
+    trace: bytes
+    instructions: int
+
+    def data(self, name):
+        return self.folder / f"{name}.data"
+
+    def fed(self, name):
+        return (self.folder / f"{name}.log").read_bytes()
+
+    def output(self, name, status=0):
+        text = (self.folder / f"{name}.text").read_text()
+        assert int((self.folder / f"{name}.status").read_text()) == status, text
+        return text
+
+    def symbol(self, name):
+        start, size = re.search(rf"^(\w+) (\w+) T {name}$", run("nm", "-S", self.feeder).stdout,
+                                re.MULTILINE).groups()
+        return int(start, 16), int(size, 16)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    guest.find_kernel()
+    work = tmp_path_factory.mktemp("guest")
+    root, feeder = work / "root", work / "feeder"
+    run("gcc", "-O1", "-static", guest.SOURCES / "feeder.c", "-o", feeder)
+    emulated = record(work / "emulated.data", feeder, terms="tsc=0,mtc=0,psb_period=0",
+                      options=["--per-thread"])
+    pieces = trace_pieces(emulated.path)
+    results = Results(work / "out", feeder, b"".join(piece for _, _, piece in pieces),
+                      emulated.instructions)
+    guest.install(root, feeder, feeder)
+    (root / "trace").write_bytes(results.trace)
+    (root / "etc").mkdir()
+    (root / "etc/passwd").write_text("nobody:x:65534:65534::/:/bin/sh\n")
+    (root / "etc/group").write_text("nobody:x:65534:\n")
+
+    commands = {name: f"branchline record -o {name}.data CONTROL {options} "
+                      f"FEEDER /trace {name}.log {steps}" for name, (options, steps) in FED.items()}
+    for number, options in enumerate(COMPARED):
+        for tool in ("perf", "branchline"):
+            commands[f"{tool}{number}"] = (f"{tool} record -vv -o /dev/null --buildid-mmap "
+                                           f"--no-bpf-event {options} true")
+    script = ""
+    for pmu in sysfs.FORMATS:
+        type_file = sysfs.make_sysfs(root / pmu, pmu).relative_to(root)
+        script += f"cat /sys/bus/event_source/devices/intel_pt/type >/{type_file}\n"
+    for name, command in (commands | OTHERS).items():
+        script += f"({command}) >{name}.text 2>&1; echo $? >{name}.status\n"
+    for word, meaning in {"FEEDER": feeder, "CONTROL": "--control fifo:/commands,/acks",
+                          "LANDMARK": hex(results.symbol("landmark")[0])}.items():
+        script = script.replace(word, str(meaning))
+    guest.boot(root, script)
+    return results
+
+
+def recorded(path, cpu=-1):
+    """A buffer's trace, which must have no gaps. A piece's padding ends where the next starts."""
+    trace = b""
+    for piece_cpu, offset, piece in trace_pieces(path):
+        if piece_cpu == cpu:
+            assert 0 <= len(trace) - offset < 8
+            trace = trace[:offset] + piece
+    return trace
+
+
+def padded(trace):
+    return trace + bytes(-len(trace) % 8)
+
+
+def decoded_alike(path, fields="pid,tid,ip,addr,sym,flags"):
+    options = ["script", "-f", "-i", path, "--itrace=be", "-F", fields]
+    branches = branchline(*options).stdout
+    assert branches.splitlines() == perf(*options).stdout.splitlines()
+    assert "compare" in branches
+    return branches
+
+
+def instructions(path):
+    counts = branchline("script", "-f", "-i", path, "--itrace=i1ie", "-F", "period").stdout
+    return sum(map(int, counts.split()))
+
+
+def test_the_kernel_has_no_complaint(results):
+    assert not re.search("WARNING|BUG", (results.folder / "dmesg").read_text())
+
+
+def test_full_trace(results):
+    assert f"recorded {len(results.trace)} bytes of trace" in results.output("full")
+    assert "0 records lost, trace truncated 0 times" in results.output("full")
+    assert recorded(results.data("full")) == results.fed("full") == results.trace
+    assert "error" not in decoded_alike(results.data("full"))
+    assert instructions(results.data("full")) == results.instructions
+
+
+def test_compressed_and_piped(results):
+    expected = decoded_alike(results.data("full"), "ip,addr,sym")
+    assert decoded_alike(results.data("compressed"), "ip,addr,sym") == expected
+    for tool in (perf, branchline):
+        assert tool("script", "-i", "-", "--itrace=be", "-F", "ip,addr,sym",
+                    input=results.data("piped").read_bytes()).stdout == expected
+
+
+@pytest.mark.parametrize("name", ["default", "unprivileged"])
+def test_a_buffer_for_each_cpu(results, name):
+    assert "emulating" not in results.output(name)
+    assert recorded(results.data(name), 1) == padded(results.fed(name))
+    assert "error" not in decoded_alike(results.data(name), "comm,tid,cpu,time,ip,addr,sym")
+
+
+def test_cpu_wide(results):
+    results.output("cpu_wide")
+    for cpu in (2, 3):
+        assert recorded(results.data("cpu_wide"), cpu) == padded(results.fed(f"cpu{cpu}"))
+    branches = decoded_alike(results.data("cpu_wide"), "comm,tid,cpu,time,ip,addr,sym")
+    assert len(set(re.findall(r"feeder +(\d+) \[(\d+)\]", branches))) == 2
+
+
+def test_a_ring_that_wraps(results):
+    assert "truncated 0 times" in results.output("wrapped")
+    assert recorded(results.data("wrapped")) == results.fed("wrapped") == results.trace[:36000]
+    decoded_alike(results.data("wrapped"))
+
+
+def test_a_ring_that_overflows_is_counted_and_restarted(results):
+    assert "trace truncated 2 times" in results.output("overflowing")
+    room = 8191
+    assert results.fed("overflowing") == results.trace[:room] + results.trace[20000:24000 + room]
+    assert recorded(results.data("overflowing")) == padded(results.fed("overflowing"))
+    decoded_alike(results.data("overflowing"))
+
+
+@pytest.mark.parametrize("name, status, size", [("killed", 137, 40000), ("full_disk", 1, 30000)])
+def test_trace_survives_the_recorder(results, name, status, size):
+    assert status != 1 or "No space left on device; its first" in results.output(name, status)
+    assert recorded(results.data(name)) == results.trace[:size]
+    decoded_alike(results.data(name))
+
+
+def test_enable_and_disable(results):
+    results.output("switched")
+    assert recorded(results.data("switched")) == results.trace[8000:16000] + results.trace[24000:32000]
+
+
+def windows(results, *ends_and_sizes):
+    return [results.trace[end - size:end] for end, size in ends_and_sizes]
+
+
+@pytest.mark.parametrize("name", ["snapshots", "counted_snapshots"])
+def test_snapshots_hold_what_is_new_and_survives(results, name):
+    assert "in 6 snapshots" in results.output(name)
+    assert [piece for _, _, piece in trace_pieces(results.data(name))] == windows(
+        results, (4000, 4000), (12000, 8000), (30000, 16384), (46384, 16384), (54384, 8000))
+    decoded_alike(results.data(name))
+
+
+@pytest.mark.parametrize("name, size", [("short_snapshot", 8000), ("triggered", 16384)])
+def test_one_snapshot_and_none_at_the_end(results, name, size):
+    assert "in 1 snapshot " in results.output(name)
+    assert [piece for _, _, piece in trace_pieces(results.data(name))] == windows(results, (20000, size))
+    decoded_alike(results.data(name))
+
+
+def test_samples_of_trace(results):
+    assert "recorded 2 samples" in results.output("sampled")
+    samples = [body[-8192:] for kind, body, _ in records(results.data("sampled")) if kind == 9]
+    assert samples == windows(results, (20000, 8192), (28000, 8192))
+    decoded_alike(results.data("sampled"))
+
+
+def test_filters_reach_the_kernel_and_the_header(results):
+    base = 0x400000
+    (landmark, size), (main, _) = results.symbol("landmark"), results.symbol("main")
+    expected = (f"filter {landmark - base:#x}/{size:#x}@{results.feeder},"
+                f"start {main - base:#x}@{results.feeder}")
+    assert f"Address filter: {expected}\n" in results.output("filtered")
+    assert expected in perf("script", "-f", "-D", "-i", results.data("filtered")).stdout
+
+
+@pytest.mark.parametrize("number", range(len(COMPARED)))
+def test_attrs_equal_perfs(results, number):
+    ours = opened_events(results.output(f"branchline{number}"))
+    assert len(ours) > 1 and ours == opened_events(results.output(f"perf{number}"))
+
+
+def test_terms_are_checked_against_capabilities(results):
+    assert "mtc_period=1: this processor allows 0, 3, 6, 9" in results.output("bad_term", 2)
+
+
+def test_aux_action_names_the_kernel_that_it_needs(results):
+    text = results.output("paused", 1)
+    assert re.search(r"aux_start_paused +1", text) and "needs Linux 6.13" in text
+
+
+def auxtrace_info(path):
+    body = next(body for kind, body, _ in records(path) if kind == 70)
+    return list(struct.unpack(f"{len(body) // 8}Q", body))
+
+
+def header_dump(path):
+    result = perf("report", "-f", "-D", "-i", path)
+    assert perf("script", "-f", "-i", path).stderr == ""
+    return re.sub(r"[ \t]+", " ", result.stdout)
+
+
+def test_cpu_wide_coresight(results):
+    (trace, places), (tracker, _) = opened_events(results.output("coresight"))
+    assert places == [(False, 2, False), (False, 3, False)]
+    assert int(trace["config"], 16) == 1 << 28 | 1 << 14
+    assert int(trace["{ bp_len, config2 }"], 16) == sysfs.SINKS["20070000.etr"]
+    assert trace["sample_type"] == tracker["sample_type"] == "IP|TID|TIME|CPU|IDENTIFIER"
+    assert tracker["context_switch"] == tracker["build_id"] == "1"
+    path = results.data("coresight")
+    assert "SWITCH_CPU_WIDE" in perf("script", "-f", "-i", path, "--show-switch-events").stdout
+    assert auxtrace_info(path) == [
+        3, 1, int(trace["type"]) << 32 | 2, 0,
+        0x4040404040404040, 2, 7, 0x840, 0x14, *list(sysfs.ETM4.values())[:-1],
+        0x5050505050505050, 3, 8, 0x840, 0x16, *sysfs.ETE.values()]
+    assert "TRCDEVARCH 47705a13" in header_dump(path)
+
+
+def test_per_thread_coresight_describes_every_cpu(results):
+    trace, tracker = attrs(results.output("coresight_thread"))
+    assert int(trace["config"], 16) == 1 << 29 | 1 << 12 and "TIME" not in tracker["sample_type"]
+    dump = header_dump(results.data("coresight_thread"))
+    assert re.findall(r" CPU (\d)\n", dump) == list("0123")
+    assert dump.count("TRCCONFIGR 1010\n") == 3 and "ETMCR 20001000\n" in dump
+
+
+def test_spe(results):
+    (trace, places), (tracker, _) = opened_events(results.output("spe"))
+    assert places == [(True, 0, False), (True, 1, False)]
+    assert (trace["config"], trace["{ bp_len, config2 }"]) == ("0x200000003", "0xa")
+    assert trace["{ sample_period, sample_freq }"] == "1024" and tracker["context_switch"] == "1"
+    assert trace["sample_type"] == "IP|TID|TIME|CPU|IDENTIFIER|DATA_SRC|PHYS_ADDR"
+    assert f"PMU Type {trace['type']}\n" in header_dump(results.data("spe"))
+
+
+def test_bts_is_recorded_by_thread(results):
+    (trace, places), _ = opened_events(results.output("bts"))
+    assert places == [(True, -1, False)]
+    assert f"PMU Type {trace['type']}\n" in header_dump(results.data("bts"))
+
+
+def test_list(results):
+    assert re.search(r"intel_pt//u +Intel Processor Trace: available\n +terms: branch cyc",
+                     results.output("list"))
+    assert "present, but permission denied" in results.output("list_unprivileged")
+
+
+def test_default_rings_shrink_to_fit(results):
+    assert "rings were shrunk to 256 KiB and 256 KiB of trace" in results.output("unprivileged")
+    assert attrs(results.output("unprivileged"))[-2]["aux_watermark"] == str(64 << 10)
+
+
+def test_refusals_name_the_limit(results):
+    for limit in ("perf_event_mlock_kb", "64 KiB more (RLIMIT_MEMLOCK)", "perf_event_paranoid"):
+        assert limit in results.output("too_large", 1)
+    assert "sysctl kernel.perf_event_paranoid=2" in results.output("paranoid", 1)
+    assert "sysctl kernel.perf_event_paranoid=0" in results.output("whole_machine", 1)
+
+
+def test_an_unprivileged_user_samples_user_space(results):
+    results.output("user_only")
+    assert perf("evlist", "-f", "-i", results.data("user_only")).stdout == "cpu-clock:u\n"
