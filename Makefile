@@ -7,7 +7,7 @@ PYTHON := /usr/bin/python3
 CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
 export BRANCHLINE_BUILD := $(BUILD)
 
-.PHONY: build build-all test demo bench lint cross-check format clean
+.PHONY: build build-all test demo bench check-hardware lint cross-check format clean
 .NOTPARALLEL:
 
 build:
@@ -36,6 +36,11 @@ demo: build
 # For example: make bench BENCH_OPTIONS='--scale 0.1 --part errors'
 bench: build-all
 	$(PYTHON) -u bench/run.py $(BENCH_OPTIONS)
+
+# For a machine with Intel PT, CoreSight or BTS.
+check-hardware: build
+	@scripts/install-packages perf
+	BRANCHLINE=$(BUILD)/branchline scripts/check-hardware
 
 lint:
 	@scripts/install-packages build test lint

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 
 from measure import (BRANCHLINE, BUILD, Command, Failure, best_seconds, hash_output, number_after,
                      peak_mebibytes, run)
+from recording import recording_costs
 from workloads import (CC1PLUS, PYTHON, Recording, Workload, record, record_bytes,
                        record_instructions)
 
@@ -42,7 +43,7 @@ COMPARISONS = {
     "calls": Comparison(CALLS, {2: 12}),
     "profile": Comparison(PROFILE, {2: 300}),
 }
-PARTS = [*COMPARISONS, "decoder", "memory"]
+PARTS = [*COMPARISONS, "decoder", "memory", "recording"]
 
 
 @dataclass
@@ -175,6 +176,17 @@ def measure_memory(scale: float, verdicts: Verdicts) -> None:
             print(f"  {what}{peak:>8.0f} MiB{mark}")
 
 
+def measure_recording(scale: float, repeats: int, verdicts: Verdicts) -> None:
+    print("\nThe recorder's own CPU time on cpu-clock (target: no more than perf's)")
+    print(f"  {'options':<18}{'perf, ms':>10}{'samples':>10}{'ours, ms':>10}{'samples':>10}")
+    for case, theirs, own in recording_costs(scale, repeats):
+        # The number of samples follows the time that the busy process got.
+        verdicts.agree(own.samples > theirs.samples / 2, f"samples of record {case}")
+        mark = verdicts.mark(own.seconds <= theirs.seconds, f"CPU time of record {case}")
+        print(f"  {case:<18}{theirs.seconds * 1e3:>10.1f}{theirs.samples:>10}"
+              f"{own.seconds * 1e3:>10.1f}{own.samples:>10}{mark}")
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -194,8 +206,10 @@ def main() -> int:
     verdicts = Verdicts()
     print(f"{run(['perf', '--version']).stdout.strip()}, {len(os.sched_getaffinity(0))} cores")
     for workload in (CC1PLUS, PYTHON):
-        if options.workload in (None, workload.name) and set(parts) != {"memory"}:
+        if options.workload in (None, workload.name) and set(parts) - {"memory", "recording"}:
             measure_speed(workload, parts, options.scale, options.repeats, verdicts)
+    if "recording" in parts:
+        measure_recording(options.scale, options.repeats, verdicts)
     if "memory" in parts:
         measure_memory(options.scale, verdicts)
 

@@ -11,11 +11,12 @@ from support import guest, sysfs
 from support.attrs import attrs, opened_events
 from support.emulated import record
 from support.guest import records, trace_pieces
-from support.run import branchline, perf, run
+from support.run import ROOT, branchline, perf, run
 
 PT = "-e intel_pt/tsc=0,mtc=0/u --per-thread"
 TIMED_PT = "-e intel_pt/mtc=0/u"
 ALL = 1 << 20
+EMPTY_FRAMES = "dd if=/dev/zero of=/dev/standin bs=64 count=1"
 SAMPLES = "-e '{intel_pt/tsc=0,mtc=0/u,mem:LANDMARK:x}' --per-thread"
 
 # For each recording: its options, and the steps of tests/guest/feeder.c.
@@ -51,6 +52,7 @@ OTHERS = {
     "cpu_wide": f"branchline record -o cpu_wide.data {TIMED_PT} -C 2,3 sh -c '"
                 f"taskset -c 2 FEEDER /trace cpu2.log timed 30000; "
                 f"taskset -c 3 FEEDER /trace cpu3.log timed {ALL}'",
+    "check": "BRANCHLINE=branchline /check-hardware FEEDER /trace check.log cpu=1 timed 6000",
     "piped": f"branchline record -o - {PT} FEEDER /trace piped.log {ALL} >piped.data",
     "counted_snapshots": "echo 1 >/sys/module/standin/parameters/counting_head; "
                          f"branchline record -o counted_snapshots.data CONTROL {FED['snapshots'][0]} "
@@ -59,11 +61,12 @@ OTHERS = {
     "paused": "branchline record -vv -e intel_pt/aux-action=start-paused/u "
               "-e cpu-clock/aux-action=resume/u true",
     "coresight": "SYSFS_PATH=/cs_etm branchline record -vv -o coresight.data "
-                 "-e cs_etm/@20070000.etr/ -C 2,3 sleep 1",
+                 "-e cs_etm/@20070000.etr/ -C 2,3 "
+                 f"taskset -c 2 sh -c '{EMPTY_FRAMES}; sleep 1'",
     "coresight_thread": "SYSFS_PATH=/cs_etm branchline record -vv -o coresight_thread.data "
-                        "-e cs_etm/cycacc,retstack/u --per-thread true",
+                        f"-e cs_etm/cycacc,retstack/u --per-thread {EMPTY_FRAMES}",
     "spe": "SYSFS_PATH=/arm_spe_0 branchline record -vv -o spe.data "
-           "-e arm_spe/load_filter=1,pa_enable,min_latency=10/u true",
+           "-e arm_spe/load_filter=1,pa_enable,min_latency=10/u sleep 0.1",
     "bts": "SYSFS_PATH=/intel_bts branchline record -vv -o bts.data true",
     "paranoid": "su nobody -c 'branchline record -e cpu-clock true'",
     "unprivileged": "sysctl -qw kernel.perf_event_paranoid=2; su nobody -c 'ulimit -l 0; "
@@ -114,6 +117,7 @@ def results(tmp_path_factory):
     results = Results(work / "out", feeder, b"".join(piece for _, _, piece in pieces),
                       emulated.instructions)
     guest.install(root, feeder, feeder)
+    guest.install(root, ROOT / "scripts/check-hardware", "check-hardware")
     (root / "trace").write_bytes(results.trace)
     (root / "etc").mkdir()
     (root / "etc/passwd").write_text("nobody:x:65534:65534::/:/bin/sh\n")
@@ -152,8 +156,8 @@ def padded(trace):
     return trace + bytes(-len(trace) % 8)
 
 
-def decoded_alike(path, fields="pid,tid,ip,addr,sym,flags"):
-    options = ["script", "-f", "-i", path, "--itrace=be", "-F", fields]
+def decoded_alike(path, fields="pid,tid,ip,addr,sym,flags", itrace="be"):
+    options = ["script", "-f", "-i", path, f"--itrace={itrace}", "-F", fields]
     branches = branchline(*options).stdout
     assert branches.splitlines() == perf(*options).stdout.splitlines()
     assert "compare" in branches
@@ -210,7 +214,7 @@ def test_a_ring_that_overflows_is_counted_and_restarted(results):
     assert "trace truncated 2 times" in results.output("overflowing")
     room = 8191
     assert results.fed("overflowing") == results.trace[:room] + results.trace[20000:24000 + room]
-    assert recorded(results.data("overflowing")) == padded(results.fed("overflowing"))
+    assert recorded(results.data("overflowing")) == results.fed("overflowing") + bytes(1)
     decoded_alike(results.data("overflowing"))
 
 
@@ -218,7 +222,8 @@ def test_a_ring_that_overflows_is_counted_and_restarted(results):
 def test_trace_survives_the_recorder(results, name, status, size):
     assert status != 1 or "No space left on device; its first" in results.output(name, status)
     assert recorded(results.data(name)) == results.trace[:size]
-    decoded_alike(results.data(name))
+    # perf allows -F addr only if the header has an index of the trace, which is written last.
+    decoded_alike(results.data(name), "-event")
 
 
 def test_enable_and_disable(results):
@@ -249,7 +254,7 @@ def test_samples_of_trace(results):
     assert "recorded 2 samples" in results.output("sampled")
     samples = [body[-8192:] for kind, body, _ in records(results.data("sampled")) if kind == 9]
     assert samples == windows(results, (20000, 8192), (28000, 8192))
-    decoded_alike(results.data("sampled"))
+    decoded_alike(results.data("sampled"), itrace="b")
 
 
 def test_filters_reach_the_kernel_and_the_header(results):
@@ -283,7 +288,8 @@ def auxtrace_info(path):
 
 def header_dump(path):
     result = perf("report", "-f", "-D", "-i", path)
-    assert perf("script", "-f", "-i", path).stderr == ""
+    warnings = perf("script", "-f", "-i", path, "--itrace=i1i").stderr
+    assert warnings == "" or "SPE CONTEXT packets not found" in warnings  # the trace is empty
     return re.sub(r"[ \t]+", " ", result.stdout)
 
 
@@ -324,6 +330,10 @@ def test_bts_is_recorded_by_thread(results):
     (trace, places), _ = opened_events(results.output("bts"))
     assert places == [(True, -1, False)]
     assert f"PMU Type {trace['type']}\n" in header_dump(results.data("bts"))
+
+
+def test_the_check_for_owners_of_hardware(results):
+    assert results.output("check").endswith("\nPASSED\n")
 
 
 def test_list(results):

@@ -5,7 +5,8 @@
 namespace branchline::cli {
 
 int list_command(Arguments arguments, Warnings& /*warnings*/) {
-  Options("usage: branchline list\n\nShows what this machine can trace and sample, or why it cannot.")
+  Options(
+      "usage: branchline list\n\nShows what this machine can trace and sample, or why it cannot.")
       .parse_all(arguments);
   write_output(record::list_events());
   return 0;

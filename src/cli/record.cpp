@@ -62,13 +62,15 @@ Summary record_from_kernel(const record::Settings& settings, Warnings& warnings)
   if (streams_trace) summary.contents = counted(totals.trace_bytes, "byte") + " of trace";
   if (settings.snapshots) summary.contents += " in " + counted(totals.snapshots, "snapshot");
   if (!streams_trace || totals.samples != 0) {
-    summary.contents += (summary.contents.empty() ? "" : " and ") + counted(totals.samples, "sample");
+    summary.contents +=
+        (summary.contents.empty() ? "" : " and ") + counted(totals.samples, "sample");
   }
   append(summary.remarks, ", {} lost", counted(totals.lost_records, "record"));
   if (totals.traced) {
     append(summary.remarks, ", trace truncated {}", counted(totals.truncations, "time"));
   }
-  if (totals.lost_records + totals.truncations != 0) summary.remarks += "; larger rings (-m) would help";
+  if (totals.lost_records + totals.truncations != 0)
+    summary.remarks += "; larger rings (-m) would help";
   return summary;
 }
 
@@ -84,11 +86,11 @@ int record_command(Arguments arguments, Warnings& warnings) {
   Options options(kUsage);
   options.value("o,output", "FILE", "the recording, or - for a pipe (default: perf.data)",
                 settings.path);
-  options.optional_value("z,compression-level", "N", "compress all but trace (default: 1)",
-                         [&](auto level) {
-                           settings.compression_level =
-                               level.empty() ? 1 : static_cast<int>(number(level, 0, kHighestLevel));
-                         });
+  options.optional_value(
+      "z,compression-level", "N", "compress all but trace (default: 1)", [&](auto level) {
+        settings.compression_level =
+            level.empty() ? 1 : static_cast<int>(number(level, 0, kHighestLevel));
+      });
   recording.add_to(options);
   settings.command = options.parse(arguments);
   recording.check();

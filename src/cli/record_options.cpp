@@ -105,11 +105,13 @@ void add_mode_options(Options& options, Settings& settings) {
                            settings.snapshots = {at_exit, text.empty() ? 0 : parse_size(text, 1)};
                          });
   options.value("trigger", "FUNCTION", "take a snapshot whenever it is called", settings.trigger);
-  options.optional_value("aux-sample", "SIZE", "trace in each sample (default: 4K)", [&](auto text) {
-    settings.aux_sample_size = std::min<uint64_t>(parse_size(text.empty() ? "4K" : text, 1), INT_MAX);
-  });
-  options.value("control", "fifo:IN[,ACK]", "obey enable, disable, snapshot, stop; also fd:IN[,ACK]",
-                settings.control);
+  options.optional_value(
+      "aux-sample", "SIZE", "trace in each sample (default: 4K)", [&](auto text) {
+        settings.aux_sample_size =
+            std::min<uint64_t>(parse_size(text.empty() ? "4K" : text, 1), INT_MAX);
+      });
+  options.value("control", "fifo:IN[,ACK]",
+                "obey enable, disable, snapshot, stop; also fd:IN[,ACK]", settings.control);
   options.value("D,delay", "MS", "start later; with -1, on the command enable", [&](auto text) {
     settings.delay = text == "-1" ? -1 : static_cast<int>(number(text, 0, INT_MAX));
   });
@@ -164,7 +166,8 @@ void RecordOptions::check() {
   if (settings.command.empty() && !on_cpus && !settings.attaches()) {
     throw UsageError("no program to record, and no -p, -t, -a or -C");
   }
-  if (settings.delay < 0 && settings.control.empty()) throw UsageError("--delay=-1 needs --control");
+  if (settings.delay < 0 && settings.control.empty())
+    throw UsageError("--delay=-1 needs --control");
   if (!settings.trigger.empty()) {
     exclusive(on_cpus, "whole CPUs (-a, --cpu) and --trigger");
     if (!settings.snapshots) settings.snapshots.emplace();
@@ -186,8 +189,10 @@ bool RecordOptions::choose_source(Warnings& warnings) {
 
   if (const char* option = kernel_only_option(settings)) {
     if (asked) throw UsageError("{} does not work with --emulate", option);
-    throw Error("{} (see 'branchline list'), and {} does not work with emulation; for samples, use "
-                "-e cpu-clock", lack, option);
+    throw Error(
+        "{} (see 'branchline list'), and {} does not work with emulation; for samples, use "
+        "-e cpu-clock",
+        lack, option);
   }
   if (settings.command.empty()) throw UsageError("no program to emulate");
   if (settings.events.size() > 1) throw UsageError("only one event can be emulated");

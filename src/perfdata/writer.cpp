@@ -179,6 +179,7 @@ void Writer::begin_file() {
 
 void Writer::write(RecordType type, uint16_t misc, const Payload& body) {
   const size_t size = sizeof(RecordHeader) + body.bytes().size();
+  if (type == RecordType::kAuxtraceInfo) has_trace_ = true;
   if (size > UINT16_MAX) throw Error("{}: a record of {} bytes is too long", path_, size);
   put(Payload().add(RecordHeader{type, misc, static_cast<uint16_t>(size)}).bytes());
   put(body.bytes());
@@ -227,7 +228,7 @@ void Writer::finish_round() {
 }
 
 void Writer::write_features() {
-  if (!auxtrace_index_.empty()) {
+  if (has_trace_) {
     Payload& index = features_[Feature::kAuxtrace].add(uint64_t{auxtrace_index_.size()});
     for (const FileSection& entry : auxtrace_index_) index.add(entry);
   }

@@ -100,6 +100,7 @@ class Writer {
   FileHeader header_{};
   std::vector<Event> events_;
   std::map<Feature, Payload> features_;
+  bool has_trace_ = false;  // perf tells by the index, so even an empty one is written
   std::vector<FileSection> auxtrace_index_;
   uint64_t first_record_ = 0;  // the offset after the features' records
   uint64_t committed_ = 0;

@@ -70,9 +70,8 @@ std::vector<Place> EventSet::places_of(const Event& event,
   if (cpus.empty()) {
     cpus = {-1};
   } else if (const auto served = event.pmu ? event.pmu->cpus() : cpus; !served.empty()) {
-    std::erase_if(cpus, [&](int32_t cpu) {
-      return !std::binary_search(served.begin(), served.end(), cpu);
-    });
+    std::erase_if(
+        cpus, [&](int32_t cpu) { return !std::binary_search(served.begin(), served.end(), cpu); });
     if (cpus.empty()) throw Error("none of these CPUs has {}", event.name);
   }
   std::vector<Place> places;
@@ -87,7 +86,8 @@ std::vector<Place> EventSet::places_of(const Event& event,
 void EventSet::open_all(const std::vector<int32_t>& threads, Opener& opener) {
   if (plan_.aux_mode == AuxMode::kFull && plan_.trace().pmu->name() == "intel_pt") {
     // Sooner than the kernel's default of half full, for the fastest source of trace.
-    plan_.trace().attr.aux_watermark = std::min<uint64_t>(plan_.rings.aux * page_size() / 4, 1U << 31);
+    plan_.trace().attr.aux_watermark =
+        std::min<uint64_t>(plan_.rings.aux * page_size() / 4, 1U << 31);
   }
   std::map<std::pair<int32_t, int32_t>, int> leaders;  // of this group, by thread and CPU
   for (size_t index = 0; index < plan_.events.size(); ++index) {
@@ -138,8 +138,8 @@ void EventSet::map_rings() {
 bool EventSet::shrink_rings() {
   const Settings& settings = plan_.settings;
   RingSizes& rings = plan_.rings;
-  const bool aux_is_needed = plan_.aux_mode == AuxMode::kSamples ||
-                             (settings.snapshots && settings.snapshots->size != 0);
+  const bool aux_is_needed =
+      plan_.aux_mode == AuxMode::kSamples || (settings.snapshots && settings.snapshots->size != 0);
   const bool aux_can = settings.rings.aux == 0 && !aux_is_needed && rings.aux > 2;
   const bool data_can = settings.rings.data == 0 && rings.data > 1;
   if (!aux_can && !data_can) return false;

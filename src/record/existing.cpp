@@ -69,9 +69,9 @@ std::vector<CodeMap> read_code_maps(int32_t process) {
     CodeMap map{};
     char access[5] = {};
     int path_start = 0;
-    const int found = std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-                                  &map.start, &map.size, access, &map.offset, &map.major, &map.minor,
-                                  &map.inode, &path_start);
+    const int found = std::sscanf(
+        line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &map.start,
+        &map.size, access, &map.offset, &map.major, &map.minor, &map.inode, &path_start);
     if (found != 7 || access[2] != 'x') continue;
     map.size -= map.start;
     map.path = line.substr(path_start);

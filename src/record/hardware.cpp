@@ -123,7 +123,8 @@ std::string list_events() {
   append_ordinary(out, PERF_TYPE_HARDWARE, "hardware");
   append_ordinary(out, PERF_TYPE_SOFTWARE, "software");
 
-  append(out, "\nLimits\n  {}\n  kernel.perf_event_paranoid is {}; this user may {}record whole CPUs\n",
+  append(out,
+         "\nLimits\n  {}\n  kernel.perf_event_paranoid is {}; this user may {}record whole CPUs\n",
          describe_memory_limits(), perf_setting("paranoid"), may_record_cpus() ? "" : "not ");
   return out;
 }

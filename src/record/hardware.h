@@ -13,7 +13,7 @@ namespace branchline::record {
 struct TraceHardware {
   std::string_view pmu;  // how the PMU's name starts
   std::string_view title;
-  bool traces_branches;   // all of them, so that it can be the default event
+  bool traces_branches;  // all of them, so that it can be the default event
   bool per_thread_only;
   size_t record_size;  // a ring's last bytes stay unused if a record would not fit there
 

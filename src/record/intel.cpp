@@ -74,8 +74,10 @@ void check_sync_points(const Plan& plan, Warnings& warnings) {
   }
   const uint64_t apart = uint64_t{2048} << trace.pmu->field("psb_period").get(trace.attr);
   if (shortest <= apart) {
-    warnings.add(fmt::format("{} bytes of trace may hold no sync point, as they are {} bytes apart: "
-                             "take more, or lower psb_period", shortest, apart));
+    warnings.add(
+        fmt::format("{} bytes of trace may hold no sync point, as they are {} bytes apart: "
+                    "take more, or lower psb_period",
+                    shortest, apart));
   }
 }
 
@@ -154,9 +156,10 @@ void configure_bts(Plan& plan, Warnings& /*warnings*/) {
 }
 
 perfdata::Payload describe_bts(const Plan& plan, const perfdata::CounterClock& clock) {
-  return perfdata::auxtrace_info(perfdata::AuxtraceType::kIntelBts,
-                                 {plan.trace().pmu->type(), clock.shift, clock.multiplier, clock.zero,
-                                  clock.has_zero, plan.aux_mode == AuxMode::kSnapshots});
+  return perfdata::auxtrace_info(
+      perfdata::AuxtraceType::kIntelBts,
+      {plan.trace().pmu->type(), clock.shift, clock.multiplier, clock.zero, clock.has_zero,
+       plan.aux_mode == AuxMode::kSnapshots});
 }
 
 }  // namespace

@@ -57,9 +57,10 @@ std::string attr_text(const perf_event_attr& attr) {
   std::string text = rule + "perf_event_attr:\n";
   output::append_attr_lines(text, attr);
   if (const AuxAction action = aux_action(attr); action != AuxAction::kNone) {
-    append(text, "  {:<32} 1\n", action == AuxAction::kPause    ? "aux_pause"
-                                 : action == AuxAction::kResume ? "aux_resume"
-                                                                : "aux_start_paused");
+    append(text, "  {:<32} 1\n",
+           action == AuxAction::kPause    ? "aux_pause"
+           : action == AuxAction::kResume ? "aux_resume"
+                                          : "aux_start_paused");
   }
   return text + rule;
 }
@@ -123,7 +124,8 @@ bool Opener::ask_for_less(Event& event, int error) {
   if ((error == EACCES || error == EPERM) && !event.levels_given && !attr.exclude_kernel) {
     log("switching off the kernel's part\n");
     attr.exclude_kernel = attr.exclude_hv = 1;
-    event.name += event.name.ends_with('/') || event.name.find(':') != std::string::npos ? "u" : ":u";
+    event.name +=
+        event.name.ends_with('/') || event.name.find(':') != std::string::npos ? "u" : ":u";
     return true;
   }
   if ((error == EINVAL || error == EOPNOTSUPP) && attr.exclude_guest) {

@@ -128,7 +128,9 @@ const std::string& Output::build_id_of(int32_t process, const std::string& path)
 }
 
 void Output::note(RecordHeader header, Bytes record) {
-  const auto text_at = [&](size_t offset) { return reinterpret_cast<const char*>(&record[offset]); };
+  const auto text_at = [&](size_t offset) {
+    return reinterpret_cast<const char*>(&record[offset]);
+  };
   if (header.type == RecordType::kLost) {
     totals_.lost_records += load<uint64_t>(&record[kLostCount]);
   } else if (header.type == RecordType::kAux) {

@@ -38,12 +38,16 @@ void check_use_of_trace(const Plan& plan, const Event& event) {
     throw UsageError("'{}' acts on a trace, but there is no trace event", event.name);
   }
   if (action != AuxAction::kNone && (action == AuxAction::kStartPaused) != event.traces) {
-    throw UsageError("'{}': the trace event takes aux-action=start-paused, and others take pause "
-                     "or resume", event.name);
+    throw UsageError(
+        "'{}': the trace event takes aux-action=start-paused, and others take pause "
+        "or resume",
+        event.name);
   }
   if (event.attr.aux_sample_size > (event.traces ? 0 : kLargestAuxSample)) {
-    throw UsageError("'{}': a sample of trace has at most {} bytes, and belongs to an ordinary "
-                     "event", event.name, kLargestAuxSample);
+    throw UsageError(
+        "'{}': a sample of trace has at most {} bytes, and belongs to an ordinary "
+        "event",
+        event.name, kLargestAuxSample);
   }
   if (!event.filter.empty() && !event.traces && plan.hardware == nullptr) {
     throw UsageError("--filter must follow the -e of a trace event");
@@ -71,7 +75,9 @@ void find_trace(Plan& plan) {
     check_use_of_trace(plan, event);
     if (acts_on_trace(event)) event.group = *group;
   }
-  const auto rank = [&](const Event& event) { return event.traces ? 0 : event.group == group ? 1 : 2; };
+  const auto rank = [&](const Event& event) {
+    return event.traces ? 0 : event.group == group ? 1 : 2;
+  };
   std::vector<Event> ordered;
   for (const int wanted : {0, 1, 2}) {
     std::copy_if(plan.events.begin(), plan.events.end(), std::back_inserter(ordered),
@@ -137,8 +143,10 @@ void set_period(Event& event, const Settings& settings, Warnings& warnings) {
   attr.sample_type |= PERF_SAMPLE_PERIOD;
   const uint64_t most = perf_setting("max_sample_rate");
   if (most != 0 && attr.sample_freq > most) {
-    warnings.add(fmt::format("sampling at {} Hz, not {}: kernel.perf_event_max_sample_rate allows "
-                             "no more", most, attr.sample_freq));
+    warnings.add(
+        fmt::format("sampling at {} Hz, not {}: kernel.perf_event_max_sample_rate allows "
+                    "no more",
+                    most, attr.sample_freq));
     attr.sample_freq = most;
   }
 }
@@ -185,8 +193,9 @@ Event& Plan::add(Event event) {
 }
 
 bool Plan::records_kernel() const {
-  return std::any_of(events.begin(), events.end(),
-                     [](const Event& event) { return !event.helper && !event.attr.exclude_kernel; });
+  return std::any_of(events.begin(), events.end(), [](const Event& event) {
+    return !event.helper && !event.attr.exclude_kernel;
+  });
 }
 
 Plan make_plan(const Settings& settings, Warnings& warnings) {

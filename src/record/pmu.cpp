@@ -20,7 +20,9 @@ auto& word_of(auto& attr, size_t word) {
 
 }  // namespace
 
-uint64_t TermField::most() const { return mask == 0 ? 0 : UINT64_MAX >> (64 - std::popcount(mask)); }
+uint64_t TermField::most() const {
+  return mask == 0 ? 0 : UINT64_MAX >> (64 - std::popcount(mask));
+}
 
 // The bits of a field need not be next to each other.
 uint64_t TermField::get(const perf_event_attr& attr) const {
@@ -60,7 +62,9 @@ std::optional<Pmu> Pmu::find(std::string_view name) {
   return std::nullopt;
 }
 
-std::string Pmu::text(std::string_view file) const { return read_text(folder_ + std::string(file)); }
+std::string Pmu::text(std::string_view file) const {
+  return read_text(folder_ + std::string(file));
+}
 
 std::optional<uint64_t> Pmu::number(std::string_view file, int base) const {
   return parse_unsigned(text(file), base);
@@ -83,7 +87,8 @@ TermField Pmu::field(std::string_view term) const {
     throw Error("cannot set {}'s term {}: its format, '{}', is not supported", name_, term, format);
   }
   TermField field{static_cast<size_t>(word - kWordNames.begin())};
-  for (const uint32_t bit : number_list(format.substr(colon + 1), 63)) field.mask |= uint64_t{1} << bit;
+  for (const uint32_t bit : number_list(format.substr(colon + 1), 63))
+    field.mask |= uint64_t{1} << bit;
   return field;
 }
 

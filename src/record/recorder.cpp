@@ -186,8 +186,10 @@ void Recorder::obey(std::string_view command) {
   } else if (verb == "stop") {
     done_ = told_to_stop_ = true;
   } else if (verb != "ping") {
-    warnings_.add(fmt::format("--control: ignoring '{}'; the commands are enable, disable, ping, "
-                              "stop, and with -S, snapshot", command));
+    warnings_.add(
+        fmt::format("--control: ignoring '{}'; the commands are enable, disable, ping, "
+                    "stop, and with -S, snapshot",
+                    command));
   }
   control_.acknowledge();
 }
@@ -236,7 +238,8 @@ Outcome Recorder::run() {
   }
   // Hardware hands over the last of its trace only when it is stopped.
   events_->set_enabled(false);
-  if (settings_.snapshots && (settings_.snapshots->at_exit || (trigger_ && trigger_->has_fired()))) {
+  if (settings_.snapshots &&
+      (settings_.snapshots->at_exit || (trigger_ && trigger_->has_fired()))) {
     take_snapshot();
   }
   drain();

@@ -111,7 +111,8 @@ Trigger::Trigger(const Plan& recording, const std::vector<int32_t>& threads, Ope
     event.attr.exclude_kernel = event.attr.exclude_hv = event.attr.remove_on_exec = 1;
     event.attr.inherit = recording.events.front().attr.inherit;
     event.attr.wakeup_events = 1;
-    Plan plan{.settings = settings, .events = {event}, .cpus = recording.cpus, .rings = {.data = 1}};
+    Plan plan{
+        .settings = settings, .events = {event}, .cpus = recording.cpus, .rings = {.data = 1}};
     Breakpoint& breakpoint = *breakpoints_.emplace_back(new Breakpoint{std::move(plan)});
     breakpoint.events.emplace(breakpoint.plan, its_threads, opener, warnings);
   }

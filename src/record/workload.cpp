@@ -25,7 +25,8 @@ std::string find_program(const std::string& name) {
   return path;
 }
 
-[[noreturn]] void run_when_told(const std::string& path, std::vector<std::string> command, int link) {
+[[noreturn]] void run_when_told(const std::string& path, std::vector<std::string> command,
+                                int link) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());

@@ -68,7 +68,8 @@ static size_t trace(struct unit* unit, const char* bytes, size_t size) {
   return taken;
 }
 
-static ssize_t device_write(struct file* file, const char __user* from, size_t size, loff_t* place) {
+static ssize_t device_write(struct file* file, const char __user* from, size_t size,
+                            loff_t* place) {
   char* bytes = memdup_user(from, size);
   size_t taken;
 
