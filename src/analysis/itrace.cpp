@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "trace/operation.h"
 
 namespace branchline::analysis {
 namespace {
@@ -81,6 +82,7 @@ void take_error_flags(std::string_view& text, Itrace& itrace) {
 }  // namespace
 
 void Itrace::add(std::string_view letters) {
+  using enum trace::Operation::Trait;
   for (skip_separators(letters); !letters.empty(); skip_separators(letters)) {
     const char letter = letters[0];
     letters.remove_prefix(1);
@@ -105,6 +107,11 @@ void Itrace::add(std::string_view letters) {
       case 'x': transactions = true; break;
       case 'w': ptwrites = true; break;
       case 'p': power = true; break;
+      case 'f': traits |= 1 << kFirstLevelMiss | 1 << kFirstLevelAccess; break;
+      case 'm': traits |= 1 << kLastLevelMiss | 1 << kLastLevelAccess; break;
+      case 't': traits |= 1 << kTlbMiss | 1 << kTlbAccess; break;
+      case 'a': traits |= 1 << kRemoteAccess; break;
+      case 'M': traits |= 1 << kMemoryAccess; break;
       case 'g': callchain_size = take_size(letters, letter, kDefaultCallchain); break;
       case 'l': branch_stack_size = take_size(letters, letter, kDefaultBranchStack); break;
       case 'q': ++quickness; break;

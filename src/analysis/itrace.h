@@ -19,6 +19,8 @@ struct Itrace {
   bool transactions = false;
   bool ptwrites = false;
   bool power = false;
+  // Of sampled operations: a bit for each trace::Operation::Trait. `branches` stands for one more.
+  unsigned traits = 0;
 
   bool errors = false;
   bool overflow_errors = true;
@@ -31,6 +33,7 @@ struct Itrace {
   bool approximate_ipc = false;
   bool ignore_time = false;
   bool trusts_timestamps = false;
+  bool is_default = false;  // the command chose these, not the user
 
   // Adds to what is set, as perf does when the option is repeated. Throws UsageError.
   void add(std::string_view letters);

@@ -59,7 +59,7 @@ void RecordedSamples::take(const engine::PlacedRecord& placed, Gate& gate) {
     gate.consumer().error(perfdata::read_auxtrace_error(record));
   } else if (source_.trace() != nullptr && itrace_.errors && itrace_.lost_data_errors &&
              engine::reports_lost_trace(record)) {
-    gate.consumer().error(trace_error(trace::ErrorCode::kLostData, sample, 0, sample.time));
+    gate.consumer().error(trace_error(source_.trace()->lost_data_code, sample, 0, sample.time));
   }
 }
 

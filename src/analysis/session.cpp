@@ -1,6 +1,7 @@
 #include "analysis/session.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/sampling.h"
 #include "engine/pipeline.h"
@@ -15,6 +16,30 @@ engine::SourceOptions source_options(const SessionOptions& options) {
   source.ignore_time = options.itrace.ignore_time;
   source.trusts_timestamps = options.itrace.trusts_timestamps;
   return source;
+}
+
+// Not all trace can give what was asked for.
+void fit_to_content(Itrace& itrace, engine::TraceSource::Content content, Warnings& warnings) {
+  switch (content) {
+    using enum engine::TraceSource::Content;
+    case kFlow: return;
+    case kBranches:
+      if (itrace.skip != 0) ++itrace.skip;  // as perf does with this kind of trace
+      if (!std::exchange(itrace.instructions, false)) return;
+      itrace.branches = itrace.branches || itrace.is_default;
+      if (!itrace.is_default) warnings.add("this trace has only branches, so 'i' gives nothing");
+      return;
+    case kOperations:
+      if (itrace.is_default) {
+        itrace = {};
+        itrace.add("bfmtaMe-l");
+      } else if (itrace.instructions && itrace.unit != Itrace::Unit::kInstructions) {
+        itrace.instructions = false;
+        warnings.add("this trace is sampled, so the period of 'i' must be in instructions: i1i");
+      }
+      itrace.callchain_size = itrace.branch_stack_size = 0;
+      return;
+  }
 }
 
 trace::Request request_for(const Recipe& recipe, const Needs& needs) {
@@ -85,6 +110,7 @@ Session::Session(SessionOptions options, Warnings& warnings)
     for (const perfdata::Event& event : recording()->events()) events_.push_back(&event);
   }
   if (source_.trace() == nullptr) return;
+  fit_to_content(options_.itrace, source_.trace()->content, warnings);
   trace_events_.emplace(*source_.trace(), options_.itrace, events_.size());
   for (const perfdata::Event& event : trace_events_->all()) events_.push_back(&event);
 }

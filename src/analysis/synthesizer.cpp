@@ -59,6 +59,7 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
       case Step::Kind::kRepeat: take_repeat(step); break;
       case Step::Kind::kSighting: take_sighting(step); break;
       case Step::Kind::kEvent: take_event(step, run.batch->events[step.to]); break;
+      case Step::Kind::kOperation: take_operation(step, run.batch->operations[step.to]); break;
       case Step::Kind::kProgress: stream.period.set_clock(step.from); continue;
       case Step::Kind::kPause: stream.period.pause(); continue;
       case Step::Kind::kCycles:
@@ -231,6 +232,28 @@ void Synthesizer::sample_event(const Step& step, const trace::Event& event) {
   add_stacks();
   gate_->pass(sample_);
   sample_.raw = {};
+}
+
+// An operation is a sample of each event that it fits.
+void Synthesizer::take_operation(const Step& step, const trace::Operation& operation) {
+  using Trait = trace::Operation::Trait;
+  const auto sample = [&](const perfdata::Event* event, uint64_t period, bool is_branch) {
+    if (event == nullptr || !in_time(step) || is_skipped() || gate_ == nullptr) return;
+    describe(*event, step, step.from, is_branch ? operation.target : operation.data_address);
+    if (step.from == 0) sample_.mode = perfdata::CpuMode::kUser;
+    sample_.period = period;
+    sample_.weight = operation.latency;
+    sample_.phys_addr = is_branch ? 0 : operation.physical_address;
+    sample_.data_src = is_branch ? 0 : operation.data_source;
+    gate_->pass(sample_);
+  };
+  for (unsigned left = operation.traits; left != 0; left &= left - 1) {
+    const auto trait = static_cast<Trait>(std::countr_zero(left));
+    sample(recipe_.events.of(trait), 1, trait == Trait::kMispredicted);
+  }
+  if (stream_->period.due() == 1)
+    sample(recipe_.events.instructions(), recipe_.itrace.period, false);
+  stream_->period.advance(1);
 }
 
 void Synthesizer::take_error(const Step& step, const trace::Event& event) {

@@ -77,6 +77,7 @@ class Synthesizer {
   void take_sighting(const trace::Step& step);
   void take_branch(const trace::Step& step);
   void take_event(const trace::Step& step, const trace::Event& event);
+  void take_operation(const trace::Step& step, const trace::Operation& operation);
   void take_error(const trace::Step& step, const trace::Event& event);
   void report_frequency(trace::Step step, uint64_t from, uint64_t to);
 

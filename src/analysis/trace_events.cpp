@@ -3,6 +3,8 @@
 namespace branchline::analysis {
 namespace {
 
+constexpr uint64_t kIdOffset = 1'000'000'000;
+
 perf_event_attr common_attr(const engine::TraceSource& source) {
   constexpr uint64_t kInherited = PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_IDENTIFIER;
   const perf_event_attr& traced = source.event.attr;
@@ -26,22 +28,24 @@ perf_event_attr common_attr(const engine::TraceSource& source) {
 }  // namespace
 
 TraceEvents::TraceEvents(const engine::TraceSource& source, const Itrace& itrace,
-                         size_t first_index) {
+                         size_t first_index)
+    : first_id_(kIdOffset + (source.event.ids.empty() ? 0 : source.event.ids.front())),
+      first_index_(first_index) {
   using Kind = trace::Event::Kind;
-  constexpr uint64_t kIdOffset = 1'000'000'000;
-  const uint64_t first_id = kIdOffset + (source.event.ids.empty() ? 0 : source.event.ids.front());
-  const auto add = [&](const perf_event_attr& attr, const std::string& name) {
-    return &all_.emplace_back(
-        perfdata::Event{attr, {first_id + all_.size()}, name, first_index + all_.size()});
-  };
-
+  using Content = engine::TraceSource::Content;
   perf_event_attr attr = common_attr(source);
+  if (source.content == Content::kOperations) {
+    attr.sample_type |= source.event.attr.sample_type & PERF_SAMPLE_PHYS_ADDR;
+    add_operation_events(attr, itrace);
+    return;
+  }
   if (itrace.branches) {
     perf_event_attr own = attr;
     own.config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
     own.sample_type |= PERF_SAMPLE_ADDR;
     branches_ = add(own, perfdata::event_name(own));
   }
+  if (source.content == Content::kBranches) return;
 
   attr.config = PERF_COUNT_HW_INSTRUCTIONS;
   if (itrace.callchain_size != 0) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
@@ -76,6 +80,27 @@ TraceEvents::TraceEvents(const engine::TraceSource& source, const Itrace& itrace
   add_synthesized(Kind::kPowerEntry, Synthesized::kPowerEntry, "pwre");
   add_synthesized(Kind::kStopped, Synthesized::kStopped, "exstop");
   add_synthesized(Kind::kPowerExit, Synthesized::kPowerExit, "pwrx");
+}
+
+const perfdata::Event* TraceEvents::add(const perf_event_attr& attr, const std::string& name) {
+  return &all_.emplace_back(
+      perfdata::Event{attr, {first_id_ + all_.size()}, name, first_index_ + all_.size()});
+}
+
+void TraceEvents::add_operation_events(perf_event_attr attr, const Itrace& itrace) {
+  using trace::Operation;
+  static constexpr std::array<const char*, Operation::kTraitCount> kNames = {
+      "l1d-miss",   "l1d-access",  "llc-miss",      "llc-access", "tlb-miss",
+      "tlb-access", "branch-miss", "remote-access", "memory"};
+  attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT;
+  attr.sample_period = 0;
+  const unsigned traits = itrace.traits | (itrace.branches ? 1 << Operation::kMispredicted : 0);
+  for (size_t trait = 0; trait < kNames.size(); ++trait) {
+    if ((traits >> trait & 1) != 0) by_trait_[trait] = add(attr, kNames[trait]);
+  }
+  attr.config = PERF_COUNT_HW_INSTRUCTIONS;
+  attr.sample_period = itrace.period;
+  if (itrace.instructions) instructions_ = add(attr, "instructions");
 }
 
 }  // namespace branchline::analysis

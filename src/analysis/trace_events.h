@@ -47,8 +47,15 @@ class TraceEvents {
   const perfdata::Event* of(trace::Event::Kind kind) const {
     return by_kind_[static_cast<size_t>(kind)];
   }
+  const perfdata::Event* of(trace::Operation::Trait trait) const { return by_trait_[trait]; }
 
  private:
+  const perfdata::Event* add(const perf_event_attr& attr, const std::string& name);
+  void add_operation_events(perf_event_attr attr, const Itrace& itrace);
+
+  uint64_t first_id_;
+  size_t first_index_;
+  std::array<const perfdata::Event*, trace::Operation::kTraitCount> by_trait_{};
   std::deque<perfdata::Event> all_;
   const perfdata::Event* branches_ = nullptr;
   const perfdata::Event* instructions_ = nullptr;

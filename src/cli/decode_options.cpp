@@ -141,6 +141,7 @@ analysis::SessionOptions DecodeOptions::session_options() const {
     throw UsageError("--image and --cpuid go with --raw-pt");
   }
   if (!has_itrace_) session.itrace.add(default_itrace_);
+  session.itrace.is_default = !has_itrace_;
   if (inputs_.empty() && input_is_pipe() && access(session.source.path.c_str(), F_OK) != 0) {
     session.source.path = "-";
   }

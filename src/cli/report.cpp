@@ -35,6 +35,8 @@ void add_row_options(Options& options, Request& request) {
     request.settings.percent_limit = output::report::parse_percent(text);
     request.settings.graph.threshold = request.settings.percent_limit;
   });
+  options.flag("mem-mode", "weigh samples by latency, and show their memory accesses",
+               request.settings.memory);
   options.flag("b,branch-stack", "count the entries of branch stacks",
                [&] { request.branches = true; });
   options.flag("no-branch-stack", "count samples, even if they have branch stacks",

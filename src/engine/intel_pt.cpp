@@ -98,12 +98,9 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
   if (survey.info->words.size() <= kPerCpu) throw refuse("the Intel PT description is too short");
   if (info[kTimeShift] >= 64) throw refuse("the Intel PT description has an impossible time shift");
   const auto& events = recording.events();
-  const auto traced = std::find_if(events.begin(), events.end(), [&](const perfdata::Event& event) {
-    return event.attr.type == info[kPmuType];
-  });
-  if (traced == events.end()) throw refuse("no event belongs to the Intel PT description");
+  const perfdata::Event& traced = traced_event(recording, survey, info[kPmuType], "Intel PT");
 
-  pt::Config config = read_config(recording, info, traced->attr.config);
+  pt::Config config = read_config(recording, info, traced.attr.config);
   const auto multiplier = static_cast<uint32_t>(info[kTimeMultiplier]);
   const auto has_time = [](const perfdata::Event& event) { return event.has(PERF_SAMPLE_TIME); };
   const auto samples_trace = [](const perfdata::Event& event) {
@@ -111,9 +108,9 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
   };
 
   TraceSource source;
-  source.event = *traced;
+  source.event = traced;
   source.per_cpu = info[kPerCpu] != 0;
-  source.has_power_events = (traced->attr.config & kPowerEvents) != 0;
+  source.has_power_events = (traced.attr.config & kPowerEvents) != 0;
   source.scale = {info[kTimeShift], std::max(multiplier, 1U), info[kTimeZero]};
   source.timeless = ignore_time || !config.tsc || info[kHasTimeZero] == 0 || multiplier == 0 ||
                     !std::all_of(events.begin(), events.end(), has_time);

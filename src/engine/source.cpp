@@ -5,9 +5,13 @@
 
 #include "base/error.h"
 #include "code/image.h"
+#include "decode/bts/protocol.h"
 #include "decode/pt/listing.h"
 #include "decode/pt/sync.h"
+#include "decode/spe/listing.h"
+#include "engine/bts.h"
 #include "engine/intel_pt.h"
+#include "engine/spe.h"
 #include "engine/survey.h"
 
 namespace branchline::engine {
@@ -74,12 +78,16 @@ void Source::open_trace(const SourceOptions& options, Warnings& warnings) {
     }
     return;
   }
-  if (trace_type() != perfdata::AuxtraceType::kIntelPt) {
-    throw file_error(recording_->name(), survey_->info->offset,
-                     fmt::format("trace of type {} is not supported; --no-itrace skips it",
-                                 static_cast<uint32_t>(trace_type())));
+  switch (trace_type()) {
+    using enum perfdata::AuxtraceType;
+    case kIntelPt: trace_ = open_intel_pt(*recording_, *survey_, options.ignore_time); break;
+    case kIntelBts: trace_ = open_bts(*recording_, *survey_); break;
+    case kArmSpe: trace_ = open_spe(*recording_, *survey_, options.ignore_time); break;
+    default:
+      throw file_error(recording_->name(), survey_->info->offset,
+                       fmt::format("trace of type {} is not supported; --no-itrace skips it",
+                                   static_cast<uint32_t>(trace_type())));
   }
-  trace_ = open_intel_pt(*recording_, *survey_, options.ignore_time);
   timeline_.set_timeless(trace_->timeless);
   for (const auto [time, moment] : survey_->sideband) {
     timeline_.add(trace_->ticks_at(time), moment + 1);
@@ -99,10 +107,21 @@ int Source::errors_for_missing(const code::Image& image, uint64_t time,
 
 void Source::list_packets(Bytes trace, std::string& out, const std::function<void()>& flush) const {
   constexpr size_t kLarge = 1 << 20;
-  if (trace_type() != perfdata::AuxtraceType::kIntelPt) return;
-  decode::pt::Listing listing(trace);
-  listing.append_heading(out);
-  while (listing.append_packets(out, kLarge)) flush();
+  const auto flush_if_large = [&] {
+    if (out.size() >= kLarge) flush();
+  };
+  switch (trace_type()) {
+    using enum perfdata::AuxtraceType;
+    case kIntelPt: {
+      decode::pt::Listing listing(trace);
+      listing.append_heading(out);
+      while (listing.append_packets(out, kLarge)) flush();
+      break;
+    }
+    case kIntelBts: decode::bts::list_records(trace, out, flush_if_large); break;
+    case kArmSpe: decode::spe::list_packets(trace, out, flush_if_large); break;
+    default: break;
+  }
   release(trace);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "perfdata/cursor.h"
 #include "perfdata/records.h"
@@ -26,6 +27,15 @@ std::optional<size_t> find_next_pid(const perfdata::Features& features) {
 }
 
 }  // namespace
+
+const perfdata::Event& traced_event(const perfdata::Recording& recording, const Survey& survey,
+                                    uint64_t pmu_type, std::string_view hardware) {
+  for (const perfdata::Event& event : recording.events()) {
+    if (event.attr.type == pmu_type) return event;
+  }
+  throw file_error(recording.name(), survey.info->offset,
+                   fmt::format("no event belongs to the {} description", hardware));
+}
 
 bool reports_lost_trace(const perfdata::Record& record) {
   return record.type == RecordType::kAux &&

@@ -89,6 +89,10 @@ struct Survey {
   uint64_t buffer_count_ = 0;
 };
 
+// The event of the PMU that the trace's description names. Throws Error, which names `hardware`.
+const perfdata::Event& traced_event(const perfdata::Recording& recording, const Survey& survey,
+                                    uint64_t pmu_type, std::string_view hardware);
+
 // Whether a record says that trace was lost.
 bool reports_lost_trace(const perfdata::Record& record);
 

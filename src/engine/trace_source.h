@@ -14,6 +14,13 @@ namespace branchline::engine {
 
 // A recording's trace, described without regard to the hardware that made it.
 struct TraceSource {
+  enum class Content : uint8_t {
+    kFlow,        // every instruction
+    kBranches,    // taken branches alone
+    kOperations,  // single instructions, now and then
+  };
+
+  Content content = Content::kFlow;
   std::unique_ptr<trace::Protocol> protocol;
   std::vector<trace::Stream> streams;
   perfdata::Event event;  // the one that was traced
@@ -28,6 +35,7 @@ struct TraceSource {
   uint64_t bus_kilohertz = 0;
   // Set if spans lie outside the recording. It owns their bytes, and does as Source::release().
   std::function<void(Bytes)> release;
+  trace::ErrorCode lost_data_code = trace::ErrorCode::kLostData;
 
   // A record's place on the trace's clock. Time 0 means "before all else".
   uint64_t ticks_at(uint64_t time) const { return time == 0 ? 0 : scale.to_ticks(time); }

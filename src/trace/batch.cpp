@@ -10,7 +10,8 @@ std::string_view error_text(ErrorCode code) {
     case ErrorCode::kNoInstruction: return "Failed to get instruction";
     case ErrorCode::kMismatch: return "Trace doesn't match instruction";
     case ErrorCode::kOverflow: return "Overflow packet";
-    case ErrorCode::kLostData: return "Lost trace data";
+    case ErrorCode::kLostData:
+    case ErrorCode::kLostBranches: return "Lost trace data";
     case ErrorCode::kEndlessLoop: return "Never-ending loop (refer perf config intel-pt.max-loops)";
     case ErrorCode::kBrokenPtwrite: return "Broken emulated ptwrite";
   }
@@ -20,6 +21,7 @@ std::string_view error_text(ErrorCode code) {
 void Batch::clear() {
   segments.clear();
   events.clear();
+  operations.clear();
   has_errors = false;
   size_ = 0;
 }

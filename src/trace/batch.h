@@ -10,6 +10,7 @@
 
 #include "code/block.h"
 #include "history/history.h"
+#include "trace/operation.h"
 
 namespace branchline::code {
 class Image;
@@ -33,6 +34,8 @@ struct Step {
     // address. `to` has a bit for each block, from the lowest up to a final 1: whether it branched.
     kPath,
     kCycles,  // `from` cycles have passed in all, as of the next step
+    // `to` indexes Batch::operations.
+    kOperation,
   };
 
   // The range goes on from the one before, which was cut off because the time changed.
@@ -70,6 +73,7 @@ enum class ErrorCode : uint8_t {
   kMismatch = 6,
   kOverflow = 7,
   kLostData = 8,
+  kLostBranches = 9,
   kEndlessLoop = 10,
   kBrokenPtwrite = 11,
 };
@@ -117,6 +121,7 @@ class Batch {
 
   std::vector<Segment> segments;
   std::vector<Event> events;
+  std::vector<Operation> operations;
   bool has_errors = false;
   uint64_t latest_time = 0;  // no step is later
 

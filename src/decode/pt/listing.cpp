@@ -1,6 +1,7 @@
 #include "decode/pt/listing.h"
 
 #include "base/text.h"
+#include "decode/packet_bytes.h"
 #include "decode/pt/packet.h"
 
 namespace branchline::decode::pt {
@@ -83,7 +84,6 @@ void Listing::append_heading(std::string& out) const {
 }
 
 bool Listing::append_packets(std::string& out, size_t enough) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   while (offset_ < trace_.size() && out.size() < enough) {
     const Bytes rest = trace_.subspan(offset_);
     const Packet packet = parse_packet(rest, item_size_);
@@ -91,10 +91,7 @@ bool Listing::append_packets(std::string& out, size_t enough) {
     if (packet.type != PacketType::kBad) {
       while (size < kPaddedLine && size < rest.size() && rest[size] == 0) ++size;
     }
-    append(out, ".  {:08x}: ", offset_);
-    for (const uint8_t byte : rest.first(size))
-      out += {' ', kDigits[byte >> 4], kDigits[byte & 15]};
-    out.append(3 * (kByteColumns - size) + 1, ' ');
+    append_packet_bytes(out, offset_, rest.first(size), kByteColumns);
     append_description(out, packet);
     out += '\n';
     offset_ += size;

@@ -118,9 +118,42 @@ void append_intel_pt_info(std::string& out, std::span<const uint64_t> words, boo
   if (words.size() > filter_words) line("Cap Event Trace", words[filter_words] != 0 ? "1" : "0");
 }
 
+void append_bts_info(std::string& out, std::span<const uint64_t> words) {
+  static constexpr std::array kLabels = {"PMU Type",  "Time Shift",    "Time Muliplier",
+                                         "Time Zero", "Cap Time Zero", "Snapshot mode"};
+  for (size_t i = 0; i < std::min(words.size(), kLabels.size()); ++i) {
+    append(out, "  {:<19}{}\n", kLabels[i], words[i]);
+  }
+}
+
+// Version 1, of two words, is in the layout of perf 6.1, and version 2 in that of later releases.
+void append_spe_info(std::string& out, std::span<const uint64_t> words) {
+  static constexpr std::array kHeader = {"Header version", "Header size", "PMU type v2",
+                                         "CPU number"};
+  static constexpr std::array kPerCpu = {"Magic",    "CPU #",        "Num of params", "MIDR",
+                                         "PMU Type", "Min Interval", "Event Filter"};
+  static constexpr std::array kInHex = {true, false, false, true, false, false, true};
+  constexpr size_t kFixedWords = 3;  // the last of them counts the rest
+  if (words.size() == 2) append(out, "  PMU Type           {}\n", words[0]);
+  if (words.size() < kHeader.size()) return;
+  for (size_t i = 0; i < kHeader.size(); ++i) append(out, "  {:<19}:{}\n", kHeader[i], words[i]);
+  words = words.subspan(std::min(words[1], words.size()));
+  while (words.size() >= kFixedWords) {
+    const size_t size = kFixedWords + std::min(words[kFixedWords - 1], words.size() - kFixedWords);
+    for (size_t i = 0; i < std::min(size, kPerCpu.size()); ++i) {
+      append(out, "    {:<17}:{}\n", kPerCpu[i],
+             kInHex[i] ? fmt::format("{:#x}", words[i])
+                       : std::to_string(static_cast<int64_t>(words[i])));
+    }
+    words = words.subspan(size);
+  }
+}
+
 void append_auxtrace_info(std::string& out, const AuxtraceInfo& info, bool swapped) {
   append(out, " type: {}\n", static_cast<uint32_t>(info.type));
   if (info.type == AuxtraceType::kIntelPt) append_intel_pt_info(out, info.words, swapped);
+  if (info.type == AuxtraceType::kIntelBts) append_bts_info(out, info.words);
+  if (info.type == AuxtraceType::kArmSpe) append_spe_info(out, info.words);
 }
 
 void append_auxtrace(std::string& out, const Auxtrace& trace) {

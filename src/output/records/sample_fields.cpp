@@ -31,7 +31,10 @@ std::string_view memory_operation(uint64_t bits) {
   return bits == 0 ? "No" : kNames.at(std::countr_zero(bits));
 }
 
-std::string memory_level(perf_mem_data_src source) {
+}  // namespace
+
+std::string memory_level(uint64_t data_src) {
+  const perf_mem_data_src source{.val = data_src};
   // clang-format off
   static constexpr std::string_view kLevels[] = {
       "N/A", "", "", "L1", "LFB/MAB", "L2", "L3", "Local RAM", "Remote RAM (1 hop)",
@@ -50,7 +53,29 @@ std::string memory_level(perf_mem_data_src source) {
          outcome(source.mem_lvl);
 }
 
-}  // namespace
+std::string memory_snoop(uint64_t data_src) {
+  static constexpr std::string_view kSnoops[] = {"N/A",  "None", "Hit", "Miss",
+                                                 "HitM", "Fwd",  "Peer"};
+  const perf_mem_data_src source{.val = data_src};
+  return or_not_available(bit_names(source.mem_snoop | source.mem_snoopx << 5, kSnoops, kOr));
+}
+
+std::string memory_tlb(uint64_t data_src) {
+  static constexpr std::string_view kTlbs[] = {"N/A", "", "", "L1", "L2", "Walker", "Fault"};
+  const uint64_t bits = perf_mem_data_src{.val = data_src}.mem_dtlb;
+  return or_not_available(bit_names(bits, kTlbs, kOr)) + outcome(bits);
+}
+
+std::string_view memory_lock(uint64_t data_src) {
+  static constexpr std::array kLocks = {"No", "N/A", "Yes", "N/A"};
+  return kLocks[perf_mem_data_src{.val = data_src}.mem_lock];
+}
+
+std::string memory_block(uint64_t data_src) {
+  static constexpr std::string_view kBlocks[] = {"", " Data", " Addr"};
+  const uint64_t bits = perf_mem_data_src{.val = data_src}.mem_blk;
+  return bits != 0 && (bits & PERF_MEM_BLK_NA) == 0 ? bit_names(bits, kBlocks, "") : " N/A";
+}
 
 void append_misc(std::string& out, uint16_t misc, RecordType type) {
   const size_t start = out.size();
@@ -75,20 +100,12 @@ void append_misc(std::string& out, uint16_t misc, RecordType type) {
 }
 
 void append_data_source(std::string& out, uint64_t data_src) {
-  static constexpr std::string_view kSnoops[] = {"N/A",  "None", "Hit", "Miss",
-                                                 "HitM", "Fwd",  "Peer"};
-  static constexpr std::string_view kTlbs[] = {"N/A", "", "", "L1", "L2", "Walker", "Fault"};
-  static constexpr std::array kLocks = {"No", "N/A", "Yes", "N/A"};
-  static constexpr std::string_view kBlocks[] = {"", " Data", " Addr"};
   constexpr size_t kMaxLength = 99;  // perf's buffer
-  const perf_mem_data_src source{.val = data_src};
-  const bool blocks_known = source.mem_blk != 0 && (source.mem_blk & PERF_MEM_BLK_NA) == 0;
   const size_t start = out.size();
-  append(out, "{:16x} |OP {}|LVL {}|SNP {}|TLB {}{}|LCK {}|BLK {}", data_src,
-         memory_operation(source.mem_op), memory_level(source),
-         or_not_available(bit_names(source.mem_snoop | source.mem_snoopx << 5, kSnoops, kOr)),
-         or_not_available(bit_names(source.mem_dtlb, kTlbs, kOr)), outcome(source.mem_dtlb),
-         kLocks[source.mem_lock], blocks_known ? bit_names(source.mem_blk, kBlocks, "") : " N/A");
+  append(out, "{:16x} |OP {}|LVL {}|SNP {}|TLB {}|LCK {}|BLK {}", data_src,
+         memory_operation(perf_mem_data_src{.val = data_src}.mem_op), memory_level(data_src),
+         memory_snoop(data_src), memory_tlb(data_src), memory_lock(data_src),
+         memory_block(data_src));
   out.resize(std::min(out.size(), start + kMaxLength));
 }
 

@@ -17,6 +17,13 @@ void append_misc(std::string& out, uint16_t misc, perfdata::RecordType type);
 // data_src. perf pads this text to the longest so far; that is left to the caller.
 void append_data_source(std::string& out, uint64_t data_src);
 
+// Its parts, which are also columns of `report`.
+std::string memory_level(uint64_t data_src);
+std::string memory_snoop(uint64_t data_src);
+std::string memory_tlb(uint64_t data_src);
+std::string_view memory_lock(uint64_t data_src);
+std::string memory_block(uint64_t data_src);
+
 // weight and ins_lat.
 void append_weight(std::string& out, uint64_t weight);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "output/report/access.h"
 
 namespace branchline::output::report {
 namespace {
@@ -93,7 +94,11 @@ size_t Columns::width_needed(Key key, const Face& face) const {
     case Key::kSymbol:
     case Key::kSymbolTo: return symbol_width(*face.place);
     case Key::kSymbolFrom: return symbol_width(*face.origin->source);
-    default: return 0;
+    case Key::kDataDso: {
+      const Place& data = *face.origin->access->place;
+      return data.image != nullptr ? data.image->short_name().size() : image_width(data, false);
+    }
+    default: return is_about_access(key) ? access_width(key, *face.origin->access) : 0;
   }
 }
 
@@ -124,7 +129,8 @@ void Columns::append_figure(std::string& out, Figure figure, const Row& row) con
   }
 }
 
-void Columns::append_key(std::string& out, const Column& column, const Face& face) const {
+void Columns::append_key(std::string& out, const Column& column, const Row& row) const {
+  const Face& face = row.face;
   const Origin& origin = *face.origin;
   switch (column.key) {
     case Key::kPid:
@@ -148,6 +154,9 @@ void Columns::append_key(std::string& out, const Column& column, const Face& fac
       const uint64_t cycles = origin.branch_flags >> kCyclesShift;
       return append_left(out, cycles != 0 ? std::to_string(cycles) : "-", column.width);
     }
+    case Key::kDataDso: return append_image(out, *origin.access->place, column.width);
+    default:
+      return append_access(out, column.key, *origin.access, row.shares[0].self.samples, face.level);
   }
 }
 
@@ -160,7 +169,7 @@ void Columns::append_row(std::string& out, const Row& row) const {
     if (column.figure != Figure::kNone) {
       append_figure(out, column.figure, row);
     } else {
-      append_key(out, column, row.face);
+      append_key(out, column, row);
       if (!separator.empty()) std::replace(out.begin() + start, out.end(), separator[0], '.');
     }
     const bool last = column.figure == Figure::kNone && column.key == settings_.keys.back();

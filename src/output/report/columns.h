@@ -31,7 +31,7 @@ class Columns {
   std::string_view last_comm(const Origin& origin) const;
   size_t width_needed(Key key, const Face& face) const;
   void append_figure(std::string& out, Figure figure, const Row& row) const;
-  void append_key(std::string& out, const Column& column, const Face& face) const;
+  void append_key(std::string& out, const Column& column, const Row& row) const;
 
   const Settings& settings_;
   const history::History& history_;

@@ -42,9 +42,14 @@ struct Hash {
     return hash;
   }
 
+  size_t operator()(const Access& access) const {
+    return mix(mix(mix(access.weight, access.data_source), access.address),
+               access.physical_address);
+  }
+
   size_t operator()(const Origin& origin) const {
     uint64_t hash = mix(bits(origin.place), origin.thread << 12 ^ origin.cpu);
-    hash = mix(hash, bits(origin.stack) ^ bits(origin.source));
+    hash = mix(hash, bits(origin.stack) ^ bits(origin.source) ^ bits(origin.access));
     return mix(hash, bits(origin.event) ^ bits(origin.comm.text.data()) ^ origin.branch_flags);
   }
 };
@@ -79,6 +84,7 @@ bool precedes(const Place& left, const Place& right) {
 struct Profile::Part {
   StableMap<Place, std::monostate, Hash> places;
   StableMap<Stack, std::monostate, Hash> stacks;
+  StableMap<Access, std::monostate, Hash> accesses;
   StableMap<Origin, Tally, Hash> tallies;
 };
 
@@ -93,6 +99,7 @@ Profile::Profile(const Settings& settings, code::ImageStore& images)
     : settings_(settings),
       wants_cpu_(settings.has(Key::kCpu)),
       wants_stacks_(settings.children || settings.graph.style != CallGraphSettings::Style::kNone),
+      wants_access_(settings.memory || std::ranges::any_of(settings.keys, is_about_access)),
       resolver_(images),
       shortcuts_(std::make_unique<Shortcuts>()) {
   parts_.push_back(std::make_unique<Part>());
@@ -151,16 +158,35 @@ Tally& Profile::tally_of_instruction(const analysis::Sample& sample, Origin orig
   return *tally;
 }
 
+// Only what a key needs, since each distinct access takes memory.
+const Access* Profile::access_of(const analysis::Sample& sample) {
+  const auto if_shown = [&](Key key, Key other, uint64_t value) {
+    return settings_.has(key) || settings_.has(other) ? value : 0;
+  };
+  const uint64_t address = if_shown(Key::kDataSymbol, Key::kDataDso, sample.addr);
+  const code::Location& data = resolver_.resolve(sample.thread->memory, address, sample.mode);
+  const Access access = {
+      .weight = if_shown(Key::kLocalWeight, Key::kWeight, sample.weight),
+      .data_source = sample.data_src,
+      .address = address,
+      .physical_address = settings_.has(Key::kPhysicalAddress) ? sample.phys_addr : 0,
+      .symbol_offset = data.symbol_offset,
+      .latency = sample.instruction_latency,
+      .place = intern(data)};
+  return &parts_[0]->accesses[access].first;
+}
+
 void Profile::add(const analysis::Sample& sample) {
   const history::Thread& thread = *sample.thread;
   Origin origin = {sample.event, thread.identity, {thread.backdated_comm},
                    thread.pid,   thread.tid,      wants_cpu_ ? sample.cpu : -1,
                    sample.hidden};
   origin.sample_mode = sample.mode;
+  if (wants_access_) origin.access = access_of(sample);
   if (settings_.branches) return add_branches(sample, origin);
 
   if (sample.event->index >= settings_.recorded_events && sample.callchain.empty() &&
-      sample.event->attr.config == PERF_COUNT_HW_INSTRUCTIONS) {
+      !wants_access_ && sample.event->attr.config == PERF_COUNT_HW_INSTRUCTIONS) {
     // These may come added up by block, with a time that depends on the chunks, so it is ignored.
     tally_of_instruction(sample, origin).weight += {sample.period * sample.repeats, sample.repeats};
     return;
@@ -172,7 +198,8 @@ void Profile::add(const analysis::Sample& sample) {
     last_ = origin;
     last_tally_ = &parts_[0]->tallies[origin].second;
   }
-  count(*last_tally_, sample, sample.period);
+  count(*last_tally_, sample,
+        settings_.memory ? std::max<uint64_t>(sample.weight, 1) : sample.period);
 }
 
 void Profile::add_branches(const analysis::Sample& sample, Origin origin) {

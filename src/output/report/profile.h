@@ -33,12 +33,14 @@ class Profile {
   const Place* intern(const code::Location& location);
   bool has_same_callers(const analysis::Sample& sample) const;
   const Stack* stack_of(const analysis::Sample& sample, const Place* place);
+  const Access* access_of(const analysis::Sample& sample);
   void add_branches(const analysis::Sample& sample, Origin origin);
   Tally& tally_of_instruction(const analysis::Sample& sample, Origin origin);
 
   const Settings& settings_;
   bool wants_cpu_;
   bool wants_stacks_;
+  bool wants_access_;
   code::Resolver resolver_;
   std::vector<std::unique_ptr<Part>> parts_;  // the first is this profile's own
   std::unique_ptr<Shortcuts> shortcuts_;

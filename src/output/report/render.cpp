@@ -63,6 +63,10 @@ void append_summary(std::string& out, const Group& group, const Settings& settin
   append(out, "# Samples: {}{} of event{} '{}'", static_cast<uint64_t>(samples), unit,
          group.table.totals().size() > 1 ? "s" : "", printable(group.name));
   if (!settings.time_filter.empty()) append(out, " (time slices: {})", settings.time_filter);
+  if (settings.memory) {
+    return append(out, "\n# Total weight : {}\n# Sort order   : {}\n#\n", total.period,
+                  printable(settings.sort_order));
+  }
   append(out, "\n# Event count (approx.): {}\n#\n", total.period);
 }
 

@@ -57,6 +57,12 @@ void Report::choose_modes(const Request& request) {
                 name);
   }
 
+  if (settings_.memory && request.branches == true)
+    throw UsageError("--mem-mode and --branch-stack exclude each other");
+  if (settings_.memory && !any_has(PERF_SAMPLE_DATA_SRC)) {
+    throw Error("{} has no data sources; record it with Arm SPE or with 'perf mem record'", name);
+  }
+
   // perf chooses before it has read a pipe's events, and so finds neither kind of stack there.
   const bool in_file = recording != nullptr && !recording->is_pipe();
   // Branch stacks that come with user stacks are there to help unwinding.
@@ -64,8 +70,9 @@ void Report::choose_modes(const Request& request) {
                                  recording->features().has(perfdata::Feature::kBranchStack) &&
                                  !any_has(PERF_SAMPLE_STACK_USER);
   settings_.branches =
-      has_branches && request.branches.value_or(recorded_branches || itrace.branch_stack_size != 0);
-  settings_.children = has_chains && !settings_.branches &&
+      has_branches && !settings_.memory &&
+      request.branches.value_or(recorded_branches || itrace.branch_stack_size != 0);
+  settings_.children = has_chains && !settings_.branches && !settings_.memory &&
                        request.children.value_or(in_file || itrace.callchain_size != 0);
 
   using Order = CallGraphSettings::Order;

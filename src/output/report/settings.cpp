@@ -19,13 +19,17 @@ struct KeyName {
 };
 
 // An abbreviation means the first key that it fits.
-constexpr std::array<KeyName, 13> kKeys = {{
+constexpr std::array<KeyName, 25> kKeys = {{
     {Key::kPid, "pid", "    Pid:Command"},
     {Key::kComm, "comm", "Command"},
     {Key::kDso, "dso", "Shared Object"},
     {Key::kSymbol, "symbol", "Symbol"},
     {Key::kCpu, "cpu", "CPU"},
     {Key::kPid, "tid", ""},  // perf's "pid" is in truth the thread
+    {Key::kLocalWeight, "local_weight", "Local Weight"},
+    {Key::kWeight, "weight", "Weight"},
+    {Key::kLocalLatency, "local_ins_lat", "Local INSTR Latency"},
+    {Key::kLatency, "ins_lat", "INSTR Latency"},
     {Key::kIpc, "", "IPC   [IPC Coverage]"},
     {Key::kDsoFrom, "dso_from", "Source Shared Object"},
     {Key::kDsoTo, "dso_to", "Target Shared Object"},
@@ -33,6 +37,14 @@ constexpr std::array<KeyName, 13> kKeys = {{
     {Key::kSymbolTo, "symbol_to", "Target Symbol"},
     {Key::kMispredict, "mispredict", "Branch Mispredicted"},
     {Key::kCycles, "cycles", "Basic Block Cycles"},
+    {Key::kDataSymbol, "symbol_daddr", "Data Symbol"},
+    {Key::kDataDso, "dso_daddr", "Data Object"},
+    {Key::kLocked, "locked", "Locked"},
+    {Key::kTlb, "tlb", "TLB access"},
+    {Key::kMemoryLevel, "mem", "Memory access"},
+    {Key::kSnoop, "snoop", "Snoop"},
+    {Key::kPhysicalAddress, "phys_daddr", "Data Physical Address"},
+    {Key::kBlocked, "blocked", "Blocked"},
 }};
 
 bool abbreviates(std::string_view word, std::string_view name) {
@@ -40,11 +52,14 @@ bool abbreviates(std::string_view word, std::string_view name) {
   return std::ranges::equal(word, name.substr(0, word.size()), {}, lower);
 }
 
-Key key_named(std::string_view word, bool branches) {
+Key key_named(std::string_view word, const Settings& settings) {
   for (const KeyName& entry : kKeys) {
     if (!abbreviates(word, entry.name)) continue;
-    if (entry.key >= Key::kDsoFrom && !branches) {
+    if (entry.key >= Key::kDsoFrom && !settings.branches) {
       throw UsageError("--sort: '{}' needs branch stacks", word);
+    }
+    if (is_about_access(entry.key) && entry.key >= Key::kDataSymbol && !settings.memory) {
+      throw UsageError("--sort: '{}' needs --mem-mode", word);
     }
     return entry.key;
   }
@@ -113,18 +128,30 @@ void CallGraphSettings::parse(std::string_view text) {
 }
 
 void Settings::set_keys(std::string_view text) {
+  constexpr std::string_view kForMemory =
+      "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat";
+  const std::string_view usual = memory     ? kForMemory
+                                 : branches ? "comm,dso_from,symbol_from,symbol_to,cycles"
+                                            : "comm,dso,symbol";
   std::string list(text);
   if (list.empty() || list[0] == '+') {
-    list.replace(0, 1,
-                 branches ? "comm,dso_from,symbol_from,symbol_to,cycles," : "comm,dso,symbol,");
+    list.replace(0, 1, std::string(usual) + ",");
+    // perf names this key too, though only its build for PowerPC has the column.
+    sort_order = fmt::format("{},local_p_stage_cyc{}{}", usual, text.empty() ? "" : ",",
+                             text.substr(text.empty() ? 0 : 1));
+  } else {
+    sort_order = text;
   }
   std::ranges::replace(list, ' ', ',');
   keys.clear();
   for (const std::string_view word : split(list, ',')) {
-    if (const Key key = key_named(word, branches); !has(key)) keys.push_back(key);
+    if (const Key key = key_named(word, *this); !has(key)) keys.push_back(key);
   }
   if (keys.empty()) throw UsageError("--sort: no key in '{}'", text);
-  if (text.find("symbol") != std::string_view::npos) keys.push_back(Key::kIpc);
+  if (text.find("symbol") != std::string_view::npos) {
+    keys.push_back(Key::kIpc);
+    sort_order += ",ipc_null";
+  }
   sorted_by_symbol = text.starts_with("sym");
 }
 

@@ -15,7 +15,20 @@ enum class Key {
   kDso,
   kSymbol,
   kCpu,
-  kIpc,  // perf adds this column when "symbol" is spelled out
+  kIpc,          // perf adds this column when "symbol" is spelled out
+  kLocalWeight,  // of one sample
+  kWeight,       // of the whole row
+  kLocalLatency,
+  kLatency,
+  // Only for --mem-mode.
+  kDataSymbol,
+  kDataDso,
+  kLocked,
+  kTlb,
+  kMemoryLevel,
+  kSnoop,
+  kPhysicalAddress,
+  kBlocked,
   // Only for branch stacks.
   kDsoFrom,
   kDsoTo,
@@ -24,6 +37,8 @@ enum class Key {
   kMispredict,
   kCycles,
 };
+
+constexpr bool is_about_access(Key key) { return key >= Key::kLocalWeight && key <= Key::kBlocked; }
 
 struct CallGraphSettings {
   enum class Style { kNone, kGraph, kFractal, kFlat, kFolded };
@@ -46,18 +61,20 @@ struct Settings {
   std::vector<Key> elided;        // keys that a filter fixes to one value, and that get no column
   bool sorted_by_symbol = false;  // first of all, so that a graph need not repeat the row's name
   bool branches = false;          // count the entries of branch stacks instead of samples
+  bool memory = false;            // weigh samples by their cost instead of their period
   bool children = false;
   bool show_samples = false;
   bool quiet = false;
   bool dso_filter = false;
   float percent_limit = 0;
+  std::string sort_order;  // for the heading of --mem-mode
   std::string separator;
   std::string time_filter;
   CallGraphSettings graph;
   // Events from this index on are made from trace.
   size_t recorded_events = SIZE_MAX;
 
-  // Takes a value of --sort, or "" for the default. Set `branches` first. Throws UsageError.
+  // Takes a value of --sort, or "" for the default. Set the mode first. Throws UsageError.
   void set_keys(std::string_view text);
   bool has(Key key) const;
 };

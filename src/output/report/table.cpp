@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "output/report/access.h"
 #include "perfdata/event.h"
 
 namespace branchline::output::report {
@@ -24,7 +25,8 @@ std::string_view image_name(const Place& place) {
 bool is_earlier(const Face& left, const Face& right) {
   const auto facts = [](const Face& face) {
     return std::tuple(face.origin->event->index, face.time, face.origin->thread, face.origin->pid,
-                      face.origin->comm.text, face.level, face.address);
+                      face.origin->comm.text, face.level, face.address,
+                      face.origin->access != nullptr ? face.origin->access->data_source : 0);
   };
   if (const auto order = facts(left) <=> facts(right); order != 0) return order < 0;
   if (*left.place != *right.place) return precedes(*left.place, *right.place);
@@ -73,8 +75,9 @@ Table::Cell Table::cell(Key key, const Face& face) {
       return code(*origin.source, image_name(*origin.source), origin.source->address);
     case Key::kMispredict: return {{}, origin.branch_flags & kPredictionMask};
     case Key::kCycles: return {{}, origin.branch_flags >> kCyclesShift};
+    case Key::kDataDso: return {image_name(*origin.access->place)};
+    default: return {{}, access_value(key, *origin.access)};
   }
-  return {};
 }
 
 Row& Table::row_for(const Face& face) {

@@ -39,6 +39,19 @@ struct Name {
   bool operator==(const Name& other) const { return text.data() == other.text.data(); }
 };
 
+// What a sample says of its cost and of its access to memory.
+struct Access {
+  uint64_t weight = 0;
+  uint64_t data_source = 0;
+  uint64_t address = 0;
+  uint64_t physical_address = 0;
+  uint64_t symbol_offset = 0;
+  uint16_t latency = 0;
+  const Place* place = nullptr;  // of `address`
+
+  bool operator==(const Access&) const = default;
+};
+
 // What the samples of one tally have in common.
 struct Origin {
   const perfdata::Event* event = nullptr;
@@ -50,6 +63,7 @@ struct Origin {
   bool hidden = false;  // filtered out: it counts towards the totals only
   const Place* place = nullptr;
   const Stack* stack = nullptr;
+  const Access* access = nullptr;  // if a key looks at it
   // For an entry of a branch stack. `place` is then the target.
   const Place* source = nullptr;
   uint64_t branch_flags = 0;
