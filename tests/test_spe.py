@@ -109,7 +109,8 @@ def unordered_rows(report):
 @pytest.mark.parametrize("arguments", [
     "--no-children", "--itrace=i1i -s local_weight,sym", "--mem-mode", "--mem-mode --itrace=i1i -n",
     "--mem-mode -s mem", "--mem-mode -s weight,snoop,pid -n", "--mem-mode -s +phys_daddr",
-    "--mem-mode -s dso_daddr,tlb -t ,", "--mem-mode -s symbol_daddr,locked", "--mem-mode --tid 8"])
+    "--mem-mode -s dso_daddr,tlb -t ,", "--mem-mode -s symbol_daddr,locked",
+    "--mem-mode -C 1"])
 def test_report(path, arguments):
     busy_recording().write(path)
     command = ["report", "-i", path, "--stdio", *arguments.split()]
@@ -212,3 +213,10 @@ def test_any_jobs_and_chunk_size(path, options):
     assert "Bad packet" in expected
     for jobs, size in [(1, 50), (2, 1), (3, 333), (4, 5000)]:
         assert branchline(*arguments, "-j", jobs, "--chunk-size", size).stdout == expected
+
+
+def test_lost_trace_is_an_error_if_asked_for(path):
+    data = busy_recording()
+    data.aux(0, 64, flags=1, pid=7, cpu=0, time=nanoseconds(200))
+    assert_same("script", "-i", data.write(path))
+    assert "Lost trace data" in branchline("script", "-i", path, "--itrace=e").stdout

@@ -59,7 +59,10 @@ void append_access(std::string& out, Key key, const Access& access, uint64_t sam
     case Key::kPhysicalAddress: return append_address(out, access.physical_address, level);
     case Key::kDataSymbol:
       if (access.place->symbol == nullptr) return append_address(out, access.address, level);
-      return append(out, "[{}] {}+{:#x}", level, access.place->symbol->name, access.symbol_offset);
+      append(out, "[{}] {}", level, access.place->symbol->name);
+      // With no data source the address is a branch's target, and functions get no offset.
+      if (access.data_source != 0) append(out, "+{:#x}", access.symbol_offset);
+      return;
     case Key::kMemoryLevel: out += memory_level(access.data_source); return;
     case Key::kSnoop: out += memory_snoop(access.data_source); return;
     case Key::kTlb: out += memory_tlb(access.data_source); return;
