@@ -1,0 +1,114 @@
+#pragma once
+
+// Workers boil steps down to the few that can change a stack, so that the part of the work that
+// must be done in order sees about one step in five.
+
+#include <cstdint>
+#include <vector>
+
+#include "analysis/calls/functions.h"
+#include "analysis/filter.h"
+#include "engine/merger.h"
+
+namespace branchline::analysis::calls {
+
+struct Transfer {
+  enum class Kind : uint8_t {
+    // Branches. `to` lies in `function`.
+    kCall,  // `link` is the return address
+    kReturn,
+    kJump,  // direct, and out of the function
+    kIndirectJump,
+    kKernelEntry,  // `link` is where the thread should go on
+    kKernelExit,
+    kBegin,  // of trace
+    // Trace ends at `to`. `link` is where it should begin again; 0 if the function was left.
+    kEnd,
+    // The rest also come wherever the trace was cut into runs, so repeating one changes nothing.
+    kInside,    // the next instruction is at `to`, in `function`
+    kOrigin,    // the next instruction has that `origin`
+    kProgress,  // only time and instructions, the last of them at `to`
+    kNotice,    // the next Notice is due
+  };
+
+  uint64_t time;  // in nanoseconds; 0 if there is none
+  uint64_t to;
+  uint64_t link;
+  union {
+    const Function* function;
+    const Origin* origin;
+  };
+  uint32_t instructions;  // since the transfer before
+  Kind kind;
+  bool at_entry;  // `to` is the function's first instruction
+
+  bool is_branch() const { return kind <= Kind::kEnd; }
+};
+
+// What is too rare and too large for a Transfer.
+struct Notice {
+  enum class Kind : uint8_t { kRun, kGap, kSwitchOut, kSwitchIn, kFork, kExec, kExit };
+
+  Kind kind;
+  bool selected;  // by the filters
+  trace::Context context;
+  size_t stream = 0;        // of a run
+  std::string_view reason;  // for a gap
+  history::Thread parent;   // of a fork
+};
+
+struct Transfers {
+  std::vector<Transfer> list;
+  std::vector<Notice> notices;
+  size_t branches = 0;
+};
+
+struct Detail {
+  bool inlined = false;
+  bool lines = false;
+};
+
+// Each worker has its own.
+class Condenser {
+ public:
+  Condenser(const engine::Source& source, const Filter& filter, Functions& functions,
+            Detail detail);
+
+  static bool wants(const perfdata::Record& record);
+  void condense(const engine::Window& window, Transfers& out);
+
+ private:
+  template <typename Value>
+  struct Slot {
+    uint64_t address = 0;
+    uint64_t version = ~uint64_t{0};
+    Value value = {};
+  };
+
+  void take_record(const engine::PlacedRecord& placed);
+  void take_run(const engine::Run& run);
+  void take_steps(const engine::Run& run, std::span<const trace::Step> steps, bool selected);
+  void take_step(const engine::Run& run, const trace::Step& step);
+  void take_origins(const trace::Step& step);
+  void take_branch(const trace::Step& step);
+  Transfer& add(Transfer::Kind kind, uint64_t to, uint64_t link = 0);
+  void add_arrival(Transfer::Kind kind, uint64_t to, uint64_t link = 0);
+  void add_notice(const Notice& notice);
+
+  const engine::Source& source_;
+  const engine::TraceSource& trace_;
+  const Filter& filter_;
+  Functions& functions_;
+  Detail detail_;
+  std::vector<Slot<Extent>> extents_;
+  std::vector<Slot<const Origin*>> origins_;
+
+  Transfers* out_ = nullptr;
+  history::Memory memory_;
+  Extent here_;
+  const Origin* origin_ = nullptr;
+  uint64_t ticks_ = 0;
+  uint32_t instructions_ = 0;
+};
+
+}  // namespace branchline::analysis::calls

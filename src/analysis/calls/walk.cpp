@@ -1,0 +1,91 @@
+#include "analysis/calls/walk.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/error.h"
+#include "engine/pipeline.h"
+
+namespace branchline::analysis::calls {
+namespace {
+
+const engine::TraceSource& trace_of(const Session& session) {
+  if (session.source().trace() == nullptr) {
+    throw Error("{}: holds no instruction trace; make one with 'branchline record'",
+                session.options().source.path);
+  }
+  return *session.source().trace();
+}
+
+class Job final : public engine::WindowJob {
+ public:
+  Job(std::deque<Condenser>& condensers, Tracker& tracker)
+      : condensers_(condensers), tracker_(tracker) {}
+
+  void prepare(const engine::Window& /*window*/) override {}
+  void process(const engine::Window& window, unsigned worker) override {
+    condensers_[worker].condense(window, transfers_);
+  }
+  void finish() override { tracker_.add(transfers_); }
+
+ private:
+  std::deque<Condenser>& condensers_;
+  Tracker& tracker_;
+  Transfers transfers_;
+};
+
+}  // namespace
+
+Clock clock_of(const engine::Source& source) {
+  if (source.trace() == nullptr || source.trace()->timeless) return Clock::kNone;
+  if (source.recording() == nullptr) return Clock::kReal;
+  const auto& sections = source.recording()->features().sections;
+  const auto cpu = sections.find(perfdata::Feature::kCpuDesc);
+  if (cpu == sections.end()) return Clock::kReal;
+  const Bytes bytes = cpu->second.fields.rest();
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return text.find("times are simulated") != text.npos ? Clock::kSimulated : Clock::kReal;
+}
+
+Walk::Walk(Session& session, Detail detail)
+    : session_(session),
+      detail_(detail),
+      functions_(session.images(), trace_of(session).kernel_start) {}
+
+engine::Statistics Walk::run(const std::function<Observer&()>& start,
+                             const Tracker::Watcher& watcher) {
+  Revealed known;
+  while (true) {
+    Tracker tracker(functions_, start(), known, clock() == Clock::kNone);
+    tracker.watch(watcher);
+    const engine::Statistics statistics = feed(tracker);
+    gaps_ = tracker.gaps();
+    if (!known.empty() || tracker.revealed().empty()) return statistics;
+    known = std::move(tracker.revealed());
+  }
+}
+
+// A stack depends on all that ran before, on any CPU, so only the end of the trace can be skipped.
+engine::Statistics Walk::feed(Tracker& tracker) {
+  const SessionOptions& options = session_.options();
+  std::deque<Condenser> condensers;
+  for (unsigned worker = 0; worker < options.jobs; ++worker) {
+    condensers.emplace_back(session_.source(), options.filter, functions_, detail_);
+  }
+  const engine::Plan plan{
+      .request = {.depth = trace::Depth::kInstructions},
+      .selection = {.end = selection_for(options.filter, trace_of(session_)).end},
+      .wants_record = Condenser::wants,
+      .jobs = options.jobs,
+      .chunk_size = options.chunk_size,
+      .window_size = 16384,
+      .in_order = options.jobs == 1,
+      .make_job = [&] { return std::make_unique<Job>(condensers, tracker); },
+      .on_progress = options.on_progress};
+  const engine::Statistics statistics =
+      engine::run_pipeline(session_.source(), session_.images(), plan);
+  tracker.finish();
+  return statistics;
+}
+
+}  // namespace branchline::analysis::calls

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "analysis/calls/clock.h"
+#include "analysis/calls/tracker.h"
+#include "analysis/session.h"
+
+namespace branchline::analysis::calls {
+
+// Walks a session's trace with true stacks.
+class Walk {
+ public:
+  // Throws Error if the input has no trace.
+  Walk(Session& session, Detail detail);
+
+  // A stack's lower frames may show only when it returns to them. The trace is then walked once
+  // more with those in place, so `start` must give an observer that has seen nothing yet.
+  engine::Statistics run(const std::function<Observer&()>& start,
+                         const Tracker::Watcher& watcher = {});
+
+  Functions& functions() { return functions_; }
+  Clock clock() const { return clock_of(session_.source()); }
+  uint64_t gaps() const { return gaps_; }
+
+ private:
+  engine::Statistics feed(Tracker& tracker);
+
+  Session& session_;
+  Detail detail_;
+  Functions functions_;
+  uint64_t gaps_ = 0;
+};
+
+}  // namespace branchline::analysis::calls

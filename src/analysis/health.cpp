@@ -1,0 +1,195 @@
+#include "analysis/health.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "engine/pipeline.h"
+#include "perfdata/records.h"
+
+namespace branchline::analysis {
+namespace {
+
+using perfdata::RecordType;
+using trace::Step;
+
+bool tells_of_loss(const perfdata::Record& record) {
+  constexpr uint64_t kLossFlags = PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL;
+  return record.type == RecordType::kLost || record.type == RecordType::kAuxtraceError ||
+         (record.type == RecordType::kAux && (perfdata::read_aux(record).flags & kLossFlags) != 0);
+}
+
+class Examiner {
+ public:
+  Examiner(const Session& session, Health& health)
+      : source_(session.source()), filter_(session.options().filter), health_(health) {}
+
+  void take(const engine::PlacedRecord& placed) {
+    const perfdata::Record& record = placed.record;
+    const perfdata::Sample sample = source_.recording()->sample(record);
+    if (!filter_.keeps_time(sample.time) || !filter_.keeps_cpu(sample.cpu)) return;
+    if (record.type == RecordType::kLost) {
+      health_.lost_records += perfdata::read_lost(record).count;
+    } else if (record.type == RecordType::kAuxtraceError) {
+      ++health_.errors[static_cast<trace::ErrorCode>(perfdata::read_auxtrace_error(record).code)];
+    } else if (filter_.keeps_thread(
+                   source_.history().thread(sample.pid, sample.tid, placed.moment))) {
+      ++health_.errors[trace::ErrorCode::kLostData];
+    }
+  }
+
+  void take(const engine::Run& run) {
+    const engine::TraceSource& trace = *source_.trace();
+    Stream& stream = streams_[run.stream];
+    const uint64_t epoch =
+        std::exchange(stream.epoch, run.context->epoch).value_or(run.context->epoch);
+    const bool by_time = !filter_.times.empty() && !trace.timeless;
+    bool breaks = epoch != run.context->epoch;
+    if (!filter_.keeps_thread(run.context->thread)) {
+      stream.time = 0;
+      return;
+    }
+    for (const Step& step : run.steps) {
+      if (by_time && !filter_.keeps_time(trace.scale.to_nanoseconds(step.time))) {
+        stream.time = 0;
+        breaks = false;
+        continue;
+      }
+      if (breaks) [[unlikely]] {
+        ++health_.breaks;
+        stream.lost = true;
+        breaks = false;
+      }
+      if (step.kind == Step::Kind::kEvent) take_event(stream, run.batch->events[step.to]);
+      if (step.time > stream.time) advance(stream, step);
+      if (step.kind > Step::Kind::kRange) continue;
+      health_.instructions += step.count;
+      stream.lost &= step.count == 0;
+      stream.running = step.count != 0 && (step.flags & code::branch::kTraceEnd) == 0;
+    }
+  }
+
+  void finish() {
+    for (const auto& [image, count] : unreadable_) {
+      const std::string problem = image->problem();
+      (problem.empty() ? health_.errors[trace::ErrorCode::kNoInstruction]
+                       : health_.missing[problem]) += count;
+    }
+    const engine::TraceSource* trace = source_.trace();
+    if (trace == nullptr) return;
+    uint64_t all = ticks_;
+    uint64_t lost = lost_ticks_;
+    if (trace->timeless) {
+      all = health_.statistics.trace_bytes;
+      lost = 0;
+      // The last stretch of a stream is taken to be as long as the one before it.
+      for (const auto& [index, stream] : streams_) {
+        lost += stream.lost_bytes +
+                (stream.damaged ? stream.stretch.value_or(all / streams_.size()) : 0);
+      }
+    }
+    if (all != 0)
+      health_.share_decoded =
+          1 - static_cast<double>(std::min(lost, all)) / static_cast<double>(all);
+    if (health_.instructions == 0) health_.share_decoded = 0;
+
+    uint64_t left = 0;
+    for (const auto& [ticks, count] : clock_steps_) left += count;
+    left /= 2;
+    for (auto step = clock_steps_.begin(); step != clock_steps_.end() && !trace->timeless; ++step) {
+      health_.resolution =
+          std::max<uint64_t>(trace->scale.to_nanoseconds(step->first) - trace->scale.zero, 1);
+      if (step->second > left) break;
+      left -= step->second;
+    }
+  }
+
+ private:
+  struct Stream {
+    std::optional<uint64_t> epoch;
+    uint64_t time = 0;
+    bool running = false;
+    bool lost = false;     // since an error, no instruction has been decoded
+    bool damaged = false;  // there has been an error since the last sync point
+    uint64_t sync_offset = 0;
+    std::optional<uint64_t> stretch;  // between the last two sync points
+    uint64_t lost_bytes = 0;
+  };
+
+  void take_event(Stream& stream, const trace::Event& event) {
+    if (event.kind == trace::Event::Kind::kSyncPoint && event.payload > stream.sync_offset) {
+      stream.stretch = event.payload - std::exchange(stream.sync_offset, event.payload);
+      if (std::exchange(stream.damaged, false)) stream.lost_bytes += *stream.stretch;
+    } else if (event.kind == trace::Event::Kind::kError) {
+      ++(event.unreadable != nullptr ? unreadable_[event.unreadable] : health_.errors[event.error]);
+      stream.lost = stream.damaged = true;
+      stream.running = false;
+    }
+  }
+
+  // Time in which tracing was off, as in the kernel, is neither decoded nor lost.
+  void advance(Stream& stream, const Step& step) {
+    constexpr uint64_t kClockStepsSampled = 1 << 16;
+    const uint64_t before = std::exchange(stream.time, step.time);
+    if (before == 0 || !(stream.lost || stream.running)) return;
+    ticks_ += step.time - before;
+    if (stream.lost) {
+      lost_ticks_ += step.time - before;
+    } else if (clock_step_count_++ < kClockStepsSampled) {
+      ++clock_steps_[step.time - before];
+    }
+  }
+
+  const engine::Source& source_;
+  const Filter& filter_;
+  Health& health_;
+  std::map<size_t, Stream> streams_;
+  std::map<const code::Image*, uint64_t> unreadable_;
+  uint64_t ticks_ = 0;
+  uint64_t lost_ticks_ = 0;
+  std::map<uint64_t, uint64_t> clock_steps_;
+  uint64_t clock_step_count_ = 0;
+};
+
+class Job final : public engine::WindowJob {
+ public:
+  explicit Job(Examiner& examiner) : examiner_(examiner) {}
+
+  void prepare(const engine::Window& /*window*/) override {}
+  void process(const engine::Window& window, unsigned /*worker*/) override {
+    for (const auto& item : window.items)
+      std::visit([this](auto& one) { examiner_.take(one); }, item);
+  }
+  void finish() override {}
+
+ private:
+  Examiner& examiner_;
+};
+
+}  // namespace
+
+Health examine(Session& session) {
+  const SessionOptions& options = session.options();
+  Health health{.lost_samples = session.source().lost_samples()};
+  if (const perfdata::Recording* recording = session.recording()) {
+    for (const perfdata::Recording::Part& part : recording->parts()) {
+      health.cut_short |= part.ending != perfdata::Recording::Ending::kWhole;
+    }
+  }
+  Examiner examiner(session, health);
+  engine::Plan plan{.request = {.depth = trace::Depth::kInstructions},
+                    .wants_record = tells_of_loss,
+                    .jobs = options.jobs,
+                    .chunk_size = options.chunk_size,
+                    .in_order = true,
+                    .make_job = [&] { return std::make_unique<Job>(examiner); },
+                    .on_progress = options.on_progress};
+  if (const engine::TraceSource* trace = session.source().trace()) {
+    plan.selection = selection_for(options.filter, *trace);
+  }
+  health.statistics = engine::run_pipeline(session.source(), session.images(), plan);
+  examiner.finish();
+  return health;
+}
+
+}  // namespace branchline::analysis

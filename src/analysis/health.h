@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "analysis/session.h"
+#include "trace/batch.h"
+
+namespace branchline::analysis {
+
+// What was lost between the program and the decoded trace.
+struct Health {
+  uint64_t instructions = 0;
+  // Of the traced time, the part that does not lie between an error and the next instruction. For
+  // trace without times: of the bytes, those between sync points that have no error between them.
+  double share_decoded = 1;
+  uint64_t resolution = 0;  // the usual step of the clock while code runs, in nanoseconds
+
+  std::map<trace::ErrorCode, uint64_t> errors;  // but for those from missing files
+  std::map<std::string, uint64_t> missing;      // the errors, by Image::problem()
+  uint64_t breaks = 0;                          // places where a stream does not continue
+  uint64_t lost_records = 0;
+  uint64_t lost_samples = 0;
+  bool cut_short = false;
+
+  engine::Statistics statistics;
+};
+
+Health examine(Session& session);
+
+}  // namespace branchline::analysis
