@@ -11,4 +11,10 @@ int record_command(Arguments arguments, Warnings& warnings);
 int report_command(Arguments arguments, Warnings& warnings);
 int script_command(Arguments arguments, Warnings& warnings);
 
+int check_command(Arguments arguments, Warnings& warnings);
+int flame_command(Arguments arguments, Warnings& warnings);
+int last_command(Arguments arguments, Warnings& warnings);
+int latency_command(Arguments arguments, Warnings& warnings);
+int timeline_command(Arguments arguments, Warnings& warnings);
+
 }  // namespace branchline::cli

@@ -25,6 +25,12 @@ const std::vector<Command> kCommands = {
     {"report", "print a profile", report_command},
 
     {"script", "print samples, branches, calls or instructions", script_command},
+
+    {"check", "say whether a recording can be trusted", check_command},
+    {"flame", "draw a flame graph of true call stacks", flame_command},
+    {"last", "print what led to the end of the trace", last_command},
+    {"latency", "measure the calls of a function, and explain the slowest", latency_command},
+    {"timeline", "write every call for Perfetto or speedscope", timeline_command},
 };
 
 void print_usage(std::FILE* stream) {

@@ -1,0 +1,29 @@
+#include "output/last/last.h"
+
+#include "cli/commands.h"
+#include "cli/stack_options.h"
+#include "cli/terminal.h"
+
+namespace branchline::cli {
+
+int last_command(Arguments arguments, Warnings& warnings) {
+  size_t count = 20;
+  Options options(
+      "usage: branchline last [OPTIONS]\n\n"
+      "Prints what each thread did before the trace ended, and its final stack.");
+  options.value("n,count", "N", "how many calls or lines (default: 20)",
+                [&](std::string_view text) { count = number(text, 1, 100'000'000); });
+  bool lines = false;
+  options.flag("lines", "source lines in place of calls", lines);
+  StackOptions stacks(options);
+  options.parse_all(arguments);
+  stacks.detail.lines = lines;
+
+  analysis::calls::Walk& walk = stacks.open(warnings);
+  std::optional<output::last::Last> last;
+  stacks.run(last, count, lines);
+  write_output(last->text(walk.functions(), walk.clock()));
+  return 0;
+}
+
+}  // namespace branchline::cli

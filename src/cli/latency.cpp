@@ -1,0 +1,52 @@
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/stack_options.h"
+#include "cli/terminal.h"
+#include "output/latency/summary.h"
+
+namespace branchline::cli {
+namespace {
+
+// Options may come before and after it.
+std::string parse_function(const Options& options, Arguments arguments) {
+  const std::vector<std::string> rest = options.parse(arguments);
+  if (rest.empty() || rest[0].empty()) throw UsageError("name a function");
+  options.parse_all(arguments.last(rest.size()));
+  return printable(rest[0]);
+}
+
+}  // namespace
+
+int latency_command(Arguments arguments, Warnings& warnings) {
+  bool explains = false;
+  bool json = false;
+  size_t slowest = 5;
+  Options options(
+      "usage: branchline latency FUNCTION [OPTIONS]\n\n"
+      "Prints how long the calls of a function took, and where the time went.");
+  options.flag("explain", "show how the slowest call differs from the others", explains);
+  options.flag("json", "print one JSON object", json);
+  options.value("n,slowest", "N", "list the N slowest calls (default: 5)",
+                [&](std::string_view text) { slowest = number(text, 1, 10'000); });
+  StackOptions stacks(options);
+  const std::string function = parse_function(options, arguments);
+
+  analysis::calls::Walk& walk = stacks.open(warnings);
+  std::optional<output::latency::Latency> latency;
+  stacks.run(latency, walk.functions(), function, slowest);
+  latency->finish();
+  if (!latency->has_run()) {
+    std::string names;
+    for (const std::string& name : latency->names_near())
+      names += (names.empty() ? " " : ", ") + name;
+    throw Error("no function '{}' ran{}{}{}", function,
+                stacks.detail.inlined ? "" : " (if it was inlined, give --inline)",
+                names.empty() ? "" : "; the nearest names are:", names);
+  }
+  const auto render = json ? output::latency::as_json : output::latency::as_text;
+  write_output(render(function, latency->measurements(), walk.clock(), explains));
+  return 0;
+}
+
+}  // namespace branchline::cli

@@ -1,0 +1,146 @@
+#include "output/check/check.h"
+
+#include <cmath>
+
+#include "base/text.h"
+
+namespace branchline::output::check {
+
+using trace::ErrorCode;
+
+Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
+    : health_(health),
+      has_trace_(source.trace() != nullptr),
+      is_intel_(source.recording() == nullptr ||
+                source.trace_type() == perfdata::AuxtraceType::kIntelPt),
+      clock_(analysis::calls::clock_of(source)) {
+  const auto add = [this](std::string_view kind, uint64_t count, std::string what,
+                          std::string fix) {
+    if (count != 0) problems_.push_back({kind, count, std::move(what), std::move(fix)});
+  };
+  for (const auto& [problem, count] : health.missing) {
+    const size_t advice = problem.rfind("; ");
+    const bool other_build = problem.find("is another build") != problem.npos;
+    add(other_build ? "mismatched_binary" : "missing_binary", 1, problem.substr(0, advice),
+        problem.substr(advice + 2));
+  }
+  for (const auto& [code, count] : health.errors) add_error(code, count);
+  add("break", health.breaks,
+      counted(health.breaks, "break") + " between snapshots or samples of trace",
+      "record without --snapshot and --aux-sample, or with a larger buffer: -m,64M");
+  add("lost_records", health.lost_records,
+      counted(health.lost_records, "record") + " lost, so threads and maps may be wrong",
+      "record with a larger ring: -m 16M");
+  add("lost_samples", health.lost_samples, counted(health.lost_samples, "sample") + " lost",
+      "record with a larger ring (-m 16M) or a lower rate (-F)");
+  add("cut_short", health.cut_short ? 1 : 0,
+      "the file is cut short, or its recorder did not finish",
+      "copy it again, or stop the recorder with Ctrl-C and let it finish");
+  const bool traced = has_trace_ || source.trace_type() != perfdata::AuxtraceType::kUnknown;
+  add("no_trace", traced && health.instructions == 0 && problems_.empty() ? 1 : 0,
+      "no instruction was decoded",
+      "widen --time, --pid, --tid and -C, or the recording's --filter");
+}
+
+void Verdict::add_error(ErrorCode code, uint64_t count) {
+  const auto add = [&](std::string_view kind, std::string_view noun, std::string_view rest,
+                       std::string_view fix) {
+    problems_.push_back({kind, count, counted(count, noun) + std::string(rest), std::string(fix)});
+  };
+  switch (code) {
+    case ErrorCode::kOverflow:
+      return add("overflow", "overflow", ": the processor made trace faster than it could store it",
+                 is_intel_ ? "record less: -e intel_pt/cyc=0,mtc_period=9/u, or an address --filter"
+                           : "record less: -e cs_etm/timestamp=0/u, or an address --filter");
+    case ErrorCode::kLostData:
+      return add("lost_data", "time", " the trace buffer was full, and data was lost",
+                 "record with a larger buffer (-m,64M), or with --snapshot");
+    case ErrorCode::kNoInstruction:
+      return add("no_code", "jump", " into code that is in no file",
+                 "for generated code, run perf inject --jit; for the kernel, give --vmlinux FILE");
+    case ErrorCode::kMismatch:
+    case ErrorCode::kEndlessLoop:
+      return add("mismatch", "place", " where the trace does not match the code",
+                 "give --symfs DIR, with the very binaries that ran");
+    default:
+      return add("bad_packet", "damaged packet", "",
+                 "copy the file again, or record again with a larger buffer: -m,64M");
+  }
+}
+
+uint64_t Verdict::count_of(std::string_view kind) const {
+  uint64_t count = 0;
+  for (const Problem& problem : problems_) count += problem.kind == kind ? problem.count : 0;
+  return count;
+}
+
+std::string_view Verdict::timing_fix() const {
+  constexpr uint64_t kFineEnough = 100;  // nanoseconds
+  if (!has_trace_) return "";
+  if (clock_ == Clock::kNone) {
+    return is_intel_ ? "record with -e intel_pt/tsc/u and --timestamp"
+                     : "record with -e cs_etm/timestamp/u on whole CPUs (-C)";
+  }
+  return is_intel_ && health_.resolution > kFineEnough
+             ? "for finer times, record with -e intel_pt/cyc/u"
+             : "";
+}
+
+std::string Verdict::text() const {
+  std::string out;
+  const auto row = [&out](std::string_view name, const auto& value) {
+    append(out, "{:<13}{}\n", name, value);
+  };
+  if (has_trace_) {
+    // Rounded down, so that a small loss does not read as none.
+    row("Decoded",
+        fmt::format("{:.2f}% of the trace, {}", std::floor(health_.share_decoded * 1e4) / 100,
+                    counted(health_.instructions, "instruction")));
+    row("Overflows", count_of("overflow"));
+    row("Binaries", fmt::format("{} missing, {} mismatched", count_of("missing_binary"),
+                                count_of("mismatched_binary")));
+    row("Timing", clock_ == Clock::kNone ? "none"
+                  : health_.resolution == 0
+                      ? fmt::format("too few time stamps to tell ({} times)", clock_name(clock_))
+                      : fmt::format("resolution about {} ({} times)",
+                                    duration_text(health_.resolution, clock_), clock_name(clock_)));
+    if (!timing_fix().empty()) row("", timing_fix());
+  } else {
+    row("Decoded", "nothing: the recording holds no instruction trace");
+  }
+  row("Lost data", count_of("lost_data") + count_of("lost_records") + count_of("lost_samples"));
+  for (const Problem& problem : problems_)
+    append(out, "\n{}\n  fix: {}\n", problem.what, problem.fix);
+  return out += is_sound() ? "\nNothing was lost.\n" : "\nThe recording is not complete.\n";
+}
+
+std::string Verdict::json() const {
+  std::string problems;
+  for (const Problem& problem : problems_) {
+    append(problems, R"({}{{"kind": "{}", "count": {}, "what": {}, "fix": {}}})",
+           problems.empty() ? "" : ", ", problem.kind, problem.count, json_string(problem.what),
+           json_string(problem.fix));
+  }
+  return fmt::format(R"({{
+  "ok": {},
+  "instructions": {},
+  "share_decoded": {},
+  "overflows": {},
+  "lost_data": {},
+  "missing_binaries": {},
+  "mismatched_binaries": {},
+  "times": "{}",
+  "resolution_ns": {},
+  "timing_fix": {},
+  "problems": [{}]
+}}
+)",
+                     is_sound(), health_.instructions,
+                     has_trace_ ? fmt::format("{}", health_.share_decoded) : "null",
+                     count_of("overflow"), count_of("lost_data"), count_of("missing_binary"),
+                     count_of("mismatched_binary"), clock_name(clock_),
+                     health_.resolution != 0 ? std::to_string(health_.resolution) : "null",
+                     timing_fix().empty() ? "null" : json_string(timing_fix()), problems);
+}
+
+}  // namespace branchline::output::check

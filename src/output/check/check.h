@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/health.h"
+#include "output/wording.h"
+
+namespace branchline::output::check {
+
+// Puts a recording's health into words, with a remedy for each loss.
+class Verdict {
+ public:
+  Verdict(const analysis::Health& health, const engine::Source& source);
+
+  bool is_sound() const { return problems_.empty(); }
+  std::string text() const;
+  std::string json() const;
+
+ private:
+  struct Problem {
+    std::string_view kind;
+    uint64_t count;
+    std::string what;
+    std::string fix;
+  };
+
+  void add_error(trace::ErrorCode code, uint64_t count);
+  uint64_t count_of(std::string_view kind) const;
+  std::string_view timing_fix() const;
+
+  const analysis::Health& health_;
+  bool has_trace_;
+  bool is_intel_;
+  Clock clock_;
+  std::vector<Problem> problems_;
+};
+
+}  // namespace branchline::output::check

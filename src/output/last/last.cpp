@@ -1,0 +1,122 @@
+#include "output/last/last.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+
+namespace branchline::output::last {
+namespace {
+
+using namespace analysis::calls;
+
+std::string place_text(const Origin& origin) {
+  return origin.line == 0 ? "" : fmt::format("  at {}:{}", printable(origin.file), origin.line);
+}
+
+// Innermost first, as debuggers have it. A run of equal lines, as after endless recursion, is cut.
+void append_stack(std::string& out, const Thread& thread, Functions& functions) {
+  constexpr size_t kMostEqual = 8;
+  size_t number = 0;
+  size_t equal = 0;
+  std::string previous;
+  const auto end_run = [&] {
+    if (equal > kMostEqual) append(out, "         ... {} more of the same\n", equal - kMostEqual);
+    equal = 0;
+  };
+  const auto add = [&](const std::string& line) {
+    if (line != previous) end_run();
+    if (++equal <= kMostEqual) append(out, "    #{:<3} {}\n", number, line);
+    previous = line;
+    ++number;
+  };
+  uint64_t address = thread.address;
+  for (auto frame = thread.stack.frames.rbegin(); frame != thread.stack.frames.rend(); ++frame) {
+    std::string place = place_text(functions.origin_at(thread.who.memory, address, false, true));
+    for (const Inlined* inlined = frame->inlined; inlined != nullptr; inlined = inlined->outer) {
+      add(inlined->function->name + " (inlined)" + std::exchange(place, ""));
+    }
+    add(frame->function->name + place);
+    address = frame->return_address - (frame->kind <= Frame::Kind::kLocalCall ? 1 : 0);
+  }
+  end_run();
+  if (thread.stack.follows_gap) out += "         [gap]: earlier frames are not known\n";
+}
+
+}  // namespace
+
+Last::Past& Last::past_of(const Thread& thread) {
+  if (thread.index >= pasts_.size()) pasts_.resize(thread.index + 1);
+  return pasts_[thread.index];
+}
+
+void Last::add(Past& past, const Item& item) const {
+  if (past.ring.size() < most_) past.ring.emplace_back();
+  past.ring[past.next] = item;
+  if (++past.next == most_) past.next = 0;
+}
+
+void Last::enter(const Thread& thread, const Function& function, Edge edge) {
+  const bool is_call = function.is_code() && (edge == Edge::kCall || edge == Edge::kTailCall);
+  if (function.role == Function::Role::kGap || (is_call && !lines_)) {
+    add(past_of(thread), {thread.now, &function, nullptr, thread.depth});
+  }
+}
+
+void Last::line(const Thread& thread, const Origin& origin) {
+  Past& past = past_of(thread);
+  if (origin.line == 0 ||
+      (past.line != nullptr && past.line->line == origin.line && past.line->file == origin.file)) {
+    return;
+  }
+  past.line = &origin;
+  const Frame& top = thread.stack.frames.back();
+  add(past, {thread.now, top.inlined != nullptr ? top.inlined->function : top.function, &origin,
+             thread.depth});
+}
+
+void Last::stop(const Thread& thread) { past_of(thread).end = thread; }
+
+void Last::append_items(std::string& out, const Past& past, Clock clock) const {
+  constexpr uint32_t kDeepestIndent = 40;
+  if (past.ring.empty()) {
+    out += lines_ ? "  No source lines: build the program with -g.\n" : "  No calls.\n";
+    return;
+  }
+  uint32_t shallowest = ~uint32_t{0};
+  for (const Item& item : past.ring) {
+    if (item.function->is_code()) shallowest = std::min(shallowest, item.depth);
+  }
+  append(out, "  Last {}, oldest first:\n", counted(past.ring.size(), lines_ ? "line" : "call"));
+  for (size_t i = 0; i < past.ring.size(); ++i) {
+    const Item& item = past.ring[(past.next + i) % past.ring.size()];
+    const uint32_t indent = std::min(item.depth - std::min(item.depth, shallowest), kDeepestIndent);
+    append(out, "    {:>14}  {:{}}{}{}\n",
+           clock == Clock::kNone ? std::to_string(item.time) : seconds_text(item.time), "",
+           2 * indent, item.function->name, item.origin != nullptr ? place_text(*item.origin) : "");
+  }
+}
+
+std::string Last::text(Functions& functions, Clock clock) const {
+  std::vector<const Past*> order;
+  for (const Past& past : pasts_) {
+    if (!past.end.stack.frames.empty()) order.push_back(&past);
+  }
+  if (clock != Clock::kNone) {
+    std::stable_sort(order.begin(), order.end(),
+                     [](const Past* a, const Past* b) { return a->end.now < b->end.now; });
+  }
+  std::string out(clock_caveat(clock));
+  if (!out.empty()) out += '\n';
+  if (order.empty()) out += "No thread ran in this part of the trace.\n";
+  for (const Past* past : order) {
+    const history::Thread& who = past->end.who;
+    append(out, "{}{} {}/{}\n", out.empty() ? "" : "\n", who.comm, who.pid, who.tid);
+    append_items(out, *past, clock);
+    append(out, "  Final stack, from {:#x}:\n", past->end.address);
+    append_stack(out, past->end, functions);
+  }
+  return out;
+}
+
+}  // namespace branchline::output::last

@@ -1,0 +1,174 @@
+"""True stacks equal those that programs report of themselves."""
+
+import bisect
+import functools
+import re
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import pt
+from support.emulated import arm_program, program, record, record_arm
+from support.run import ENVIRONMENT, ROOT, branchline, run
+from support.stacks import folded, timeline
+
+_FOLDER = tempfile.TemporaryDirectory(prefix="branchline-stacks-")
+FOLDER = Path(_FOLDER.name)
+
+ARCHITECTURES = ["x86-64"]
+CASES = ["longjmp", "exception", "tail_call", "plt", "cold", "signal", "interrupt", "coroutine",
+         "recursion", "fork"]
+
+
+def record_on(architecture, binary, **options):
+    path = FOLDER / f"{binary.name}-{architecture}.data"
+    if architecture == "aarch64":
+        return record_arm(path, binary, cpus="0-3", **options)
+    return record(path, binary, **options)
+
+
+@functools.cache
+def traced(architecture):
+    """The recording, and for each probe its case, the program's stack and ours. Only the program's
+    own frames are compared, since those of libraries may have no names."""
+    compile_ = arm_program if architecture == "aarch64" else program
+    binary = compile_("stacks.cpp", "-O2", "-no-pie", "-freorder-blocks-and-partition", "-Wl,-z,lazy")
+    recording = record_on(architecture, binary)
+    symbols = sorted((int(words[0], 16), int(words[1], 16), words[3].removesuffix(".cold"))
+                     for words in map(str.split, run("nm", "-S", binary).stdout.splitlines())
+                     if len(words) == 4 and words[2] in "Tt")
+    own = {name for _, _, name in symbols}
+
+    def names(addresses):
+        for address in (int(text, 16) - 1 for text in addresses if text != "(nil)"):
+            start, size, name = symbols[bisect.bisect(symbols, (address, 1 << 64)) - 1]
+            if start <= address < start + size:
+                yield name
+
+    reported = [(case, list(names(addresses)))
+                for case, *addresses in map(str.split, recording.stdout.splitlines())]
+    ours = [[name for name in one.stack if name in own]
+            for one in timeline(recording.path, "--max-size", "1G") if one.name == "probe"]
+    return recording, [(*theirs, stack) for theirs, stack in zip(reported, ours, strict=True)]
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_stacks_equal_backtraces(architecture, case):
+    probes = [probe for probe in traced(architecture)[1] if probe[0] == case]
+    assert probes
+    assert [ours for _, _, ours in probes] == [theirs for _, theirs, _ in probes]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_no_frame_is_left_over_from_stubs_or_gaps(architecture):
+    recording, _ = traced(architecture)
+    weights = folded(recording.path)
+    assert sum(weights.values()) == recording.instructions
+    assert [stack for stack in weights if "plt]" in stack or "@plt" in stack or "[gap" in stack
+            or ".cold" in stack][:3] == []
+    assert any(re.search(";main;case_interrupt;spin;[_A-Z]*getppid$", stack) for stack in weights)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_goroutines(architecture):
+    binary = FOLDER / "goroutines"
+    run("go", "build", "-o", binary, ROOT / "tests" / "programs" / "goroutines.go",
+        env={**ENVIRONMENT, "GOCACHE": FOLDER / "cache", "CGO_ENABLED": "0", "GOTOOLCHAIN": "local",
+             "GOARCH": "arm64" if architecture == "aarch64" else "amd64"})
+    recording = record_on(architecture, binary, env={**ENVIRONMENT, "GOMAXPROCS": "1"})
+
+    def own(stack):  # Go hides the wrappers of its go statements
+        return tuple(name for name in stack if name.startswith("main.") and name.count(".") == 1)
+
+    slices = timeline(recording.path)
+    assert ({own(one.stack) for one in slices if one.name == "main.probe"}
+            == {own(line.split()) for line in recording.stdout.splitlines()})
+    assert max(len(one.stack) for one in slices) < 80
+
+
+@pytest.mark.parametrize("command", [
+    ["flame", "--folded"], ["flame", "-o", "-", "--inline"], ["latency", "probe", "--explain"],
+    ["timeline", "-o", "-", "--max-size", "100K"], ["last", "--lines"], ["check"]], ids=" ".join)
+def test_output_does_not_depend_on_jobs_or_chunks(command):
+    path = traced("x86-64")[0].path
+    outputs = {branchline(*command, "-i", path, *how).stdout
+               for how in (["-j1"], ["-j3", "--chunk-size", "1500"])}
+    assert len(outputs) == 1 and outputs != {""}
+
+
+def test_filters_split_the_total_and_keep_whole_stacks():
+    recording, _ = traced("x86-64")
+    whole = folded(recording.path)
+    middle = branchline("latency", "case_interrupt", "-i", recording.path).stdout.split()[-1]
+    second, _, nanosecond = middle.split(",")[0].partition(".")
+    after = f"{second}.{int(nanosecond) + 1:09}"
+    for parts in ([["-C", "0,2"], ["-C", "1,3"]],
+                  [["--time", f",{second}.{nanosecond}"], ["--time", f"{after},"]]):
+        first, other = (folded(recording.path, *part) for part in parts)
+        assert first and other
+        assert {stack: first.get(stack, 0) + other.get(stack, 0) for stack in first | other} == whole
+
+
+def functions(**bodies):
+    return pt.assemble("\n".join(f".type {name}, @function\n{name}: {body}\n.size {name}, . - {name}"
+                                 for name, body in bodies.items()))
+
+
+NESTED = dict(outer="call middle; after_middle: nop; end: hlt", middle="call inner; after_inner: ret",
+              inner="jz in_inner; in_inner: nop; ret", other="nop; in_other: nop; iretq")
+
+
+def test_returns_reveal_the_frames_below_the_start(tmp_path):
+    code = functions(**NESTED)
+    trace = (pt.psb(code.in_inner) + pt.tip(code.after_inner) + pt.tip(code.after_middle)
+             + pt.fup(code.end) + pt.disable())
+    assert folded(pt.recording(tmp_path, code, trace)) == {
+        "outer;middle;inner": 2, "outer;middle": 1, "outer": 1}
+
+
+def test_a_gap_is_shown_and_the_stack_rebuilt(tmp_path):
+    code = functions(**NESTED)
+    trace = (pt.start(code.outer) + pt.tnt("T") + pt.OVERFLOW + pt.tsc(pt.START + 2000)
+             + pt.fup(code.in_inner) + pt.tip(code.after_inner) + pt.fup(code.after_inner)
+             + pt.disable())
+    path = pt.recording(tmp_path, code, trace)
+    assert folded(path) == {"outer": 1, "outer;middle": 1, "outer;middle;inner": 1,
+                            "[gap];middle;inner": 2}
+    assert [one.name for one in timeline(path) if not one.parent] == [
+        "outer", "[gap: Overflow packet]", "middle"]
+    assert "0 calls, and 2 not seen" in branchline("latency", "middle", "-i", path).stdout
+
+
+def test_snapshots_do_not_make_a_staircase(tmp_path):
+    code = functions(**NESTED)
+    data = pt.empty_recording(code, snapshot=True)
+    for ticks in (pt.START, 2 * pt.START):
+        data.auxtrace(pt.psb(code.middle, ticks) + pt.tnt("T") + pt.fup(code.in_inner) + pt.disable(),
+                      reference=ticks + 1000, tid=pt.PID)
+    assert set(folded(data.write(tmp_path / "perf.data"))) == {
+        "middle", "middle;inner", "[gap];middle", "[gap];middle;inner"}
+
+
+def test_a_traced_interrupt_nests_and_returns(tmp_path):
+    code = functions(**NESTED)
+    trace = (pt.start(code.outer) + pt.tnt("T") + pt.fup(code.in_inner) + pt.tip(code.other)
+             + pt.tip(code.in_inner) + pt.tnt("TT") + pt.fup(code.end) + pt.disable())
+    assert folded(pt.recording(tmp_path, code, trace)) == {
+        "outer": 2, "outer;middle": 2, "outer;middle;inner": 3, "outer;middle;inner;other": 3}
+
+
+def test_retpolines_and_calls_that_fetch_an_address_leave_no_frame(tmp_path):
+    code = functions(top="call 1f; 1: pop %rax; call thunk; back: nop; end: hlt",
+                     thunk="call 2f; pause; 2: ret", target="nop; ret")
+    trace = pt.start(code.top) + pt.tip(code.target) + pt.tip(code.back) + pt.fup(code.end) + pt.disable()
+    weights = folded(pt.recording(tmp_path, code, trace))
+    assert (weights["top"], weights["top;target"]) == (4, 2)
+
+
+def test_time_that_steps_back_gives_no_negative_slice(tmp_path):
+    code = functions(**NESTED)
+    trace = (pt.start(code.outer) + pt.tsc(pt.START + 100) + pt.tnt("T") + pt.tsc(pt.START + 91)
+             + pt.tnt("TT") + pt.fup(code.end) + pt.disable())
+    assert [one.end >= one.start for one in timeline(pt.recording(tmp_path, code, trace))] == [True] * 3
