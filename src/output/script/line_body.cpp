@@ -175,9 +175,11 @@ void LineBody::append_other(Page& page, const Sample& sample, const Layout& layo
   if (layout.has(kSynth)) append_synthesized(out, sample);
   append_addr(out, sample, layout);
   if (layout.has(kDataSource)) {
-    const size_t before = out.size();
-    append_data_source(out, sample.data_src);
-    page.pad(Column::kDataSource, out.size() - before);
+    auto& [source, text] = data_sources_[sample.data_src % data_sources_.size()];
+    if (std::exchange(source, sample.data_src) != sample.data_src) text.clear();
+    if (text.empty()) append_data_source(text, source);
+    out += text;
+    page.pad(Column::kDataSource, text.size());
   }
   if (layout.has(kWeight)) append_weight(out, sample.weight);
   if (layout.has(kInstructionLatency)) append_weight(out, sample.instruction_latency);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "analysis/sample.h"
@@ -52,6 +54,8 @@ class LineBody {
   const Shared& shared_;
   code::Resolver resolver_;
   TextCache cache_;
+  // A recording has few data sources, and their text is slow to make.
+  std::array<std::pair<uint64_t, std::string>, 251> data_sources_;
   Page scratch_;
   std::vector<code::Location> frames_;
 };
