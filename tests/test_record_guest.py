@@ -32,6 +32,7 @@ FED = {
                                               "snapshot 16384 snapshot 8000"),
     "short_snapshot": (f"{PT} -m ,4 -S8000", "20000 snapshot 8000"),
     "triggered": (f"{PT} -m ,4 --trigger landmark", "20000 landmark wait 8000"),
+    "exited": (f"{PT} -m ,4 --trigger landmark", "8000 landmark"),
     "sampled": (f"{SAMPLES} --aux-sample=8192", "20000 landmark 8000 landmark"),
     "filtered": (f"{PT} -vv --filter 'filter landmark @FEEDER , start main @FEEDER'", ALL),
 }
@@ -44,6 +45,8 @@ COMPARED = [
     "-e cpu-clock:u -e intel_pt/noretcomp/u -C 2,3",
     "-e '{intel_pt//u,cpu-clock/period=1000000/u}' --aux-sample=8192",
     "-e intel_pt//u -p 1",
+    "-e intel_pt// --per-thread",
+    "-e intel_bts//u --per-thread",
 ]
 
 OTHERS = {
@@ -127,7 +130,9 @@ def results(tmp_path_factory):
                       f"FEEDER /trace {name}.log {steps}" for name, (options, steps) in FED.items()}
     for number, options in enumerate(COMPARED):
         for tool in ("perf", "branchline"):
-            commands[f"{tool}{number}"] = (f"{tool} record -vv -o /dev/null --buildid-mmap "
+            sysfs_path = "/intel_bts" if "intel_bts" in options else "/sys"
+            commands[f"{tool}{number}"] = (f"SYSFS_PATH={sysfs_path} "
+                                           f"{tool} record -vv -o /dev/null --buildid-mmap "
                                            f"--no-bpf-event {options} true")
     script = ""
     for pmu in sysfs.FORMATS:
@@ -248,6 +253,10 @@ def test_one_snapshot_and_none_at_the_end(results, name, size):
     assert "in 1 snapshot " in results.output(name)
     assert [piece for _, _, piece in trace_pieces(results.data(name))] == windows(results, (20000, size))
     decoded_alike(results.data(name))
+
+
+def test_a_trigger_just_before_the_end_is_not_missed(results):
+    assert trace_pieces(results.data("exited")) == [(-1, 0, results.trace[:8000])]
 
 
 def test_samples_of_trace(results):

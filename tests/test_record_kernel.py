@@ -117,6 +117,16 @@ def test_kernel_samples_have_names(data):
     assert kernel and not any("[unknown]" in line for line in kernel)
 
 
+def test_a_group_is_in_the_header(data, spin):
+    record(data, spin, event="faults:u,{cpu-clock,task-clock}:u")
+    assert "# group: {cpu-clock,task-clock}" in perf("report", "-i", data, "--header-only").stdout
+
+
+def test_emulation_can_leave_out_build_ids(data, spin):
+    branchline("record", "--emulate", "-B", "-o", data, spin, 0)
+    assert bytes.fromhex(build_id(spin)) not in data.read_bytes()
+
+
 def test_per_thread_follows_one_thread(data, spin):
     record(data, "--per-thread", spin)
     assert len(threads_in(samples(data))) == 1
@@ -282,6 +292,20 @@ def test_a_kernel_that_refuses_everything(data):
     assert not data.exists()
 
 
+def test_filters_by_number_range_and_file(tmp_path, spin):
+    """The PMU here is the kernel's software one, so the recording fails after -vv has spoken."""
+    make_sysfs(tmp_path, "cs_etm").write_text("1")
+    symbols = {name: (int(start, 16), int(size, 16)) for start, size, name in
+               re.findall(r"^(\w+) (\w+) T (\w+)$", run("nm", "-S", spin).stdout, re.MULTILINE)}
+    turn, main = symbols["turn"], symbols["main"]
+    text = f"tracestop turn #1 / main @ {spin} filter 0x10/32,stop spin #g@{spin}, filter * @{spin}"
+    result = branchline("record", "-e", "cs_etm//u", "--per-thread", "--filter", text, "-vv", "true",
+                        status=1, cwd=tmp_path, env={**ENVIRONMENT, "SYSFS_PATH": str(tmp_path)})
+    assert (f"Address filter: stop {turn[0]:#x}/{sum(main) - turn[0]:#x}@{spin},filter 0x10/0x20,"
+            f"stop {symbols['spin'][0]:#x}@{spin},filter 0x0/{spin.stat().st_size:#x}@{spin}\n"
+            in result.stderr)
+
+
 def test_list_explains_what_is_missing(tmp_path):
     text = branchline("list", env={**ENVIRONMENT, "SYSFS_PATH": str(tmp_path)}).stdout
     assert len(re.findall(r"(intel_pt|intel_bts|cs_etm|arm_spe) .*not available: \w", text)) == 4
@@ -318,6 +342,7 @@ def test_list_explains_what_is_missing(tmp_path):
     ("-e cs_etm// -m ,1 -S1M true", 2, "do not fit"),
     ("-e cs_etm//,cs -S --aux-sample true", 2, "exclude each other"),
     ("-e cs_etm/aux-action=pause/ true", 2, "start-paused"),
+    ("-e cs_etm// -e cs --filter start~1 true", 2, "must follow the -e of a trace"),
     ("-e cs_etm// --filter only true", 2, "not filter, start, stop or tracestop"),
     ("-e cs_etm// --filter filter~nothing@/bin/sh true", 1, "no function nothing"),
     ("-e cs_etm// --filter filter~0x1000 true", 2, "needs a size"),

@@ -70,7 +70,7 @@ Summary record_from_kernel(const record::Settings& settings, Warnings& warnings)
     append(summary.remarks, ", trace truncated {}", counted(totals.truncations, "time"));
   }
   if (totals.lost_records + totals.truncations != 0)
-    summary.remarks += "; larger rings (-m) would help";
+    summary.remarks += "; try larger rings (-m) or a lower rate";
   return summary;
 }
 

@@ -6,6 +6,7 @@
 #include "emulate/architecture.h"
 #include "emulate/etm_encoder.h"
 #include "emulate/terms.h"
+#include "perfdata/preamble.h"
 
 namespace branchline::emulate {
 namespace {
@@ -66,31 +67,20 @@ class CoreSight final : public Protocol {
             .has_sink = true};
   }
 
-  // Version 1 is the newest that perf 6.1 reads. It skips the timestamp source, which later
-  // releases need before they convert timestamps.
   perfdata::Payload auxtrace_info(bool /*per_cpu*/) const override {
-    constexpr uint64_t kVersion = 1;
-    constexpr uint64_t kNoSnapshots = 0;
-    perfdata::Payload info;
-    info.add(perfdata::AuxtraceType::kCoreSight, uint32_t{0}, kVersion);
-    info.add(static_cast<uint32_t>(cpus_.size()), kPmuType, kNoSnapshots);
+    const std::vector<uint64_t> registers = {
+        0x28000ea1,  // TRCIDR0: 64-bit timestamps, a return stack, cycle counts
+        0x4100f443,  // TRCIDR1: ETMv4.4
+        0x488,       // TRCIDR2: 64-bit addresses, 32-bit context IDs
+        0,           // TRCIDR8: no speculation
+        0xcc,        // TRCAUTHSTATUS
+        1};  // Timestamps are virtual. perf 6.1 skips this; later ones need it to convert them.
+    perfdata::CoreSightInfo info{.pmu_type = kPmuType, .config = config_};
     for (size_t index = 0; index < cpus_.size(); ++index) {
-      const struct {
-        uint64_t etm4_magic = 0x4040404040404040;
-        uint64_t cpu;
-        uint64_t values_that_follow = 8;
-        uint64_t trcconfigr;
-        uint64_t trctraceidr;
-        uint64_t trcidr0 = 0x28000ea1;  // 64-bit timestamps, a return stack, cycle counts
-        uint64_t trcidr1 = 0x4100f443;  // ETMv4.4
-        uint64_t trcidr2 = 0x488;       // 64-bit addresses, 32-bit context IDs
-        uint64_t trcidr8 = 0;           // no speculation
-        uint64_t trcauthstatus = 0xcc;
-        uint64_t timestamps_are_virtual = 1;
-      } unit{.cpu = cpus_[index], .trcconfigr = trcconfigr(), .trctraceidr = etm_.trace_ids[index]};
-      info.add(unit);
+      info.units.push_back(
+          {perfdata::CoreSightUnit::Kind::kEtm4, cpus_[index], etm_.trace_ids[index], registers});
     }
-    return info;
+    return perfdata::auxtrace_info(info);
   }
 
   std::unique_ptr<Encoder> make_encoder() const override {
@@ -98,11 +88,6 @@ class CoreSight final : public Protocol {
   }
 
  private:
-  uint64_t trcconfigr() const {
-    return 1 | kCycles.in(config_) << 4 | kContextId.in(config_) << 6 |
-           kTimestamp.in(config_) << 11 | kReturnStack.in(config_) << 12;
-  }
-
   std::string event_;
   uint64_t config_;
   std::vector<uint32_t> cpus_;

@@ -7,6 +7,21 @@
 #include <array>
 
 namespace branchline::perfdata {
+namespace {
+
+// TRCCONFIGR, as the driver derives it from the event's config.
+uint64_t etm4_configuration(uint64_t config) {
+  const auto moved = [&](int from, int to) { return (config >> from & 1) << to; };
+  const uint64_t broadcast = moved(8, 3);
+  const uint64_t cycles = moved(12, 4);
+  const uint64_t context = moved(14, 6);
+  const uint64_t context_as_vmid = moved(15, 7) | moved(15, 15);
+  const uint64_t timestamps = moved(28, 11);
+  const uint64_t return_stack = moved(29, 12);
+  return broadcast | cycles | context | context_as_vmid | timestamps | return_stack;
+}
+
+}  // namespace
 
 void describe_machine(Writer& writer, const MachineDescription& machine,
                       const std::vector<std::string>& command_line) {
@@ -81,6 +96,23 @@ Payload auxtrace_info(const IntelPtInfo& info) {
        info.crystal_denominator, info.cyc_mask, info.max_non_turbo_ratio, info.filter.size()});
   if (!info.filter.empty()) body.add_name(info.filter);
   return body.add(uint64_t{info.has_event_trace});
+}
+
+// Version 1 is the newest that perf 6.1 reads. Each CPU has a magic number and a counted list.
+Payload auxtrace_info(const CoreSightInfo& info) {
+  constexpr uint64_t kVersion = 1;
+  constexpr uint64_t kEveryByte = 0x0101010101010101;
+  std::vector<uint64_t> words = {kVersion, uint64_t{info.pmu_type} << 32 | info.units.size(),
+                                 info.snapshots};
+  for (const CoreSightUnit& unit : info.units) {
+    const bool is_etm3 = unit.kind == CoreSightUnit::Kind::kEtm3;
+    words.insert(
+        words.end(),
+        {static_cast<uint64_t>(unit.kind) * kEveryByte, unit.cpu, 2 + unit.registers.size(),
+         is_etm3 ? info.config : etm4_configuration(info.config), unit.trace_id});
+    words.insert(words.end(), unit.registers.begin(), unit.registers.end());
+  }
+  return auxtrace_info(AuxtraceType::kCoreSight, words);
 }
 
 }  // namespace branchline::perfdata

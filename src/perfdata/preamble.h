@@ -61,8 +61,26 @@ struct IntelPtInfo {
   bool has_event_trace;
 };
 
+// What it says of one CPU's CoreSight trace unit.
+struct CoreSightUnit {
+  enum class Kind : uint8_t { kEtm3 = 0x30, kEtm4 = 0x40, kEte = 0x50 };
+
+  Kind kind;
+  uint32_t cpu;
+  uint64_t trace_id;
+  std::vector<uint64_t> registers;  // the read-only ones, in the header's order
+};
+
+struct CoreSightInfo {
+  uint32_t pmu_type;
+  uint64_t config;  // the event's
+  bool snapshots;
+  std::vector<CoreSightUnit> units;
+};
+
 // The body of an AUXTRACE_INFO record.
 Payload auxtrace_info(AuxtraceType type, const std::vector<uint64_t>& words);
 Payload auxtrace_info(const IntelPtInfo& info);
+Payload auxtrace_info(const CoreSightInfo& info);
 
 }  // namespace branchline::perfdata

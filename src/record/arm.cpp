@@ -37,18 +37,6 @@ class TraceUnit {
 constexpr uint64_t kContextIdEl1 = 1 << 14;
 constexpr uint64_t kContextIdEl2 = 1 << 15;
 
-// TRCCONFIGR, as the driver derives it from the event's config.
-uint64_t etm4_configuration(uint64_t config) {
-  const auto moved = [&](int from, int to) { return bits(config, from, 1) << to; };
-  const uint64_t broadcast = moved(8, 3);
-  const uint64_t cycles = moved(12, 4);
-  const uint64_t context = moved(14, 6);
-  const uint64_t context_as_vmid = moved(15, 7) | moved(15, 15);
-  const uint64_t timestamps = moved(28, 11);
-  const uint64_t return_stack = moved(29, 12);
-  return broadcast | cycles | context | context_as_vmid | timestamps | return_stack;
-}
-
 void set_sink(Event& trace) {
   if (trace.sink.empty()) return;
   const auto id = trace.pmu->number("sinks/" + trace.sink, 16);
@@ -95,40 +83,29 @@ void configure_coresight(Plan& plan, Warnings& /*warnings*/) {
   plan.add(dummy_event(true));
 }
 
-// A CPU's part of the header: a magic number, the CPU, and a counted list of registers.
-void describe_unit(std::vector<uint64_t>& words, const TraceUnit& unit, int32_t cpu,
-                   uint64_t config) {
+perfdata::CoreSightUnit describe_unit(const TraceUnit& unit, uint32_t cpu) {
+  using Kind = perfdata::CoreSightUnit::Kind;
   const uint64_t trace_id = 0x10 + 2 * cpu;  // later kernels prefer this too, or say otherwise
-  uint64_t magic = 0x30;
-  std::vector<uint64_t> registers = {config, trace_id};
-  std::vector<const char*> names = {"mgmt/etmccer", "mgmt/etmidr"};
-  if (unit.is_etm4()) {
-    magic = unit.is_ete() ? 0x50 : 0x40;
-    registers[0] = etm4_configuration(config);
-    names = {"trcidr/trcidr0", "trcidr/trcidr1", "trcidr/trcidr2", "trcidr/trcidr8",
-             "mgmt/trcauthstatus"};
-    if (unit.is_ete()) names.push_back("mgmt/trcdevarch");
+  if (!unit.is_etm4()) {
+    return {Kind::kEtm3, cpu, trace_id, {unit.get("mgmt/etmccer"), unit.get("mgmt/etmidr")}};
   }
-  for (const char* name : names) registers.push_back(unit.get(name));
-  words.insert(words.end(), {magic * 0x0101010101010101, uint64_t(cpu), registers.size()});
-  words.insert(words.end(), registers.begin(), registers.end());
+  std::vector<uint64_t> registers = {unit.get("trcidr/trcidr0"), unit.get("trcidr/trcidr1"),
+                                     unit.get("trcidr/trcidr2"), unit.get("trcidr/trcidr8"),
+                                     unit.get("mgmt/trcauthstatus")};
+  if (unit.is_ete()) registers.push_back(unit.get("mgmt/trcdevarch"));
+  return {unit.is_ete() ? Kind::kEte : Kind::kEtm4, cpu, trace_id, registers};
 }
 
 perfdata::Payload describe_coresight(const Plan& plan, const perfdata::CounterClock& /*clock*/) {
-  constexpr uint64_t kVersion = 1;
   const Pmu& pmu = *plan.trace().pmu;
-  std::vector<uint64_t> words = {kVersion, uint64_t{pmu.type()} << 32,
-                                 plan.aux_mode == AuxMode::kSnapshots};
-  uint64_t units = 0;
+  perfdata::CoreSightInfo info{pmu.type(), plan.trace().attr.config,
+                               plan.aux_mode == AuxMode::kSnapshots};
   for (const int32_t cpu : plan.per_cpu() ? plan.cpus : online_cpus()) {
     const TraceUnit unit(pmu, cpu);
-    if (!unit.exists()) continue;
-    describe_unit(words, unit, cpu, plan.trace().attr.config);
-    ++units;
+    if (unit.exists()) info.units.push_back(describe_unit(unit, cpu));
   }
-  if (units == 0) throw Error("no CPU has a trace unit");
-  words[1] |= units;
-  return perfdata::auxtrace_info(perfdata::AuxtraceType::kCoreSight, words);
+  if (info.units.empty()) throw Error("no CPU has a trace unit");
+  return perfdata::auxtrace_info(info);
 }
 
 void configure_spe(Plan& plan, Warnings& /*warnings*/) {

@@ -150,7 +150,6 @@ bool EventSet::shrink_rings() {
 void EventSet::apply_filter() {
   const Event& trace = plan_.trace();
   if (trace.filter.empty()) return;
-  if (plan_.settings.log) plan_.settings.log(fmt::format("Address filter: {}\n", trace.filter));
   for (const Instance& instance : instances_) {
     if (instance.event == 0 &&
         ioctl(instance.descriptor.get(), PERF_EVENT_IOC_SET_FILTER, trace.filter.c_str()) != 0) {

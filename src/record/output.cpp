@@ -37,6 +37,21 @@ uint64_t time_reference() {
 #endif
 }
 
+// Each group of two or more, with its leader's position and its size.
+void describe_groups(perfdata::Writer& writer, const std::vector<Event>& events) {
+  uint32_t groups = 0;
+  Payload entries;
+  for (uint32_t leader = 0, end = 0; leader < events.size(); leader = end) {
+    while (end < events.size() && events[end].group == events[leader].group) ++end;
+    if (end - leader == 1) continue;
+    entries.add_string("{anon_group}").add(leader, end - leader);
+    ++groups;
+  }
+  if (groups == 0) return;
+  writer.set_feature(perfdata::Feature::kGroupDesc,
+                     Payload().add(groups).add_bytes(entries.bytes()));
+}
+
 }  // namespace
 
 Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32_t>& threads)
@@ -52,6 +67,7 @@ Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32
     writer_.add_event(plan.events[number].name, plan.events[number].attr, std::move(ids));
     if (plan.events[number].attr.build_id) ids_in_maps_ = true;
   }
+  describe_groups(writer_, plan.events);
   perfdata::describe_machine(writer_, describe_host(), plan.settings.command_line);
   if (plan.settings.compression_level != 0) writer_.compress(plan.settings.compression_level);
   writer_.begin();

@@ -49,9 +49,6 @@ void check_use_of_trace(const Plan& plan, const Event& event) {
         "event",
         event.name, kLargestAuxSample);
   }
-  if (!event.filter.empty() && !event.traces && plan.hardware == nullptr) {
-    throw UsageError("--filter must follow the -e of a trace event");
-  }
   if (!event.sink.empty() && event.pmu->name() != "cs_etm") {
     throw UsageError("'{}': only cs_etm takes a @sink", event.name);
   }
@@ -84,6 +81,11 @@ void find_trace(Plan& plan) {
                  [&](const Event& event) { return rank(event) == wanted; });
   }
   plan.events = std::move(ordered);
+  for (const Event& event : plan.events) {
+    if (!event.filter.empty() && (!group || event.filter != plan.trace().filter)) {
+      throw UsageError("--filter must follow the -e of a trace event");
+    }
+  }
 }
 
 void choose_aux_ring(Plan& plan) {
@@ -209,7 +211,10 @@ Plan make_plan(const Settings& settings, Warnings& warnings) {
   if (plan.hardware != nullptr) {
     choose_aux_ring(plan);
     Event& trace = plan.trace();
-    if (!trace.filter.empty()) trace.filter = resolve_filters(trace.filter, *trace.pmu);
+    if (!trace.filter.empty()) {
+      trace.filter = resolve_filters(trace.filter, *trace.pmu);
+      if (settings.log) settings.log(fmt::format("Address filter: {}\n", trace.filter));
+    }
     if (plan.per_cpu()) trace.attr.sample_type |= PERF_SAMPLE_CPU;
     plan.hardware->configure(plan, warnings);
     if (plan.trace().attr.sample_period == 0) plan.trace().attr.sample_period = 1;
