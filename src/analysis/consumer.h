@@ -7,6 +7,10 @@
 #include "perfdata/record.h"
 #include "perfdata/records.h"
 
+namespace branchline::engine {
+struct Statistics;
+}
+
 namespace branchline::analysis {
 
 // Takes one stretch of the samples at a time, and is used again for later ones. Several consumers
@@ -31,6 +35,9 @@ class Consumer {
 struct Needs {
   std::function<std::unique_ptr<Consumer>()> make_consumer;
   std::function<bool(const perfdata::Record&)> wants_record;  // for Consumer::record()
+  // For a live recording: called now and then, when all samples so far have been taken.
+  std::function<void(const engine::Statistics&)> on_pause;
+  bool drops_when_behind = false;  // rather than fall behind a live recording
   bool call_depth = false;
   bool cycles = false;
   bool hidden_samples = false;

@@ -29,7 +29,7 @@ trace::ThreadId subject_of(const perfdata::Record& record, const perfdata::Sampl
 }  // namespace
 
 engine::RecordFilter RecordedSamples::record_filter() const {
-  if (!source_.has_reports() && !needs_.wants_record) return {};
+  if (!source_.has_reports() && !source_.is_growing() && !needs_.wants_record) return {};
   return [this](const perfdata::Record& record) {
     return record.type == RecordType::kSample || record.type == RecordType::kAuxtraceError ||
            engine::reports_lost_trace(record) ||

@@ -137,6 +137,11 @@ engine::Statistics Session::run(const Needs& needs) {
   Sampling sampling(recipe ? &*recipe : nullptr, recorded, plan,
                     [&] { return Gate(options_.filter, images_, needs.hidden_samples); });
   plan.make_job = [&] { return sampling.make_job(needs.make_consumer()); };
+  plan.drops_when_behind = needs.drops_when_behind;
+  plan.read_more = [&](const engine::Statistics& statistics) {
+    if (needs.on_pause) needs.on_pause(statistics);
+    source_.read_more();
+  };
   return engine::run_pipeline(source_, images_, plan);
 }
 

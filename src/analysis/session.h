@@ -23,7 +23,7 @@ struct SessionOptions {
   std::string time;  // becomes the filter's time ranges, once the recording is open
   unsigned jobs = 1;
   size_t chunk_size = 0;  // 0 to choose one
-  std::function<void(double share_done)> on_progress;
+  std::function<void(std::optional<double> share_done)> on_progress;
 };
 
 // The part of the trace that has to be decoded for what a filter keeps.

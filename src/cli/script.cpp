@@ -104,7 +104,9 @@ int script_command(Arguments arguments, Warnings& warnings) {
   if (disassemble) settings.fields.disassemble();
   if (settings.dump || header_only) decoding.skip_trace();
 
-  analysis::Session session(decoding.session_options(), warnings);
+  analysis::SessionOptions session_options = decoding.session_options();
+  session_options.source.live = true;
+  analysis::Session session(std::move(session_options), warnings);
   if ((header || header_only) && session.recording() != nullptr) {
     std::string text;
     output::append_header(text, *session.recording(), full_header);

@@ -68,15 +68,15 @@ void print_message(std::string_view text) {
   std::fputs(fmt::format("branchline: {}\n", printable(text)).c_str(), stderr);
 }
 
-void show_progress(double share_done) {
+void show_progress(std::optional<double> share_done) {
   constexpr int kWidth = 40;
   static const bool wanted = isatty(STDERR_FILENO) != 0;
   if (Clock::now() < bar.next_drawing) return;
   bar.next_drawing = Clock::now() + 100ms;
   check_reader();
-  if (!wanted) return;
+  if (!wanted || !share_done) return;
   const std::lock_guard lock(bar.mutex);
-  const double share = std::clamp(share_done, 0.0, 1.0);
+  const double share = std::clamp(*share_done, 0.0, 1.0);
   const std::string filled(static_cast<size_t>(share * kWidth), '#');
   std::fputs(fmt::format("\rDecoding [{:<{}}] {:3.0f}%", filled, kWidth, 100 * share).c_str(),
              stderr);

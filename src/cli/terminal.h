@@ -2,6 +2,7 @@
 
 // Standard output and standard error, which the progress bar has to share.
 
+#include <optional>
 #include <string_view>
 
 namespace branchline::cli {
@@ -16,7 +17,7 @@ void write_output(std::string_view text);
 void print_message(std::string_view text);
 
 // Draws a bar on standard error, if that is a terminal and the work has taken long enough.
-void show_progress(double share_done);
+void show_progress(std::optional<double> share_done);
 void hide_progress();
 
 }  // namespace branchline::cli

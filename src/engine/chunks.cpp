@@ -1,6 +1,7 @@
 #include "engine/chunks.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace branchline::engine {
 
@@ -65,32 +66,87 @@ void order_by_moment(trace::Batch& batch) {
 
 Chunks::Chunks(const Source& source, const Selection& selection, size_t chunk_size,
                Decoders& decoders, TaskPool& pool)
-    : source_(source), decoders_(decoders), pool_(pool), chunk_size_(chunk_size) {
-  const TraceSource* trace = source.trace();
-  if (trace == nullptr) return;
-  if (pool.workers() > 1) warm_up_ = trace->protocol->warm_up(decoders.request());
-  for (const trace::Stream& stream : trace->streams) {
-    const auto& cpus = selection.cpus;
+    : source_(source),
+      selection_(selection),
+      decoders_(decoders),
+      pool_(pool),
+      given_chunk_size_(chunk_size) {
+  if (source.trace() != nullptr && pool.workers() > 1) {
+    warm_up_ = source.trace()->protocol->warm_up(decoders.request());
+  }
+}
+
+void Chunks::add_feeds() {
+  const TraceSource& trace = *source_.trace();
+  for (; streams_seen_ < trace.streams.size(); ++streams_seen_) {
+    const trace::Stream& stream = trace.streams[streams_seen_];
+    const auto& cpus = selection_.cpus;
     if (!cpus.empty() && stream.cpu >= 0 && std::count(cpus.begin(), cpus.end(), stream.cpu) == 0) {
       continue;
     }
     const Position begin =
-        selection.start != 0 ? find_start(*trace->protocol, stream, selection.start) : Position();
-    unplanned_.emplace(0, feeds_.size());
-    feeds_.push_back({.stream = &stream, .begin = begin});
-    statistics_.trace_bytes += stream.size() - stream.offset_of(begin);
+        selection_.start != 0 ? find_start(*trace.protocol, stream, selection_.start) : Position();
+    feeds_.push_back({.stream = streams_seen_, .end = begin, .begin = begin});
   }
-  if (chunk_size_ == 0) {
-    chunk_size_ = choose_chunk_size(decoders.request().depth, feeds_.size(),
-                                    statistics_.trace_bytes, pool.workers());
+}
+
+void Chunks::resume(bool drop) {
+  if (source_.trace() == nullptr) return;
+  add_feeds();
+  ended_count_ = 0;
+  uint64_t gained = 0;
+  for (size_t index = 0; index < feeds_.size(); ++index) {
+    Feed& feed = feeds_[index];
+    const trace::Stream& stream = stream_of(feed);
+    for (const auto& chunk : feed.planned) chunk->stream = &stream;
+    if (feed.closed) continue;
+    const Position end = std::max(feed.end, source_.sealed_end(stream));
+    gained += stream.offset_of(end) - stream.offset_of(std::exchange(feed.end, end));
+    if (drop) drop_sealed(index);
+    if (feed.begin < feed.end) unplanned_.emplace(feed.time, index);
   }
+  statistics_.trace_bytes += gained;
+  chunk_size_ = given_chunk_size_ != 0 ? given_chunk_size_
+                                       : choose_chunk_size(decoders_.request().depth, feeds_.size(),
+                                                           gained, pool_.workers());
+}
+
+// Goes on from the last sync point that is near the end, with a decoder that starts afresh.
+void Chunks::drop_sealed(size_t index) {
+  constexpr uint64_t kNear = 64 << 10;
+  Feed& feed = feeds_[index];
+  const trace::Stream& stream = stream_of(feed);
+  const uint64_t begin = stream.offset_of(feed.begin);
+  const uint64_t end = stream.offset_of(feed.end);
+  if (end - begin < 2 * kNear) return;
+  const auto sync =
+      source_.trace()->protocol->find_sync(stream, stream.position_of(end - kNear), feed.end);
+  feed.begin = sync ? sync->position : feed.end;
+  feed.first = true;
+  feed.sync.reset();
+  statistics_.dropped_bytes += stream.offset_of(feed.begin) - begin;
+  unplanned_.erase({feed.time, index});
+}
+
+const uint8_t* Chunks::pause() {
+  const uint8_t* earliest = nullptr;
+  for (const Feed& feed : feeds_) {
+    for (const auto& chunk : feed.planned) {
+      if (chunk->task) pool_.wait(chunk->task);
+    }
+    const auto& spans = stream_of(feed).spans;
+    const size_t next = (feed.planned.empty() ? feed.begin : feed.planned.front()->begin).span;
+    if (feed.closed || next >= spans.size()) continue;
+    earliest = std::min(earliest != nullptr ? earliest : spans[next].bytes.data(), spans[next].bytes.data());
+  }
+  return earliest;
 }
 
 Chunks::~Chunks() = default;
 
 void Chunks::plan(size_t index) {
   Feed& feed = feeds_[index];
-  const trace::Stream& stream = *feed.stream;
+  const trace::Stream& stream = stream_of(feed);
   unplanned_.erase({feed.time, index});
 
   const auto chunk = std::make_shared<Chunk>(Chunk{.stream = &stream,
@@ -104,10 +160,10 @@ void Chunks::plan(size_t index) {
       warm_up_ ? source_.trace()->protocol->find_sync(stream, stream.position_of(least), most)
                : std::nullopt;
   chunk->end = stream.position_of(sync ? stream.offset_of(sync->position) + *warm_up_ : least);
-  feed.begin = chunk->end;
+  feed.sync = sync && chunk->end < feed.end ? std::optional(sync->position) : std::nullopt;
+  feed.begin = chunk->end = std::min(chunk->end, feed.end);
   feed.first = false;
-  feed.sync = sync ? std::optional(sync->position) : std::nullopt;
-  if (feed.begin != stream.end()) {
+  if (feed.begin < feed.end) {
     const bool timeless = source_.trace()->timeless;
     feed.time = timeless ? stream.spans[feed.begin.span].moment : sync ? sync->time : feed.time;
     unplanned_.emplace(feed.time, index);
@@ -132,10 +188,7 @@ void Chunks::plan_ahead() {
 }
 
 void Chunks::submit(const std::shared_ptr<Chunk>& chunk) {
-  // The task must not own the chunk, which owns the task.
-  chunk->task = pool_.submit([this, weak = std::weak_ptr(chunk)](unsigned worker) {
-    if (const auto wanted = weak.lock()) decode(*wanted, worker);
-  });
+  chunk->task = pool_.submit([this, own = chunk.get()](unsigned worker) { decode(*own, worker); });
 }
 
 void Chunks::decode(Chunk& chunk, unsigned worker) const {
@@ -155,8 +208,8 @@ void Chunks::decode(Chunk& chunk, unsigned worker) const {
 std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   Feed& feed = feeds_[index];
   if (feed.planned.empty()) {
-    if (feed.begin == feed.stream->end()) {
-      return ++ended_count_ >= feeds_.size() ? tallies_.take() : nullptr;
+    if (feed.begin == feed.end) {
+      return ++ended_count_ >= feeds_.size() || source_.is_growing() ? tallies_.take() : nullptr;
     }
     plan(index);
   }
@@ -179,7 +232,7 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
 
   ++statistics_.chunks;
   statistics_.decoded_bytes +=
-      feed.stream->offset_of(chunk->end) - feed.stream->offset_of(chunk->begin);
+      chunk->stream->offset_of(chunk->end) - chunk->stream->offset_of(chunk->begin);
   release(*chunk);
   if (decoders_.request().depth == trace::Depth::kCounts) tallies_.absorb(*chunk->batch);
   return std::move(chunk->batch);
@@ -188,7 +241,11 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
 void Chunks::close(size_t index) {
   Feed& feed = feeds_[index];
   unplanned_.erase({feed.time, index});
-  feed.begin = feed.stream->end();
+  feed.begin = feed.end;
+  feed.closed = true;
+  for (const auto& chunk : feed.planned) {
+    if (chunk->task) pool_.wait(chunk->task);
+  }
   planned_count_ -= feed.planned.size();
   feed.planned.clear();
 }

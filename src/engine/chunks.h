@@ -28,6 +28,7 @@ namespace branchline::engine {
 struct Statistics {
   uint64_t trace_bytes = 0;
   uint64_t decoded_bytes = 0;
+  uint64_t dropped_bytes = 0;  // to catch up with a live recording
   uint64_t chunks = 0;
   uint64_t chunks_decoded_twice = 0;
 };
@@ -47,7 +48,14 @@ class Chunks {
          TaskPool& pool);
   ~Chunks();
 
+  // Takes on the trace that is sealed by now. With `drop`, passes over it instead.
+  void resume(bool drop);
+  // Waits for the workers, so that the source may change. Returns the earliest byte of trace that
+  // is still needed, or null.
+  const uint8_t* pause();
+
   size_t stream_count() const { return feeds_.size(); }
+  uint32_t ring_of(size_t stream) const { return stream_of(feeds_[stream]).ring; }
   // The stream's next batch, or null at its end. The last stream to end also yields the tallies.
   std::unique_ptr<trace::Batch> next(size_t stream);
   // No more of the stream is wanted.
@@ -61,16 +69,23 @@ class Chunks {
   struct Chunk;
 
   struct Feed {
-    const trace::Stream* stream;
+    size_t stream;
+    trace::Position end;  // of what is sealed
     // Where the next chunk begins, and the sync point just before it, if there is one.
     trace::Position begin;
     std::optional<trace::Position> sync;
     uint64_t time = 0;  // roughly when it begins
     bool first = true;
+    bool closed = false;
     std::deque<std::shared_ptr<Chunk>> planned;
     std::unique_ptr<trace::Seam> truth;  // after the last batch that was handed out
   };
 
+  const trace::Stream& stream_of(const Feed& feed) const {
+    return source_.trace()->streams[feed.stream];
+  }
+  void add_feeds();
+  void drop_sealed(size_t stream);
   void plan(size_t stream);
   void plan_ahead();
   void submit(const std::shared_ptr<Chunk>& chunk);
@@ -78,10 +93,13 @@ class Chunks {
   void release(const Chunk& chunk) const;
 
   const Source& source_;
+  Selection selection_;
   Decoders& decoders_;
   TaskPool& pool_;
   std::optional<size_t> warm_up_;
-  size_t chunk_size_;
+  size_t given_chunk_size_;
+  size_t chunk_size_ = 0;
+  size_t streams_seen_ = 0;
   std::vector<Feed> feeds_;
   std::set<std::pair<uint64_t, size_t>> unplanned_;  // streams, by the time of their next chunk
   size_t planned_count_ = 0;

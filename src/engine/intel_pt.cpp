@@ -128,13 +128,17 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
   StreamRules rules{.switch_source =
                         static_cast<SwitchSource>(std::min<uint64_t>(info[kSwitchSource], 3))};
   if (info[kSnapshotMode] != 0 || std::any_of(events.begin(), events.end(), samples_trace)) {
-    rules.remove_overlap = [&](Bytes earlier, Bytes later) {
-      const pt::Novelty novelty = pt::remove_overlap(earlier, later, config.tsc);
+    rules.remove_overlap = [&recording, has_tsc = config.tsc](Bytes earlier, Bytes later) {
+      const pt::Novelty novelty = pt::remove_overlap(earlier, later, has_tsc);
       recording.release(earlier);
       return std::pair(novelty.bytes, novelty.continues);
     };
   }
-  source.streams = build_streams(survey, source, rules);
+  source.catch_up = [builder = StreamBuilder(survey, rules)](TraceSource& own) mutable {
+    builder.extend(own, own.streams);
+  };
+  source.catch_up(source);
+  if (source.timeless) source.catch_up = nullptr;
   source.protocol = pt::make_protocol(std::move(config));
   return source;
 }

@@ -9,11 +9,16 @@ Merger::Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, 
     : source_(source),
       chunks_(chunks),
       wants_record_(std::move(wants_record)),
-      end_time_(end_time),
-      heads_(chunks.stream_count()) {
-  if (wants_record_ && source.recording() != nullptr) {
-    cursor_.emplace(*source.recording());
-    read_record();
+      end_time_(end_time) {
+  if (wants_record_ && source.recording() != nullptr) cursor_.emplace(*source.recording());
+}
+
+void Merger::wake_streams(Window& window) {
+  settled_time_ = source_.settled_time();
+  if (cursor_ && record_ == nullptr) read_record();
+  heads_.resize(chunks_.stream_count());
+  for (size_t stream = 0; stream < heads_.size(); ++stream) {
+    if (!heads_[stream].batch && prepare(stream, window)) suspend(stream);
   }
 }
 
@@ -34,26 +39,22 @@ void Merger::read_record() {
 bool Merger::fill(Window& window, size_t size) {
   constexpr size_t kRecordWeight = 8;
   constexpr size_t kMostSpent = 2;
-  if (!std::exchange(started_, true)) {
-    for (size_t stream = 0; stream < heads_.size(); ++stream) {
-      if (prepare(stream, window)) waiting_.emplace(heads_[stream].time, stream);
-    }
-  }
+  if (std::exchange(resuming_, false)) wake_streams(window);
   for (size_t weight = 0; weight < size && (window.spent.size() < kMostSpent || weight == 0);) {
     if (running_ && !prepare(*running_, window)) running_.reset();
-    if (running_ && !waiting_.empty() && heads_[*running_].time > waiting_.top().first) {
-      waiting_.emplace(heads_[*running_].time, *running_);
+    if (running_ && !waiting_.empty() && heads_[*running_].time > waiting_.top().time) {
+      suspend(*running_);
       running_.reset();
     }
     if (!running_ && !waiting_.empty()) {
-      running_ = waiting_.top().second;
+      running_ = waiting_.top().stream;
       waiting_.pop();
     }
-    if (record_is_due(running_ ? heads_[*running_].time : trace::kEndOfTime)) {
+    if (record_is_due(std::min(running_ ? heads_[*running_].time : trace::kEndOfTime, settled_time_))) {
       window.items.emplace_back(PlacedRecord{window.records.keep(*record_), moment_});
       weight += kRecordWeight;
       read_record();
-    } else if (running_) {
+    } else if (running_ && heads_[*running_].time <= settled_time_) {
       weight += take_run(*running_, size - weight, window);
     } else {
       break;
@@ -85,8 +86,8 @@ size_t Merger::take_run(size_t stream, size_t most, Window& window) {
   auto steps = batch.steps().first(batch.end_of_segment(head.segment)).subspan(head.step);
   steps = steps.first(std::min(steps.size(), most));
 
-  uint64_t latest = end_time_;
-  if (!waiting_.empty()) latest = std::min(latest, waiting_.top().first);
+  uint64_t latest = std::min(end_time_, settled_time_);
+  if (!waiting_.empty()) latest = std::min(latest, waiting_.top().time);
   if (record_ != nullptr) latest = std::min(latest, record_time_ - 1);
   if (batch.latest_time > latest) {
     const auto is_late = [latest](const trace::Step& step) { return step.time > latest; };

@@ -49,9 +49,13 @@ class Merger {
  public:
   Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time);
 
-  // Fills an empty window with about `size` steps. False at the end.
+  // Takes on what the source has by now. It comes before the first fill(), too.
+  void resume() { resuming_ = true; }
+  // Fills an empty window with about `size` steps. False if there is no more for now.
   bool fill(Window& window, size_t size);
 
+  // Of the record that is due next; the highest possible if there is none.
+  uint64_t record_offset() const { return record_ != nullptr ? record_->offset : ~uint64_t{0}; }
   uint64_t records_read() const { return moment_; }
 
  private:
@@ -61,8 +65,16 @@ class Merger {
     size_t step = 0;
     uint64_t time = 0;
   };
-  using Waiting = std::pair<uint64_t, size_t>;  // a time and a stream
+  struct Waiting {
+    uint64_t time;
+    uint32_t ring;
+    size_t stream;
 
+    auto operator<=>(const Waiting&) const = default;
+  };
+
+  void wake_streams(Window& window);
+  void suspend(size_t stream) { waiting_.push({heads_[stream].time, chunks_.ring_of(stream), stream}); }
   void read_record();
   bool record_is_due(uint64_t time) const { return record_ != nullptr && record_time_ <= time; }
   bool prepare(size_t stream, Window& window);
@@ -80,7 +92,8 @@ class Merger {
   uint64_t record_time_ = 0;
 
   std::vector<Head> heads_;
-  bool started_ = false;
+  bool resuming_ = false;
+  uint64_t settled_time_ = 0;
   std::optional<size_t> running_;
   std::priority_queue<Waiting, std::vector<Waiting>, std::greater<>> waiting_;
 };

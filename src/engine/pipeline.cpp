@@ -19,15 +19,10 @@ class Pipeline {
   ~Pipeline() { pool_.reset(); }
 
   Statistics run() {
-    const size_t most_in_flight = 3 * plan_.jobs;
-    while (start_next()) {
-      while (!in_flight_.empty() &&
-             (in_flight_.size() >= most_in_flight || is_done(*in_flight_.front()))) {
-        finish_oldest();
-      }
-      if (plan_.on_progress) plan_.on_progress(share_done());
+    for (run_stage(); source_.is_growing(); run_stage()) {
+      source_.discard_before(chunks_.pause(), merger_.record_offset());
+      plan_.read_more(chunks_.statistics());
     }
-    while (!in_flight_.empty()) finish_oldest();
     return chunks_.statistics();
   }
 
@@ -37,6 +32,21 @@ class Pipeline {
     std::unique_ptr<WindowJob> job;
     TaskPool::Handle task;
   };
+
+  void run_stage() {
+    chunks_.resume(plan_.drops_when_behind && source_.is_behind());
+    merger_.resume();
+    const size_t most_in_flight = 3 * plan_.jobs;
+    do {
+      while (!in_flight_.empty() &&
+             (in_flight_.size() >= most_in_flight || is_done(*in_flight_.front()))) {
+        finish_oldest();
+      }
+      if (plan_.on_progress) plan_.on_progress(share_done());
+    } while (start_next());
+    while (!in_flight_.empty()) finish_oldest();
+    for (const auto& slot : spare_) clear(slot->window);
+  }
 
   bool start_next() {
     if (spare_.empty()) spare_.push_back(std::make_unique<Slot>(Slot{.job = plan_.make_job()}));
@@ -60,15 +70,20 @@ class Pipeline {
     Slot& slot = *in_flight_.front();
     if (slot.task) pool_->wait(slot.task);
     slot.job->finish();
-    for (auto& batch : slot.window.spent) chunks_.recycle(std::move(batch));
-    slot.window.spent.clear();
-    slot.window.items.clear();
-    slot.window.records.clear();
+    clear(slot.window);
     spare_.push_back(std::move(in_flight_.front()));
     in_flight_.pop_front();
   }
 
-  double share_done() const {
+  void clear(Window& window) {
+    for (auto& batch : window.spent) chunks_.recycle(std::move(batch));
+    window.spent.clear();
+    window.items.clear();
+    window.records.clear();
+  }
+
+  std::optional<double> share_done() const {
+    if (source_.is_growing()) return std::nullopt;
     const Statistics& statistics = chunks_.statistics();
     const bool by_trace = statistics.trace_bytes != 0;
     return static_cast<double>(by_trace ? statistics.decoded_bytes : merger_.records_read()) /

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "engine/merger.h"
 
@@ -32,7 +33,12 @@ struct Plan {
   // parallel.
   bool in_order = false;
   std::function<std::unique_ptr<WindowJob>()> make_job;
-  std::function<void(double share_done)> on_progress;
+  std::function<void(std::optional<double> share_done)> on_progress;  // no share if it is live
+
+  // For a live source. This is called between stages, when all that has come has been finished and
+  // no worker is busy; it has to call Source::read_more().
+  std::function<void(const Statistics&)> read_more;
+  bool drops_when_behind = false;
 };
 
 // Decodes, merges, and hands out the windows.

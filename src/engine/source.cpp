@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "base/error.h"
 #include "code/image.h"
@@ -45,6 +46,12 @@ void place_image(const RawImage& image, std::vector<PlacedFile>& placed) {
   }
 }
 
+bool can_be_live(const perfdata::Recording& recording, const Survey& survey,
+                 const SourceOptions& options) {
+  return survey.info->type == perfdata::AuxtraceType::kIntelPt &&
+         open_intel_pt(recording, survey, options.ignore_time).catch_up;
+}
+
 }  // namespace
 
 Source::Source(const SourceOptions& options, Warnings& warnings) {
@@ -52,9 +59,43 @@ Source::Source(const SourceOptions& options, Warnings& warnings) {
     open_raw(options);
     return;
   }
-  recording_ = std::make_unique<perfdata::Recording>(options.path, warnings);
+  recording_ = std::make_unique<perfdata::Recording>(options.path, warnings, options.live);
   survey_ = std::make_unique<Survey>(*recording_, history_);
-  if (options.decode) open_trace(options, warnings);
+  if (!options.decode) return;
+  if (is_growing() && survey_->info && !can_be_live(*recording_, *survey_, options)) {
+    warnings.add("this trace can be decoded only as a whole, so nothing comes until it ends");
+    recording_->read_more(true);
+    survey_->catch_up();
+  }
+  open_trace(options, warnings);
+}
+
+void Source::read_more() {
+  recording_->read_more();
+  survey_->catch_up();
+  if (!trace_) return;
+  trace_->catch_up(*trace_);
+  extend_timeline();
+}
+
+trace::Position Source::sealed_end(const trace::Stream& stream) const {
+  trace::Position end = stream.end();
+  if (!is_growing()) return end;
+  const Bytes open = recording_->inflow()->unsealed();
+  const auto is_open = [&](Bytes bytes) {
+    return bytes.data() >= open.data() && bytes.data() < open.data() + open.size();
+  };
+  while (end.span > 0 && is_open(stream.spans[end.span - 1].bytes)) --end.span;
+  return end;
+}
+
+uint64_t Source::settled_time() const {
+  const bool all_sealed = !trace_ || !is_growing() || recording_->inflow()->unsealed().empty();
+  return all_sealed ? trace::kEndOfTime : trace_->ticks_at(survey_->settled_time);
+}
+
+void Source::discard_before(const uint8_t* trace, uint64_t record) const {
+  if (is_growing()) recording_->inflow()->discard_before(trace, record);
 }
 
 Source::~Source() = default;
@@ -89,7 +130,11 @@ void Source::open_trace(const SourceOptions& options, Warnings& warnings) {
                                    static_cast<uint32_t>(trace_type())));
   }
   timeline_.set_timeless(trace_->timeless);
-  for (const auto [time, moment] : survey_->sideband) {
+  extend_timeline();
+}
+
+void Source::extend_timeline() {
+  for (const auto [time, moment] : std::exchange(survey_->sideband, {})) {
     timeline_.add(trace_->ticks_at(time), moment + 1);
   }
 }

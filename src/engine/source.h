@@ -32,6 +32,7 @@ struct SourceOptions {
   bool raw = false;  // `path` is a bare stream of Intel PT
   std::vector<RawImage> images;
   std::string cpuid;  // for a bare stream
+  bool live = false;  // start on a pipe before it has ended
   bool decode = true;
   bool ignore_time = false;
   bool trusts_timestamps = false;  // they are on perf's clock, even if the file does not say so
@@ -48,6 +49,19 @@ class Source {
   const trace::Timeline& timeline() const { return timeline_; }
   const TraceSource* trace() const { return trace_ ? &*trace_ : nullptr; }
   perfdata::AuxtraceType trace_type() const;  // even if it is not decoded
+
+  // For a live recording, which is decoded in stages. Nothing else may use the source while it
+  // reads more.
+  bool is_growing() const { return recording_ && recording_->inflow() != nullptr; }
+  void read_more();
+  // Whether what was read last had been waiting for long.
+  bool is_behind() const { return is_growing() && recording_->inflow()->is_behind(); }
+  // Where the part of a stream ends for which all records have come.
+  trace::Position sealed_end(const trace::Stream& stream) const;
+  // In ticks. No trace from before then is still to come.
+  uint64_t settled_time() const;
+  // Nothing before these is needed again: a byte of trace, and a record's offset.
+  void discard_before(const uint8_t* trace, uint64_t record) const;
 
   uint64_t record_count() const;
   uint64_t lost_samples() const;
@@ -66,6 +80,7 @@ class Source {
   void release(Bytes bytes) const;
 
  private:
+  void extend_timeline();
   void open_raw(const SourceOptions& options);
   void open_trace(const SourceOptions& options, Warnings& warnings);
 

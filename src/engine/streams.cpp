@@ -18,53 +18,54 @@ bool decides_thread(const Change& change, const TraceSource& source, SwitchSourc
   return false;
 }
 
-// Empty if the ring belongs to one thread.
-std::vector<Change> changes_for(const Survey::Queue& queue, const Survey& survey,
-                                const TraceSource& source, SwitchSource switches) {
-  std::vector<Change> changes;
-  const auto all = survey.thread_changes.find(queue.cpu);
-  const bool own_thread = queue.tid != -1 && switches == SwitchSource::kNone;
-  if (queue.cpu < 0 || own_thread || all == survey.thread_changes.end()) return changes;
-  for (const Change& change : all->second) {
-    if (!decides_thread(change, source, switches)) continue;
-    if (changes.empty() || changes.back().thread.tid != change.thread.tid)
-      changes.push_back(change);
+}  // namespace
+
+void StreamBuilder::extend(const TraceSource& source, std::vector<trace::Stream>& streams) {
+  const auto has_bytes = [](const Survey::Buffer& buffer) { return !buffer.bytes.empty(); };
+  for (const auto& [index, queue] : survey_.queues) {
+    if (std::none_of(queue.buffers.begin(), queue.buffers.end(), has_bytes)) continue;
+    const auto [entry, is_new] = rings_.try_emplace(index, Ring{streams.size()});
+    Ring& ring = entry->second;
+    if (is_new) {
+      const bool has_owner = queue.cpu < 0 || rules_.switch_source == SwitchSource::kNone;
+      ring.span.owner.tid = has_owner ? queue.tid : -1;
+      streams.push_back({.ring = index, .cpu = queue.cpu, .first_thread = ring.span.owner});
+      // Without times, perf decodes a ring when its thread exits, or else at the end of the file.
+      const auto exit = survey_.exits.find(queue.tid);
+      ring.span.moment = exit != survey_.exits.end() ? exit->second : survey_.record_count;
+    }
+    add_switches(queue, source, ring, streams[ring.stream]);
+    add_spans(queue, source, ring, streams[ring.stream]);
   }
-  return changes;
 }
 
-// Without times, perf decodes a whole ring when its thread exits, or else at the end of the file.
-trace::Span untimed_ownership(const Survey::Queue& queue, const Survey& survey,
-                              const std::vector<Change>& changes, trace::ThreadId first) {
-  const auto exit = survey.exits.find(queue.tid);
-  trace::Span span{.owner = first,
-                   .moment = exit != survey.exits.end() ? exit->second : survey.record_count};
-  for (const Change& change : changes) {
-    if (change.instant.moment < span.moment) span.owner = change.thread;
+void StreamBuilder::add_switches(const Survey::Queue& queue, const TraceSource& source, Ring& ring,
+                                 trace::Stream& stream) const {
+  const auto changes = survey_.thread_changes.find(queue.cpu);
+  const bool own_thread = queue.tid != -1 && rules_.switch_source == SwitchSource::kNone;
+  if (queue.cpu < 0 || own_thread || changes == survey_.thread_changes.end()) return;
+  auto& switches = stream.switches;
+  while (ring.changes < changes->second.size()) {
+    const Change& change = changes->second[ring.changes++];
+    if (!decides_thread(change, source, rules_.switch_source)) continue;
+    if (!switches.empty() && switches.back().thread.tid == change.thread.tid) continue;
+    switches.push_back({source.ticks_at(change.instant.time), change.thread});
+    if (change.instant.moment < ring.span.moment) ring.span.owner = change.thread;
   }
-  return span;
 }
 
-trace::Stream build_stream(const Survey::Queue& queue, const Survey& survey,
-                           const TraceSource& source, const StreamRules& rules) {
-  trace::Stream stream{.cpu = queue.cpu};
-  const std::vector<Change> changes = changes_for(queue, survey, source, rules.switch_source);
-  if (queue.cpu < 0 || rules.switch_source == SwitchSource::kNone)
-    stream.first_thread.tid = queue.tid;
-  for (const Change& change : changes) {
-    stream.switches.push_back({source.ticks_at(change.instant.time), change.thread});
-  }
-
-  trace::Span span = untimed_ownership(queue, survey, changes, stream.first_thread);
-  Bytes previous;
-  for (const Survey::Buffer& buffer : queue.buffers) {
-    bool continues = !previous.empty();
+void StreamBuilder::add_spans(const Survey::Queue& queue, const TraceSource& source, Ring& ring,
+                              trace::Stream& stream) const {
+  trace::Span& span = ring.span;
+  while (ring.buffers < queue.buffers.size()) {
+    const Survey::Buffer& buffer = queue.buffers[ring.buffers++];
+    bool continues = !ring.previous.empty();
     span.bytes = buffer.bytes;
-    if (continues && rules.remove_overlap) {
-      std::tie(span.bytes, continues) = rules.remove_overlap(previous, buffer.bytes);
+    if (continues && rules_.remove_overlap) {
+      std::tie(span.bytes, continues) = rules_.remove_overlap(ring.previous, buffer.bytes);
     }
     if (span.bytes.empty()) continue;
-    previous = buffer.bytes;
+    ring.previous = buffer.bytes;
     span.offset = stream.size();
     span.reference = buffer.reference;
     // Each ring has its own epoch, as in perf, so a call stack does not survive a change of CPU.
@@ -76,18 +77,12 @@ trace::Stream build_stream(const Survey::Queue& queue, const Survey& survey,
     }
     stream.spans.push_back(span);
   }
-  return stream;
 }
-
-}  // namespace
 
 std::vector<trace::Stream> build_streams(const Survey& survey, const TraceSource& source,
                                          const StreamRules& rules) {
   std::vector<trace::Stream> streams;
-  for (const auto& [index, queue] : survey.queues) {
-    trace::Stream stream = build_stream(queue, survey, source, rules);
-    if (!stream.spans.empty()) streams.push_back(std::move(stream));
-  }
+  StreamBuilder(survey, rules).extend(source, streams);
   return streams;
 }
 

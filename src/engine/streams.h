@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,34 @@ struct StreamRules {
 };
 
 // Joins each ring's buffers into a stream, and works out whose trace it is at each time.
+class StreamBuilder {
+ public:
+  StreamBuilder(const Survey& survey, StreamRules rules)
+      : survey_(survey), rules_(std::move(rules)) {}
+
+  // Adds what the survey has gained since the last call. A stream keeps its place.
+  void extend(const TraceSource& source, std::vector<trace::Stream>& streams);
+
+ private:
+  struct Ring {
+    size_t stream;
+    size_t buffers = 0;  // how many have been taken
+    size_t changes = 0;
+    Bytes previous;
+    trace::Span span;  // what the next span has in common with the last
+  };
+
+  void add_switches(const Survey::Queue& queue, const TraceSource& source, Ring& ring,
+                    trace::Stream& stream) const;
+  void add_spans(const Survey::Queue& queue, const TraceSource& source, Ring& ring,
+                 trace::Stream& stream) const;
+
+  const Survey& survey_;
+  StreamRules rules_;
+  std::map<uint32_t, Ring> rings_;
+};
+
+// The same, all at once.
 std::vector<trace::Stream> build_streams(const Survey& survey, const TraceSource& source,
                                          const StreamRules& rules);
 

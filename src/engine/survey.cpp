@@ -1,10 +1,10 @@
 #include "engine/survey.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "perfdata/cursor.h"
 #include "perfdata/records.h"
 
 namespace branchline::engine {
@@ -43,24 +43,29 @@ bool reports_lost_trace(const perfdata::Record& record) {
 }
 
 Survey::Survey(const perfdata::Recording& recording, history::History& history)
-    : next_pid_offset_(find_next_pid(recording.features())) {
+    : recording_(recording),
+      history_(history),
+      cursor_(recording),
+      next_pid_offset_(find_next_pid(recording.features())) {
   history.add_build_ids(recording.features());
-  Instant instant;
-  perfdata::OrderedCursor cursor(recording);
-  while (const perfdata::Record* record = cursor.next()) {
-    const perfdata::Sample sample = recording.sample(*record);
-    if (sample.time != perfdata::Sample::kNoTime)
-      instant.time = std::max(instant.time, sample.time);
-    add(*record, sample, instant);
-    history.apply(*record, sample, ++instant.moment);
-    if (info) opened_files.take(*record, sample, history, instant.moment, instant.time);
+  catch_up();
+}
+
+void Survey::catch_up() {
+  while (const perfdata::Record* record = cursor_.next()) {
+    const perfdata::Sample sample = recording_.sample(*record);
+    if (sample.time != perfdata::Sample::kNoTime) now_.time = std::max(now_.time, sample.time);
+    add(*record, sample, now_);
+    history_.apply(*record, sample, ++now_.moment);
+    if (info) opened_files.take(*record, sample, history_, now_.moment, now_.time);
   }
-  record_count = instant.moment;
+  record_count = now_.moment;
 }
 
 void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant) {
   switch (record.type) {
     case RecordType::kSample: return add_sample(record, sample, instant);
+    case RecordType::kFinishedRound: settled_time = std::exchange(round_time_, instant.time); return;
     case RecordType::kAuxtraceError: has_reports = true; return;
     case RecordType::kAux:
       has_reports = has_reports || reports_lost_trace(record);

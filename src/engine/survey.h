@@ -8,6 +8,7 @@
 
 #include "engine/opened_files.h"
 #include "history/history.h"
+#include "perfdata/cursor.h"
 #include "perfdata/format.h"
 #include "perfdata/recording.h"
 #include "perfdata/records.h"
@@ -63,6 +64,8 @@ struct Survey {
   };
 
   Survey(const perfdata::Recording& recording, history::History& history);
+  // Reads what a live recording has gained.
+  void catch_up();
 
   std::optional<TraceInfo> info;
   std::map<uint32_t, Queue> queues;
@@ -74,6 +77,8 @@ struct Survey {
   std::vector<Instant> sideband;  // the records that may have changed the history
   OpenedFiles opened_files;
   uint64_t kernel_text = 0;  // where the kernel is mapped
+  // When the round before the last began. Trace from before then has surely come and is sealed.
+  uint64_t settled_time = 0;
   uint64_t record_count = 0;
   uint64_t lost_samples = 0;
   bool has_reports = false;  // samples, or records of errors and lost trace
@@ -83,6 +88,11 @@ struct Survey {
   void add_sample(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant);
   void add_buffer(uint32_t index, int32_t cpu, int32_t tid, Buffer buffer);
 
+  const perfdata::Recording& recording_;
+  history::History& history_;
+  perfdata::OrderedCursor cursor_;
+  Instant now_;
+  uint64_t round_time_ = 0;
   std::map<uint64_t, perfdata::IdIndexEntry> rings_;  // by sample id
   std::deque<std::vector<uint8_t>> copies_;           // of trace that was compressed
   std::optional<size_t> next_pid_offset_;             // in a sched_switch sample

@@ -33,6 +33,8 @@ struct TraceSource {
   bool has_power_events = false;
   unsigned nominal_ratio = 0;  // of the tick rate to the bus clock
   uint64_t bus_kilohertz = 0;
+  // Adds what a live recording's survey has gained. Unset if the trace must be seen whole.
+  std::function<void(TraceSource&)> catch_up;
   // Set if spans lie outside the recording. It owns their bytes, and does as Source::release().
   std::function<void(Bytes)> release;
   trace::ErrorCode lost_data_code = trace::ErrorCode::kLostData;

@@ -12,7 +12,7 @@ constexpr uint64_t kTurnSize = 2 << 20;
 
 }  // namespace
 
-FileCursor::FileCursor(const Recording& recording) : pages_(recording) {
+FileCursor::FileCursor(const Recording& recording) : recording_(recording), pages_(recording) {
   streams_.reserve(recording.parts().size());
   for (const Recording::Part& part : recording.parts()) {
     unfinished_.push_back(
@@ -28,6 +28,8 @@ const Record* FileCursor::next() {
       ++current_;
     } else if (const Record* record = stream.next()) {
       return record;
+    } else if (recording_.inflow() != nullptr) {
+      break;
     } else {
       unfinished_.erase(unfinished_.begin() + current_);
       if (unfinished_.empty()) break;
@@ -49,7 +51,13 @@ const Record* OrderedCursor::next() {
   if (delivered_ < released_) return deliver(queue_[delivered_++]);
   if (at_end_) return nullptr;
   if (releasing_) finish_round();
+  if (recording_.paused_at(round_end_) && !queue_.empty()) {
+    release_until(UINT64_MAX);
+    releasing_ = true;
+    return deliver(queue_[delivered_++]);
+  }
   while (const Record* record = file_.next()) {
+    round_end_ = record->type == RecordType::kFinishedRound ? record->offset + record->bytes.size() : 0;
     if (hold(*record)) continue;
     if (record->type == RecordType::kFinishedRound && !queue_.empty()) {
       release_until(round_limit_);
@@ -58,6 +66,7 @@ const Record* OrderedCursor::next() {
     }
     return record;
   }
+  if (recording_.inflow() != nullptr) return nullptr;
   at_end_ = true;
   release_until(UINT64_MAX);
   return queue_.empty() ? nullptr : deliver(queue_[delivered_++]);

@@ -6,31 +6,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
-#include <optional>
-#include <vector>
 
 #include "base/error.h"
+#include "perfdata/spool.h"
 
 namespace branchline::perfdata {
-namespace {
-
-class Descriptor {
- public:
-  Descriptor(int fd, std::string_view name) : fd_(fd) {
-    if (fd < 0) throw system_error(name);
-  }
-  Descriptor(const Descriptor&) = delete;
-  ~Descriptor() { close(fd_); }
-
-  int get() const { return fd_; }
-
- private:
-  int fd_;
-};
-
-constexpr std::string_view kSpoolFailure = "cannot keep piped input in a temporary file ($TMPDIR)";
 
 // /var/tmp comes before /tmp, which is often held in memory.
 int open_temporary_file() {
@@ -46,41 +27,58 @@ int open_temporary_file() {
   return -1;
 }
 
-void spool(int from, int to, std::string_view name) {
-  constexpr int kBufferSize = 1 << 20;
-  fcntl(from, F_SETPIPE_SZ, kBufferSize);  // fewer wake-ups, where it is allowed
-  std::vector<char> buffer(kBufferSize);
-  while (const ssize_t size = read(from, buffer.data(), buffer.size())) {
-    if (size < 0 && errno != EINTR) throw system_error(name);
-    for (ssize_t done = 0; done < size;) {
-      const ssize_t written = write(to, buffer.data() + done, size - done);
-      if (written < 0 && errno != EINTR) throw system_error(kSpoolFailure);
-      done += std::max<ssize_t>(written, 0);
-    }
-  }
-}
-
-}  // namespace
-
-Input::Input(const std::string& path) : name_(path == "-" ? "standard input" : path) {
-  const Descriptor source(
-      path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC), name_);
-  if (isatty(source.get()) != 0) throw Error("{}: is a terminal, not a recording", name_);
+Input::Input(const std::string& path, bool live) : name_(path == "-" ? "standard input" : path) {
+  Descriptor source(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
-  if (fstat(source.get(), &status) != 0) throw system_error(name_);
+  if (!source || fstat(source.get(), &status) != 0) throw system_error(name_);
+  if (isatty(source.get()) != 0) throw Error("{}: is a terminal, not a recording", name_);
   modified_ = status.st_mtime;
 
-  std::optional<Descriptor> copy;
-  if (!S_ISREG(status.st_mode) || lseek(source.get(), 0, SEEK_CUR) != 0) {
-    copy.emplace(open_temporary_file(), kSpoolFailure);
-    spool(source.get(), copy->get(), name_);
-    status.st_size = lseek(copy->get(), 0, SEEK_CUR);
+  int file = source.get();
+  size_ = status.st_size;
+  if (!S_ISREG(status.st_mode) || lseek(file, 0, SEEK_CUR) != 0) {
+    spool_ = std::make_unique<Spool>(std::move(source), name_);
+    file = spool_->file();
+    size_ = 0;
+    growing_ = true;
+    // Address space costs nothing, unless it is limited. Then the pipe is read whole.
+    constexpr size_t kRoomToGrow = size_t{1} << 42;
+    if (live && map(file, kRoomToGrow)) return;
+    grow_to_end();
   }
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return;
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, copy ? copy->get() : source.get(), 0);
-  if (start == MAP_FAILED) throw system_error(name_);
+  if (size_ != 0 && !map(file, size_)) throw system_error(name_);
+}
+
+Input::Input(Input&&) noexcept = default;
+
+Input::~Input() = default;
+
+bool Input::map(int file, size_t size) {
+  void* start = mmap(nullptr, size, PROT_READ, growing_ ? MAP_SHARED : MAP_PRIVATE, file, 0);
+  if (start == MAP_FAILED) return false;
   map_ = {static_cast<uint8_t*>(start), Unmap{size}};
+  return true;
+}
+
+std::chrono::nanoseconds Input::grow(std::chrono::nanoseconds patience) {
+  const Spool::Progress progress = spool_->wait_until(Spool::Clock::now() + patience);
+  if (map_ && progress.size > map_.get_deleter().size) throw Error("{}: is too long", name_);
+  size_ = progress.size;
+  growing_ = !progress.ended;
+  return Spool::Clock::now() - progress.last_arrival;
+}
+
+void Input::grow_to_end() {
+  while (growing_) grow(std::chrono::hours(1));
+}
+
+uint64_t Input::size_ago(std::chrono::nanoseconds age) const {
+  return spool_->size_at(Spool::Clock::now() - age);
+}
+
+void Input::discard(uint64_t start, uint64_t end) const {
+  if (start >= end) return;
+  fallocate(spool_->file(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, end - start);
 }
 
 void Input::Unmap::operator()(uint8_t* start) const { munmap(start, size); }

@@ -48,8 +48,10 @@ void RecordStream::frame(RecordHeader header, const uint8_t* bytes, uint64_t off
 }
 
 bool RecordStream::frame_stored() {
+  if (offset_ == end_ && !stopped_) end_ = part_.end;  // a live pipe may have grown
   const Bytes rest = part_.input.bytes().subspan(offset_, end_ - offset_);
   if (rest.empty()) {
+    if (recording_.inflow() != nullptr) return false;
     const bool inside_record = decompressor_ && !decompressor_->peek(0).empty();
     return (inside_record || part_.ending == Recording::Ending::kCut) && stop_early(offset_);
   }

@@ -45,11 +45,13 @@ void repair_feature_bitmap(uint64_t (&words)[4]) {
 
 }  // namespace
 
-Recording::Recording(const std::string& path, Warnings& warnings) : warnings_(warnings) {
+Recording::Recording(const std::string& path, Warnings& warnings, bool live) : warnings_(warnings) {
   const bool directory = path != "-" && is_directory(path);
-  parts_.push_back({Input(directory ? path + "/data" : path)});
+  parts_.push_back({Input(directory ? path + "/data" : path, live)});
+  if (parts_.front().input.is_growing()) inflow_.emplace(parts_.front().input);
   name_ = directory ? path : parts_.front().input.name();
   read_header();
+  if (inflow() != nullptr) parts_.front().end = inflow_->end();
   if (is_pipe()) {
     read_pipe_preamble();
   } else {
@@ -65,6 +67,11 @@ Recording::Recording(const std::string& path, Warnings& warnings) : warnings_(wa
   } else if (features_.has(Feature::kDirFormat)) {
     warn(fmt::format("{}: is one part of a recording; name its directory to read it all", name_));
   }
+}
+
+void Recording::read_more(bool to_end) {
+  to_end ? inflow_->take_all() : inflow_->take_more();
+  parts_.front().end = inflow_->end();
 }
 
 Sample Recording::sample(const Record& record) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "perfdata/event.h"
 #include "perfdata/event_table.h"
 #include "perfdata/features.h"
+#include "perfdata/inflow.h"
 #include "perfdata/input.h"
 #include "perfdata/record.h"
 #include "perfdata/sample.h"
@@ -33,7 +35,8 @@ class Recording {
     Ending ending = Ending::kWhole;
   };
 
-  Recording(const std::string& path, Warnings& warnings);
+  // If `live`, a pipe that does not end soon is opened as far as it has come.
+  Recording(const std::string& path, Warnings& warnings, bool live = false);
   Recording(const Recording&) = delete;
 
   const std::string& name() const { return name_; }
@@ -55,6 +58,13 @@ class Recording {
   // Lets the system take back the memory behind mapped bytes. They stay readable.
   void release(Bytes bytes) const;
 
+  // Null once the whole recording is there.
+  const Inflow* inflow() const { return inflow_ && inflow_->is_open() ? &*inflow_ : nullptr; }
+  // Whether the pipe paused at this offset, so that the records before it were not held back.
+  bool paused_at(uint64_t offset) const { return inflow_ && inflow_->paused_at(offset); }
+  // Takes in more of a live pipe, or all the rest. No other thread may use the recording meanwhile.
+  void read_more(bool to_end = false);
+
   const FileHeader& header() const { return header_; }
   const std::deque<Part>& parts() const { return parts_; }  // the first has the header
   const EventTable& event_table() const { return events_; }
@@ -75,6 +85,7 @@ class Recording {
   Warnings& warnings_;
   std::string name_;
   std::deque<Part> parts_;
+  std::optional<Inflow> inflow_;
   FileHeader header_{};
   bool swapped_ = false;
   EventTable events_;

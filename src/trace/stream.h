@@ -45,6 +45,7 @@ struct Switch {
 // All trace of one CPU or one thread.
 struct Stream {
   std::vector<Span> spans;
+  uint32_t ring = 0;  // its buffer's number, which breaks ties between streams
   int32_t cpu = -1;
   ThreadId first_thread;
   std::vector<Switch> switches;  // by time

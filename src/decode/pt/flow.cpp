@@ -29,6 +29,7 @@ Flow::Flow(const Setup& setup, const trace::Stream& stream, State& state, trace:
 
 void Flow::run(trace::Position end) {
   const trace::Position& position = state_.reader.position;
+  if (position < end) notice_gap();  // a live stream may have ended here before
   while (position < end) {
     if (state_.sync == Sync::kFollowing && !is_quick() && !state_.overflowed) {
       const size_t limit = position.span == end.span ? end.offset : reader_.span().bytes.size();

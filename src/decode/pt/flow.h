@@ -55,6 +55,7 @@ class Flow {
   void stop_tracing();
 
   void enter_next_span();
+  void notice_gap();
   void seek_psb();
   void seek_address(const Packet& packet);
   void resume_at(code::BranchFlags flags);

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "decode/pt/flow.h"
 #include "decode/pt/sync.h"
 
@@ -42,16 +44,18 @@ bool shows_tracing_off(Lookahead ahead) {
 }  // namespace
 
 void Flow::enter_next_span() {
-  const uint64_t epoch = reader_.span().epoch;
   trace::Position& position = state_.reader.position;
   position = {position.span + 1, 0};
   if (position == stream_.end()) return;
-  if (reader_.span().epoch != epoch) {
-    state_.sync = Sync::kSeekingPsb;
-    state_.clock.restart(reader_.span().reference);
-    walker_.on_time();
-  }
+  notice_gap();
   walker_.enter_span();
+}
+
+void Flow::notice_gap() {
+  if (std::exchange(state_.epoch, reader_.span().epoch) == reader_.span().epoch) return;
+  state_.sync = Sync::kSeekingPsb;
+  state_.clock.restart(reader_.span().reference);
+  walker_.on_time();
 }
 
 void Flow::seek_psb() {

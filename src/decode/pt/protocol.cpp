@@ -47,6 +47,7 @@ class Decoder final : public trace::Decoder {
     State state;
     state.reader.position = from;
     state.clock.restart(stream.spans[from.span].reference);
+    state.epoch = stream.spans[from.span].epoch;
     state.time.started = setup_.timeline.timeless();
     state.psb_offset = stream.offset_of(from);
     return run(stream, std::move(state), end, batch);

@@ -54,6 +54,7 @@ struct State {
   CycleCounter cycles;
   StepTime time;
 
+  uint64_t epoch = 0;
   Sync sync = Sync::kSeekingPsb;
   bool enabled = false;
   bool overflowed = false;  // and no address has come since
