@@ -10,6 +10,7 @@ int list_command(Arguments arguments, Warnings& warnings);
 int record_command(Arguments arguments, Warnings& warnings);
 int report_command(Arguments arguments, Warnings& warnings);
 int script_command(Arguments arguments, Warnings& warnings);
+int top_command(Arguments arguments, Warnings& warnings);
 
 int check_command(Arguments arguments, Warnings& warnings);
 int flame_command(Arguments arguments, Warnings& warnings);

@@ -25,6 +25,7 @@ const std::vector<Command> kCommands = {
     {"report", "print a profile", report_command},
 
     {"script", "print samples, branches, calls or instructions", script_command},
+    {"top", "show a running program's busiest functions", top_command},
 
     {"check", "say whether a recording can be trusted", check_command},
     {"flame", "draw a flame graph of true call stacks", flame_command},

@@ -63,6 +63,8 @@ class Machine {
 
   // Writes out all the trace so far.
   void finish_round();
+  uint64_t latest_time() const { return latest_time_; }
+  bool has_unwritten() const { return latest_time_ >= last_round_end_; }
 
  private:
   struct Cpu {

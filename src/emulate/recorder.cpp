@@ -149,7 +149,27 @@ class Child {
   pid_t pid_;
 };
 
-int collect_until_exit(const Child& child, Channel& channel, Collector& collector) {
+// Simulated time stands still while the program waits, so rounds would too. What it did before
+// is written after a while all the same, for a reader of the pipe or in case we are killed.
+class IdleFlusher {
+ public:
+  explicit IdleFlusher(Machine& machine) : machine_(machine) {}
+
+  void check(std::chrono::steady_clock::time_point now) {
+    constexpr std::chrono::milliseconds kIdle(500);
+    if (std::exchange(seen_, machine_.latest_time()) != machine_.latest_time()) last_change_ = now;
+    if (now - last_change_ > kIdle && machine_.has_unwritten()) machine_.finish_round();
+  }
+
+ private:
+  Machine& machine_;
+  uint64_t seen_ = 0;
+  std::chrono::steady_clock::time_point last_change_ = std::chrono::steady_clock::now();
+};
+
+int collect_until_exit(const Child& child, Channel& channel, Collector& collector,
+                       Machine& machine) {
+  IdleFlusher flusher(machine);
   auto next_reap = std::chrono::steady_clock::now();
   for (;;) {
     const uint32_t seen = channel.work.count();
@@ -157,6 +177,7 @@ int collect_until_exit(const Child& child, Channel& channel, Collector& collecto
     if (const auto status = child.wait_status()) return *status;
     if (const auto now = std::chrono::steady_clock::now(); now >= next_reap) {
       collector.reap();
+      flusher.check(now);
       next_reap = now + kReapPeriod;
     }
     channel.work.wait(seen, kReapPeriod.count());
@@ -184,7 +205,7 @@ Outcome record(const Request& request, Warnings& warnings) {
 
   const Child child(emulator, program, settings.path == "-");
   file.begin(child.pid());
-  const int status = collect_until_exit(child, channel.get(), collector);
+  const int status = collect_until_exit(child, channel.get(), collector, machine);
   collector.finish();
   file.writer().finish();
 

@@ -137,7 +137,8 @@ const uint8_t* Chunks::pause() {
     const auto& spans = stream_of(feed).spans;
     const size_t next = (feed.planned.empty() ? feed.begin : feed.planned.front()->begin).span;
     if (feed.closed || next >= spans.size()) continue;
-    earliest = std::min(earliest != nullptr ? earliest : spans[next].bytes.data(), spans[next].bytes.data());
+    earliest = std::min(earliest != nullptr ? earliest : spans[next].bytes.data(),
+                        spans[next].bytes.data());
   }
   return earliest;
 }

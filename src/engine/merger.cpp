@@ -50,7 +50,8 @@ bool Merger::fill(Window& window, size_t size) {
       running_ = waiting_.top().stream;
       waiting_.pop();
     }
-    if (record_is_due(std::min(running_ ? heads_[*running_].time : trace::kEndOfTime, settled_time_))) {
+    if (record_is_due(
+            std::min(running_ ? heads_[*running_].time : trace::kEndOfTime, settled_time_))) {
       window.items.emplace_back(PlacedRecord{window.records.keep(*record_), moment_});
       weight += kRecordWeight;
       read_record();

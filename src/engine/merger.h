@@ -74,7 +74,9 @@ class Merger {
   };
 
   void wake_streams(Window& window);
-  void suspend(size_t stream) { waiting_.push({heads_[stream].time, chunks_.ring_of(stream), stream}); }
+  void suspend(size_t stream) {
+    waiting_.push({heads_[stream].time, chunks_.ring_of(stream), stream});
+  }
   void read_record();
   bool record_is_due(uint64_t time) const { return record_ != nullptr && record_time_ <= time; }
   bool prepare(size_t stream, Window& window);

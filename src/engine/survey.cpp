@@ -65,7 +65,9 @@ void Survey::catch_up() {
 void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant) {
   switch (record.type) {
     case RecordType::kSample: return add_sample(record, sample, instant);
-    case RecordType::kFinishedRound: settled_time = std::exchange(round_time_, instant.time); return;
+    case RecordType::kFinishedRound:
+      settled_time = std::exchange(round_time_, instant.time);
+      return;
     case RecordType::kAuxtraceError: has_reports = true; return;
     case RecordType::kAux:
       has_reports = has_reports || reports_lost_trace(record);

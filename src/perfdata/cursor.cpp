@@ -57,7 +57,8 @@ const Record* OrderedCursor::next() {
     return deliver(queue_[delivered_++]);
   }
   while (const Record* record = file_.next()) {
-    round_end_ = record->type == RecordType::kFinishedRound ? record->offset + record->bytes.size() : 0;
+    round_end_ =
+        record->type == RecordType::kFinishedRound ? record->offset + record->bytes.size() : 0;
     if (hold(*record)) continue;
     if (record->type == RecordType::kFinishedRound && !queue_.empty()) {
       release_until(round_limit_);

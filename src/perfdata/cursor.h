@@ -30,7 +30,8 @@ class FileCursor {
 };
 
 // Reads records in the order in which perf delivers them: the kernel's by time, a round at a
-// time, and the rest as they come. On a live pipe, either cursor may have more after an end. A FINISHED_ROUND comes before the records that it releases.
+// time, and the rest as they come. On a live pipe, either cursor may have more after an end. A
+// FINISHED_ROUND comes before the records that it releases.
 class OrderedCursor {
  public:
   explicit OrderedCursor(const Recording& recording);
@@ -65,7 +66,7 @@ class OrderedCursor {
   std::vector<size_t> run_starts_;  // where time steps back in the queue
   size_t delivered_ = 0;
   size_t released_ = 0;
-  uint64_t round_end_ = 0;  // if the last record read was a FINISHED_ROUND
+  uint64_t round_end_ = 0;    // if the last record read was a FINISHED_ROUND
   uint64_t round_limit_ = 0;  // what the next FINISHED_ROUND releases
 
   // A record is held for two rounds at most, so copies need only this round's and the last's.

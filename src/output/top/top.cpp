@@ -1,0 +1,130 @@
+#include "output/top/top.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "base/text.h"
+#include "code/resolver.h"
+
+namespace branchline::output::top {
+namespace {
+
+constexpr std::string_view kUnknown = "[unknown]";
+
+double percent(uint64_t part, uint64_t whole) {
+  return whole == 0 ? 0 : 100.0 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+// Cuts at the start of a character, so that no broken one reaches the terminal.
+void append_line(std::string& out, std::string_view line, size_t columns) {
+  size_t end = std::min(line.size(), columns);
+  while (end < line.size() && (line[end] & 0xc0) == 0x80) --end;
+  out.append(line.substr(0, end)) += '\n';
+}
+
+}  // namespace
+
+struct Top::Worker {
+  code::Resolver resolver;
+  std::map<Function, uint64_t> counts;
+};
+
+class Top::Counter final : public analysis::Consumer {
+ public:
+  explicit Counter(Top& top) : top_(top) {}
+
+  void begin(unsigned worker) override {
+    auto& own = top_.workers_[worker];
+    if (!own) own = std::make_unique<Worker>(code::Resolver(top_.session_.images()));
+    worker_ = own.get();
+    count_ = nullptr;
+  }
+
+  void sample(const analysis::Sample& sample) override {
+    const auto& place = worker_->resolver.resolve(sample.thread->memory, sample.ip, sample.mode);
+    const Function function{place.image, place.symbol};
+    if (count_ == nullptr || function != last_) count_ = &worker_->counts[last_ = function];
+    *count_ += sample.period * sample.repeats;
+  }
+
+ private:
+  Top& top_;
+  Worker* worker_ = nullptr;
+  Function last_{};
+  uint64_t* count_ = nullptr;
+};
+
+Top::Top(analysis::Session& session) : session_(session), workers_(session.options().jobs) {}
+
+Top::~Top() = default;
+
+analysis::Needs Top::needs() {
+  return {.make_consumer = [this] { return std::make_unique<Counter>(*this); },
+          .drops_when_behind = true,
+          .adds_up = true};
+}
+
+void Top::collect() {
+  for (auto& [function, counts] : functions_) counts.recent = 0;
+  for (const auto& worker : workers_) {
+    if (!worker) continue;
+    for (const auto& [function, count] : std::exchange(worker->counts, {})) {
+      functions_[function].total += count;
+      functions_[function].recent += count;
+    }
+  }
+}
+
+std::string Top::heading(const engine::Statistics& statistics, Counts all) {
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::duration<double> elapsed = now - std::exchange(last_table_, now);
+  const double millions_per_second = static_cast<double>(all.recent) / elapsed.count() / 1e6;
+  if (session_.source().trace() == nullptr) {
+    return fmt::format("{} events, {:.1f} M/s", all.total, millions_per_second);
+  }
+  return fmt::format("{} instructions, {:.1f} M/s, {:.1f}% of the trace dropped", all.total,
+                     millions_per_second,
+                     percent(statistics.dropped_bytes, statistics.trace_bytes));
+}
+
+std::string Top::table(const engine::Statistics& statistics, Size size) {
+  constexpr size_t kHeadingRows = 2;
+  collect();
+  struct Row {
+    Counts counts;
+    std::string_view file;
+    std::string_view name;
+  };
+  std::vector<Row> rows;
+  Counts all;
+  for (const auto& [function, counts] : functions_) {
+    all = {all.total + counts.total, all.recent + counts.recent};
+    rows.push_back({counts, function.image != nullptr ? function.image->short_name() : kUnknown,
+                    function.symbol != nullptr ? function.symbol->name : kUnknown});
+  }
+  const size_t shown = std::min(rows.size(), size.rows - std::min(size.rows, kHeadingRows));
+  std::partial_sort(rows.begin(), rows.begin() + shown, rows.end(), [](const Row& a, const Row& b) {
+    return std::tie(b.counts.total, a.file, a.name) < std::tie(a.counts.total, b.file, b.name);
+  });
+  rows.resize(shown);
+
+  size_t file_width = 4;
+  for (const Row& row : rows) file_width = std::max(file_width, row.file.size());
+  std::string text;
+  append_line(text, heading(statistics, all), size.columns);
+  append_line(text,
+              fmt::format("{:>7} {:>7} {:>15}  {:<{}}  Function", "Share", "Now", "Count", "File",
+                          file_width),
+              size.columns);
+  for (const auto& [counts, file, name] : rows) {
+    append_line(
+        text,
+        fmt::format("{:6.2f}% {:6.2f}% {:15}  {:<{}}  {}", percent(counts.total, all.total),
+                    percent(counts.recent, all.recent), counts.total, file, file_width, name),
+        size.columns);
+  }
+  return text;
+}
+
+}  // namespace branchline::output::top

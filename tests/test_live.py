@@ -1,0 +1,174 @@
+"""Decoding a pipe while it is written: `script -i -` and `top`."""
+
+import re
+import struct
+import subprocess
+import threading
+import time
+
+import pytest
+
+from support import pt
+from support.emulated import program, recorded_instructions
+from support.perfdata import ToolType
+from support.run import BUILD, ENVIRONMENT, branchline, run
+
+PIPE = subprocess.PIPE
+
+
+def start(*arguments, **streams):
+    return subprocess.Popen([BUILD / "branchline", *map(str, arguments)], env=ENVIRONMENT, **streams)
+
+
+@pytest.fixture
+def processes():
+    """Kills what a test started, also if it hangs."""
+    started = []
+    timer = threading.Timer(60, lambda: [process.kill() for process in started])
+    timer.start()
+    yield started
+    timer.cancel()
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def test_script_prints_while_the_program_waits(processes):
+    recorder = start("record", "--emulate", "-o", "-", "--", program("phases.c"), stdin=PIPE,
+                     stdout=PIPE, stderr=subprocess.DEVNULL)
+    script = start("script", "-i", "-", "--itrace=ce", "-F", "addr,sym", stdin=recorder.stdout, stdout=PIPE)
+    processes += [recorder, script]
+    calls = 0
+    while calls < 1000:
+        line = script.stdout.readline()
+        assert line and b"error" not in line and b"after_the_wait" not in line
+        calls += line.endswith(b" before_the_wait\n")
+    assert recorder.poll() is None
+    recorder.stdin.close()
+    rest = script.stdout.read()
+    assert (rest.count(b" after_the_wait\n"), b"error" in rest) == (1000, False)
+    assert (script.wait(), recorder.wait()) == (0, 3)
+
+
+def rounds_of(stream):
+    start_of_round, at = 0, 16
+    while at < len(stream):
+        kind, _, size = struct.unpack_from("IHH", stream, at)
+        at += size + (struct.unpack_from("Q", stream, at + 8)[0] if kind == ToolType.AUXTRACE else 0)
+        if kind == ToolType.FINISHED_ROUND:
+            yield stream[start_of_round:at]
+            start_of_round = at
+    yield stream[start_of_round:]
+
+
+def trickle(processes, pieces, *arguments, gap):
+    """The output of a command whose input comes slowly, and with its records cut in two."""
+    process = start(*arguments, "-i", "-", stdin=PIPE, stdout=PIPE)
+    processes.append(process)
+
+    def feed():
+        for piece in pieces:
+            for half in piece[:len(piece) // 2], piece[len(piece) // 2:]:
+                process.stdin.write(half)
+                process.stdin.flush()
+                time.sleep(gap / 2)
+        process.stdin.close()
+
+    threading.Thread(target=feed).start()
+    output = process.stdout.read().decode()
+    assert process.wait() == 0
+    return output
+
+
+@pytest.fixture(scope="module", params=[[], ["--per-thread"]], ids=["per-cpu", "per-thread"])
+def piped(request, tmp_path_factory):
+    result = subprocess.run([BUILD / "branchline", "record", "--emulate", "-o", "-", *request.param, "--",
+                             program("threads.c"), "60000"], capture_output=True, check=True)
+    path = tmp_path_factory.mktemp("live") / "pipe.data"
+    path.write_bytes(result.stdout)
+    return path, recorded_instructions(result.stderr.decode())
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_slow_pipe_gives_the_same_as_a_file(processes, piped, jobs):
+    path, _ = piped
+    view = ["script", "--ns", "--itrace=i10007ipeg", "--show-switch-events", "--show-task-events"]
+    pieces = list(rounds_of(path.read_bytes()))
+    assert len(pieces) > 6
+    live = trickle(processes, pieces, *view, "--jobs", jobs, gap=0.12)
+    whole = branchline(*view, "-i", path).stdout
+    assert live.splitlines() == whole.splitlines()
+
+
+def tables(output):
+    """Each table's total, dropped share and counts by function."""
+    for table in output.strip().split("\n\n"):
+        heading, _, *rows = table.splitlines()
+        total, dropped = re.match(r"(\d+) instructions, .* ([\d.]+)% of the trace dropped", heading).groups()
+        yield int(total), float(dropped), {row.split()[4]: int(row.split()[2]) for row in rows}
+
+
+def test_top_counts_as_report_does(processes, piped):
+    path, instructions = piped
+    output = trickle(processes, rounds_of(path.read_bytes()), "top", gap=0.15)
+    first, *_, (total, dropped, counts) = tables(output)
+    assert first[0] < total and (total, dropped) == (instructions, 0)
+    report = branchline("report", "-i", path, "-n", "-q", "--sort", "symbol").stdout
+    assert counts["collatz_steps"] == int(re.search(r"(\d+) +\[\.\] collatz_steps", report)[1])
+
+
+def test_top_runs_a_program_and_passes_its_status_on():
+    result = branchline("top", "--emulate", "--", program("phases.c"), 5000, input=b"", status=3)
+    total, _, counts = list(tables(result.stdout))[-1]
+    assert total == recorded_instructions(result.stderr)
+    assert min(counts["before_the_wait"], counts["after_the_wait"]) > 5 * 5000
+
+
+def test_top_drops_what_it_cannot_keep_up_with(processes):
+    """Each bit of this trace stands for 4,000 instructions, and each of those becomes a sample."""
+    c = pt.assemble("loop: .rept 3999; nop; .endr; jnz loop")
+    data = pt.empty_recording(c)
+    for number in range(60):
+        ticks = pt.START + 1000 * number
+        trace = pt.psb(c.loop, ticks) + pt.tnt("T") * 2000 + bytes(2 << 20) + pt.psb(c.loop, ticks + 500)
+        data.aux(0, len(trace), pid=pt.PID, time=pt.nanoseconds(ticks + 900))
+        data.auxtrace(trace, reference=ticks + 900, tid=pt.PID)
+        data.finished_round()
+    process = start("top", "-i", "-", "--itrace=i1ig", "--jobs", 1, stdin=PIPE, stdout=PIPE)
+    processes.append(process)
+    process.stdin.write(data.as_pipe())
+    process.stdin.flush()
+    while not (match := re.search(rb"([\d.]+)% of", process.stdout.readline())) or float(match[1]) == 0:
+        assert process.poll() is None
+    assert float(match[1]) < 100
+
+
+def test_top_in_a_terminal(tmp_path):
+    def tmux(*words):
+        return run("tmux", "-S", tmp_path / "socket", "-f", "/dev/null", *words).stdout
+
+    def wait_for(text):
+        deadline = time.monotonic() + 30
+        while text not in (screen := tmux("capture-pane", "-p")):
+            assert time.monotonic() < deadline, screen
+            time.sleep(0.1)
+        return screen
+
+    command = f"sleep 60 | {{ {BUILD}/branchline top --emulate -- {program('phases.c')} 90000; echo ended $?; }}"
+    tmux("new-session", "-d", "-x", 70, "-y", 12, command)
+    try:
+        lines = wait_for("before_the_wait").splitlines()
+        assert "instructions" in lines[0] and lines[1].split()[0] == "Share"
+        assert lines[2].endswith("before_the_wait") and lines[10] != ""
+        tmux("send-keys", "q")
+        wait_for("ended 0")
+    finally:
+        tmux("kill-server")
+
+
+@pytest.mark.parametrize("arguments, status, complaint", [
+    ([], 2, "name a program"), (["-i", "x", "--", "true"], 2, "not both"),
+    (["--emulate", "--", "/no/such/program"], 1, "/no/such/program")])
+def test_top_refusals(arguments, status, complaint):
+    result = branchline("top", *arguments, status=status, stdin=subprocess.DEVNULL)
+    assert complaint in result.stderr and result.stdout == ""
