@@ -9,6 +9,7 @@
 #include <climits>
 #include <csignal>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "emulate/collector.h"
