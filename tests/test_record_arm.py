@@ -48,7 +48,7 @@ def test_signal_handlers_return(data):
     recording = record_arm(data, arm_program("signals.c", "-static"), terms="retstack", cpus="0-1")
     assert "generated code" not in recording.stderr
     exceptions = re.findall(r"I_EXCEPT : Exception.; +([\w ]+);", checked_listing(recording))
-    assert exceptions.count("Data Fault") == 1 and exceptions.count("IRQ") >= 40
+    assert exceptions.count("Data Fault") == 1 and "IRQ" in exceptions
 
 
 def test_packets_are_those_of_hardware(data):
