@@ -172,3 +172,24 @@ def test_time_that_steps_back_gives_no_negative_slice(tmp_path):
     trace = (pt.start(code.outer) + pt.tsc(pt.START + 100) + pt.tnt("T") + pt.tsc(pt.START + 91)
              + pt.tnt("TT") + pt.fup(code.end) + pt.disable())
     assert [one.end >= one.start for one in timeline(pt.recording(tmp_path, code, trace))] == [True] * 3
+
+
+def call_chains(path, *options):
+    """The names in each sample's chain, root first."""
+    output = branchline("script", "-i", path, "-F", "ip,sym", *options).stdout
+    return [[line.split(maxsplit=1)[1] for line in reversed(sample.splitlines()) if line.strip()]
+            for sample in output.split("\n\n") if sample.strip()]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_script_gives_true_stacks_only_when_asked(architecture):
+    recording, probes = traced(architecture)
+    own = {name for _, stack, _ in probes for name in stack}
+
+    def at_probes(*options):
+        chains = call_chains(recording.path, "--itrace=i1ig1024", "-S", "probe", *options)
+        return {tuple(name for name in (name.removesuffix(".cold") for name in chain) if name in own)
+                for chain in chains if len(chain) < 100}
+
+    reported = {tuple(stack) for _, stack, _ in probes if len(stack) < 100}
+    assert at_probes("--true-stacks") == reported != at_probes()

@@ -39,6 +39,7 @@ struct Needs {
   std::function<void(const engine::Statistics&)> on_pause;
   bool drops_when_behind = false;  // rather than fall behind a live recording
   bool call_depth = false;
+  bool true_stacks = false;  // in place of those by perf's rules
   bool cycles = false;
   bool hidden_samples = false;
   bool adds_up = false;   // the order of samples does not matter, and they may have `repeats`

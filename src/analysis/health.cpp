@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "analysis/calls/clock.h"
 #include "engine/pipeline.h"
 #include "perfdata/records.h"
 
@@ -22,7 +23,10 @@ bool tells_of_loss(const perfdata::Record& record) {
 class Examiner {
  public:
   Examiner(const Session& session, Health& health)
-      : source_(session.source()), filter_(session.options().filter), health_(health) {}
+      : source_(session.source()),
+        filter_(session.options().filter),
+        health_(health),
+        timeless_(calls::clock_of(source_) == calls::Clock::kNone) {}
 
   void take(const engine::PlacedRecord& placed) {
     const perfdata::Record& record = placed.record;
@@ -43,7 +47,7 @@ class Examiner {
     Stream& stream = streams_[run.stream];
     const uint64_t epoch =
         std::exchange(stream.epoch, run.context->epoch).value_or(run.context->epoch);
-    const bool by_time = !filter_.times.empty() && !trace.timeless;
+    const bool by_time = !filter_.times.empty() && !timeless_;
     bool breaks = epoch != run.context->epoch;
     if (!filter_.keeps_thread(run.context->thread)) {
       stream.time = 0;
@@ -79,7 +83,7 @@ class Examiner {
     if (trace == nullptr) return;
     uint64_t all = ticks_;
     uint64_t lost = lost_ticks_;
-    if (trace->timeless) {
+    if (timeless_) {
       all = health_.statistics.trace_bytes;
       lost = 0;
       // The last stretch of a stream is taken to be as long as the one before it.
@@ -91,12 +95,13 @@ class Examiner {
     if (all != 0)
       health_.share_decoded =
           1 - static_cast<double>(std::min(lost, all)) / static_cast<double>(all);
-    if (health_.instructions == 0) health_.share_decoded = 0;
+    if (health_.instructions == 0 && trace->content == engine::TraceSource::Content::kFlow)
+      health_.share_decoded = 0;
 
     uint64_t left = 0;
     for (const auto& [ticks, count] : clock_steps_) left += count;
     left /= 2;
-    for (auto step = clock_steps_.begin(); step != clock_steps_.end() && !trace->timeless; ++step) {
+    for (auto step = clock_steps_.begin(); step != clock_steps_.end() && !timeless_; ++step) {
       health_.resolution =
           std::max<uint64_t>(trace->scale.to_nanoseconds(step->first) - trace->scale.zero, 1);
       if (step->second > left) break;
@@ -143,6 +148,7 @@ class Examiner {
   const engine::Source& source_;
   const Filter& filter_;
   Health& health_;
+  bool timeless_;
   std::map<size_t, Stream> streams_;
   std::map<const code::Image*, uint64_t> unreadable_;
   uint64_t ticks_ = 0;

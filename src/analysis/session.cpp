@@ -132,6 +132,11 @@ engine::Statistics Session::run(const Needs& needs) {
                           needs.call_depth || options_.itrace.callchain_size != 0});
     plan.request = request_for(*recipe, needs);
     plan.selection = selection_for(options_.filter, *trace);
+    if (needs.true_stacks && recipe->keeps_calls) {
+      recipe->corrections = calls::find_corrections(*this);
+      plan.request.depth = Depth::kInstructions;
+      plan.selection = {.end = plan.selection.end};
+    }
     plan.window_size = window_size_for(*recipe, plan.request);
   }
   Sampling sampling(recipe ? &*recipe : nullptr, recorded, plan,

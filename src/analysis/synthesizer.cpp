@@ -51,9 +51,12 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
     switch (step.kind) {
       case Step::Kind::kBranch:
         take_instructions(step);
+        if (recipe_.corrections) follow_true_stack(step);
         take_branch(step);
         break;
       case Step::Kind::kRange:
+        if (recipe_.corrections) follow_true_stack(step);
+        [[fallthrough]];
       case Step::Kind::kDoubt: take_instructions(step); break;
       case Step::Kind::kPath: take_path(step); break;
       case Step::Kind::kRepeat: take_repeat(step); break;
@@ -81,7 +84,13 @@ uint64_t Synthesizer::nanoseconds(uint64_t ticks) {
   return converted_time_;
 }
 
+void Synthesizer::follow_true_stack(const Step& step) {
+  if (stack_ != nullptr) stack_->follow(step, *recipe_.corrections, *context_);
+}
+
 bool Synthesizer::in_time(const Step& step) {
+  // True stacks need the other CPUs decoded too.
+  if (recipe_.corrections && !recipe_.filter.keeps_cpu(context_->cpu)) return false;
   return recipe_.filter.times.empty() || recipe_.filter.keeps_time(nanoseconds(step.time));
 }
 
@@ -176,7 +185,7 @@ void Synthesizer::take_branch(const Step& step) {
     if (const size_t most = recipe_.itrace.branch_stack_size; most != 0) {
       stack_->remember_branch(step, most);
     }
-    if (recipe_.keeps_calls && (step.flags & branch::kCallOrReturn) != 0) {
+    if (recipe_.keeps_calls && !recipe_.corrections && (step.flags & branch::kCallOrReturn) != 0) {
       stack_->take_call_or_return(step);
     }
   }

@@ -31,6 +31,7 @@ struct Recipe {
   Warnings& warnings;
   std::function<int(const code::Image&, uint64_t time)> errors_for_missing;
   bool keeps_calls = false;
+  std::optional<calls::Corrections> corrections;  // for true stacks
 
   bool uses_threads() const { return keeps_calls || itrace.branch_stack_size != 0; }
   Period period() const;
@@ -69,6 +70,7 @@ class Synthesizer {
   void take(const engine::Run& run, StreamState& stream, ThreadStack* stack);
 
  private:
+  void follow_true_stack(const trace::Step& step);
   bool in_time(const trace::Step& step);
   bool is_skipped();
   void take_instructions(const trace::Step& step);

@@ -11,7 +11,7 @@ namespace branch = code::branch;
 void ThreadStack::enter_epoch(uint64_t epoch) {
   if (epoch == epoch_) return;
   epoch_ = epoch;
-  frames_.clear();
+  if (!corrections_) frames_.clear();
   branch_count_ = 0;
 }
 
@@ -27,6 +27,30 @@ void ThreadStack::take_call_or_return(const trace::Step& step) {
     while (!frames_.empty() && frames_.back().ended_trace) frames_.pop_back();
   } else if ((step.flags & branch::kReturn) != 0 && step.from != 0) {
     return_to(step.to);
+  }
+}
+
+void ThreadStack::follow(const trace::Step& step, const calls::Corrections& corrections,
+                         const trace::Context& context) {
+  if (!corrections_) {
+    const auto own = corrections.find(calls::key_of(context));
+    own != corrections.end() ? corrections_.emplace(own->second) : corrections_.emplace();
+  }
+  instructions_ += step.count;
+  if (step.kind != trace::Step::Kind::kBranch) return;
+  const bool begins = step.from == 0 || (step.flags & branch::kTraceBegin) != 0;
+  const code::BranchFlags kind =
+      step.flags & ~(branch::kBranch | branch::kConditional | branch::kInTransaction);
+  if (!begins && step.to != 0) {
+    const uint64_t return_address = step.from + step.instruction().size();
+    if (kind == branch::kCall && step.to != return_address) frames_.push_back({return_address});
+    if (kind == branch::kReturn && !frames_.empty()) frames_.pop_back();
+  }
+  auto& left = *corrections_;
+  for (; !left.empty() && left[0].position <= 2 * instructions_ + (begins ? 1 : 0);
+       left = left.subspan(1)) {
+    frames_.resize(left[0].frames_kept);
+    for (const uint64_t address : left[0].return_addresses) frames_.push_back({address});
   }
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "analysis/calls/corrections.h"
 #include "perfdata/sample.h"
 #include "trace/batch.h"
 
@@ -17,6 +19,9 @@ class ThreadStack {
   void enter_epoch(uint64_t epoch);
 
   void take_call_or_return(const trace::Step& step);
+  // In place of that, for the true stack. It must see each of the thread's ranges and branches.
+  void follow(const trace::Step& step, const calls::Corrections& corrections,
+              const trace::Context& context);
   void remember_branch(const trace::Step& step, size_t most);
 
   size_t depth() const { return frames_.size(); }
@@ -38,6 +43,8 @@ class ThreadStack {
 
   uint64_t epoch_ = 0;
   std::vector<Frame> frames_;
+  std::optional<std::span<const calls::Correction>> corrections_;  // that are still to come
+  uint64_t instructions_ = 0;
   // Filled downwards, and twice as large as needed, so that the entries are always in one piece.
   std::vector<perfdata::BranchEntry> branches_;
   size_t newest_ = 0;

@@ -110,7 +110,7 @@ void DecodeOptions::add_input_options(Options& options) {
                [this] { session_.images.demangle = true; });
   options.flag("no-demangle", "show symbols as they are stored",
                [this] { session_.images.demangle = false; });
-  options.flag("no-inline", "accepted for perf's sake; inlined frames are never added", [] {});
+  options.flag("no-inline", "accepted for perf's sake; it is the default", [] {});
 }
 
 void DecodeOptions::add_filter_options(Options& options) {

@@ -23,6 +23,7 @@ struct Function {
     kUnwinds,        // it ends by jumping into one of its callers
     kSwitchesStack,  // it ends by jumping to another stack
     kParksStack,     // Go: it runs on the scheduler's stack, and never returns
+    kForks,
     // The rest are not code.
     kOffCpu,
     kGap,

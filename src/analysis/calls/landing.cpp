@@ -183,6 +183,10 @@ void Tracker::take_return(const Transfer& transfer) {
 
 void Tracker::end_trace(const Transfer& transfer) {
   running_->resumes_at = transfer.link;
+  if (frames().back().function->role == Role::kForks) {
+    running_->at_fork = running_->stack;
+    running_->fork_returns_to = transfer.link;
+  }
   if (transfer.link != 0) return;
   // The branch led out of the code that an address filter lets through.
   Frame& top = frames().back();
@@ -224,7 +228,9 @@ void Tracker::resume(const Transfer& transfer, uint64_t expected) {
   if (transfer.function == frames().back().function || transfer.function->role == Role::kStub)
     return;
   if (unwind(transfer, true)) return;
-  open_gap(*running_, "Trace resumes elsewhere", true);
+  // A child that was made in another way than by fork() does not have its parent's stack.
+  running_->instructions == 0 ? drop_stack(*running_, Edge::kCut)
+                              : open_gap(*running_, "Trace resumes elsewhere", true);
   start_stack(transfer, Stack::Base::kUnknown);
 }
 

@@ -9,12 +9,6 @@ namespace branchline::analysis::calls {
 
 using Kind = Transfer::Kind;
 
-ThreadKey key_of(const trace::Context& context) {
-  const history::Thread& thread = context.thread;
-  const bool per_cpu = thread.tid == -1 || (thread.tid == 0 && thread.pid == 0);
-  return {thread.identity, per_cpu ? -2 - context.cpu : thread.tid};
-}
-
 Tracker::Tracker(Functions& functions, Observer& observer, const Revealed& known, bool timeless)
     : functions_(functions),
       observer_(observer),
@@ -109,11 +103,11 @@ void Tracker::take_notice(const Notice& notice, uint64_t time) {
       // A child process starts with a copy of the stack, on its way out of the system call.
       if (notice.parent.pid != thread.who.pid && thread.stack.frames.empty() && !thread.selected) {
         const Tracked& parent = thread_of({notice.parent});
-        thread.stack = parent.stack;
+        thread.stack = parent.at_fork;
         thread.stack.id = ++stacks_;
         thread.stack.first_thread = thread.index;
         thread.stack.first_instruction = ~uint64_t{0};
-        thread.resumes_at = parent.resumes_at;
+        thread.resumes_at = parent.fork_returns_to;
       }
       break;
     case Notice::Kind::kExec:

@@ -13,6 +13,7 @@
 #include <tuple>
 
 #include "analysis/calls/thread.h"
+#include "analysis/calls/thread_key.h"
 #include "analysis/calls/transfers.h"
 
 namespace branchline::analysis::calls {
@@ -20,10 +21,6 @@ namespace branchline::analysis::calls {
 // The frames that turned out to lie below those that were first seen, innermost first, by
 // Stack::first_thread and first_instruction. `return_address` is that of the frame above.
 using Revealed = std::map<std::pair<uint32_t, uint64_t>, std::vector<Frame>>;
-
-// Every CPU has an idle task of its own, all with one tid.
-using ThreadKey = std::pair<uint64_t, int32_t>;
-ThreadKey key_of(const trace::Context& context);
 
 class Tracker {
  public:
@@ -52,6 +49,8 @@ class Tracker {
     bool exited = false;
     uint64_t resumes_at = 0;  // once trace has ended
     size_t stream = 0;
+    Stack at_fork;  // its last one
+    uint64_t fork_returns_to = 0;
   };
 
   // tracker.cpp: threads, and what observers are told

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/calls/clock.h"
 #include "engine/survey.h"
 #include "perfdata/records.h"
 
@@ -26,6 +27,7 @@ Condenser::Condenser(const engine::Source& source, const Filter& filter, Functio
                      Detail detail)
     : source_(source),
       trace_(*source.trace()),
+      timeless_(clock_of(source) == Clock::kNone),
       filter_(filter),
       functions_(functions),
       detail_(detail),
@@ -57,7 +59,7 @@ void Condenser::condense(const engine::Window& window, Transfers& out) {
 void Condenser::take_record(const engine::PlacedRecord& placed) {
   const perfdata::Record& record = placed.record;
   // Without times, records have no place among the steps.
-  if (trace_.timeless && record.type != RecordType::kExit) return;
+  if (timeless_ && record.type != RecordType::kExit) return;
   const perfdata::Sample sample = source_.recording()->sample(record);
   const auto thread_of = [&](int32_t pid, int32_t tid) {
     return source_.history().thread(pid, tid, placed.moment);
@@ -77,8 +79,7 @@ void Condenser::take_record(const engine::PlacedRecord& placed) {
     notice.kind =
         perfdata::read_switch(record).out ? Notice::Kind::kSwitchOut : Notice::Kind::kSwitchIn;
   }
-  const uint64_t time =
-      trace_.timeless || sample.time == perfdata::Sample::kNoTime ? 0 : sample.time;
+  const uint64_t time = timeless_ || sample.time == perfdata::Sample::kNoTime ? 0 : sample.time;
   notice.selected = filter_.keeps_time(time);
   add_notice(notice);
   out_->list.back().time = time;
@@ -87,7 +88,7 @@ void Condenser::take_record(const engine::PlacedRecord& placed) {
 void Condenser::take_run(const engine::Run& run) {
   memory_ = run.context->thread.memory;
   bool selected = filter_.keeps_thread(run.context->thread) && filter_.keeps_cpu(run.context->cpu);
-  if (!selected || filter_.times.empty() || trace_.timeless) {
+  if (!selected || filter_.times.empty() || timeless_) {
     take_steps(run, run.steps, selected);
     return;
   }
@@ -208,7 +209,7 @@ void Condenser::take_branch(const Step& step) {
 }
 
 Transfer& Condenser::add(Kind kind, uint64_t to, uint64_t link) {
-  const uint64_t time = trace_.timeless || ticks_ == 0 ? 0 : trace_.scale.to_nanoseconds(ticks_);
+  const uint64_t time = timeless_ || ticks_ == 0 ? 0 : trace_.scale.to_nanoseconds(ticks_);
   Transfer& transfer = out_->list.emplace_back();
   transfer = {time, to, link, {}, std::exchange(instructions_, 0), kind};
   return transfer;

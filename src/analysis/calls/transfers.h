@@ -97,6 +97,7 @@ class Condenser {
 
   const engine::Source& source_;
   const engine::TraceSource& trace_;
+  bool timeless_;
   const Filter& filter_;
   Functions& functions_;
   Detail detail_;

@@ -10,11 +10,12 @@ namespace branchline::analysis::calls {
 namespace {
 
 const engine::TraceSource& trace_of(const Session& session) {
-  if (session.source().trace() == nullptr) {
+  const engine::TraceSource* trace = session.source().trace();
+  if (trace == nullptr || trace->content != engine::TraceSource::Content::kFlow) {
     throw Error("{}: holds no instruction trace; make one with 'branchline record'",
                 session.options().source.path);
   }
-  return *session.source().trace();
+  return *trace;
 }
 
 class Job final : public engine::WindowJob {
@@ -37,7 +38,8 @@ class Job final : public engine::WindowJob {
 }  // namespace
 
 Clock clock_of(const engine::Source& source) {
-  if (source.trace() == nullptr || source.trace()->timeless) return Clock::kNone;
+  const engine::TraceSource* trace = source.trace();
+  if (trace == nullptr || trace->timeless || !trace->scale.relates_clocks()) return Clock::kNone;
   if (source.recording() == nullptr) return Clock::kReal;
   const auto& sections = source.recording()->features().sections;
   const auto cpu = sections.find(perfdata::Feature::kCpuDesc);

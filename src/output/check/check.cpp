@@ -10,7 +10,8 @@ using trace::ErrorCode;
 
 Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
     : health_(health),
-      has_trace_(source.trace() != nullptr),
+      has_trace_(source.trace() != nullptr &&
+                 source.trace()->content == engine::TraceSource::Content::kFlow),
       is_intel_(source.recording() == nullptr ||
                 source.trace_type() == perfdata::AuxtraceType::kIntelPt),
       clock_(analysis::calls::clock_of(source)) {
@@ -36,7 +37,9 @@ Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
   add("cut_short", health.cut_short ? 1 : 0,
       "the file is cut short, or its recorder did not finish",
       "copy it again, or stop the recorder with Ctrl-C and let it finish");
-  const bool traced = has_trace_ || source.trace_type() != perfdata::AuxtraceType::kUnknown;
+  const bool traced = source.trace() != nullptr
+                          ? has_trace_
+                          : source.trace_type() != perfdata::AuxtraceType::kUnknown;
   add("no_trace", traced && health.instructions == 0 && problems_.empty() ? 1 : 0,
       "no instruction was decoded",
       "widen --time, --pid, --tid and -C, or the recording's --filter");
@@ -52,6 +55,7 @@ void Verdict::add_error(ErrorCode code, uint64_t count) {
       return add("overflow", "overflow", ": the processor made trace faster than it could store it",
                  is_intel_ ? "record less: -e intel_pt/cyc=0,mtc_period=9/u, or an address --filter"
                            : "record less: -e cs_etm/timestamp=0/u, or an address --filter");
+    case ErrorCode::kLostBranches:
     case ErrorCode::kLostData:
       return add("lost_data", "time", " the trace buffer was full, and data was lost",
                  "record with a larger buffer (-m,64M), or with --snapshot");

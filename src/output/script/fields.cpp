@@ -32,6 +32,7 @@ constexpr FieldName kFieldNames[] = {
     {"dso", kDso},
     {"addr", kAddr, PERF_SAMPLE_ADDR, true},
     {"symoff", kSymOffset},
+    {"srcline", kSourceLine},
     {"period", kPeriod},
     {"iregs", kInterruptRegisters, PERF_SAMPLE_REGS_INTR, true},
     {"uregs", kUserRegisters, PERF_SAMPLE_REGS_USER},

@@ -27,6 +27,7 @@ enum class Field : uint8_t {
   kDso,
   kAddr,
   kSymOffset,
+  kSourceLine,
   kPeriod,
   kInterruptRegisters,
   kUserRegisters,

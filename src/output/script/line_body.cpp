@@ -8,6 +8,7 @@
 #include "code/image.h"
 #include "output/records/notation.h"
 #include "output/records/sample_fields.h"
+#include "output/script/source_text.h"
 #include "output/script/trace_text.h"
 
 namespace branchline::output::script {
@@ -163,6 +164,7 @@ void LineBody::append_branch(std::string& out, const Sample& sample, const Layou
   if (layout.has(kAddr)) out += " => ";
   append_addr(out, sample, layout);
   if (layout.has(kIpc)) append_ipc(out, sample);
+  append_source_line(out, sample, layout);
   append_instruction(out, sample, layout);
   out += '\n';
 }
@@ -184,6 +186,7 @@ void LineBody::append_other(Page& page, const Sample& sample, const Layout& layo
   if (layout.has(kWeight)) append_weight(out, sample.weight);
   if (layout.has(kInstructionLatency)) append_weight(out, sample.instruction_latency);
   append_ip(out, sample, layout);
+  append_source_line(out, sample, layout);
   if (layout.has(kInterruptRegisters))
     append_registers(out, sample.interrupt_registers, shared_.arch);
   if (layout.has(kUserRegisters)) append_registers(out, sample.user_registers, shared_.arch);
@@ -206,6 +209,12 @@ void LineBody::append_ip(std::string& out, const Sample& sample, const Layout& l
   append_place(out, resolver_.resolve(sample.thread->memory, sample.ip, sample.mode), layout);
 }
 
+void LineBody::append_source_line(std::string& out, const Sample& sample, const Layout& layout) {
+  if (!layout.has(kSourceLine) || !layout.has(kIp) || layout.shows_callchain) return;
+  out += source_places(resolver_.resolve(sample.thread->memory, sample.ip, sample.mode), false)[0]
+             .line;
+}
+
 void LineBody::append_addr(std::string& out, const Sample& sample, const Layout& layout) {
   if (!layout.has(kAddr)) return;
   append_hex(out, sample.addr, kAddressWidth);
@@ -219,10 +228,24 @@ void LineBody::append_callchain(std::string& out, const Sample& sample, const La
   resolver_.resolve_callchain(sample.thread->memory, sample.callchain, shared_.max_stack, frames_);
   for (const code::Location& frame : frames_) {
     const bool in_user_file = frame.image != nullptr && !frame.image->file().kernel;
-    out += '\t';
-    append_hex(out, in_user_file ? frame.relative_address : frame.address, kAddressWidth);
-    append_place(out, frame, layout);
-    out += '\n';
+    const auto append_frame = [&](const SourcePlace& place) {
+      out += '\t';
+      append_hex(out, in_user_file ? frame.relative_address : frame.address, kAddressWidth);
+      if (place.inlined.empty()) append_place(out, frame, layout);
+      if (!place.inlined.empty() && layout.has(kSym)) out.append(" ").append(place.inlined);
+      if (layout.has(kSourceLine)) out += place.line;
+      if (!place.inlined.empty()) out += " (inlined)";
+      out += '\n';
+    };
+    const bool inlines = shared_.settings.inlined_frames;
+    if (!inlines && !layout.has(kSourceLine)) {
+      append_frame({});
+      continue;
+    }
+    // A return address may lie past the end of the inlined function that made the call.
+    code::Location call = frame;
+    if (inlines && &frame != frames_.data()) --call.relative_address;
+    for (const SourcePlace& place : source_places(call, inlines)) append_frame(place);
   }
 }
 

@@ -44,6 +44,7 @@ class LineBody {
   void append_other(Page& page, const analysis::Sample& sample, const Layout& layout);
 
   void append_ip(std::string& out, const analysis::Sample& sample, const Layout& layout);
+  void append_source_line(std::string& out, const analysis::Sample& sample, const Layout& layout);
   void append_addr(std::string& out, const analysis::Sample& sample, const Layout& layout);
   void append_callchain(std::string& out, const analysis::Sample& sample, const Layout& layout);
   void append_branch_stack(std::string& out, const analysis::Sample& sample, const Layout& layout);

@@ -147,6 +147,7 @@ analysis::Needs Script::needs() {
   analysis::Needs needs{
       .make_consumer = [this] { return std::make_unique<Printer>(*this); },
       .call_depth = graphs || settings.fields.any_has(Field::kCallIndent),
+      .true_stacks = settings.true_stacks,
       .cycles = settings.fields.any_has(Field::kIpc),
       .in_order = graphs || settings.dump || settings.time_base != Settings::TimeBase::kClock};
   if (settings.dump || !settings.shown_records.empty()) {

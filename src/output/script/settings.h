@@ -18,6 +18,8 @@ struct Settings {
   TimeBase time_base = TimeBase::kClock;
   size_t dso_width = 0;  // 0 for as wide as the name
   bool hide_callchains = false;
+  bool inlined_frames = false;
+  bool true_stacks = false;
   size_t max_stack = 0;  // 0 for perf's default
   std::vector<std::string> graph_functions;
   std::set<perfdata::RecordType> shown_records;

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "trace/batch.h"
+
+namespace branchline::analysis::calls {
+
+using ThreadKey = std::pair<uint64_t, int32_t>;
+
+// Every CPU has an idle task of its own, all with one tid. The same goes for unknown threads.
+inline ThreadKey key_of(const trace::Context& context) {
+  const history::Thread& thread = context.thread;
+  const bool per_cpu = thread.tid == -1 || (thread.tid == 0 && thread.pid == 0);
+  return {thread.identity, per_cpu ? -2 - context.cpu : thread.tid};
+}
+
+}  // namespace branchline::analysis::calls
