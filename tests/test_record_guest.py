@@ -58,7 +58,8 @@ OTHERS = {
     "check": "BRANCHLINE=branchline /check-hardware FEEDER /trace check.log cpu=1 timed 6000",
     "piped": f"branchline record -o - {PT} FEEDER /trace piped.log {ALL} >piped.data",
     "counted_snapshots": "echo 1 >/sys/module/standin/parameters/counting_head; "
-                         f"branchline record -o counted_snapshots.data CONTROL {FED['snapshots'][0]} "
+                         f"branchline record -o counted_snapshots.data CONTROL "
+                         f"{FED['snapshots'][0]} "
                          f"FEEDER /trace counted_snapshots.log {FED['snapshots'][1]}",
     "bad_term": "branchline record -e intel_pt/mtc_period=1/u true",
     "paused": "branchline record -vv -e intel_pt/aux-action=start-paused/u "
@@ -79,8 +80,9 @@ OTHERS = {
     "user_only": "su nobody -c 'branchline record -o user_only.data -e cpu-clock true'",
     "whole_machine": "su nobody -c 'branchline record -e cpu-clock -a true'",
     "full_disk": "mkdir /small; mount -t tmpfs -o size=64k none /small; "
-                 f"branchline record -o /small/data CONTROL {PT} -m ,16 FEEDER /trace full_disk.log "
-                 "30000 wait 50000; status=$?; cp /small/data full_disk.data; exit $status",
+                 f"branchline record -o /small/data CONTROL {PT} -m ,16 "
+                 "FEEDER /trace full_disk.log 30000 wait 50000; "
+                 "status=$?; cp /small/data full_disk.data; exit $status",
 }
 
 
@@ -233,7 +235,8 @@ def test_trace_survives_the_recorder(results, name, status, size):
 
 def test_enable_and_disable(results):
     results.output("switched")
-    assert recorded(results.data("switched")) == results.trace[8000:16000] + results.trace[24000:32000]
+    assert recorded(results.data("switched")) == (results.trace[8000:16000]
+                                                  + results.trace[24000:32000])
 
 
 def windows(results, *ends_and_sizes):
@@ -251,7 +254,8 @@ def test_snapshots_hold_what_is_new_and_survives(results, name):
 @pytest.mark.parametrize("name, size", [("short_snapshot", 8000), ("triggered", 16384)])
 def test_one_snapshot_and_none_at_the_end(results, name, size):
     assert "in 1 snapshot " in results.output(name)
-    assert [piece for _, _, piece in trace_pieces(results.data(name))] == windows(results, (20000, size))
+    assert [piece for _, _, piece in trace_pieces(results.data(name))] == windows(
+        results, (20000, size))
     decoded_alike(results.data(name))
 
 

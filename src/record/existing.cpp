@@ -40,7 +40,8 @@ CodeMap kernel_text() {
     uint64_t first = 0;
     uint64_t last = 0;
     if (line.ends_with(": Kernel code") &&
-        std::sscanf(line.data(), "%" SCNx64 "-%" SCNx64, &first, &last) == 2 && last != 0) {
+        std::sscanf(std::string(line).c_str(), "%" SCNx64 "-%" SCNx64, &first, &last) == 2 &&
+        last != 0) {
       size = last + 1 - first;
     }
   }

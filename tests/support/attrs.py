@@ -4,7 +4,7 @@ import re
 
 
 def opened_events(log):
-    """For each event that was opened: its attr as a dict, and its (has a thread, CPU, is a member)."""
+    """Each event's attr as a dict, and its places as (has a thread, CPU, has a leader)."""
     events = []
     for block in log.split("perf_event_attr:\n")[1:]:
         attr = dict(re.findall(r"^  (\S.*?) +(\S+)$", block.split("-----")[0], re.MULTILINE))

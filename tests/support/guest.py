@@ -75,7 +75,8 @@ def boot(root, script):
     # perf takes a PMU for Intel PT only on an Intel processor, and times need a trusted counter.
     console = run("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max,vendor=GenuineIntel",
                   "-smp", CPUS, "-m", 768, "-nic", "none", "-nodefaults", "-display", "none",
-                  "-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", work / "initramfs",
+                  "-serial", "stdio", "-no-reboot", "-kernel", kernel,
+                  "-initrd", work / "initramfs",
                   "-append", "console=ttyS0 quiet panic=-1 tsc=reliable mitigations=off "
                              "no_timer_check cryptomgr.notests",
                   "-drive", f"file={work / 'disk'},format=raw,if=none,id=disk",
