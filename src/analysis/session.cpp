@@ -86,14 +86,10 @@ size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
 engine::Selection selection_for(const Filter& filter, const engine::TraceSource& source) {
   engine::Selection selection{.cpus = filter.cpus};
   if (filter.times.empty() || source.timeless || !source.scale.relates_clocks()) return selection;
-  // A time from before the clock's zero would wrap around.
-  const auto ticks = [&](uint64_t time) {
-    return static_cast<int64_t>(time - source.scale.zero) < 0 ? 0 : source.ticks_at(time);
-  };
-  selection.start = ticks(filter.times.front().start);
+  selection.start = source.ticks_at(filter.times.front().start);
   const auto by_end = [](const TimeRange& a, const TimeRange& b) { return a.end < b.end; };
   const uint64_t end = std::max_element(filter.times.begin(), filter.times.end(), by_end)->end;
-  if (end < uint64_t{1} << 62) selection.end = ticks(end + 1);
+  if (end < uint64_t{1} << 62) selection.end = source.ticks_at(end + 1);
   return selection;
 }
 

@@ -11,9 +11,11 @@
 #include "decode/pt/sync.h"
 #include "decode/spe/listing.h"
 #include "engine/bts.h"
+#include "engine/coresight.h"
 #include "engine/intel_pt.h"
 #include "engine/spe.h"
 #include "engine/survey.h"
+#include "perfdata/coresight_info.h"
 
 namespace branchline::engine {
 namespace {
@@ -59,15 +61,26 @@ Source::Source(const SourceOptions& options, Warnings& warnings) {
     open_raw(options);
     return;
   }
+  if (is_snapshot(options.path)) {
+    coresight_ = std::make_unique<CoreSight>(read_snapshot(options.path, history_, warnings));
+    if (options.decode) trace_ = open_coresight(*coresight_, options.ignore_time, warnings);
+    return;
+  }
   recording_ = std::make_unique<perfdata::Recording>(options.path, warnings, options.live);
   survey_ = std::make_unique<Survey>(*recording_, history_);
-  if (!options.decode) return;
-  if (is_growing() && survey_->info && !can_be_live(*recording_, *survey_, options)) {
+  if (options.decode && is_growing() && survey_->info &&
+      !can_be_live(*recording_, *survey_, options)) {
     warnings.add("this trace can be decoded only as a whole, so nothing comes until it ends");
     recording_->read_more(true);
     survey_->catch_up();
   }
-  open_trace(options, warnings);
+  // A dump needs it too, but goes on without packets if the description is unreadable.
+  if (trace_type() == perfdata::AuxtraceType::kCoreSight &&
+      (options.decode || perfdata::read_coresight_info(survey_->info->words).problem.empty())) {
+    coresight_ = std::make_unique<CoreSight>(
+        read_coresight(*recording_, *survey_, options.trusts_timestamps, warnings));
+  }
+  if (options.decode) open_trace(options, warnings);
 }
 
 void Source::read_more() {
@@ -123,13 +136,14 @@ void Source::open_trace(const SourceOptions& options, Warnings& warnings) {
     using enum perfdata::AuxtraceType;
     case kIntelPt: trace_ = open_intel_pt(*recording_, *survey_, options.ignore_time); break;
     case kIntelBts: trace_ = open_bts(*recording_, *survey_); break;
+    case kCoreSight: trace_ = open_coresight(*coresight_, options.ignore_time, warnings); break;
     case kArmSpe: trace_ = open_spe(*recording_, *survey_, options.ignore_time); break;
     default:
       throw file_error(recording_->name(), survey_->info->offset,
                        fmt::format("trace of type {} is not supported; --no-itrace skips it",
                                    static_cast<uint32_t>(trace_type())));
   }
-  timeline_.set_timeless(trace_->timeless);
+  timeline_.set_timeless(trace_->timeless || !trace_->scale.relates_clocks());
   extend_timeline();
 }
 
@@ -141,6 +155,7 @@ void Source::extend_timeline() {
 
 perfdata::AuxtraceType Source::trace_type() const {
   if (raw_) return perfdata::AuxtraceType::kIntelPt;
+  if (coresight_) return perfdata::AuxtraceType::kCoreSight;
   return survey_->info ? survey_->info->type : perfdata::AuxtraceType::kUnknown;
 }
 
@@ -164,6 +179,9 @@ void Source::list_packets(Bytes trace, std::string& out, const std::function<voi
       break;
     }
     case kIntelBts: decode::bts::list_records(trace, out, flush_if_large); break;
+    case kCoreSight:
+      if (coresight_) list_coresight(*coresight_, trace, out, flush_if_large);
+      return;
     case kArmSpe: decode::spe::list_packets(trace, out, flush_if_large); break;
     default: break;
   }
@@ -177,6 +195,7 @@ uint64_t Source::lost_samples() const { return survey_ ? survey_->lost_samples :
 bool Source::has_reports() const { return survey_ && survey_->has_reports; }
 
 void Source::release(Bytes bytes) const {
+  if (trace_ && trace_->release) return trace_->release(bytes);
   raw_ ? raw_->release(bytes) : recording_->release(bytes);
 }
 

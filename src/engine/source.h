@@ -16,6 +16,7 @@
 
 namespace branchline::engine {
 
+struct CoreSight;
 struct Survey;
 
 // Code for a bare stream of trace.
@@ -44,7 +45,9 @@ class Source {
   Source(const SourceOptions& options, Warnings& warnings);
   ~Source();
 
-  const perfdata::Recording* recording() const { return recording_.get(); }  // null if raw
+  const perfdata::Recording* recording() const {
+    return recording_.get();
+  }  // null if not perf.data
   const history::History& history() const { return history_; }
   const trace::Timeline& timeline() const { return timeline_; }
   const TraceSource* trace() const { return trace_ ? &*trace_ : nullptr; }
@@ -88,6 +91,7 @@ class Source {
   std::unique_ptr<perfdata::Input> raw_;
   history::History history_;
   std::unique_ptr<Survey> survey_;
+  std::unique_ptr<CoreSight> coresight_;
   trace::Timeline timeline_{history_};
   std::optional<TraceSource> trace_;
 };

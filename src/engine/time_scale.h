@@ -17,7 +17,10 @@ struct TimeScale {
   uint64_t to_nanoseconds(uint64_t ticks) const {
     return zero + static_cast<uint64_t>(Wide{ticks} * multiplier >> shift);
   }
-  uint64_t to_ticks(uint64_t nanoseconds) const { return duration_in_ticks(nanoseconds - zero); }
+  // 0 for a time from before the first tick.
+  uint64_t to_ticks(uint64_t nanoseconds) const {
+    return static_cast<int64_t>(nanoseconds - zero) < 0 ? 0 : duration_in_ticks(nanoseconds - zero);
+  }
   uint64_t duration_in_ticks(uint64_t nanoseconds) const {
     if (!relates_clocks()) return 0;
     return static_cast<uint64_t>((Wide{nanoseconds} << shift) / multiplier);

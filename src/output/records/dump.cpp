@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "output/records/coresight_text.h"
 #include "output/records/notation.h"
 #include "output/records/record_line.h"
 #include "output/records/sample_dump.h"
@@ -154,6 +155,7 @@ void append_auxtrace_info(std::string& out, const AuxtraceInfo& info, bool swapp
   if (info.type == AuxtraceType::kIntelPt) append_intel_pt_info(out, info.words, swapped);
   if (info.type == AuxtraceType::kIntelBts) append_bts_info(out, info.words);
   if (info.type == AuxtraceType::kArmSpe) append_spe_info(out, info.words);
+  if (info.type == AuxtraceType::kCoreSight) append_coresight_info(out, info.words);
 }
 
 void append_auxtrace(std::string& out, const Auxtrace& trace) {
