@@ -14,6 +14,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 
+import arm
 from measure import (BRANCHLINE, BUILD, Command, Failure, best_seconds, hash_output, number_after,
                      peak_mebibytes, run)
 from recording import recording_costs
@@ -21,6 +22,7 @@ from workloads import (CC1PLUS, PYTHON, Recording, Workload, record, record_byte
                        record_instructions)
 
 INSTRUCTIONS = 300e6
+ARM_INSTRUCTIONS = 220e6
 MEMORY_TRACE_BYTES = 1 << 30
 MEMORY_LIMIT_MIB = 300
 JOBS = (1, 2)
@@ -29,6 +31,8 @@ ERRORS = ["script", "--itrace=e"]
 BRANCHES = ["script", "--itrace=b"]
 CALLS = ["script", "--call-trace"]
 PROFILE = ["report", "--itrace=i1i", "--stdio"]
+SPARSE = ["script", "--itrace=i1000000i"]
+SPARSE_FIELDS = [*SPARSE, "-F", "cpu,tid,ip,sym"]  # perf 6.1 has no times for CoreSight
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ COMPARISONS = {
     "calls": Comparison(CALLS, {2: 12}),
     "profile": Comparison(PROFILE, {2: 300}),
 }
-PARTS = [*COMPARISONS, "decoder", "memory", "recording"]
+PARTS = [*COMPARISONS, "decoder", "memory", "recording", "arm"]
 
 
 @dataclass
@@ -187,6 +191,36 @@ def measure_recording(scale: float, repeats: int, verdicts: Verdicts) -> None:
               f"{own.seconds * 1e3:>10.1f}{own.samples:>10}{mark}")
 
 
+def measure_arm(scale: float, repeats: int, verdicts: Verdicts) -> None:
+    recording, on_x86 = arm.record_both(ARM_INSTRUCTIONS * scale)
+    print(f"\nCoreSight, four CPUs into one sink: {recording.instructions / 1e6:.0f} M instructions, "
+          f"{recording.size / 1e6:.1f} MB")
+    perf = run(perfs(SPARSE_FIELDS, recording))
+    opencsd = run([str(BUILD / "opencsd_count"), str(recording.path)])
+    verdicts.agree(number_after("instructions:", opencsd.stdout) == recording.instructions,
+                   "OpenCSD's count")
+    for jobs in JOBS:
+        samples = run(ours(SPARSE_FIELDS, recording, jobs)).stdout
+        verdicts.agree(sorted(samples.splitlines()) == sorted(perf.stdout.splitlines()),
+                       f"samples from CoreSight with --jobs {jobs}")
+        total = number_after("# Event count (approx.):", run(ours(PROFILE, recording, jobs)).stdout)
+        verdicts.agree(total == recording.instructions, f"count from CoreSight with --jobs {jobs}")
+
+    def rate(arguments: Command, traced: Recording, jobs: int) -> float:
+        return traced.instructions / best_seconds(ours(arguments, traced, jobs), repeats)
+
+    print(f"  {'command':<27}{'jobs':>4}{'M ins/s':>9}  {'against':<9}{'M ins/s':>8}{'ratio':>9}  target")
+    for arguments, jobs, reference, theirs, target in [
+            (SPARSE, 2, "perf", recording.instructions / perf.seconds, 50),
+            (SPARSE, 1, "OpenCSD", recording.instructions / opencsd.seconds, 25),
+            (PROFILE, 2, "Intel PT", rate(PROFILE, on_x86, 2), 0.5)]:
+        name, own = " ".join(arguments), rate(arguments, recording, jobs)
+        mark = verdicts.mark(own / theirs >= target, f"{name} on CoreSight: {own / theirs:.1f}x "
+                                                     f"{reference}, not {target}x")
+        print(f"  {name:<29}{jobs:>2}{own / 1e6:>9.0f}  {reference:<9}{theirs / 1e6:>8.1f}"
+              f"{own / theirs:>8.1f}x  {target}x{mark}")
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -206,8 +240,10 @@ def main() -> int:
     verdicts = Verdicts()
     print(f"{run(['perf', '--version']).stdout.strip()}, {len(os.sched_getaffinity(0))} cores")
     for workload in (CC1PLUS, PYTHON):
-        if options.workload in (None, workload.name) and set(parts) - {"memory", "recording"}:
+        if options.workload in (None, workload.name) and set(parts) - {"memory", "recording", "arm"}:
             measure_speed(workload, parts, options.scale, options.repeats, verdicts)
+    if "arm" in parts:
+        measure_arm(options.scale, options.repeats, verdicts)
     if "recording" in parts:
         measure_recording(options.scale, options.repeats, verdicts)
     if "memory" in parts:
