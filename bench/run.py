@@ -25,6 +25,7 @@ INSTRUCTIONS = 300e6
 ARM_INSTRUCTIONS = 220e6
 MEMORY_TRACE_BYTES = 1 << 30
 MEMORY_LIMIT_MIB = 300
+TOP_TARGET = 10
 JOBS = (1, 2)
 
 ERRORS = ["script", "--itrace=e"]
@@ -47,7 +48,7 @@ COMPARISONS = {
     "calls": Comparison(CALLS, {2: 12}),
     "profile": Comparison(PROFILE, {2: 300}),
 }
-PARTS = [*COMPARISONS, "decoder", "memory", "recording", "arm"]
+PARTS = [*COMPARISONS, "decoder", "top", "memory", "recording", "arm"]
 
 
 @dataclass
@@ -146,6 +147,22 @@ def describe_decoder(workload: Workload, recording: Recording, repeats: int,
     print(f"  errors: {errors}; chunks decoded twice: {twice} of {chunks} ({twice / chunks:.1%})")
 
 
+def measure_top(workload: Workload, instructions: float, repeats: int, verdicts: Verdicts) -> None:
+    """`top` gets a pipe as fast as it can take it, and must drop nothing."""
+    recording = record_instructions(workload, instructions)
+    perf_rate = recording.instructions / best_seconds(perfs(ERRORS, recording), 1)
+    piped = record(workload, workload.units_for(4 * instructions), pipe_format=True)
+    command = ["sh", "-c", 'cat "$1" | "$0" top -i -', BRANCHLINE, str(piped.path)]
+    fastest = min((run(command) for _ in range(repeats)), key=lambda result: result.seconds)
+    last_table = fastest.stdout.strip().split("\n\n")[-1]
+    verdicts.agree(last_table.startswith(f"{piped.instructions} instructions,"),
+                   f"top's count on {workload.name}")
+    rate = piped.instructions / fastest.seconds
+    mark = verdicts.mark(rate >= TOP_TARGET * perf_rate, f"top on {workload.name}")
+    print(f"  top through a pipe: {rate / 1e6:.0f} M instructions/s, {rate / perf_rate:.1f}x perf's "
+          f"{' '.join(ERRORS)} (target: {TOP_TARGET}x){mark}")
+
+
 def measure_speed(workload: Workload, parts: list[str], scale: float, repeats: int,
                   verdicts: Verdicts) -> None:
     recording = record_instructions(workload, INSTRUCTIONS * scale)
@@ -159,6 +176,8 @@ def measure_speed(workload: Workload, parts: list[str], scale: float, repeats: i
         compare(comparison, workload, recording, repeats, verdicts)
     if "decoder" in parts:
         describe_decoder(workload, recording, repeats, verdicts)
+    if "top" in parts:
+        measure_top(workload, INSTRUCTIONS * scale, repeats, verdicts)
 
 
 def piped_peak(arguments: Command, recording: Recording) -> float:
