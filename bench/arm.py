@@ -33,7 +33,7 @@ int main(int, char** argv) {
   for (std::thread& thread : threads) thread.join();
 }
 """
-INSTRUCTIONS_PER_ROUND = 4e6  # roughly
+INSTRUCTIONS_PER_ROUND = 5.9e6  # roughly
 
 
 def record(compiler: str, pmu: str, rounds: int) -> Recording:

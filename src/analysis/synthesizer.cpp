@@ -47,7 +47,11 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
   sample_.epoch = context_->epoch;
   if (gate_ != nullptr) gate_->set_thread(context_->thread);
 
-  for (const Step& step : run.steps) {
+  const bool only_counts = recipe_.events.branches() == nullptr && stack == nullptr &&
+                           recipe_.events.instructions() != nullptr && !stream.period.in_time();
+  for (std::span<const Step> rest = run.steps; !rest.empty(); rest = rest.subspan(1)) {
+    if (only_counts) rest = pass_unsampled(rest);
+    const Step& step = rest.front();
     switch (step.kind) {
       case Step::Kind::kBranch:
         take_instructions(step);
@@ -73,6 +77,27 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
     }
     if (stream.cycles == StreamState::Cycles::kFresh) stream.cycles = StreamState::Cycles::kStale;
   }
+}
+
+// Between two samples, instructions need only be added up. At least one step is left.
+std::span<const Step> Synthesizer::pass_unsampled(std::span<const Step> steps) {
+  constexpr unsigned kPlainKinds = 1U << static_cast<unsigned>(Step::Kind::kBranch) |
+                                   1U << static_cast<unsigned>(Step::Kind::kRange) |
+                                   1U << static_cast<unsigned>(Step::Kind::kPath);
+  StreamState& stream = *stream_;
+  if (stream.skipped_frequency || stream.cycles == StreamState::Cycles::kFresh) return steps;
+  const uint64_t due = stream.period.due();
+  uint64_t sum = 0;
+  size_t passed = 0;
+  for (; passed + 1 < steps.size(); ++passed) {
+    const Step& step = steps[passed];
+    if ((kPlainKinds >> static_cast<unsigned>(step.kind) & 1) == 0 || sum + step.count >= due)
+      break;
+    sum += step.count;
+  }
+  stream.period.advance(sum);
+  stream.totals.instructions += sum;
+  return steps.subspan(passed);
 }
 
 uint64_t Synthesizer::nanoseconds(uint64_t ticks) {

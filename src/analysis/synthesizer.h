@@ -74,6 +74,7 @@ class Synthesizer {
   bool in_time(const trace::Step& step);
   bool is_skipped();
   void take_instructions(const trace::Step& step);
+  std::span<const trace::Step> pass_unsampled(std::span<const trace::Step> steps);
   void take_path(const trace::Step& path);
   void take_repeat(const trace::Step& step);
   void take_sighting(const trace::Step& step);

@@ -49,7 +49,6 @@ void Lane::grow(size_t size) {
                                     : mmap(nullptr, capacity, PROT_READ | PROT_WRITE,
                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (map == MAP_FAILED) throw system_error("cannot keep each CPU's trace in memory");
-  if (map_ != nullptr) madvise(map, capacity, MADV_HUGEPAGE);
   map_ = static_cast<uint8_t*>(map);
   capacity_ = capacity;
 }
