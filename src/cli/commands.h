@@ -6,7 +6,10 @@
 namespace branchline::cli {
 
 // Each returns the exit status, or throws Error.
+int buildid_list_command(Arguments arguments, Warnings& warnings);
+int inject_command(Arguments arguments, Warnings& warnings);
 int list_command(Arguments arguments, Warnings& warnings);
+int profile_command(Arguments arguments, Warnings& warnings);
 int record_command(Arguments arguments, Warnings& warnings);
 int report_command(Arguments arguments, Warnings& warnings);
 int script_command(Arguments arguments, Warnings& warnings);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/real_perf.h"
 #include "cli/terminal.h"
 
 namespace branchline::cli {
@@ -32,17 +33,32 @@ const std::vector<Command> kCommands = {
     {"last", "print what led to the end of the trace", last_command},
     {"latency", "measure the calls of a function, and explain the slowest", latency_command},
     {"timeline", "write every call for Perfetto or speedscope", timeline_command},
+
+    {"profile", "count what ran, for a compiler or for coverage", profile_command},
+    {"inject", "replace a recording's trace with samples", inject_command},
+    {"buildid-list", "list the build IDs of a recording's files", buildid_list_command},
 };
 
 void print_usage(std::FILE* stream) {
   fmt::print(stream, "usage: branchline COMMAND [OPTIONS]\n\n");
   for (const Command& command : kCommands) {
-    fmt::print(stream, "  {:<10}{}\n", command.name, command.summary);
+    fmt::print(stream, "  {:<14}{}\n", command.name, command.summary);
   }
   fmt::print(stream, "\n'branchline COMMAND --help' lists a command's options.\n");
 }
 
-int run(Arguments arguments) {
+bool is_called_as_perf(Arguments command_line) {
+  const std::string_view path = command_line.empty() ? "" : command_line[0];
+  return path.substr(path.rfind('/') + 1) == "perf";
+}
+
+int run(Arguments command_line) {
+  const bool as_perf = is_called_as_perf(command_line);
+  Arguments arguments = command_line.subspan(command_line.empty() ? 0 : 1);
+  // There is never a pager.
+  if (!arguments.empty() && arguments[0] == std::string_view("--no-pager")) {
+    arguments = arguments.subspan(1);
+  }
   if (arguments.empty()) {
     print_usage(stderr);
     return kWrongUsage;
@@ -53,7 +69,9 @@ int run(Arguments arguments) {
     return 0;
   }
   if (name == "--version" || name == "-v" || name == "version") {
-    fmt::print("branchline version {}\n", BRANCHLINE_VERSION);
+    // Tools choose which text to expect by the first two numbers.
+    fmt::print("{}{}\n", as_perf ? "perf version 6.1.0-branchline-" : "branchline version ",
+               BRANCHLINE_VERSION);
     return 0;
   }
   for (const Command& command : kCommands) {
@@ -65,6 +83,10 @@ int run(Arguments arguments) {
       throw UsageError("{} (see 'branchline {} --help')", error.what(), name);
     }
   }
+  if (as_perf) {
+    hand_to_real_perf(command_line);
+    throw UsageError("'{}' is not a command of branchline, and no other perf is on the PATH", name);
+  }
   throw UsageError("unknown command '{}' (see 'branchline --help')", name);
 }
 
@@ -74,7 +96,7 @@ int run(Arguments arguments) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if reporting fails
   using namespace branchline;
   try {
-    return cli::run({argv + 1, argv + argc});
+    return cli::run({argv, argv + argc});
   } catch (const cli::Options::HelpShown&) {
     return 0;
   } catch (const cli::OutputClosed&) {

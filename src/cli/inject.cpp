@@ -1,0 +1,77 @@
+#include "output/inject/inject.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+
+#include "base/error.h"
+#include "base/staged_file.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/decode_options.h"
+
+namespace branchline::cli {
+namespace {
+
+constexpr std::string_view kUsage =
+    "usage: branchline inject --itrace[=LETTERS] [--strip] [-i FILE] -o FILE\n\n"
+    "Writes a recording again, with samples in the place of its trace.";
+
+// GCC's recipe for AutoFDO sets intel-pt.mispred-all in perf's configuration file.
+bool perf_config_mispredicts_all() {
+  const char* named = std::getenv("PERF_CONFIG");
+  const char* home = std::getenv("HOME");
+  std::ifstream file(named != nullptr ? named
+                                      : fmt::format("{}/.perfconfig", home != nullptr ? home : ""));
+  bool in_section = false;
+  bool is_on = false;
+  for (std::string line; std::getline(file, line);) {
+    const auto words = split(std::string_view(line).substr(0, line.find_first_of("#;")), '=');
+    if (words.empty()) continue;
+    if (words[0].starts_with('[')) in_section = words[0] == "[intel-pt]";
+    if (!in_section || words[0] != "mispred-all") continue;
+    const std::string_view value = words.back();
+    is_on = value != "off" && value != "false" && value != "no" && value != "0";
+  }
+  return is_on;
+}
+
+}  // namespace
+
+int inject_command(Arguments arguments, Warnings& warnings) {
+  output::inject::Settings settings{.command_line = {"branchline"}};
+  settings.command_line.insert(settings.command_line.end(), arguments.begin(), arguments.end());
+  std::string output = "-";
+  Options options{std::string(kUsage)};
+  DecodeOptions decoding(options, "ibxwpe");
+  options.value("o,output", "FILE", "the new recording (default: standard output)", output);
+  options.flag("strip", "drop the recorded samples and the context switches", settings.strip);
+  options.flag("mispred-all", "mark every entry of a branch stack as mispredicted",
+               settings.mispredict_all);
+  options.parse_all(arguments);
+  const analysis::SessionOptions input = decoding.session_options();
+  if (!decoding.has_itrace() || !input.source.decode) {
+    throw UsageError("--itrace must say what to make of the trace");
+  }
+  if (input.source.raw) throw UsageError("a bare stream has no recording to write again");
+  if (output == "-" && isatty(STDOUT_FILENO) != 0) throw UsageError("name the new file with -o");
+  if (is_same_file(input.source.path, output)) throw UsageError("-o names the input, {}", output);
+
+  analysis::Session session(input, warnings);
+  const perfdata::AuxtraceType type = session.source().trace_type();
+  if (type == perfdata::AuxtraceType::kUnknown) warnings.add(session.recording()->name() + " has no trace");
+  if (type == perfdata::AuxtraceType::kIntelPt && perf_config_mispredicts_all()) {
+    settings.mispredict_all = true;
+  }
+  std::optional<StagedFile> file;
+  if (output != "-") file.emplace(output, StagedFile::Access::kPrivate);
+  perfdata::Writer writer(file ? file->path() : output);
+  output::inject::Injector injector(settings, session, writer);
+  decoding.run(session, injector.needs());
+  writer.finish();
+  if (file) file->publish();
+  return 0;
+}
+
+}  // namespace branchline::cli

@@ -1,0 +1,139 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/staged_file.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/decode_options.h"
+#include "cli/terminal.h"
+#include "output/profile/counter.h"
+#include "output/profile/formats.h"
+
+namespace branchline::cli {
+namespace {
+
+using namespace output::profile;
+
+constexpr std::string_view kUsage =
+    "usage: branchline profile --binary FILE --format FORMAT [-i FILE]... [-o FILE]\n\n"
+    "Counts exactly what ran in one binary. Repeat -i to add up several recordings.\n\n"
+    "Formats:\n"
+    "  autofdo       for create_gcov and create_llvm_prof, with --profiler=text\n"
+    "  autofdo-0.19  the same for AutoFDO 0.19, if lld or mold linked the binary\n"
+    "  llvm          for clang -fprofile-sample-use\n"
+    "  llvm-profgen  for llvm-profgen --unsymbolized-profile\n"
+    "  bolt          for llvm-bolt and perf2bolt, with --pa\n"
+    "  lcov          coverage of lines, functions and branches\n"
+    "  pprof         instructions by function and line";
+
+struct Format {
+  std::string_view name;
+  std::string (*render)(const LegTable&, const Target&);
+  bool needs_lines_later = false;
+};
+
+constexpr std::array kFormats = {
+    Format{"autofdo", autofdo_text, true},
+    Format{"autofdo-0.19", old_autofdo_text, true},
+    Format{"llvm", llvm_text},
+    Format{"llvm-profgen", profgen_text, true},
+    Format{"bolt", bolt_text},
+    Format{"lcov", lcov_text},
+    Format{"pprof", pprof_bytes},
+};
+
+const Format& format_named(std::string_view name) {
+  const auto* format = std::ranges::find(kFormats, name, &Format::name);
+  if (format == kFormats.end()) throw UsageError("unknown format '{}'", name);
+  return *format;
+}
+
+// Returns why the recording added nothing, or else an empty string.
+std::string add_recording(const analysis::SessionOptions& input, const DecodeOptions& decoding,
+                          const Target& target, LegTable& legs, Warnings& warnings) {
+  analysis::Session session(input, warnings);
+  const std::string& name = input.source.path;
+  if (session.source().trace() == nullptr) {
+    return name + " has no trace of branches; record with -e intel_pt//u or -e cs_etm//u";
+  }
+  const Findings found = count_legs(session, target, legs);
+  decoding.conclude(found.statistics);
+  if (!found.ran_target && !found.other_build.empty()) {
+    return fmt::format("{} is the wrong binary for {}: it has {}, and what ran was another build, {}",
+                       target.name(), name,
+                       target.build_id().empty() ? "no build ID" : "build ID " + hex_digits(target.build_id()),
+                       found.other_build);
+  }
+  for (const std::string& problem : found.missing_files) warnings.add(problem);
+  if (found.errors != 0) {
+    warnings.add(fmt::format("{} has {} errors in its trace, so counts may fall short; "
+                             "'script --itrace=e' lists them", name, found.errors));
+  }
+  if (found.ran_target) return "";
+  if (!found.has_branches) return name + " has no trace that decodes to branches and passes the filters";
+  return fmt::format("{} is the wrong binary for {}: no code with its build ID ran in the trace",
+                     target.name(), name);
+}
+
+LegTable count_all(const DecodeOptions& decoding, const Target& target, Warnings& warnings) {
+  analysis::SessionOptions input = decoding.session_options();
+  input.images.spare_binary = target.image().file().path;
+  const std::vector<std::string> paths =
+      decoding.inputs().empty() ? std::vector{input.source.path} : decoding.inputs();
+  LegTable legs;
+  for (const std::string& path : paths) {
+    input.source.path = path;
+    const std::string problem = add_recording(input, decoding, target, legs, warnings);
+    if (problem.empty()) continue;
+    if (legs.empty() && &path == &paths.back()) throw Error("{}", problem);
+    warnings.add(problem);
+  }
+  return legs;
+}
+
+}  // namespace
+
+int profile_command(Arguments arguments, Warnings& warnings) {
+  std::string binary;
+  std::string output = "-";
+  const Format* format = nullptr;
+  Options options{std::string(kUsage)};
+  options.value("binary", "FILE", "the program or library to profile", binary);
+  options.value("format", "FORMAT", "one of the above", [&](auto name) { format = &format_named(name); });
+  options.value("o,output", "FILE", "the profile (default: standard output)", output);
+  DecodeOptions decoding(options, "b");
+  options.parse_all(arguments);
+  if (binary.empty() || format == nullptr) throw UsageError("--binary and --format are both needed");
+  const analysis::SessionOptions input = decoding.session_options();
+  if (decoding.has_itrace() || !input.source.decode || input.filter.looks_at_code()) {
+    throw UsageError("a profile counts every branch of the binary, so --itrace, -d and -S do not apply");
+  }
+  const auto is_output = [&](const std::string& path) { return is_same_file(path, output); };
+  if (is_output(binary) || is_output(input.source.path) || std::ranges::any_of(decoding.inputs(), is_output)) {
+    throw UsageError("-o names an input, {}", output);
+  }
+  if (format->render == pprof_bytes && output == "-" && isatty(STDOUT_FILENO) != 0) {
+    throw UsageError("pprof's format is not text; name a file with -o");
+  }
+
+  const Target target(binary);
+  std::optional<StagedFile> file;
+  if (output != "-") file.emplace(output, StagedFile::Access::kShared);
+  const LegTable legs = count_all(decoding, target, warnings);
+  const std::string profile = format->render(legs, target);
+  if (format->needs_lines_later && !target.has_lines()) {
+    warnings.add(binary + " has no line information, which the reader of this profile will need");
+  }
+  if (!file) {
+    write_output(profile);
+    return 0;
+  }
+  file->write(profile);
+  file->publish();
+  return 0;
+}
+
+}  // namespace branchline::cli

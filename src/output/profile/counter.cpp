@@ -1,0 +1,208 @@
+#include "output/profile/counter.h"
+
+#include <array>
+#include <unordered_map>
+
+#include "base/text.h"
+#include "engine/pipeline.h"
+
+namespace branchline::output::profile {
+namespace {
+
+using trace::Step;
+namespace branch = code::branch;
+
+// Where a stream's last branch led. Address 0 if that is not known.
+struct Arrival {
+  uint64_t address = 0;
+  code::BranchFlags flags = 0;
+  uint64_t epoch = 0;
+};
+
+const trace::Event* error_in(const Step& step, const engine::Run& run) {
+  if (step.kind != Step::Kind::kEvent) return nullptr;
+  const trace::Event& event = run.batch->events[step.to];
+  return event.kind == trace::Event::Kind::kError ? &event : nullptr;
+}
+
+// A mapping, reduced to what turns its addresses into offsets of the target.
+struct Region {
+  uint64_t start = 0;
+  uint64_t size = 0;
+  uint64_t bias = 0;
+  bool is_target = false;
+
+  bool contains(uint64_t address) const { return address - start < size; }
+  uint64_t offset_of(uint64_t address) const { return is_target ? address + bias : kOutside; }
+};
+
+constexpr code::BranchFlags kRareFlags =
+    branch::kAsync | branch::kAbort | branch::kInterrupt | branch::kTraceBegin | branch::kTraceEnd;
+
+void qualify(Leg& leg, const Step& step, const Arrival& arrival) {
+  const auto has = [&](code::BranchFlags flags) { return (step.flags & flags) == flags; };
+  const bool resumes = (has(branch::kTraceBegin) && (arrival.flags & branch::kAsync) != 0) ||
+                       (has(branch::kReturn | branch::kInterrupt) && leg.from == kOutside);
+  if (resumes || has(branch::kAsync) || has(branch::kAbort)) leg.marks |= Leg::kInterrupted;
+  // A conditional branch that leaves an address filter has its target for a source, as in perf.
+  if (has(branch::kTraceEnd | branch::kConditional) && step.from == step.to) leg.start = kOutside;
+}
+
+class Worker {
+ public:
+  Worker(analysis::Session& session, const Target& target)
+      : session_(session), target_(target), trace_(*session.source().trace()) {}
+
+  void take(const engine::Run& run, Arrival arrival) {
+    const analysis::Filter& filter = session_.options().filter;
+    if (!filter.keeps_thread(run.context->thread)) return;
+    if (run.context->thread.memory.version != memory_.version) regions_ = {};
+    memory_ = run.context->thread.memory;
+    const bool any_time = filter.times.empty() || trace_.timeless;
+
+    Region here = region_of(arrival.address);
+    for (const Step& step : run.steps) {
+      if (step.kind != Step::Kind::kBranch) [[unlikely]] {
+        if (const trace::Event* error = error_in(step, run)) {
+          note(*error);
+          arrival = {};
+        }
+        continue;
+      }
+      findings.has_branches = true;
+      Leg leg;
+      leg.start = arrival.address - here.start <= step.from - here.start ? here.offset_of(arrival.address) : kOutside;
+      if (!here.contains(step.from)) [[unlikely]] {
+        here = region_of(step.from);
+        leg.start = kOutside;
+      }
+      leg.from = here.offset_of(step.from);
+      if (!here.contains(step.to)) [[unlikely]] here = region_of(step.to);
+      leg.to = here.offset_of(step.to);
+      leg.marks = (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
+      if ((step.flags & kRareFlags) != 0) [[unlikely]] qualify(leg, step, arrival);
+      arrival = {step.to, step.flags};
+      if (leg.from == kOutside && leg.to == kOutside) continue;
+      if (any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time))) legs.add(leg);
+    }
+  }
+
+  LegTable legs;
+  Findings findings;
+
+ private:
+  void note(const trace::Event& error) {
+    ++findings.errors;
+    if (error.unreadable == nullptr || !unreadable_.insert(error.unreadable).second) return;
+    findings.missing_files.insert(error.unreadable->problem());
+    is_target(*error.unreadable);
+  }
+
+  Region region_of(uint64_t address) {
+    if (address == 0) return {.size = 1};
+    for (const Region& region : regions_) {
+      if (region.contains(address)) return region;
+    }
+    const history::Mapping mapping =
+        address >= trace_.kernel_start ? memory_.find_kernel(address) : memory_.find_user(address);
+    if (mapping.file == nullptr) return {address, 1};
+    const code::Image& image = session_.images().image(*mapping.file);
+    Region region{mapping.start, mapping.end - mapping.start};
+    region.is_target = is_target(image);
+    if (region.is_target) region.bias = image.offset_of(mapping, address) - address;
+    return regions_[next_region_++ % regions_.size()] = region;
+  }
+
+  bool is_target(const code::Image& image) {
+    const auto [verdict, is_new] = verdicts_.try_emplace(&image);
+    if (!is_new) return verdict->second;
+    verdict->second = target_.is(image);
+    if (!verdict->second && target_.is_namesake(image)) {
+      const std::string& id = image.file().build_id;
+      findings.other_build = std::max(findings.other_build,
+                                      image.file().path + (id.empty() ? "" : " with build ID " + hex_digits(id)));
+    }
+    return verdict->second;
+  }
+
+  analysis::Session& session_;
+  const Target& target_;
+  const engine::TraceSource& trace_;
+  history::Memory memory_;
+  std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
+  size_t next_region_ = 0;
+  std::unordered_map<const code::Image*, bool> verdicts_;
+  std::set<const code::Image*> unreadable_;
+};
+
+// All that carries from window to window is where each stream's last branch led.
+class Job final : public engine::WindowJob {
+ public:
+  Job(std::vector<std::unique_ptr<Worker>>& workers, std::vector<Arrival>& streams)
+      : workers_(workers), streams_(streams) {}
+
+  void prepare(const engine::Window& window) override {
+    arrivals_.clear();
+    for (const auto& item : window.items) {
+      const auto& run = std::get<engine::Run>(item);
+      Arrival& last = streams_[run.stream];
+      if (last.epoch != run.context->epoch) last = {.epoch = run.context->epoch};
+      arrivals_.push_back(last);
+      for (auto step = run.steps.rbegin(); step != run.steps.rend(); ++step) {
+        const bool is_branch = step->kind == Step::Kind::kBranch;
+        if (!is_branch && error_in(*step, run) == nullptr) continue;
+        last = {is_branch ? step->to : 0, step->flags, last.epoch};
+        break;
+      }
+    }
+  }
+
+  void process(const engine::Window& window, unsigned worker) override {
+    for (size_t i = 0; i < window.items.size(); ++i) {
+      workers_[worker]->take(std::get<engine::Run>(window.items[i]), arrivals_[i]);
+    }
+  }
+
+  void finish() override {}
+
+ private:
+  std::vector<std::unique_ptr<Worker>>& workers_;
+  std::vector<Arrival>& streams_;
+  std::vector<Arrival> arrivals_;  // before each run
+};
+
+}  // namespace
+
+Findings count_legs(analysis::Session& session, const Target& target, LegTable& legs) {
+  constexpr size_t kStepsPerWindow = 1 << 15;
+  const analysis::SessionOptions& options = session.options();
+  std::vector<std::unique_ptr<Worker>> workers(options.jobs);
+  for (auto& worker : workers) worker = std::make_unique<Worker>(session, target);
+  std::vector<Arrival> streams(session.source().trace()->streams.size());
+
+  Findings all;
+  all.statistics = engine::run_pipeline(
+      session.source(), session.images(),
+      {.request = {.depth = trace::Depth::kBranches},
+       .selection = {.cpus = options.filter.cpus},
+       .jobs = options.jobs,
+       .chunk_size = options.chunk_size,
+       .window_size = kStepsPerWindow,
+       .make_job = [&] { return std::make_unique<Job>(workers, streams); },
+       .on_progress = options.on_progress});
+
+  for (const auto& worker : workers) {
+    Findings& found = worker->findings;
+    all.has_branches = all.has_branches || found.has_branches;
+    all.ran_target = all.ran_target || !worker->legs.empty();
+    all.other_build = std::max(all.other_build, found.other_build);
+    all.errors += found.errors;
+    all.missing_files.merge(found.missing_files);
+    if (legs.empty()) std::swap(legs, worker->legs);
+    legs.add(worker->legs);
+  }
+  all.missing_files.erase("");
+  return all;
+}
+
+}  // namespace branchline::output::profile

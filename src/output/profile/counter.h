@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+
+#include "analysis/session.h"
+#include "output/profile/counts.h"
+#include "output/profile/target.h"
+
+namespace branchline::output::profile {
+
+// What counting one recording found out, besides the counts.
+struct Findings {
+  engine::Statistics statistics;
+  bool has_branches = false;  // in any file
+  bool ran_target = false;
+  std::string other_build;  // describes a file that ran under the target's name, but is not it
+  uint64_t errors = 0;
+  std::set<std::string> missing_files;  // what to tell of each
+};
+
+// Adds the legs that ran in the target. It works on the decoder's steps, and makes no samples.
+// The session must have trace.
+Findings count_legs(analysis::Session& session, const Target& target, LegTable& legs);
+
+}  // namespace branchline::output::profile

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "output/profile/counts.h"
+#include "output/profile/target.h"
+
+// Each returns a whole profile. Those that need source lines throw Error if no code that ran has any.
+namespace branchline::output::profile {
+
+// AutoFDO's text input, by file offset.
+std::string autofdo_text(const LegTable& legs, const Target& target);
+// The same for AutoFDO 0.19, which counts from the address of the first segment.
+std::string old_autofdo_text(const LegTable& legs, const Target& target);
+// llvm-profgen's unsymbolized input.
+std::string profgen_text(const LegTable& legs, const Target& target);
+// BOLT's pre-aggregated input.
+std::string bolt_text(const LegTable& legs, const Target& target);
+// LLVM's sample profile.
+std::string llvm_text(const LegTable& legs, const Target& target);
+// An lcov tracefile.
+std::string lcov_text(const LegTable& legs, const Target& target);
+// pprof's protocol buffer, compressed with gzip.
+std::string pprof_bytes(const LegTable& legs, const Target& target);
+
+}  // namespace branchline::output::profile
