@@ -37,6 +37,9 @@ class Session {
   const engine::Source& source() const { return source_; }
   const perfdata::Recording* recording() const { return source_.recording(); }  // null if raw
   code::ImageStore& images() { return images_; }
+  uint64_t kernel_start() const {
+    return source_.trace() != nullptr ? source_.trace()->kernel_start : uint64_t{1} << 63;
+  }
   const SessionOptions& options() const { return options_; }
   // By Event::index: the recorded ones, then those made from trace.
   const std::vector<const perfdata::Event*>& events() const { return events_; }

@@ -7,6 +7,7 @@ namespace branchline::cli {
 
 // Each returns the exit status, or throws Error.
 int buildid_list_command(Arguments arguments, Warnings& warnings);
+int export_command(Arguments arguments, Warnings& warnings);
 int inject_command(Arguments arguments, Warnings& warnings);
 int list_command(Arguments arguments, Warnings& warnings);
 int profile_command(Arguments arguments, Warnings& warnings);

@@ -104,13 +104,10 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   options.value("binary", "FILE", "the program or library to profile", binary);
   options.value("format", "FORMAT", "one of the above", [&](auto name) { format = &format_named(name); });
   options.value("o,output", "FILE", "the profile (default: standard output)", output);
-  DecodeOptions decoding(options, "b");
+  DecodeOptions decoding(options, "");
   options.parse_all(arguments);
   if (binary.empty() || format == nullptr) throw UsageError("--binary and --format are both needed");
   const analysis::SessionOptions input = decoding.session_options();
-  if (decoding.has_itrace() || !input.source.decode || input.filter.looks_at_code()) {
-    throw UsageError("a profile counts every branch of the binary, so --itrace, -d and -S do not apply");
-  }
   const auto is_output = [&](const std::string& path) { return is_same_file(path, output); };
   if (is_output(binary) || is_output(input.source.path) || std::ranges::any_of(decoding.inputs(), is_output)) {
     throw UsageError("-o names an input, {}", output);

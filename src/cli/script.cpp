@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/decode_options.h"
 #include "cli/terminal.h"
+#include "output/dlfilter/filter.h"
 #include "output/records/header.h"
 
 namespace branchline::cli {
@@ -103,7 +104,13 @@ int script_command(Arguments arguments, Warnings& warnings) {
   options.flag("header", "start with the recording's header", header);
   options.flag("header-only", "only the header", header_only);
   options.flag("I,show-info", "add the machine's topology to the header", full_header);
+  std::string filter_name;
+  std::vector<std::string> filter_arguments;
+  options.value("dlfilter", "FILE", "only the samples that this filter of perf's keeps", filter_name);
+  options.value("dlarg", "TEXT", "an argument for that filter; may be repeated",
+                [&](auto text) { filter_arguments.emplace_back(text); });
   options.parse_all(arguments);
+  if (filter_name.empty() && !filter_arguments.empty()) throw UsageError("--dlarg needs --dlfilter");
   if (disassemble) settings.fields.disassemble();
   if (settings.dump || header_only) decoding.skip_trace();
 
@@ -120,8 +127,16 @@ int script_command(Arguments arguments, Warnings& warnings) {
     dump_raw_trace(session);
     return 0;
   }
-  output::script::Script script(settings, session, write_output);
-  decoding.run(session, script.needs());
+  if (filter_name.empty()) {
+    output::script::Script script(settings, session, write_output);
+    decoding.run(session, script.needs());
+    return 0;
+  }
+  // What a filter prints must come out among our lines, so they go through its buffer.
+  output::script::Script script(settings, session, write_through_stdio);
+  output::dlfilter::Filter filter(filter_name, filter_arguments, session);
+  decoding.run(session, filter.in_front_of(script.needs()));
+  flush_stdio();
   return 0;
 }
 

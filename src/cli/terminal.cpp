@@ -38,12 +38,21 @@ void check_reader() {
   if (poll(&output, 1, 0) == 1 && (output.revents & POLLERR) != 0) throw OutputClosed();
 }
 
+void ignore_broken_pipes() {
+  static const auto previous = std::signal(SIGPIPE, SIG_IGN);
+  static_cast<void>(previous);
+}
+
+[[noreturn]] void fail_to_write() {
+  if (errno == EPIPE) throw OutputClosed();
+  throw system_error("cannot write the output");
+}
+
 }  // namespace
 
 void write_output(std::string_view text) {
   if (text.empty()) return;
-  static const auto previous = std::signal(SIGPIPE, SIG_IGN);
-  static_cast<void>(previous);
+  ignore_broken_pipes();
   if (output_is_terminal()) {
     hide_progress();
     bar.next_drawing = Clock::now() + 400ms;
@@ -52,15 +61,23 @@ void write_output(std::string_view text) {
     const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
     if (written >= 0) {
       text.remove_prefix(written);
-    } else if (errno == EPIPE) {
-      throw OutputClosed();
     } else if (errno == EAGAIN) {
       pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT};
       poll(&output, 1, -1);
     } else if (errno != EINTR) {
-      throw system_error("cannot write the output");
+      fail_to_write();
     }
   }
+}
+
+void write_through_stdio(std::string_view text) {
+  ignore_broken_pipes();
+  if (output_is_terminal()) hide_progress();
+  if (fwrite_unlocked(text.data(), 1, text.size(), stdout) != text.size()) fail_to_write();
+}
+
+void flush_stdio() {
+  if (std::fflush(stdout) != 0) fail_to_write();
 }
 
 void print_message(std::string_view text) {

@@ -13,6 +13,10 @@ struct OutputClosed {};
 // Unbuffered. Throws Error if it cannot be written.
 void write_output(std::string_view text);
 
+// The same through the C library's buffer, for output that is shared with a plugin.
+void write_through_stdio(std::string_view text);
+void flush_stdio();
+
 // A line on standard error, under the program's name.
 void print_message(std::string_view text);
 

@@ -86,6 +86,20 @@ std::string modifiers(const perf_event_attr& attr) {
 
 }  // namespace
 
+// perf tests one bit of the config where it means the whole value, and so do we.
+bool Event::is_branch() const {
+  return attr.type == PERF_TYPE_HARDWARE && attr.sample_period == 1 &&
+         (attr.config & PERF_COUNT_HW_BRANCH_INSTRUCTIONS) != 0;
+}
+
+bool Event::has_code_address() const {
+  const bool is_fault =
+      attr.type == PERF_TYPE_SOFTWARE &&
+      (attr.config == PERF_COUNT_SW_PAGE_FAULTS || attr.config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+       attr.config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+  return has(PERF_SAMPLE_ADDR) && (is_branch() || is_fault);
+}
+
 perf_event_attr read_attr(Bytes stored, bool swapped) {
   perf_event_attr attr{};
   const std::span bytes(reinterpret_cast<uint8_t*>(&attr), sizeof attr);

@@ -21,6 +21,10 @@ struct Event {
 
   // Whether samples carry any of the given PERF_SAMPLE_* fields.
   bool has(uint64_t fields) const { return (attr.sample_type & fields) != 0; }
+  // Whether each sample is one taken branch.
+  bool is_branch() const;
+  // Whether samples have an address that perf looks up among the symbols.
+  bool has_code_address() const;
 };
 
 // An attr as a file stores it, of any size and in either byte order.

@@ -184,7 +184,7 @@ Findings count_legs(analysis::Session& session, const Target& target, LegTable& 
   all.statistics = engine::run_pipeline(
       session.source(), session.images(),
       {.request = {.depth = trace::Depth::kBranches},
-       .selection = {.cpus = options.filter.cpus},
+       .selection = analysis::selection_for(options.filter, *session.source().trace()),
        .jobs = options.jobs,
        .chunk_size = options.chunk_size,
        .window_size = kStepsPerWindow,

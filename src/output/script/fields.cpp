@@ -72,12 +72,6 @@ bool is_software(const perfdata::Event& event, std::initializer_list<uint64_t> c
          std::find(configs.begin(), configs.end(), event.attr.config) != configs.end();
 }
 
-// perf tests one bit of the config where it means the whole value, and so do we.
-bool is_branch(const perfdata::Event& event) {
-  return event.attr.type == PERF_TYPE_HARDWARE && event.attr.sample_period == 1 &&
-         (event.attr.config & PERF_COUNT_HW_BRANCH_INSTRUCTIONS) != 0;
-}
-
 Field field_named(std::string_view name) {
   std::string known = "flags";
   for (const FieldName& entry : kFieldNames) {
@@ -198,11 +192,9 @@ std::vector<Layout> FieldChoice::layouts(const Events& events) const {
   std::vector<Layout> layouts;
   for (const perfdata::Event* event : events.all) {
     const TypeChoice& choice = types[type_of(*event)];
-    Layout& layout = layouts.emplace_back(Layout{choice.fields, "", flags_, is_branch(*event)});
+    Layout& layout = layouts.emplace_back(Layout{choice.fields, "", flags_, event->is_branch()});
     append_right(layout.name, printable(event->name), name_width);
-    layout.addr_is_code = layout.is_branch || is_software(*event, {PERF_COUNT_SW_PAGE_FAULTS,
-                                                                   PERF_COUNT_SW_PAGE_FAULTS_MIN,
-                                                                   PERF_COUNT_SW_PAGE_FAULTS_MAJ});
+    layout.addr_is_code = layout.is_branch || event->has_code_address();
     layout.shows_callchain = callchains && layout.has(kIp) && event->has(PERF_SAMPLE_CALLCHAIN);
     if (layout.is_branch && !choice.chosen && event->has(PERF_SAMPLE_ADDR))
       layout.fields.add({kAddr});

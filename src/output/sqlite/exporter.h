@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/session.h"
+#include "code/resolver.h"
+#include "output/sqlite/calls.h"
+#include "output/sqlite/schema.h"
+#include "output/sqlite/tasks.h"
+
+namespace branchline::output::sqlite {
+
+// Fills a database with a session's samples, and the calls that they show.
+class Exporter {
+ public:
+  // `path` is an empty file, which messages call `name`.
+  Exporter(analysis::Session& session, const std::string& path, const std::string& name,
+           Warnings& warnings);
+
+  analysis::Needs needs();
+  // Call it once the session has run.
+  void finish();
+
+ private:
+  class Feed;
+
+  void add_sample(const analysis::Sample& sample);
+  void add_details(uint64_t id, const analysis::Sample& sample);
+  void add_record(const perfdata::Record& record, const analysis::Sample& sample);
+  void add_switch(const perfdata::Switch& change, const analysis::Sample& sample);
+  Place place_of(const code::Location& location);
+  uint64_t path_of_callchain(const analysis::Sample& sample);
+
+  Warnings& warnings_;
+  Schema schema_;
+  Tasks tasks_{schema_};
+  CallPaths paths_;
+  code::Resolver resolver_;
+  std::vector<code::Location> frames_;
+  std::vector<uint64_t> event_ids_;  // by Event::index
+  std::unordered_map<const code::Image*, uint64_t> dso_ids_;
+  std::unordered_map<const code::Symbol*, uint64_t> symbol_ids_;
+  std::map<std::pair<uint64_t, uint64_t>, uint64_t> unnamed_ids_;  // by dso and address in it
+  std::map<std::pair<uint64_t, int32_t>, CallStack> stacks_;       // by thread, and CPU if it idles
+};
+
+}  // namespace branchline::output::sqlite
