@@ -69,7 +69,8 @@ def test_llvm_profgen_runs_with_it(tmp_path, link):
 @pytest.mark.parametrize("options", [["--itrace=i100il"], ["--itrace=i100i", "--nl"], []],
                          ids=["trace", "without branches", "injected"])
 def test_perf2bolt_runs_with_it(tmp_path, link, options):
-    binary, data = by_clang()
+    # perf2bolt 19 misplaces a PIE that lld linked, with either perf.
+    binary, data = by_clang("-fuse-ld=bfd")
     if options != ["--itrace=i100il"]:
         run(link, "inject", *(options[:1] or ["--itrace=i100il"]), "-i", data, "-o", tmp_path / "injected")
         data, options = tmp_path / "injected", options[1:]
@@ -119,6 +120,8 @@ def test_buildid_list_of_public_recordings(corpus, options):
     for path in sorted(filter(Path.is_file, (corpus / "containers").rglob("*"))):
         expected = perf("buildid-list", "-f", "-i", path, *options, status=None)
         if expected.returncode == 0 and expected.stderr == "":
-            assert branchline("buildid-list", "-i", path, *options).stdout == expected.stdout, path
+            # For a vDSO without an ID, perf names a temporary copy of its own.
+            text = re.sub(r"/tmp/perf-vdso.so-\w+", "[vdso]", expected.stdout)
+            assert branchline("buildid-list", "-i", path, *options).stdout == text, path
             compared += 1
     assert compared > 10

@@ -42,7 +42,7 @@ def assert_equals_perfs(tmp_path, recording, *options):
     return ours
 
 
-@pytest.mark.parametrize("source, options", [("calls.c", ["--per-thread"]), ("signals.c", ["-C", "0"]),
+@pytest.mark.parametrize("source, options", [("calls.c", ["--per-thread"]), ("faults.c", ["-C", "0"]),
                                              ("threads.c", ["-C", "0"])])
 def test_tables_equal_perfs(tmp_path, source, options):
     binary = program(source, "-O2", "-static")

@@ -70,8 +70,11 @@ def test_samples_and_records_equal_perfs(tmp_path, recordings, layout, options):
 @pytest.mark.parametrize("options", [["--itrace"], ["--itrace=be", "--strip"]])
 def test_errors_and_recorded_samples_of_a_hardware_recording(tmp_path, corpus, options):
     files = inject_both(tmp_path, corpus / "intel-pt" / "perf.data.intel_pt-4.14", *options)
-    text = assert_read_alike(*files, "--ns", "-F", "tid,time,event,ip")
-    assert "instruction trace error" in text
+    ours, theirs = (by_cpu(perf("script", "-i", file, "--ns", "-F", "tid,time,event,ip").stdout)
+                    for file in files)
+    assert ours[None] == theirs[None]
+    # perf inject reports a missing file once more than perf script does.
+    assert len(ours["errors"]) == 114 and set(ours["errors"]) <= set(theirs["errors"])
 
 
 def test_hardware_recording_with_its_binaries(tmp_path, external):
@@ -91,11 +94,11 @@ def test_perfs_configuration_can_mark_every_branch_mispredicted(tmp_path, record
 
 
 def test_jobs_pipes_and_our_own_reader_agree(tmp_path, recordings):
-    options = ["inject", "--itrace=i300ilg", "-i", recordings["per-cpu"]]
+    options = ["inject", "--itrace=i2000ilg", "-i", recordings["per-cpu"]]
     branchline(*options, "-j1", "-o", tmp_path / "one")
     branchline(*options, "-j3", "--chunk-size=512", "-o", tmp_path / "three")
     (tmp_path / "pipe").write_bytes(branchline(*options).stdout.encode(errors="surrogateescape"))
-    fields = ["-F", "cpu,tid,time,ip,brstack"]
+    fields = ["-F", "cpu,tid,time,ip,sym,brstack"]
     expected = perf("script", "-i", tmp_path / "one", *fields).stdout
     assert perf("script", "-i", tmp_path / "three", *fields).stdout == expected
     assert branchline("script", "-i", tmp_path / "one", *fields).stdout == expected

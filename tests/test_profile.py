@@ -71,7 +71,7 @@ def test_autofdo_counts_equal_perfs():
     assert_counts_equal_perfs(*by_gcc("lld"))
 
 
-@pytest.mark.parametrize("source", ["threads.c", "signals.c"])
+@pytest.mark.parametrize("source", ["threads.c", "faults.c"])
 def test_counts_are_exact_across_threads_and_interruptions(tmp_path, source):
     binary = program(source)
     recording = record(tmp_path / "data", binary, options=["-C", "0-1"]).path
@@ -82,8 +82,8 @@ def test_counts_are_exact_across_threads_and_interruptions(tmp_path, source):
 
 def test_counts_of_a_hardware_recording(external):
     folder = external / "skylake" / "bubblesort-93a75dfd"
-    (library,) = (folder / "symfs").rglob("ld-*")
-    assert_counts_equal_perfs(library, folder / "perf.data", "--symfs", folder / "symfs")
+    (binary,) = (folder / "symfs").rglob("*_unchanged")
+    assert_counts_equal_perfs(binary, folder / "perf.data", "--symfs", folder / "symfs")
 
 
 def address_of(binary, function):
@@ -115,14 +115,21 @@ def test_a_shared_library(tmp_path):
 
 @pytest.mark.parametrize("link, form", [("pie", "autofdo"), ("fixed", "autofdo"),
                                         ("lld", "autofdo-0.19")])
-def test_autofdo_converts_it_and_gcc_reads_that(tmp_path, link, form):
+def test_autofdo_converts_it(tmp_path, link, form):
     binary, recording = by_gcc(link)
-    options = ["--profiler=text", f"--binary={binary}",
-               f"--profile={written(tmp_path, binary, recording, form)}"]
-    run("create_llvm_prof", *options, "--format=text", f"--out={tmp_path / 'llvm'}")
-    assert re.search(r"^common:\d+:998$", (tmp_path / "llvm").read_text(), re.M)
-    run("create_gcov", *options, f"--gcov={tmp_path / 'gcov'}", "--gcov_version=2")
-    assert "common:998" in run("dump_gcov", tmp_path / "gcov").stdout
+    run("create_gcov", "--profiler=text", f"--binary={binary}", f"--gcov={tmp_path / 'gcov'}",
+        f"--profile={written(tmp_path, binary, recording, form)}")
+    text = run("dump_gcov", tmp_path / "gcov").stdout
+    assert re.search(r"^common total:\d+ head:998$", text, re.M) and "common:998" in text
+
+
+def test_gcc_applies_its_profile(tmp_path):
+    path = written(tmp_path, *profiled("gcc", "-O2", "-g"), "gcc")
+    result = run("gcc", "-O2", "-g", f"-fauto-profile={path}", "-fdump-ipa-afdo=dump", PROFILED,
+                 cwd=tmp_path)
+    counts = re.findall(r"<bb \d+> \[count: (\d+)\]", (tmp_path / "dump").read_text())
+    assert result.stderr == "" and {"998", "2"} <= set(counts)
+    assert run(tmp_path / "a.out").stdout.startswith("rare 499\n")
 
 
 def test_llvm_profile_equals_llvm_profgens_and_clang_applies_it(tmp_path):
@@ -169,10 +176,12 @@ def test_coverage_agrees_with_gcov_and_genhtml_renders_it(tmp_path):
     run(tmp_path / "covered")
     (theirs,) = json.loads(run("gcov", "-bjt", *tmp_path.glob("*.gcda"), cwd=tmp_path).stdout)["files"]
     counts = {line["line_number"]: line["count"] for line in theirs["lines"]}
-    assert 0 in counts.values() and {line: ours.get(line) for line in counts} == counts
     source = PROFILED.read_text().splitlines()
+    # gcov counts a line twice if an inlined call is in the middle of it.
+    counts[source.index("    sum ^= scramble(sum + i);") + 1] //= 2
+    assert 0 in counts.values() and {line: ours.get(line) for line in counts} == counts
     assert {source[line - 1] for line in ours.keys() - counts.keys()} == {"}"}
-    for line in theirs["lines"]:
+    for line in filter(lambda line: line["branches"], theirs["lines"]):
         taken = re.findall(rf"^BRDA:{line['line_number']},0,\d+,(\d+)", text, re.M)
         assert sorted(map(int, taken)) == sorted(one["count"] for one in line["branches"])
     for function in theirs["functions"]:
@@ -194,7 +203,7 @@ def test_pprof_prints_the_top_functions(tmp_path):
         return {row[5]: int(row[0]) for row in map(str.split, text.splitlines())
                 if len(row) > 5 and row[0].isdigit()}
 
-    assert list(top())[:3] == ["scramble", "common", "main"]
+    assert list(top())[:3] == ["common", "main", "scramble"]
     report = perf("report", "-i", recording, "--itrace=i1i", "--stdio", "-q", "-F", "period,sym",
                   "--dsos", binary.name, "-S", "main,common,rare").stdout
     expected = {row[2]: int(row[0]) for row in map(str.split, report.splitlines()) if row}

@@ -1,3 +1,4 @@
+#include <elf.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,6 +24,7 @@ constexpr std::string_view kUsage =
     "Formats:\n"
     "  autofdo       for create_gcov and create_llvm_prof, with --profiler=text\n"
     "  autofdo-0.19  the same for AutoFDO 0.19, if lld or mold linked the binary\n"
+    "  gcc           for gcc -fauto-profile\n"
     "  llvm          for clang -fprofile-sample-use\n"
     "  llvm-profgen  for llvm-profgen --unsymbolized-profile\n"
     "  bolt          for llvm-bolt and perf2bolt, with --pa\n"
@@ -30,19 +32,26 @@ constexpr std::string_view kUsage =
     "  pprof         instructions by function and line";
 
 struct Format {
+  enum class Kind {
+    kAddresses,
+    kAddressesForLines,  // its reader looks them up in the line tables
+    kInstructions,       // we walk the code and look them up
+  };
+
   std::string_view name;
   std::string (*render)(const LegTable&, const Target&);
-  bool needs_lines_later = false;
+  Kind kind;
 };
 
 constexpr std::array kFormats = {
-    Format{"autofdo", autofdo_text, true},
-    Format{"autofdo-0.19", old_autofdo_text, true},
-    Format{"llvm", llvm_text},
-    Format{"llvm-profgen", profgen_text, true},
-    Format{"bolt", bolt_text},
-    Format{"lcov", lcov_text},
-    Format{"pprof", pprof_bytes},
+    Format{"autofdo", autofdo_text, Format::Kind::kAddressesForLines},
+    Format{"autofdo-0.19", old_autofdo_text, Format::Kind::kAddressesForLines},
+    Format{"gcc", gcc_bytes, Format::Kind::kInstructions},
+    Format{"llvm", llvm_text, Format::Kind::kInstructions},
+    Format{"llvm-profgen", profgen_text, Format::Kind::kAddressesForLines},
+    Format{"bolt", bolt_text, Format::Kind::kAddresses},
+    Format{"lcov", lcov_text, Format::Kind::kInstructions},
+    Format{"pprof", pprof_bytes, Format::Kind::kInstructions},
 };
 
 const Format& format_named(std::string_view name) {
@@ -56,7 +65,8 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
                           const Target& target, LegTable& legs, Warnings& warnings) {
   analysis::Session session(input, warnings);
   const std::string& name = input.source.path;
-  if (session.source().trace() == nullptr) {
+  const engine::TraceSource* trace = session.source().trace();
+  if (trace == nullptr || trace->content == engine::TraceSource::Content::kOperations) {
     return name + " has no trace of branches; record with -e intel_pt//u or -e cs_etm//u";
   }
   const Findings found = count_legs(session, target, legs);
@@ -112,16 +122,21 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   if (is_output(binary) || is_output(input.source.path) || std::ranges::any_of(decoding.inputs(), is_output)) {
     throw UsageError("-o names an input, {}", output);
   }
-  if (format->render == pprof_bytes && output == "-" && isatty(STDOUT_FILENO) != 0) {
-    throw UsageError("pprof's format is not text; name a file with -o");
+  const bool is_text = format->render != pprof_bytes && format->render != gcc_bytes;
+  if (!is_text && output == "-" && isatty(STDOUT_FILENO) != 0) {
+    throw UsageError("this format is not text; name a file with -o");
   }
 
   const Target target(binary);
+  // Where its instructions start depends on whether they are Thumb, which we do not keep.
+  if (format->kind == Format::Kind::kInstructions && target.image().machine() == EM_ARM) {
+    throw Error("{} is 32-bit Arm code, for which --format {} is not supported", binary, format->name);
+  }
   std::optional<StagedFile> file;
   if (output != "-") file.emplace(output, StagedFile::Access::kShared);
   const LegTable legs = count_all(decoding, target, warnings);
   const std::string profile = format->render(legs, target);
-  if (format->needs_lines_later && !target.has_lines()) {
+  if (format->kind == Format::Kind::kAddressesForLines && !target.has_lines()) {
     warnings.add(binary + " has no line information, which the reader of this profile will need");
   }
   if (!file) {

@@ -60,7 +60,8 @@ Payload& Payload::add_string(std::string_view text) {
   return add(static_cast<uint32_t>(round_up(text.size() + 1, kNameUnit))).add_name(text, kNameUnit);
 }
 
-Writer::Writer(std::string path) : path_(std::move(path)) {
+Writer::Writer(std::string path, std::string final_name)
+    : path_(std::move(path)), final_name_(std::move(final_name)) {
   if (is_pipe()) {
     descriptor_ = STDOUT_FILENO;
     return;
@@ -279,6 +280,7 @@ void Writer::send(Bytes bytes) {
     if (written >= 0) {
       bytes = bytes.subspan(written);
     } else if (errno != EINTR) {
+      if (!final_name_.empty()) throw system_error("cannot write " + final_name_);
       const Error error =
           system_error("cannot write " + (is_pipe() ? "to standard output" : path_));
       if (committed_ == 0) throw Error("{}", error.what());

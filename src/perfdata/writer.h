@@ -47,7 +47,8 @@ class Payload {
 class Writer {
  public:
   // "-" is standard output. An existing file is kept as PATH.old.
-  explicit Writer(std::string path);
+  // A file that stands in for `final_name` until it is whole goes by that name in messages.
+  explicit Writer(std::string path, std::string final_name = {});
   ~Writer();
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
@@ -94,6 +95,7 @@ class Writer {
   void send(Bytes bytes);
 
   std::string path_;
+  std::string final_name_;
   int descriptor_ = -1;
   std::vector<uint8_t> unwritten_;
   uint64_t size_ = 0;

@@ -50,7 +50,7 @@ class FileList {
         const history::File* file = record->mode() == CpuMode::kKernel ? memory.find_kernel(address).file
                                     : record->mode() == CpuMode::kUser ? memory.find_user(address).file
                                                                        : nullptr;
-        return file != nullptr ? &add(file->long_name, file->build_id) : nullptr;
+        return file != nullptr ? &add(file->path, file->build_id) : nullptr;
       };
       if (record->type == RecordType::kSample) {
         if (Entry* entry = add_mapped(sample.pid, sample.tid, sample.ip)) entry->hit = true;

@@ -16,6 +16,7 @@ namespace branch = code::branch;
 struct Arrival {
   uint64_t address = 0;
   code::BranchFlags flags = 0;
+  uint8_t marks = 0;
   uint64_t epoch = 0;
 };
 
@@ -39,11 +40,16 @@ struct Region {
 constexpr code::BranchFlags kRareFlags =
     branch::kAsync | branch::kAbort | branch::kInterrupt | branch::kTraceBegin | branch::kTraceEnd;
 
-void qualify(Leg& leg, const Step& step, const Arrival& arrival) {
+void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool is_coresight) {
   const auto has = [&](code::BranchFlags flags) { return (step.flags & flags) == flags; };
+  const bool interrupts = has(branch::kAsync) || has(branch::kAbort) ||
+                          (has(branch::kCall | branch::kInterrupt) && step.block == nullptr);
   const bool resumes = (has(branch::kTraceBegin) && (arrival.flags & branch::kAsync) != 0) ||
                        (has(branch::kReturn | branch::kInterrupt) && leg.from == kOutside);
-  if (resumes || has(branch::kAsync) || has(branch::kAbort)) leg.marks |= Leg::kInterrupted;
+  if (interrupts || resumes) leg.marks |= Leg::kInterruption;
+  // CoreSight trace ends at the last instruction that ran, even if that was the previous branch.
+  if (interrupts && !(is_coresight && has(branch::kTraceEnd))) leg.marks |= Leg::kCutShort;
+  if ((arrival.marks & Step::kSuperseded) != 0) leg.start = kOutside;
   // A conditional branch that leaves an address filter has its target for a source, as in perf.
   if (has(branch::kTraceEnd | branch::kConditional) && step.from == step.to) leg.start = kOutside;
 }
@@ -58,6 +64,7 @@ class Worker {
     if (!filter.keeps_thread(run.context->thread)) return;
     if (run.context->thread.memory.version != memory_.version) regions_ = {};
     memory_ = run.context->thread.memory;
+    const bool is_coresight = session_.source().trace_type() == perfdata::AuxtraceType::kCoreSight;
     const bool any_time = filter.times.empty() || trace_.timeless;
 
     Region here = region_of(arrival.address);
@@ -80,8 +87,8 @@ class Worker {
       if (!here.contains(step.to)) [[unlikely]] here = region_of(step.to);
       leg.to = here.offset_of(step.to);
       leg.marks = (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
-      if ((step.flags & kRareFlags) != 0) [[unlikely]] qualify(leg, step, arrival);
-      arrival = {step.to, step.flags};
+      if ((step.flags & kRareFlags) != 0) [[unlikely]] qualify(leg, step, arrival, is_coresight);
+      arrival = {step.to, step.flags, step.marks};
       if (leg.from == kOutside && leg.to == kOutside) continue;
       if (any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time))) legs.add(leg);
     }
@@ -151,7 +158,7 @@ class Job final : public engine::WindowJob {
       for (auto step = run.steps.rbegin(); step != run.steps.rend(); ++step) {
         const bool is_branch = step->kind == Step::Kind::kBranch;
         if (!is_branch && error_in(*step, run) == nullptr) continue;
-        last = {is_branch ? step->to : 0, step->flags, last.epoch};
+        last = {is_branch ? step->to : 0, step->flags, step->marks, last.epoch};
         break;
       }
     }

@@ -58,7 +58,7 @@ std::vector<Edge> merged(std::vector<Edge> edges) {
 std::vector<Edge> branches_of(const LegTable& legs) {
   std::vector<Edge> branches;
   for (const auto& [leg, count] : legs.slots()) {
-    const bool is_excursion = (leg.marks & Leg::kInterrupted) != 0 && (leg.from == kOutside || leg.to == kOutside);
+    const bool is_excursion = (leg.marks & Leg::kInterruption) != 0 && (leg.from == kOutside || leg.to == kOutside);
     if (count != 0 && !is_excursion) branches.push_back({leg.from, leg.to, count});
   }
   return merged(std::move(branches));
@@ -68,7 +68,7 @@ std::vector<Edge> ranges_of(const LegTable& legs, const Target& target) {
   std::vector<Edge> ranges;
   for (const auto& [leg, count] : legs.slots()) {
     if (count == 0 || leg.start == kOutside) continue;
-    if ((leg.marks & Leg::kInterrupted) == 0) {
+    if ((leg.marks & Leg::kCutShort) == 0) {
       ranges.push_back({leg.start, leg.from, count});
     } else if (leg.start != leg.from) {
       ranges.push_back({leg.start, instruction_before(leg.from, leg.start, target), count});

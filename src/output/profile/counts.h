@@ -15,7 +15,8 @@ constexpr uint64_t kOutside = (uint64_t{1} << 56) - 1;
 // each branch thus counts both a range and a branch.
 struct Leg {
   static constexpr uint8_t kAfterReturn = 1;  // `start` was reached by a return, or from elsewhere
-  static constexpr uint8_t kInterrupted = 2;  // no instruction made the branch: the one at `from` waits
+  static constexpr uint8_t kCutShort = 2;  // the instruction at `from` has yet to run
+  static constexpr uint8_t kInterruption = 4;  // not the program's own branch, or the way back
 
   uint64_t start;
   uint64_t from;

@@ -18,6 +18,8 @@ std::string profgen_text(const LegTable& legs, const Target& target);
 std::string bolt_text(const LegTable& legs, const Target& target);
 // LLVM's sample profile.
 std::string llvm_text(const LegTable& legs, const Target& target);
+// What GCC 12 and later read with -fauto-profile.
+std::string gcc_bytes(const LegTable& legs, const Target& target);
 // An lcov tracefile.
 std::string lcov_text(const LegTable& legs, const Target& target);
 // pprof's protocol buffer, compressed with gzip.

@@ -70,6 +70,7 @@ uint64_t Exporter::path_of_callchain(const Sample& sample) {
   if (frames_.empty()) return 0;
   CallPaths::Path* path = paths_.root();
   for (auto frame = frames_.rbegin(); frame != frames_.rend(); ++frame) {
+    if (frame->symbol == nullptr) frame->relative_address = frame->address;  // as in perf
     path = paths_.below(path, place_of(*frame));
   }
   return paths_.id_of(path);
@@ -86,7 +87,7 @@ void Exporter::add_sample(const Sample& sample) {
   Place to;
   if (sample.event->has_code_address()) {
     to = place_of(resolver_.resolve_target(memory, sample.addr, sample.mode));
-    const std::pair thread(task.thread, sample.tid == 0 ? sample.cpu : -1);
+    const std::tuple thread(sample.tid, task.thread, sample.tid == 0 ? sample.cpu : -1);
     stacks_.try_emplace(thread, schema_.calls, paths_).first->second.take({sample, id, from, to}, task);
   }
   namespace branch = code::branch;

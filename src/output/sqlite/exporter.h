@@ -44,7 +44,8 @@ class Exporter {
   std::unordered_map<const code::Image*, uint64_t> dso_ids_;
   std::unordered_map<const code::Symbol*, uint64_t> symbol_ids_;
   std::map<std::pair<uint64_t, uint64_t>, uint64_t> unnamed_ids_;  // by dso and address in it
-  std::map<std::pair<uint64_t, int32_t>, CallStack> stacks_;       // by thread, and CPU if it idles
+  // By tid and thread, and by CPU for the idle task.
+  std::map<std::tuple<int32_t, uint64_t, int32_t>, CallStack> stacks_;
 };
 
 }  // namespace branchline::output::sqlite
