@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 import arm
 from measure import (BRANCHLINE, BUILD, Command, Failure, best_seconds, hash_output, number_after,
                      peak_mebibytes, run)
+from profiles import race_inject, race_profile
 from recording import recording_costs
 from workloads import (CC1PLUS, PYTHON, Recording, Workload, record, record_bytes,
                        record_instructions)
@@ -48,7 +49,8 @@ COMPARISONS = {
     "calls": Comparison(CALLS, {2: 12}),
     "profile": Comparison(PROFILE, {2: 300}),
 }
-PARTS = [*COMPARISONS, "decoder", "top", "memory", "recording", "arm"]
+PROFILE_TARGETS = {"inject": {2: 10}, "autofdo": {2: 100}}
+PARTS = [*COMPARISONS, *PROFILE_TARGETS, "decoder", "top", "memory", "recording", "arm"]
 
 
 @dataclass
@@ -111,14 +113,19 @@ def compare(comparison: Comparison, workload: Workload, recording: Recording, re
     perf_rate = (profile_rate(workload, recording) if arguments == PROFILE
                  else script_rate(arguments, recording, repeats))
     verdicts.agree(perf_rate is not None, f"{name} on {workload.name}")
-    if perf_rate is None:
-        return
+    if perf_rate is not None:
+        print_ratios(name, [BRANCHLINE, *arguments, "-i", str(recording.path)], comparison.targets,
+                     perf_rate, workload, recording, repeats, verdicts)
+
+
+def print_ratios(name: str, command: Command, targets: dict[int, int], perf_rate: float,
+                 workload: Workload, recording: Recording, repeats: int, verdicts: Verdicts) -> None:
     row = f"  {name:<29}{perf_rate / 1e6:>9.2f}"
     for jobs in JOBS:
-        seconds = best_seconds(ours(arguments, recording, jobs), repeats)
+        seconds = best_seconds([*command, "--jobs", str(jobs)], repeats)
         ratio = recording.instructions / seconds / perf_rate
         goal = ""
-        if target := comparison.targets.get(jobs):
+        if target := targets.get(jobs):
             what = f"{name} on {workload.name} with --jobs {jobs}: {ratio:.1f}x, not {target}x"
             goal = f"{target}x{verdicts.mark(ratio >= target, what)}"
         row += f"{seconds:>10.3f}{ratio:>8.1f}x  {goal:<9}"
@@ -169,11 +176,17 @@ def measure_speed(workload: Workload, parts: list[str], scale: float, repeats: i
     print(f"\n{workload.name}: {recording.instructions / 1e6:.0f} M instructions, "
           f"{recording.size / 1e6:.1f} MB")
     comparisons = [comparison for part, comparison in COMPARISONS.items() if part in parts]
-    if comparisons:
+    if comparisons or PROFILE_TARGETS.keys() & parts:
         columns = "".join(f"{f'jobs {jobs}, s':>10}{'ratio':>9}  {'target':<9}" for jobs in JOBS)
         print(f"  {'command':<25}{'perf, M ins/s':>13}{columns}".rstrip())
     for comparison in comparisons:
         compare(comparison, workload, recording, repeats, verdicts)
+    for part, targets in PROFILE_TARGETS.items():
+        if part in parts:
+            race = race_inject(recording, repeats) if part == "inject" else race_profile(recording)
+            verdicts.agree(race.agreed, f"{race.name} on {workload.name}")
+            print_ratios(race.name, race.command, targets, recording.instructions / race.perf_seconds,
+                         workload, recording, repeats, verdicts)
     if "decoder" in parts:
         describe_decoder(workload, recording, repeats, verdicts)
     if "top" in parts:

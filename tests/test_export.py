@@ -51,10 +51,21 @@ def test_tables_equal_perfs(tmp_path, source, options):
     assert any("main" in row for row in tables["calls_view"][1])
 
 
-def test_every_branch_and_call_chains(tmp_path):
+@pytest.mark.parametrize("itrace", ["b", "i500ig"])
+def test_every_branch_and_call_chains(tmp_path, itrace):
     binary = program("profiled.c", "-O2", "-static")
     recording = record(tmp_path / "data", binary, "10", options=["-C", "0"]).path
-    assert_equals_perfs(tmp_path, recording, "--itrace=bi500ig")
+    assert_equals_perfs(tmp_path, recording, f"--itrace={itrace}")
+
+
+def test_call_chains_and_calls_share_their_paths(tmp_path):
+    recording = record(tmp_path / "data", program("profiled.c", "-O2", "-static")).path
+    branchline("export", "--sqlite", tmp_path / "ours", "-i", recording, "--itrace=bi500ig")
+    paths = "SELECT DISTINCT call_path_id FROM {} JOIN call_paths_view p ON p.id = call_path_id"
+    database = sqlite3.connect(tmp_path / "ours")
+    of_samples, of_calls = (database.execute(paths.format(table) + " WHERE symbol = 'common'").fetchall()
+                            for table in ("samples", "calls"))
+    assert len(of_calls) == 1 and of_samples == of_calls
 
 
 def test_a_hardware_recording(tmp_path, external):

@@ -16,7 +16,8 @@ int buildid_list_command(Arguments arguments, Warnings& warnings) {
   options.flag("H,with-hits", "only the files that samples fell in", only_hit);
   options.flag("k,kernel", "the running kernel's instead", kernel);
   options.parse_all(arguments);
-  write_output(kernel ? output::kernel_build_id() : output::list_build_ids(input, only_hit, warnings));
+  write_output(kernel ? output::kernel_build_id()
+                      : output::list_build_ids(input, only_hit, warnings));
   return 0;
 }
 

@@ -60,7 +60,8 @@ int inject_command(Arguments arguments, Warnings& warnings) {
 
   analysis::Session session(input, warnings);
   const perfdata::AuxtraceType type = session.source().trace_type();
-  if (type == perfdata::AuxtraceType::kUnknown) warnings.add(session.recording()->name() + " has no trace");
+  if (type == perfdata::AuxtraceType::kUnknown)
+    warnings.add(session.recording()->name() + " has no trace");
   if (type == perfdata::AuxtraceType::kIntelPt && perf_config_mispredicts_all()) {
     settings.mispredict_all = true;
   }

@@ -72,18 +72,22 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
   const Findings found = count_legs(session, target, legs);
   decoding.conclude(found.statistics);
   if (!found.ran_target && !found.other_build.empty()) {
-    return fmt::format("{} is the wrong binary for {}: it has {}, and what ran was another build, {}",
-                       target.name(), name,
-                       target.build_id().empty() ? "no build ID" : "build ID " + hex_digits(target.build_id()),
-                       found.other_build);
+    return fmt::format(
+        "{} is the wrong binary for {}: it has {}, and what ran was another build, {}",
+        target.name(), name,
+        target.build_id().empty() ? "no build ID" : "build ID " + hex_digits(target.build_id()),
+        found.other_build);
   }
   for (const std::string& problem : found.missing_files) warnings.add(problem);
   if (found.errors != 0) {
-    warnings.add(fmt::format("{} has {} errors in its trace, so counts may fall short; "
-                             "'script --itrace=e' lists them", name, found.errors));
+    warnings.add(
+        fmt::format("{} has {} errors in its trace, so counts may fall short; "
+                    "'script --itrace=e' lists them",
+                    name, found.errors));
   }
   if (found.ran_target) return "";
-  if (!found.has_branches) return name + " has no trace that decodes to branches and passes the filters";
+  if (!found.has_branches)
+    return name + " has no trace that decodes to branches and passes the filters";
   return fmt::format("{} is the wrong binary for {}: no code with its build ID ran in the trace",
                      target.name(), name);
 }
@@ -112,14 +116,17 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   const Format* format = nullptr;
   Options options{std::string(kUsage)};
   options.value("binary", "FILE", "the program or library to profile", binary);
-  options.value("format", "FORMAT", "one of the above", [&](auto name) { format = &format_named(name); });
+  options.value("format", "FORMAT", "one of the above",
+                [&](auto name) { format = &format_named(name); });
   options.value("o,output", "FILE", "the profile (default: standard output)", output);
   DecodeOptions decoding(options, "");
   options.parse_all(arguments);
-  if (binary.empty() || format == nullptr) throw UsageError("--binary and --format are both needed");
+  if (binary.empty() || format == nullptr)
+    throw UsageError("--binary and --format are both needed");
   const analysis::SessionOptions input = decoding.session_options();
   const auto is_output = [&](const std::string& path) { return is_same_file(path, output); };
-  if (is_output(binary) || is_output(input.source.path) || std::ranges::any_of(decoding.inputs(), is_output)) {
+  if (is_output(binary) || is_output(input.source.path) ||
+      std::ranges::any_of(decoding.inputs(), is_output)) {
     throw UsageError("-o names an input, {}", output);
   }
   const bool is_text = format->render != pprof_bytes && format->render != gcc_bytes;
@@ -130,7 +137,8 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   const Target target(binary);
   // Where its instructions start depends on whether they are Thumb, which we do not keep.
   if (format->kind == Format::Kind::kInstructions && target.image().machine() == EM_ARM) {
-    throw Error("{} is 32-bit Arm code, for which --format {} is not supported", binary, format->name);
+    throw Error("{} is 32-bit Arm code, for which --format {} is not supported", binary,
+                format->name);
   }
   std::optional<StagedFile> file;
   if (output != "-") file.emplace(output, StagedFile::Access::kShared);

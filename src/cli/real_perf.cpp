@@ -16,7 +16,8 @@ void hand_to_real_perf(Arguments command_line) {
   std::string tried;
   for (const char* word : command_line.subspan(1)) append(tried, "{} ", word);
   tried = fmt::format("{:x}:", std::hash<std::string>()(tried));
-  if (const char* before = std::getenv(kTried); before && std::string_view(before).starts_with(tried)) {
+  if (const char* before = std::getenv(kTried);
+      before && std::string_view(before).starts_with(tried)) {
     tried = before;
   }
 

@@ -106,11 +106,13 @@ int script_command(Arguments arguments, Warnings& warnings) {
   options.flag("I,show-info", "add the machine's topology to the header", full_header);
   std::string filter_name;
   std::vector<std::string> filter_arguments;
-  options.value("dlfilter", "FILE", "only the samples that this filter of perf's keeps", filter_name);
+  options.value("dlfilter", "FILE", "only the samples that this filter of perf's keeps",
+                filter_name);
   options.value("dlarg", "TEXT", "an argument for that filter; may be repeated",
                 [&](auto text) { filter_arguments.emplace_back(text); });
   options.parse_all(arguments);
-  if (filter_name.empty() && !filter_arguments.empty()) throw UsageError("--dlarg needs --dlfilter");
+  if (filter_name.empty() && !filter_arguments.empty())
+    throw UsageError("--dlarg needs --dlfilter");
   if (disassemble) settings.fields.disassemble();
   if (settings.dump || header_only) decoding.skip_trace();
 

@@ -36,20 +36,24 @@ class FileList {
     return entry;
   }
 
-  void add(const perfdata::BuildId& listed) { add(listed.path, std::string(listed.id.begin(), listed.id.end())); }
+  void add(const perfdata::BuildId& listed) {
+    add(listed.path, std::string(listed.id.begin(), listed.id.end()));
+  }
 
   void add_from_records(const perfdata::Recording& recording) {
     history::History history;
     history.add_build_ids(recording.features());
     history::Moment moment = 0;
-    for (perfdata::OrderedCursor cursor(recording); const perfdata::Record* record = cursor.next();) {
+    for (perfdata::OrderedCursor cursor(recording);
+         const perfdata::Record* record = cursor.next();) {
       const perfdata::Sample sample = recording.sample(*record);
       history.apply(*record, sample, ++moment);
       const auto add_mapped = [&](int32_t pid, int32_t tid, uint64_t address) -> Entry* {
         const history::Memory memory = history.thread(pid, tid, moment).memory;
-        const history::File* file = record->mode() == CpuMode::kKernel ? memory.find_kernel(address).file
-                                    : record->mode() == CpuMode::kUser ? memory.find_user(address).file
-                                                                       : nullptr;
+        const history::File* file =
+            record->mode() == CpuMode::kKernel ? memory.find_kernel(address).file
+            : record->mode() == CpuMode::kUser ? memory.find_user(address).file
+                                               : nullptr;
         return file != nullptr ? &add(file->path, file->build_id) : nullptr;
       };
       if (record->type == RecordType::kSample) {

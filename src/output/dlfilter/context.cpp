@@ -28,7 +28,9 @@ const abi::Services Context::kServices = {
 };
 
 Context::Context(analysis::Session& session, std::vector<std::string> arguments)
-    : resolver_(session.images()), kernel_start_(session.kernel_start()), arguments_(std::move(arguments)) {
+    : resolver_(session.images()),
+      kernel_start_(session.kernel_start()),
+      arguments_(std::move(arguments)) {
   for (std::string& argument : arguments_) argument_pointers_.push_back(argument.data());
   argument_pointers_.push_back(nullptr);
 }
@@ -83,7 +85,8 @@ char** Context::arguments(int* count) {
 // The filter's structure may be of an older or a newer version, and says how large it is.
 int32_t Context::resolve_address(uint64_t address, abi::Location* location) {
   if (sample_ == nullptr || location == nullptr) return -1;
-  abi::Location answer = describe(resolver_.resolve_target(sample_->thread->memory, address, sample_->mode));
+  abi::Location answer =
+      describe(resolver_.resolve_target(sample_->thread->memory, address, sample_->mode));
   answer.size = location->size;
   std::memcpy(static_cast<void*>(location), &answer, std::min<size_t>(answer.size, sizeof answer));
   return 0;
@@ -92,7 +95,8 @@ int32_t Context::resolve_address(uint64_t address, abi::Location* location) {
 const uint8_t* Context::instruction(uint32_t* length) {
   if (length == nullptr) return nullptr;
   Bytes bytes = sample_ != nullptr ? sample_->instruction : Bytes();
-  if (sample_ != nullptr && bytes.empty() && sample_->ip != 0) bytes = code::instruction_at(ip()).bytes;
+  if (sample_ != nullptr && bytes.empty() && sample_->ip != 0)
+    bytes = code::instruction_at(ip()).bytes;
   *length = bytes.size();
   return bytes.empty() ? nullptr : bytes.data();
 }
@@ -100,18 +104,21 @@ const uint8_t* Context::instruction(uint32_t* length) {
 const char* Context::source_line(uint32_t* line) {
   if (sample_ == nullptr || line == nullptr) return nullptr;
   const code::Location& location = ip();
-  const code::SourceLine source = location.image != nullptr
-                                      ? location.image->source_lines().line_at(location.relative_address)
-                                      : code::SourceLine();
+  const code::SourceLine source =
+      location.image != nullptr ? location.image->source_lines().line_at(location.relative_address)
+                                : code::SourceLine();
   *line = source.line;
   return source.file.empty() ? nullptr : terminated(source.file);
 }
 
-const perf_event_attr* Context::attr() { return sample_ != nullptr ? &sample_->event->attr : nullptr; }
+const perf_event_attr* Context::attr() {
+  return sample_ != nullptr ? &sample_->event->attr : nullptr;
+}
 
 int32_t Context::object_code(uint64_t address, void* buffer, uint32_t size) {
   if (sample_ == nullptr) return -1;
-  const code::Location& location = resolver_.resolve_target(sample_->thread->memory, address, sample_->mode);
+  const code::Location& location =
+      resolver_.resolve_target(sample_->thread->memory, address, sample_->mode);
   if (location.image == nullptr) return -1;
   const Bytes file = location.image->bytes();
   const uint64_t offset = location.image->offset_of(location.mapping, address);

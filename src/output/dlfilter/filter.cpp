@@ -13,7 +13,8 @@ namespace {
 // A bare name is looked for here, then among perf's own filters, then by the dynamic linker.
 std::string path_of(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
-  std::vector<std::string> folders = {".", "/usr/lib/perf-core/dlfilters", "/usr/libexec/perf-core/dlfilters"};
+  std::vector<std::string> folders = {".", "/usr/lib/perf-core/dlfilters",
+                                      "/usr/libexec/perf-core/dlfilters"};
   if (const char* perf = std::getenv("PERF_EXEC_PATH")) {
     folders.insert(folders.begin() + 1, std::string(perf) + "/dlfilters");
   }
@@ -89,13 +90,15 @@ class Filter::Sieve final : public analysis::Consumer {
   unsigned worker_ = 0;
 };
 
-Filter::Filter(const std::string& name, std::vector<std::string> arguments, analysis::Session& session)
+Filter::Filter(const std::string& name, std::vector<std::string> arguments,
+               analysis::Session& session)
     : name_(name),
       context_(session, std::move(arguments)),
       library_(dlopen(path_of(name).c_str(), RTLD_NOW), dlclose) {
   if (!library_) throw Error("cannot load the filter {}: {}", name, dlerror());
   const auto find = [this](const char* symbol) { return dlsym(library_.get(), symbol); };
-  if (void* services = find("perf_dlfilter_fns")) *static_cast<abi::Services*>(services) = Context::kServices;
+  if (void* services = find("perf_dlfilter_fns"))
+    *static_cast<abi::Services*>(services) = Context::kServices;
   early_ = reinterpret_cast<abi::Judge*>(find("filter_event_early"));
   late_ = reinterpret_cast<abi::Judge*>(find("filter_event"));
   stop_ = reinterpret_cast<abi::Stop*>(find("stop"));

@@ -76,11 +76,13 @@ Injector::Injector(const Settings& settings, const analysis::Session& session,
 void Injector::copy_features() {
   const perfdata::Features& features = session_.recording()->features();
   for (const perfdata::BuildId& entry : features.build_ids) {
-    if (entry.pid == -1) writer_.add_build_id(entry.path, entry.id, static_cast<uint16_t>(entry.mode));
+    if (entry.pid == -1)
+      writer_.add_build_id(entry.path, entry.id, static_cast<uint16_t>(entry.mode));
   }
   if (!session_.recording()->is_swapped()) {
     for (const auto& [feature, section] : features.sections) {
-      if (carries_over(feature)) writer_.set_feature(feature, Payload().add_bytes(section.fields.rest()));
+      if (carries_over(feature))
+        writer_.set_feature(feature, Payload().add_bytes(section.fields.rest()));
     }
     return;
   }

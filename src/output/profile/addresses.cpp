@@ -10,8 +10,10 @@ namespace {
 
 // `place` turns an offset into the number that the reader expects.
 template <typename Place>
-void append_section(std::string& text, std::vector<Edge> edges, std::string_view link, Place place) {
-  std::erase_if(edges, [](const Edge& edge) { return edge.from == kOutside || edge.to == kOutside; });
+void append_section(std::string& text, std::vector<Edge> edges, std::string_view link,
+                    Place place) {
+  std::erase_if(edges,
+                [](const Edge& edge) { return edge.from == kOutside || edge.to == kOutside; });
   append(text, "{}\n", edges.size());
   for (const auto [from, to, count] : edges) {
     append(text, "{:x}{}{:x}:{}\n", place(from), link, place(to), count);
@@ -19,8 +21,8 @@ void append_section(std::string& text, std::vector<Edge> edges, std::string_view
 }
 
 template <typename Place>
-std::string ranges_and_branches(const LegTable& legs, const Target& target, std::string_view between,
-                                Place place) {
+std::string ranges_and_branches(const LegTable& legs, const Target& target,
+                                std::string_view between, Place place) {
   std::string text;
   append_section(text, ranges_of(legs, target), "-", place);
   text += between;
@@ -58,12 +60,14 @@ std::string bolt_text(const LegTable& legs, const Target& target) {
   std::vector<Edge> after_return;
   for (const auto& [leg, count] : legs.slots()) {
     if (count == 0 || leg.start == kOutside) continue;
-    ((leg.marks & Leg::kAfterReturn) != 0 ? after_return : after_branch).push_back({leg.start, leg.from, count});
+    ((leg.marks & Leg::kAfterReturn) != 0 ? after_return : after_branch)
+        .push_back({leg.start, leg.from, count});
   }
   std::string text;
   const auto append_lines = [&](char kind, const std::vector<Edge>& edges, std::string_view end) {
     for (const auto [from, to, count] : edges) {
-      append(text, "{} {:x} {:x} {}{}\n", kind, target.address_of(from), target.address_of(to), count, end);
+      append(text, "{} {:x} {:x} {}{}\n", kind, target.address_of(from), target.address_of(to),
+             count, end);
     }
   };
   append_lines('B', branches_of(legs), " 0");  // trace does not tell of mispredictions

@@ -35,7 +35,8 @@ struct Line {
   auto operator<=>(const Line&) const = default;
 
   std::string text() const {
-    return discriminator == 0 ? fmt::format("{}", offset) : fmt::format("{}.{}", offset, discriminator);
+    return discriminator == 0 ? fmt::format("{}", offset)
+                              : fmt::format("{}.{}", offset, discriminator);
   }
 };
 
@@ -63,7 +64,8 @@ struct Function {
       text += '\n';
     }
     for (const auto& [call, callee] : inlined) {
-      append(text, "{:{}}{}: {}:{}\n", "", depth, call.first.text(), printable(call.second), callee.total);
+      append(text, "{:{}}{}: {}:{}\n", "", depth, call.first.text(), printable(call.second),
+             callee.total);
       callee.append_to(text, depth + 1);
     }
   }
@@ -152,7 +154,8 @@ class Builder {
     }
     for (const Edge& branch : branches_of(legs)) add_branch(branch);
     if (functions_.empty()) {
-      throw Error("{} has no line information for the functions that ran; build it with -g", target.name());
+      throw Error("{} has no line information for the functions that ran; build it with -g",
+                  target.name());
     }
   }
 
@@ -196,7 +199,8 @@ class Builder {
   }
 
   static bool is_usable(const std::vector<code::SourceFrame>& frames) {
-    return !frames.empty() && std::ranges::none_of(frames, [](const auto& one) { return one.name.empty(); });
+    return !frames.empty() &&
+           std::ranges::none_of(frames, [](const auto& one) { return one.name.empty(); });
   }
 
   // Adds `weight` to the total of each frame's function.

@@ -78,16 +78,21 @@ class Worker {
       }
       findings.has_branches = true;
       Leg leg;
-      leg.start = arrival.address - here.start <= step.from - here.start ? here.offset_of(arrival.address) : kOutside;
+      leg.start = arrival.address - here.start <= step.from - here.start
+                      ? here.offset_of(arrival.address)
+                      : kOutside;
       if (!here.contains(step.from)) [[unlikely]] {
         here = region_of(step.from);
         leg.start = kOutside;
       }
       leg.from = here.offset_of(step.from);
-      if (!here.contains(step.to)) [[unlikely]] here = region_of(step.to);
+      if (!here.contains(step.to)) [[unlikely]]
+        here = region_of(step.to);
       leg.to = here.offset_of(step.to);
-      leg.marks = (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
-      if ((step.flags & kRareFlags) != 0) [[unlikely]] qualify(leg, step, arrival, is_coresight);
+      leg.marks =
+          (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
+      if ((step.flags & kRareFlags) != 0) [[unlikely]]
+        qualify(leg, step, arrival, is_coresight);
       arrival = {step.to, step.flags, step.marks};
       if (leg.from == kOutside && leg.to == kOutside) continue;
       if (any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time))) legs.add(leg);
@@ -126,8 +131,9 @@ class Worker {
     verdict->second = target_.is(image);
     if (!verdict->second && target_.is_namesake(image)) {
       const std::string& id = image.file().build_id;
-      findings.other_build = std::max(findings.other_build,
-                                      image.file().path + (id.empty() ? "" : " with build ID " + hex_digits(id)));
+      findings.other_build =
+          std::max(findings.other_build,
+                   image.file().path + (id.empty() ? "" : " with build ID " + hex_digits(id)));
     }
     return verdict->second;
   }

@@ -58,7 +58,8 @@ std::vector<Edge> merged(std::vector<Edge> edges) {
 std::vector<Edge> branches_of(const LegTable& legs) {
   std::vector<Edge> branches;
   for (const auto& [leg, count] : legs.slots()) {
-    const bool is_excursion = (leg.marks & Leg::kInterruption) != 0 && (leg.from == kOutside || leg.to == kOutside);
+    const bool is_excursion =
+        (leg.marks & Leg::kInterruption) != 0 && (leg.from == kOutside || leg.to == kOutside);
     if (count != 0 && !is_excursion) branches.push_back({leg.from, leg.to, count});
   }
   return merged(std::move(branches));

@@ -14,8 +14,8 @@ constexpr uint64_t kOutside = (uint64_t{1} << 56) - 1;
 // Straight code from `start` to `from`, and the taken branch from there to `to`. One lookup for
 // each branch thus counts both a range and a branch.
 struct Leg {
-  static constexpr uint8_t kAfterReturn = 1;  // `start` was reached by a return, or from elsewhere
-  static constexpr uint8_t kCutShort = 2;  // the instruction at `from` has yet to run
+  static constexpr uint8_t kAfterReturn = 1;   // `start` was reached by a return, or from elsewhere
+  static constexpr uint8_t kCutShort = 2;      // the instruction at `from` has yet to run
   static constexpr uint8_t kInterruption = 4;  // not the program's own branch, or the way back
 
   uint64_t start;
@@ -35,10 +35,12 @@ class LegTable {
   };
 
   void add(const Leg& leg, uint64_t count = 1) {
-    const uint64_t hash = (leg.start + (leg.from << 20) + (uint64_t{leg.to} << 40)) * 0x9e3779b97f4a7c15;
+    const uint64_t hash =
+        (leg.start + (leg.from << 20) + (uint64_t{leg.to} << 40)) * 0x9e3779b97f4a7c15;
     for (size_t at = hash >> shift_;; at = (at + 1) & (slots_.size() - 1)) {
       Entry& entry = slots_[at];
-      if (entry.count == 0) [[unlikely]] return insert(entry, {leg, count});
+      if (entry.count == 0) [[unlikely]]
+        return insert(entry, {leg, count});
       if (entry.leg == leg) [[likely]] {
         entry.count += count;
         return;

@@ -5,7 +5,8 @@
 #include "output/profile/counts.h"
 #include "output/profile/target.h"
 
-// Each returns a whole profile. Those that need source lines throw Error if no code that ran has any.
+// Each returns a whole profile. Those that need source lines throw Error if no code that ran has
+// any.
 namespace branchline::output::profile {
 
 // AutoFDO's text input, by file offset.

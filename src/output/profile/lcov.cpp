@@ -39,7 +39,9 @@ class Coverage {
       : target_(target), counts_(ranges_of(legs, target)), branches_(branches_of(legs)) {
     target.source_lines().for_each_row([this](const code::LineRow& row) { add(row); });
     for (const Edge& branch : branches_) discount_loop(branch);
-    if (!is_hit_) throw Error("{} has no line information for the code that ran; build it with -g", target.name());
+    if (!is_hit_)
+      throw Error("{} has no line information for the code that ran; build it with -g",
+                  target.name());
   }
 
   const std::map<std::string, SourceFile>& files() const { return files_; }
@@ -84,7 +86,8 @@ class Coverage {
     if (entry == entries_.end() || branch.from - branch.to >= entry->second.first) return;
     const auto instruction = target_.instruction_at(branch.from);
     uint64_t& count = entry->second.second->count;
-    if (instruction && (instruction->flags & code::branch::kCall) == 0) count -= std::min(count, branch.count);
+    if (instruction && (instruction->flags & code::branch::kCall) == 0)
+      count -= std::min(count, branch.count);
   }
 
   const Target& target_;
@@ -112,7 +115,8 @@ struct Score {
 
 void append_functions(std::string& text, const SourceFile& file) {
   Score score;
-  for (const auto& [name, function] : file.functions) append(text, "FN:{},{}\n", function.line, name);
+  for (const auto& [name, function] : file.functions)
+    append(text, "FN:{},{}\n", function.line, name);
   for (const auto& [name, function] : file.functions) {
     append(text, "FNDA:{},{}\n", score.note(function.count), name);
   }
@@ -127,7 +131,8 @@ void append_branches(std::string& text, const SourceFile& file) {
     for (const auto& [offset, condition] : line.conditions) {
       for (const uint64_t count : {condition.count - condition.taken, condition.taken}) {
         score.note(count);
-        append(text, "BRDA:{},0,{},{}\n", number, index++, condition.count != 0 ? std::to_string(count) : "-");
+        append(text, "BRDA:{},0,{},{}\n", number, index++,
+               condition.count != 0 ? std::to_string(count) : "-");
       }
     }
   }

@@ -94,12 +94,13 @@ class Builder {
   }
 
   uint64_t function_id(const code::SourceFrame& frame) {
-    const auto [entry, is_new] = functions_.try_emplace({frame.name, frame.at.file}, functions_.size() + 1);
+    const auto [entry, is_new] =
+        functions_.try_emplace({frame.name, frame.at.file}, functions_.size() + 1);
     if (is_new) {
-      profile_.add_message(
-          kFunction, message({entry->second, string_id(code::demangle(frame.name)),
-                              string_id(std::string(frame.name)), string_id(std::string(frame.at.file)),
-                              frame.declared_line}));
+      profile_.add_message(kFunction,
+                           message({entry->second, string_id(code::demangle(frame.name)),
+                                    string_id(std::string(frame.name)),
+                                    string_id(std::string(frame.at.file)), frame.declared_line}));
     }
     return entry->second;
   }
@@ -111,10 +112,11 @@ class Builder {
       if (offset - segment.file_offset >= segment.file_size) continue;
       const uint64_t has_lines = target_.image().source_lines().empty() ? 0 : 1;
       profile_.add_message(
-          kMapping, message({++mappings_, segment.address, segment.address + segment.file_size,
-                             segment.file_offset, string_id(target_.image().file().path),
-                             string_id(hex_digits(target_.build_id())), target_.image().has_symbols() ? 1U : 0U,
-                             has_lines, has_lines, has_lines}));
+          kMapping,
+          message({++mappings_, segment.address, segment.address + segment.file_size,
+                   segment.file_offset, string_id(target_.image().file().path),
+                   string_id(hex_digits(target_.build_id())),
+                   target_.image().has_symbols() ? 1U : 0U, has_lines, has_lines, has_lines}));
       mapping_end_ = segment.file_offset + segment.file_size;
       return mappings_;
     }

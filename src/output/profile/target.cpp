@@ -16,14 +16,19 @@ namespace {
 history::File file_at(const std::string& name) {
   const auto binary = code::Binary::open(name);
   if (binary == nullptr) throw Error("--binary {}: not a file that can be read", name);
-  const auto is_code = [](const code::Segment& one) { return one.executable && one.file_size != 0; };
+  const auto is_code = [](const code::Segment& one) {
+    return one.executable && one.file_size != 0;
+  };
   const code::Binary::Section* text = binary->section(".text");
   if (std::none_of(binary->segments().begin(), binary->segments().end(), is_code) ||
       (text != nullptr && text->type == SHT_NOBITS)) {
     throw Error("--binary {}: not an ELF program or library with code in it", name);
   }
   const std::filesystem::path path = std::filesystem::canonical(name);
-  return {.path = path, .build_id = binary->build_id(), .long_name = path, .short_name = path.filename()};
+  return {.path = path,
+          .build_id = binary->build_id(),
+          .long_name = path,
+          .short_name = path.filename()};
 }
 
 }  // namespace
@@ -48,13 +53,15 @@ bool Target::is(const code::Image& recorded) const {
   }
   // The recording does not say which build ran, so the file that it is decoded with decides.
   const auto decoded = code::Binary::view(recorded.bytes());
-  if (recorded.bytes().empty() || decoded == nullptr || decoded->build_id() != build_id()) return false;
+  if (recorded.bytes().empty() || decoded == nullptr || decoded->build_id() != build_id())
+    return false;
   const auto has_same_code = [&](const code::Segment& segment) {
     const auto code_in = [&](Bytes file) {
       file = file.subspan(std::min<uint64_t>(segment.file_offset, file.size()));
       return file.first(std::min<uint64_t>(segment.file_size, file.size()));
     };
-    return !segment.executable || std::ranges::equal(code_in(recorded.bytes()), code_in(image_.bytes()));
+    return !segment.executable ||
+           std::ranges::equal(code_in(recorded.bytes()), code_in(image_.bytes()));
   };
   return !build_id().empty() || std::ranges::all_of(image_.segments(), has_same_code);
 }
@@ -73,8 +80,9 @@ uint64_t Target::address_of(uint64_t offset) const {
 
 std::optional<code::Instruction> Target::instruction_at(uint64_t offset) const {
   if (offset >= image_.bytes().size()) return std::nullopt;
-  return code::decode_instruction(image_.bytes().subspan(offset),
-                                  code::instruction_set_for(image_, code::InstructionSet::kOfImage));
+  return code::decode_instruction(
+      image_.bytes().subspan(offset),
+      code::instruction_set_for(image_, code::InstructionSet::kOfImage));
 }
 
 }  // namespace branchline::output::profile

@@ -153,8 +153,9 @@ void FieldChoice::drop_unrecorded(TypeChoice& choice, const perfdata::Event& eve
       choice.fields.set(entry.field, false);
     } else if (!has_trace || !entry.trace_may_give) {
       if (entry.field == Field::kAddr) {  // perf2bolt goes on only if it sees these words
-        throw Error("Samples for '{}' event do not have ADDR attribute set. Cannot print 'addr' field.",
-                    event.name);
+        throw Error(
+            "Samples for '{}' event do not have ADDR attribute set. Cannot print 'addr' field.",
+            event.name);
       }
       throw Error("samples of '{}' have no '{}' to print", event.name, entry.name);
     }

@@ -8,8 +8,8 @@ namespace branchline::output::sqlite {
 namespace branch = code::branch;
 
 CallPaths::Path* CallPaths::below(Path* parent, const Place& place) {
-  const Path path{parent, place.symbol, place.symbol != 0 ? 0 : place.address, in_kernel(place.address),
-                  place.is_thunk};
+  const Path path{parent, place.symbol, place.symbol != 0 ? 0 : place.address,
+                  in_kernel(place.address), place.is_thunk};
   return &paths_.try_emplace({parent, path.symbol, path.address}, path).first->second;
 }
 
@@ -23,13 +23,17 @@ uint64_t CallPaths::id_of(Path* path) {
   return path->id;
 }
 
-void CallStack::enter(const Place& place, uint64_t return_address, uint8_t flags, bool is_untraced) {
-  CallPaths::Path* path = paths_.below(frames_.empty() ? paths_.root() : frames_.back().path, place);
+void CallStack::enter(const Place& place, uint64_t return_address, uint8_t flags,
+                      bool is_untraced) {
+  CallPaths::Path* path =
+      paths_.below(frames_.empty() ? paths_.root() : frames_.back().path, place);
   frames_.push_back({path, return_address, flags, is_untraced, now_});
 }
 
 void CallStack::leave(uint8_t flags) {
-  const auto id_of = [this](Frame& frame) { return frame.id != 0 ? frame.id : frame.id = calls_.new_id(); };
+  const auto id_of = [this](Frame& frame) {
+    return frame.id != 0 ? frame.id : frame.id = calls_.new_id();
+  };
   Frame frame = frames_.back();
   frames_.pop_back();
   const uint64_t path = paths_.id_of(frame.path);
@@ -60,7 +64,8 @@ void CallStack::take(const Branch& branch, Tasks::Ids task) {
   now_.sample = id;
   now_.time = sample.time;
   const bool is_first = frames_.empty();
-  if (const Place& known = from.address != 0 ? from : to; is_first) enter(known, known.address, kNoCall);
+  if (const Place& known = from.address != 0 ? from : to; is_first)
+    enter(known, known.address, kNoCall);
   ++now_.branches;
   now_.cycles += sample.cycles;
   if (sample.cycles != 0) now_.instructions += sample.instructions;
@@ -75,7 +80,8 @@ void CallStack::take(const Branch& branch, Tasks::Ids task) {
   } else if (is(branch::kReturn)) {
     if (to.address == 0) {
       if (is(branch::kSystemCall | branch::kInterrupt)) leave_kernel();
-    } else if (after_own_middle && frames_.size() > 2 && frames_.back().return_address != to.address) {
+    } else if (after_own_middle && frames_.size() > 2 &&
+               frames_.back().return_address != to.address) {
       take_retpoline(to);
     } else if (from.address != 0) {
       take_return(branch);

@@ -31,18 +31,21 @@ void Database::execute(const std::string& statements) {
 
 Table::Table(Database& database, std::string_view name, std::string_view columns)
     : database_(database), name_(name), insert_(nullptr, sqlite3_finalize) {
-  database.execute(fmt::format("CREATE TABLE {} (id integer NOT NULL PRIMARY KEY, {})", name, columns));
+  database.execute(
+      fmt::format("CREATE TABLE {} (id integer NOT NULL PRIMARY KEY, {})", name, columns));
   std::string text = fmt::format("INSERT INTO {} VALUES (?", name);
   for (size_t i = split(columns, ',').size(); i != 0; --i) text += ", ?";
   sqlite3_stmt* insert = nullptr;
-  database.check(sqlite3_prepare_v2(database.handle_.get(), (text + ')').c_str(), -1, &insert, nullptr));
+  database.check(
+      sqlite3_prepare_v2(database.handle_.get(), (text + ')').c_str(), -1, &insert, nullptr));
   insert_.reset(insert);
 }
 
 void Table::bind(int column, int64_t value) { sqlite3_bind_int64(insert_.get(), column, value); }
 
 void Table::bind(int column, std::string_view text) {
-  sqlite3_bind_text(insert_.get(), column, text.empty() ? "" : text.data(), text.size(), SQLITE_TRANSIENT);
+  sqlite3_bind_text(insert_.get(), column, text.empty() ? "" : text.data(), text.size(),
+                    SQLITE_TRANSIENT);
 }
 
 void Table::step() {
@@ -52,7 +55,8 @@ void Table::step() {
 }
 
 void Table::insert_zeros() {
-  for (int column = sqlite3_bind_parameter_count(insert_.get()); column > 0; --column) bind(column, 0);
+  for (int column = sqlite3_bind_parameter_count(insert_.get()); column > 0; --column)
+    bind(column, 0);
   step();
 }
 

@@ -17,7 +17,8 @@ class Exporter::Feed final : public analysis::Consumer {
     exporter_.add_record(record, sample);
   }
   void error(const perfdata::AuxtraceError& /*error*/) override {
-    exporter_.warnings_.add("the trace has errors, so calls may be missing; 'script --itrace=e' lists them");
+    exporter_.warnings_.add(
+        "the trace has errors, so calls may be missing; 'script --itrace=e' lists them");
   }
 
  private:
@@ -59,14 +60,19 @@ Place Exporter::place_of(const code::Location& location) {
   }
   const code::Symbol unnamed{"unknown", location.relative_address, 0};
   const code::Symbol& symbol = location.symbol != nullptr ? *location.symbol : unnamed;
-  uint64_t& id = location.symbol != nullptr ? symbol_ids_[&symbol] : unnamed_ids_[{dso, unnamed.start}];
-  if (id == 0) id = schema_.symbols.add(dso, symbol.start, symbol.start + symbol.size, symbol.binding, symbol.name);
-  return {location.address, dso, id, symbol.size != 0 ? location.symbol_offset : 0,
-          symbol.name.starts_with("__x86_indirect_thunk_") || symbol.name == "__indirect_thunk_start"};
+  uint64_t& id =
+      location.symbol != nullptr ? symbol_ids_[&symbol] : unnamed_ids_[{dso, unnamed.start}];
+  if (id == 0)
+    id = schema_.symbols.add(dso, symbol.start, symbol.start + symbol.size, symbol.binding,
+                             symbol.name);
+  return {
+      location.address, dso, id, symbol.size != 0 ? location.symbol_offset : 0,
+      symbol.name.starts_with("__x86_indirect_thunk_") || symbol.name == "__indirect_thunk_start"};
 }
 
 uint64_t Exporter::path_of_callchain(const Sample& sample) {
-  resolver_.resolve_callchain(sample.thread->memory, sample.callchain, code::Resolver::kDefaultMaxDepth, frames_);
+  resolver_.resolve_callchain(sample.thread->memory, sample.callchain,
+                              code::Resolver::kDefaultMaxDepth, frames_);
   if (frames_.empty()) return 0;
   CallPaths::Path* path = paths_.root();
   for (auto frame = frames_.rbegin(); frame != frames_.rend(); ++frame) {
@@ -88,20 +94,23 @@ void Exporter::add_sample(const Sample& sample) {
   if (sample.event->has_code_address()) {
     to = place_of(resolver_.resolve_target(memory, sample.addr, sample.mode));
     const std::tuple thread(sample.tid, task.thread, sample.tid == 0 ? sample.cpu : -1);
-    stacks_.try_emplace(thread, schema_.calls, paths_).first->second.take({sample, id, from, to}, task);
+    stacks_.try_emplace(thread, schema_.calls, paths_)
+        .first->second.take({sample, id, from, to}, task);
   }
   namespace branch = code::branch;
   schema_.samples.insert(id, event, kHostMachine, task.thread, task.program, from.dso, from.symbol,
-                         from.offset, sample.ip, sample.time, sample.cpu, to.dso, to.symbol, to.offset,
-                         sample.addr, sample.period, sample.weight, sample.transaction, sample.data_src,
-                         sample.flags & ~branch::kInTransaction, (sample.flags & branch::kInTransaction) != 0,
-                         path, sample.cycles != 0 ? sample.instructions : 0, sample.cycles, sample.flags);
+                         from.offset, sample.ip, sample.time, sample.cpu, to.dso, to.symbol,
+                         to.offset, sample.addr, sample.period, sample.weight, sample.transaction,
+                         sample.data_src, sample.flags & ~branch::kInTransaction,
+                         (sample.flags & branch::kInTransaction) != 0, path,
+                         sample.cycles != 0 ? sample.instructions : 0, sample.cycles, sample.flags);
   if (sample.event->attr.type == analysis::kSynthesizedType) add_details(id, sample);
 }
 
 void Exporter::add_details(uint64_t id, const Sample& sample) {
   analysis::SynthesizedPayload payload{};
-  std::copy_n(sample.raw.begin(), std::min(sample.raw.size(), sizeof payload), reinterpret_cast<uint8_t*>(&payload));
+  std::copy_n(sample.raw.begin(), std::min(sample.raw.size(), sizeof payload),
+              reinterpret_cast<uint8_t*>(&payload));
   const uint32_t flags = payload.flags;
   const uint64_t value = payload.value;
   const auto nibble = [value](int shift) { return value >> shift & 0xf; };
@@ -123,7 +132,8 @@ void Exporter::add_details(uint64_t id, const Sample& sample) {
 }
 
 void Exporter::add_record(const perfdata::Record& record, const Sample& sample) {
-  if (record.type == RecordType::kComm) return tasks_.rename(perfdata::read_comm(record), sample.time);
+  if (record.type == RecordType::kComm)
+    return tasks_.rename(perfdata::read_comm(record), sample.time);
   if (record.type == RecordType::kFork) return tasks_.fork(perfdata::read_task(record));
   add_switch(perfdata::read_switch(record), sample);
 }
@@ -141,7 +151,10 @@ void Exporter::add_switch(const perfdata::Switch& change, const Sample& sample) 
   if (!matters) return;
   if (change.out) std::swap(in, out);
   schema_.switches.add(kHostMachine, sample.time, sample.cpu, out.thread, out.program, in.thread,
-                       in.program, !change.out ? 0 : change.preempted ? 3 : 1);
+                       in.program,
+                       !change.out        ? 0
+                       : change.preempted ? 3
+                                          : 1);
 }
 
 }  // namespace branchline::output::sqlite

@@ -17,7 +17,8 @@ struct Schema {
   Database database;
   Table events{database, "selected_events", "name text"};
   Table machines{database, "machines", "pid integer, root_dir text"};
-  Table threads{database, "threads", "machine_id bigint, process_id bigint, pid integer, tid integer"};
+  Table threads{database, "threads",
+                "machine_id bigint, process_id bigint, pid integer, tid integer"};
   Table comms{database, "comms", "comm text, c_thread_id bigint, c_time bigint, exec_flag boolean"};
   Table comm_threads{database, "comm_threads", "comm_id bigint, thread_id bigint"};
   Table dsos{database, "dsos", "machine_id bigint, short_name text, long_name text, build_id text"};

@@ -9,7 +9,8 @@ Tasks::Task& Tasks::find(int32_t pid, int32_t tid) {
   if (task.pid == -1) task.pid = pid;
   if (!task.name) {
     task.named = tid == 0;
-    task.name = task.program = std::make_shared<Name>(tid == 0 ? "swapper" : fmt::format(":{}", tid));
+    task.name = task.program =
+        std::make_shared<Name>(tid == 0 ? "swapper" : fmt::format(":{}", tid));
   }
   return task;
 }
@@ -22,7 +23,8 @@ bool Tasks::is_named(int32_t tid) const {
 void Tasks::rename(const perfdata::Comm& comm, uint64_t time) {
   Task& task = find(comm.pid, comm.tid);
   // A name without a time was inherited from whatever started the process.
-  const bool is_borrowed = task.name == task.program && !task.program->exec && task.program->time == 0;
+  const bool is_borrowed =
+      task.name == task.program && !task.program->exec && task.program->time == 0;
   task.name = std::make_shared<Name>(printable(comm.name), time, comm.exec);
   if (comm.exec || !task.named || is_borrowed) task.program = task.name;
   task.named = true;
