@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from support.emulated import program, record
+from support import spe
+from support.emulated import arm_program, program, record, record_arm
 from support.run import BUILD, ENVIRONMENT, branchline, perf
 
 LAYOUTS = {"per-cpu": ["-C", "0-2"], "per-thread": ["--per-thread"]}
@@ -84,6 +85,29 @@ def test_hardware_recording_with_its_binaries(tmp_path, external):
     fields = ["-F", "cpu,tid,ip,brstack"]
     expected = perf("script", "-f", *options[:1], *options[2:], *fields).stdout
     assert by_cpu(perf("script", "-i", tmp_path / "ours", *fields).stdout) == by_cpu(expected)
+
+
+@pytest.mark.parametrize("cpus, fields", [(None, "tid,ip,brstack"), ("0-1", "cpu,tid,ip,brstack")])
+def test_coresight(tmp_path, cpus, fields):
+    recording = record_arm(tmp_path / "data", arm_program("profiled.c", "-static"), cpus=cpus).path
+    files = inject_both(tmp_path, recording, "--itrace=i1000il64", "--strip")
+    assert "/0x" in assert_read_alike(*files, "-F", fields)
+
+
+@pytest.mark.parametrize("itrace", ["--itrace", "--itrace=i1iM"])
+def test_spe(tmp_path, itrace):
+    data = spe.recording()
+    data.comm("task", pid=7, tid=7, time=5001)
+    data.auxtrace(b"".join(
+        spe.record(0x400000 + 4 * i, ["load", "store"][i % 2], events=i * 37 % 2048, latency=i,
+                   time=100 + i, context=7, address=0x7000 + 8 * i, physical=i << 12, source=8 + i % 7)
+        for i in range(60)), 0, index=1, cpu=1)
+    data.write(tmp_path / "data")
+    branchline("inject", itrace, "-i", tmp_path / "data", "-o", tmp_path / "ours")
+    fields = ["--ns", "-F", "cpu,tid,time,event,ip,addr,weight,data_src"]
+    expected = perf("script", "-i", tmp_path / "data", itrace, *fields).stdout
+    actual = perf("script", "-i", tmp_path / "ours", *fields).stdout
+    assert "memory" in expected and actual.split() == expected.split()
 
 
 def test_perfs_configuration_can_mark_every_branch_mispredicted(tmp_path, recordings):

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from support.consumers import CLANG_FLAGS, LLVM, PROFILED, by_clang, profiled
-from support.emulated import program, record
+from support.emulated import arm_program, program, record, record_arm
 from support.run import ENVIRONMENT, branchline, perf, run
 
 LINKS = {
@@ -84,6 +84,24 @@ def test_counts_of_a_hardware_recording(external):
     folder = external / "skylake" / "bubblesort-93a75dfd"
     (binary,) = (folder / "symfs").rglob("*_unchanged")
     assert_counts_equal_perfs(binary, folder / "perf.data", "--symfs", folder / "symfs")
+
+
+def test_coresight_counts_are_exact(tmp_path):
+    binary = arm_program("profiled.c", "-static")
+    recording = record_arm(tmp_path / "data", binary).path
+    assert_counts_equal_perfs(binary, recording)
+    assert "FNDA:998,common\n" in profile(binary, recording, "lcov").stdout
+    assert re.search(r"^common:\d+:998$", profile(binary, recording, "llvm").stdout, re.M)
+
+
+@pytest.mark.parametrize("data, text, name", [
+    ("perf_etm.data", "perf_inject.txt", "etm_test_loop"),
+    ("perf_for_small_binary.data", "perf_inject_small.txt", "etm_test_loop_small")])
+def test_autofdo_text_equals_simpleperfs(corpus, external, data, text, name):
+    folder, symfs = corpus / "coresight" / "simpleperf", external / "simpleperf" / "symfs"
+    ours = profile(next(symfs.rglob(name)), folder / data, "autofdo", "--symfs", symfs).stdout
+    ranges, branches = parse_autofdo((folder / text).read_text().split("//")[0])
+    assert parse_autofdo(ours) == (ranges, {edge: n for edge, n in branches.items() if edge[1]})
 
 
 def address_of(binary, function):

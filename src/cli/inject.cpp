@@ -54,11 +54,13 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   if (!decoding.has_itrace() || !input.source.decode) {
     throw UsageError("--itrace must say what to make of the trace");
   }
-  if (input.source.raw) throw UsageError("a bare stream has no recording to write again");
   if (output == "-" && isatty(STDOUT_FILENO) != 0) throw UsageError("name the new file with -o");
   if (is_same_file(input.source.path, output)) throw UsageError("-o names the input, {}", output);
 
   analysis::Session session(input, warnings);
+  if (session.recording() == nullptr) {
+    throw UsageError("{} is bare trace, with no records to write again", input.source.path);
+  }
   const perfdata::AuxtraceType type = session.source().trace_type();
   if (type == perfdata::AuxtraceType::kUnknown)
     warnings.add(session.recording()->name() + " has no trace");

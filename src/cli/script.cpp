@@ -111,8 +111,9 @@ int script_command(Arguments arguments, Warnings& warnings) {
   options.value("dlarg", "TEXT", "an argument for that filter; may be repeated",
                 [&](auto text) { filter_arguments.emplace_back(text); });
   options.parse_all(arguments);
-  if (filter_name.empty() && !filter_arguments.empty())
+  if (filter_name.empty() && !filter_arguments.empty()) {
     throw UsageError("--dlarg needs --dlfilter");
+  }
   if (disassemble) settings.fields.disassemble();
   if (settings.dump || header_only) decoding.skip_trace();
 
