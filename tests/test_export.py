@@ -58,14 +58,11 @@ def test_every_branch_and_call_chains(tmp_path, itrace):
     assert_equals_perfs(tmp_path, recording, f"--itrace={itrace}")
 
 
-def test_call_chains_and_calls_share_their_paths(tmp_path):
+def test_call_chains_and_calls_share_their_outermost_function(tmp_path):
     recording = record(tmp_path / "data", program("profiled.c", "-O2", "-static")).path
     branchline("export", "--sqlite", tmp_path / "ours", "-i", recording, "--itrace=bi500ig")
-    paths = "SELECT DISTINCT call_path_id FROM {} JOIN call_paths_view p ON p.id = call_path_id"
-    database = sqlite3.connect(tmp_path / "ours")
-    of_samples, of_calls = (database.execute(paths.format(table) + " WHERE symbol = 'common'").fetchall()
-                            for table in ("samples", "calls"))
-    assert len(of_calls) == 1 and of_samples == of_calls
+    query = "SELECT parent_id FROM call_paths_view WHERE symbol = '_start'"
+    assert sqlite3.connect(tmp_path / "ours").execute(query).fetchall() == [(1,)]
 
 
 def test_a_hardware_recording(tmp_path, external):

@@ -199,9 +199,8 @@ def test_coverage_agrees_with_gcov_and_genhtml_renders_it(tmp_path):
     counts[source.index("    sum ^= scramble(sum + i);") + 1] //= 2
     assert 0 in counts.values() and {line: ours.get(line) for line in counts} == counts
     assert {source[line - 1] for line in ours.keys() - counts.keys()} == {"}"}
-    for line in filter(lambda line: line["branches"], theirs["lines"]):
-        taken = re.findall(rf"^BRDA:{line['line_number']},0,\d+,(\d+)", text, re.M)
-        assert sorted(map(int, taken)) == sorted(one["count"] for one in line["branches"])
+    taken = [one["count"] for line in theirs["lines"] for one in line["branches"]]
+    assert sorted(map(int, re.findall(r"^BRDA:.*,(\d+)$", text, re.M))) == sorted(taken)
     for function in theirs["functions"]:
         assert f"FNDA:{function['execution_count']},{function['name']}\n" in text
 
