@@ -35,6 +35,7 @@ CALLS = ["script", "--call-trace"]
 PROFILE = ["report", "--itrace=i1i", "--stdio"]
 SPARSE = ["script", "--itrace=i1000000i"]
 SPARSE_FIELDS = [*SPARSE, "-F", "cpu,tid,ip,sym"]  # perf 6.1 has no times for CoreSight
+CALLS_AND_RETURNS = ["script", "--call-ret-trace"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ COMPARISONS = {
     "profile": Comparison(PROFILE, {2: 300}),
 }
 PROFILE_TARGETS = {"inject": {2: 10}, "autofdo": {2: 100}}
-PARTS = [*COMPARISONS, *PROFILE_TARGETS, "decoder", "top", "memory", "recording", "arm"]
+PARTS = [*COMPARISONS, *PROFILE_TARGETS, "answers", "decoder", "top", "memory", "recording", "arm"]
 
 
 @dataclass
@@ -132,6 +133,26 @@ def print_ratios(name: str, command: Command, targets: dict[int, int], perf_rate
     print(row.rstrip())
 
 
+def compare_answers(workload: Workload, recording: Recording, repeats: int,
+                    verdicts: Verdicts) -> None:
+    """Against the text that other tools need from perf before they can start."""
+    _, perf_seconds = hash_output(perfs(CALLS_AND_RETURNS, recording))
+    print(f"  perf {' '.join(CALLS_AND_RETURNS)}: {perf_seconds:.2f} s")
+    # The function is the entry point, so that nearly every call is below it.
+    for arguments, target in ((["flame", "-o", "-"], 15), (["timeline", "-o", "-"], 10),
+                              (["latency", "_start"], 10)):
+        command = ours(arguments, recording, JOBS[-1])
+        seconds = best_seconds(command, repeats)
+        ratio = perf_seconds / seconds
+        what = f"{arguments[0]} on {workload.name}: {ratio:.1f}x, not {target}x"
+        print(f"  {arguments[0]:<9} with --jobs {JOBS[-1]}: {seconds:.3f} s, "
+              f"{peak_mebibytes(command):.0f} MiB, {ratio:.1f}x, "
+              f"target {target}x{verdicts.mark(ratio >= target, what)}")
+    page = run(ours(["flame", "-o", "-", "--weight", "instructions"], recording, JOBS[-1])).stdout
+    verdicts.agree(f'"boxes":[0,0,{recording.instructions},' in page,
+                   f"flame's total on {workload.name}")
+
+
 def describe_decoder(workload: Workload, recording: Recording, repeats: int,
                      verdicts: Verdicts) -> None:
     libipt = min((run([str(BUILD / "libipt_count"), str(recording.path)]) for _ in range(repeats)),
@@ -187,6 +208,8 @@ def measure_speed(workload: Workload, parts: list[str], scale: float, repeats: i
             verdicts.agree(race.agreed, f"{race.name} on {workload.name}")
             print_ratios(race.name, race.command, targets, recording.instructions / race.perf_seconds,
                          workload, recording, repeats, verdicts)
+    if "answers" in parts:
+        compare_answers(workload, recording, repeats, verdicts)
     if "decoder" in parts:
         describe_decoder(workload, recording, repeats, verdicts)
     if "top" in parts:

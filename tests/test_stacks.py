@@ -16,7 +16,7 @@ from support.stacks import folded, timeline
 _FOLDER = tempfile.TemporaryDirectory(prefix="branchline-stacks-")
 FOLDER = Path(_FOLDER.name)
 
-ARCHITECTURES = ["x86-64"]
+ARCHITECTURES = ["x86-64", "aarch64"]
 CASES = ["longjmp", "exception", "tail_call", "plt", "cold", "signal", "interrupt", "coroutine",
          "recursion", "fork"]
 

@@ -2,6 +2,14 @@
 
 namespace branchline::analysis::calls {
 
+CallTree::Node CallTree::find(Node parent, const Function& function) {
+  for (size_t at = slot_of(parent, function.index);; at = (at + 1) & (slots_.size() - 1)) {
+    const Slot& slot = slots_[at];
+    if (slot.node == kRoot) return add(parent, function);
+    if (slot.parent == parent && slot.function == function.index) return slot.node;
+  }
+}
+
 CallTree::Node CallTree::add(Node parent, const Function& function) {
   const Node added = nodes_.size();
   nodes_.push_back({&function, parent});

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/calls/functions.h"
+#include "base/huge_pages.h"
 
 namespace branchline::analysis::calls {
 
@@ -17,18 +18,24 @@ class CallTree {
   Node parent(Node node) const { return nodes_[node].parent; }
   const Function& function(Node node) const { return *nodes_[node].function; }  // not of the root
 
+  // A function mostly makes its calls in the order of last time, and siblings lie close together,
+  // so guessing saves most of the table's cache misses.
   Node child(Node parent, const Function& function) {
-    for (size_t at = slot_of(parent, function.index);; at = (at + 1) & (slots_.size() - 1)) {
-      const Slot& slot = slots_[at];
-      if (slot.node == kRoot) return add(parent, function);
-      if (slot.parent == parent && slot.function == function.index) return slot.node;
+    const Node previous = nodes_[parent].last_child;
+    Node node = nodes_[previous].followed_by;
+    if (nodes_[node].function != &function) {
+      node = find(parent, function);
+      if (previous != kRoot) nodes_[previous].followed_by = node;
     }
+    return nodes_[parent].last_child = node;
   }
 
  private:
   struct Entry {
     const Function* function;
     Node parent;
+    Node last_child;
+    Node followed_by;  // the sibling that came next last time
   };
   struct Slot {
     Node parent;
@@ -39,12 +46,13 @@ class CallTree {
   size_t slot_of(Node parent, uint32_t function) const {
     return (uint64_t{function} << 32 | parent) * 0x9e3779b97f4a7c15 >> shift_;
   }
+  Node find(Node parent, const Function& function);
   Node add(Node parent, const Function& function);
   void place(Node node);
 
-  std::vector<Entry> nodes_ = std::vector<Entry>(1);
+  std::pmr::vector<Entry> nodes_{1, huge_pages()};
   int shift_ = 64 - 8;
-  std::vector<Slot> slots_ = std::vector<Slot>(1 << 8);
+  std::pmr::vector<Slot> slots_{1 << 8, huge_pages()};
 };
 
 }  // namespace branchline::analysis::calls

@@ -44,7 +44,7 @@ void Tracker::take_pending(size_t branches_to_keep) {
   }
 }
 
-inline void Tracker::take(const Transfer& transfer) {
+[[gnu::always_inline]] inline void Tracker::take(const Transfer& transfer) {
   if (transfer.kind == Kind::kNotice) [[unlikely]] {
     take_notice(notices_.front(), transfer.time);
     notices_.pop_front();

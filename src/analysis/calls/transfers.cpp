@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/calls/clock.h"
+#include "base/huge_pages.h"
 #include "engine/survey.h"
 #include "perfdata/records.h"
 
@@ -15,7 +16,8 @@ using trace::Step;
 using Kind = Transfer::Kind;
 namespace branch = code::branch;
 
-constexpr int kSlotBits = 14;
+constexpr int kSlotBits = 16;
+constexpr int kStepsAhead = 48;
 
 size_t slot_of(uint64_t address) { return address * 0x9e3779b97f4a7c15 >> (64 - kSlotBits); }
 
@@ -31,7 +33,7 @@ Condenser::Condenser(const engine::Source& source, const Filter& filter, Functio
       filter_(filter),
       functions_(functions),
       detail_(detail),
-      extents_(1 << kSlotBits),
+      extents_(1 << kSlotBits, huge_pages()),
       origins_(detail.inlined || detail.lines ? 1 << kSlotBits : 0) {}
 
 bool Condenser::wants(const perfdata::Record& record) {
@@ -121,6 +123,7 @@ void Condenser::take_run(const engine::Run& run) {
     uint64_t ticks = ticks_;
     uint32_t instructions = instructions_;
     for (; step != steps.end(); ++step) {
+      __builtin_prefetch(&*step + kStepsAhead);
       const bool leaves = (step->to != 0) & !here.covers(step->to);
       if (leaves | !here.covers(step->from) | (step->kind > Step::Kind::kRange) |
           ((step->flags & branch::kCallOrReturn) != 0)) {

@@ -4,6 +4,7 @@
 // must be done in order sees about one step in five.
 
 #include <cstdint>
+#include <memory_resource>
 #include <vector>
 
 #include "analysis/calls/functions.h"
@@ -101,7 +102,7 @@ class Condenser {
   const Filter& filter_;
   Functions& functions_;
   Detail detail_;
-  std::vector<Slot<Extent>> extents_;
+  std::pmr::vector<Slot<Extent>> extents_;
   std::vector<Slot<const Origin*>> origins_;
 
   Transfers* out_ = nullptr;

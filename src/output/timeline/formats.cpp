@@ -1,9 +1,10 @@
 #include "output/timeline/formats.h"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <protozero/pbf_writer.hpp>
 #include <set>
-#include <unordered_map>
 
 #include "base/text.h"
 
@@ -44,16 +45,18 @@ class Names {
  public:
   // The number, and whether it is new.
   std::pair<size_t, bool> find(const Slice& slice) {
-    const size_t next = functions_.size() + merged_.size();
-    const size_t number = slice.function != nullptr
-                              ? functions_.try_emplace(slice.function, next).first->second
-                              : merged_.try_emplace(slice.name(), next).first->second;
-    return {number, number == next};
+    const analysis::calls::Function* function = slice.function;
+    if (function != nullptr && function->index >= functions_.size()) functions_.resize(function->index + 1);
+    std::optional<size_t>& number = function != nullptr ? functions_[function->index] : merged_[{slice.calls, slice.gaps}];
+    const bool is_new = !number;
+    if (is_new) number = count_++;
+    return {*number, is_new};
   }
 
  private:
-  std::unordered_map<const analysis::calls::Function*, size_t> functions_;
-  std::unordered_map<std::string, size_t> merged_;
+  std::vector<std::optional<size_t>> functions_;
+  std::map<std::pair<uint64_t, uint32_t>, std::optional<size_t>> merged_;
+  size_t count_ = 0;
 };
 
 void describe_track(std::string& out, uint64_t uuid, const history::Thread& who, bool is_process,
