@@ -248,8 +248,8 @@ def measure_recording(scale: float, repeats: int, verdicts: Verdicts) -> None:
 
 def measure_arm(scale: float, repeats: int, verdicts: Verdicts) -> None:
     recording, on_x86 = arm.record_both(ARM_INSTRUCTIONS * scale)
-    print(f"\nCoreSight, four CPUs into one sink: {recording.instructions / 1e6:.0f} M instructions, "
-          f"{recording.size / 1e6:.1f} MB")
+    print(f"\nCoreSight, four CPUs into one sink: "
+          f"{recording.instructions / 1e6:.0f} M instructions, {recording.size / 1e6:.1f} MB")
     perf = run(perfs(SPARSE_FIELDS, recording))
     opencsd = run([str(BUILD / "opencsd_count"), str(recording.path)])
     verdicts.agree(number_after("instructions:", opencsd.stdout) == recording.instructions,
@@ -264,7 +264,8 @@ def measure_arm(scale: float, repeats: int, verdicts: Verdicts) -> None:
     def rate(arguments: Command, traced: Recording, jobs: int) -> float:
         return traced.instructions / best_seconds(ours(arguments, traced, jobs), repeats)
 
-    print(f"  {'command':<27}{'jobs':>4}{'M ins/s':>9}  {'against':<9}{'M ins/s':>8}{'ratio':>9}  target")
+    print(f"  {'command':<27}{'jobs':>4}{'M ins/s':>9}  {'against':<9}{'M ins/s':>8}"
+          f"{'ratio':>9}  target")
     for arguments, jobs, reference, theirs, target in [
             (SPARSE, 2, "perf", recording.instructions / perf.seconds, 50),
             (SPARSE, 1, "OpenCSD", recording.instructions / opencsd.seconds, 25),

@@ -95,7 +95,8 @@ def test_the_plugin_perf_and_we_count_the_same(migrating):
 
 def test_each_cpu_has_perfs_branches_and_threads(migrating):
     def by_cpu(tool):
-        lines = sorted(rows(migrating.path, "be", "tid,cpu,ip,addr", tool=tool), key=lambda row: row[1])
+        lines = sorted(rows(migrating.path, "be", "tid,cpu,ip,addr", tool=tool),
+                       key=lambda row: row[1])
         # perf 6.1 gives the end of a thread's trace to the thread that runs next.
         return [row[1:] if row[-1] == "0" else row for row in lines]
 
@@ -113,7 +114,8 @@ def test_times_never_decrease(migrating):
 def test_call_chains_survive_migration(migrating):
     output = branchline("script", "-i", migrating.path, "--itrace=i500ig", "-F", "ip,sym").stdout
     chains = [chain.split()[1::2] for chain in output.split("\n\n") if "collatz_steps" in chain]
-    assert len(chains) > 100 and {tuple(chain[:2]) for chain in chains} == {("collatz_steps", "work")}
+    assert len(chains) > 100 and {tuple(chain[:2])
+                                  for chain in chains} == {("collatz_steps", "work")}
 
 
 def test_call_trace_names_the_calls(migrating):

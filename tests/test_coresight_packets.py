@@ -76,7 +76,8 @@ def test_hardware_ids_are_unique_only_within_a_sink(tmp_path):
     data = Recording(tmp_path, LOOP, cpus=3, version=2)
     for cpu, sink, source in [(0, 0xaaaa, 1), (1, 0xbbbb, 1), (2, 0xbbbb, 2)]:
         data.hardware_id(cpu, 1 << 56 | sink << 8 | source)
-    data.collect(frames((1, rounds(1))), cpu=0).collect(frames((1, rounds(2)), (2, rounds(3))), cpu=2)
+    data.collect(frames((1, rounds(1))), cpu=0).collect(frames((1, rounds(2)), (2, rounds(3))),
+                                                        cpu=2)
     assert instructions(data.save()) == {"7 [000]": 3, "7 [001]": 6, "7 [002]": 9}
 
 
@@ -114,10 +115,12 @@ def test_only_what_aux_records_describe_is_decoded(tmp_path):
 
 def test_calls_and_returns_equal_perfs(tmp_path):
     code = a64(bl(4), BLR, ISB, b(-3), NOP, RET)
-    trace = start(at(0), 7) + atoms("EE") + address(at(1)) + atoms("E") + address(at(4)) + atoms("E")
+    trace = start(at(0),
+                  7) + atoms("EE") + address(at(1)) + atoms("E") + address(at(4)) + atoms("E")
     path = alone(tmp_path, code, trace + address(at(2)) + atoms("EEE"))
     assert flow(path) == flow(path, tool=perf) == [
-        "tr strt 0 => 0", "call 0 => 4", "return 5 => 1", "call 1 => 4", "return 5 => 2", "jmp 3 => 0"]
+        "tr strt 0 => 0", "call 0 => 4", "return 5 => 1", "call 1 => 4", "return 5 => 2",
+        "jmp 3 => 0"]
 
 
 def test_an_indirect_jump_is_not_a_return(tmp_path):
@@ -143,7 +146,8 @@ def test_a32_and_t32_call_each_other(tmp_path):
     for itrace, fields in [("b", "flags,ip,addr"), ("i1i", "ip,insn")]:
         assert script(path, itrace, fields) == script(path, itrace, fields, tool=perf)
     assert script(path, "i1i", "ip,disasm")[:5] == [
-        "400000 blx #0x40000c", "40000c nop", "40000e nop.w", "400012 blx #0x400008", "400008 bx lr"]
+        "400000 blx #0x40000c", "40000c nop", "40000e nop.w", "400012 blx #0x400008",
+        "400008 bx lr"]
 
 
 def test_a64_is_disassembled(tmp_path):
@@ -167,7 +171,8 @@ def handled(kind, index):
     (etm.CALL, 4, ["syscall 3 => 6", "sysret 7 => 4"]),
 ])
 def test_an_exception_leaves_the_instruction_before_it_alone(tmp_path, kind, index, expected):
-    path = alone(tmp_path, HANDLED, start(at(0), 7) + atoms("N") + handled(kind, index) + atoms("E"))
+    path = alone(tmp_path, HANDLED, start(at(0), 7) + atoms("N") + handled(kind, index)
+                 + atoms("E"))
     assert flow(path)[1:] == expected
     assert script(path, "i1i", "ip") == script(path, "i1i", "ip", tool=perf)
 
@@ -216,13 +221,15 @@ def test_cpus_are_merged_by_time(tmp_path):
 
 def test_a_foreign_clock_gives_order_but_no_times_unless_it_is_trusted(tmp_path):
     path = two_cpus(tmp_path, virtual_time=False)
-    assert script(path, "i6i", "cpu,time", "--ns") == [f"[00{n % 2}] 0.000009000:" for n in range(5)]
+    assert script(path, "i6i", "cpu,time", "--ns") == [f"[00{n % 2}] 0.000009000:"
+                                                       for n in range(5)]
     assert script(path, "Ti6i", "time", "--ns")[-1] == "0.000001500:"
 
 
 def test_periods_in_time(tmp_path):
     path = alone(tmp_path, LOOP, ticking(range(1000, 2000, 10)), config=TIMED)
-    assert script(path, "i250ns", "time", "--ns") == [f"0.00000{n}:" for n in range(1000, 2000, 250)]
+    assert script(path, "i250ns", "time", "--ns") == [f"0.00000{n}:"
+                                                      for n in range(1000, 2000, 250)]
 
 
 def test_zero_timestamps_fall_back_to_untimed_decoding(tmp_path):
@@ -300,7 +307,8 @@ class Run:
     """A random walk through random code on one CPU, and the trace of it."""
 
     def __init__(self, chance, program, depth, uses_returns):
-        self.chance, self.program, self.depth, self.uses_returns = chance, program, depth, uses_returns
+        self.chance, self.program = chance, program
+        self.depth, self.uses_returns = depth, uses_returns
         self.executed, self.index, self.time, self.tid = [], 0, 100, 7
 
     def fragment(self, length):
@@ -399,7 +407,9 @@ def test_output_is_the_same_for_any_jobs_and_chunk_size(tmp_path, seed):
                  "script --ns --itrace=i7ieg4l4 -F +brstack", "script --ns --itrace=i257ie",
                  "script --ns --itrace=i200ns", "script --ns --itrace=e", "script --itrace=bZ",
                  "report --stdio -n --itrace=i1i --sort pid,cpu,symbol"]:
-        outputs = [branchline(*view.split(), "-i", path, "--jobs", jobs, "--chunk-size", size).stdout
+        outputs = [branchline(*view.split(), "-i", path, "--jobs", jobs, "--chunk-size",
+                              size).stdout
                    for jobs, size in [(1, 1 << 20), (1, chance.randint(1, 50)),
-                                      (2, chance.randint(100, 400)), (3, chance.randint(400, 3000))]]
+                                      (2, chance.randint(100, 400)), (3,
+                                                                      chance.randint(400, 3000))]]
         assert len(set(outputs)) == 1, view

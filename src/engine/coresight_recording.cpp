@@ -165,8 +165,9 @@ class Reader {
           fmt::format("{}: the trace of {} AUX records is not in the file", out_.name, missing));
     }
     for (const auto& [key, ring] : rings) add_undescribed(ring);
-    std::stable_sort(out_.fragments.begin(), out_.fragments.end(),
-                     [](const auto& a, const auto& b) { return a.moment < b.moment; });
+    std::sort(out_.fragments.begin(), out_.fragments.end(), [](const auto& a, const auto& b) {
+      return std::pair(a.moment, a.bytes.data()) < std::pair(b.moment, b.bytes.data());
+    });
   }
 
   // Adds what the buffers hold of an AUX record's trace. False if that is nothing.

@@ -59,7 +59,8 @@ def atoms(letters):
 
 
 def _address_bytes(value):
-    low = [value >> 1 & 127, value >> 8 & 255] if value & 1 else [value >> 2 & 127, value >> 9 & 127]
+    low = [value >> 1 & 127, value >> 8 & 255] if value & 1 else [value >> 2 & 127,
+                                                                  value >> 9 & 127]
     return bytes(low) + (value >> 16).to_bytes(6, "little")
 
 
