@@ -68,6 +68,7 @@ def test_no_frame_is_left_over_from_stubs_or_gaps(architecture):
     assert sum(weights.values()) == recording.instructions
     assert [stack for stack in weights if "plt]" in stack or "@plt" in stack or "[gap" in stack
             or ".cold" in stack][:3] == []
+    assert not any("count_down;" in stack for stack in weights)
     assert any(re.search(";main;case_interrupt;spin;[_A-Z]*getppid$", stack) for stack in weights)
 
 
@@ -187,9 +188,9 @@ def test_script_gives_true_stacks_only_when_asked(architecture):
     own = {name for _, stack, _ in probes for name in stack}
 
     def at_probes(*options):
-        chains = call_chains(recording.path, "--itrace=i1ig1024", "-S", "probe", *options)
+        chains = call_chains(recording.path, "--itrace=i1ig24", "-S", "probe", *options)
         return {tuple(name for name in (name.removesuffix(".cold") for name in chain) if name in own)
-                for chain in chains if len(chain) < 100}
+                for chain in chains if len(chain) < 23}
 
     reported = {tuple(stack) for _, stack, _ in probes if len(stack) < 100}
     assert at_probes("--true-stacks") == reported != at_probes()

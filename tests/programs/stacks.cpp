@@ -128,9 +128,15 @@ FUNCTION void case_signal() {
   PROBE();
 }
 
-// Long enough for timer interrupts, switches and changes of CPU.
+// Long enough for timer interrupts, switches and changes of CPU. The loop starts at the function's
+// first instruction, so to go on there is not to enter a handler.
+FUNCTION void count_down(long count) {
+  do {
+    NOT_A_TAIL_CALL();
+  } while (--count != 0);
+}
 FUNCTION void spin() {
-  for (int i = 0; i < 1'500'000 * yes; ++i) NOT_A_TAIL_CALL();
+  count_down(4'000'000);
   for (int i = 0; i < 100; ++i) getppid();
   PROBE();
 }

@@ -183,6 +183,7 @@ void Tracker::take_return(const Transfer& transfer) {
 
 void Tracker::end_trace(const Transfer& transfer) {
   running_->resumes_at = transfer.link;
+  running_->interrupted = transfer.link == transfer.to;
   if (frames().back().function->role == Role::kForks) {
     running_->at_fork = running_->stack;
     running_->fork_returns_to = transfer.link;
@@ -217,16 +218,17 @@ void Tracker::resume(const Transfer& transfer, uint64_t expected) {
   if (frames().back().kind == Frame::Kind::kHandlerExit && transfer.to != expected) {
     expected = frames().back().return_address;
     pop(Edge::kCall);
+    running_->interrupted = true;
   }
   if (transfer.to == expected) return;
-  if (transfer.at_entry) {
+  const bool stays = transfer.function == frames().back().function;
+  if (transfer.at_entry && !(stays && running_->interrupted)) {
     return push(
         {.function = transfer.function, .return_address = expected, .kind = Frame::Kind::kHandler},
         Edge::kCall);
   }
   // A system call may start again, and a fault may be skipped.
-  if (transfer.function == frames().back().function || transfer.function->role == Role::kStub)
-    return;
+  if (stays || transfer.function->role == Role::kStub) return;
   if (unwind(transfer, true)) return;
   // A child that was made in another way than by fork() does not have its parent's stack.
   running_->instructions == 0 ? drop_stack(*running_, Edge::kCut)

@@ -47,7 +47,8 @@ class Tracker {
     bool in_gap = false;
     bool lost_stack = false;
     bool exited = false;
-    uint64_t resumes_at = 0;  // once trace has ended
+    bool interrupted = false;  // is why trace last ended
+    uint64_t resumes_at = 0;   // once trace has ended
     size_t stream = 0;
     Stack at_fork;  // its last one
     uint64_t fork_returns_to = 0;

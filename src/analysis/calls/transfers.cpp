@@ -23,6 +23,14 @@ size_t slot_of(uint64_t address) { return address * 0x9e3779b97f4a7c15 >> (64 - 
 
 uint64_t address_after(const Step& step) { return step.from + step.instruction().size(); }
 
+// For the step with which trace ends. CoreSight may break off at any instruction.
+bool leaves_function(const Step& step) {
+  if (step.instruction().empty() || step.last != step.block->last()) return false;
+  const code::Exit exit = step.block->exit;
+  return exit == code::Exit::kReturn || exit == code::Exit::kIndirectJump ||
+         (exit == code::Exit::kJump && step.to != 0 && (step.flags & branch::kCall) == 0);
+}
+
 }  // namespace
 
 Condenser::Condenser(const engine::Source& source, const Filter& filter, Functions& functions,
@@ -189,9 +197,7 @@ void Condenser::take_branch(const Step& step) {
   if ((flags & branch::kTraceBegin) != 0 || step.from == 0) {
     add_arrival(Kind::kBegin, step.to);
   } else if ((flags & branch::kTraceEnd) != 0 || step.to == 0) {
-    const bool leaves = !calls && !is_async && !step.instruction().empty() &&
-                        (flags & (branch::kBranch | branch::kConditional)) == branch::kBranch;
-    add(Kind::kEnd, step.from, leaves ? 0 : address_after(step));
+    add(Kind::kEnd, step.from, leaves_function(step) ? 0 : address_after(step));
     here_ = {};
   } else if ((flags & branch::kAbort) != 0) {
     add_arrival(Kind::kIndirectJump, step.to);  // back to where the transaction began

@@ -24,6 +24,7 @@ struct Transfer {
     kKernelExit,
     kBegin,  // of trace
     // Trace ends at `to`. `link` is where it should begin again; 0 if the function was left.
+    // After an interrupt the two are equal, and for CoreSight are the last instruction that ran.
     kEnd,
     // The rest also come wherever the trace was cut into runs, so repeating one changes nothing.
     kInside,    // the next instruction is at `to`, in `function`

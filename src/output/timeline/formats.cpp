@@ -46,8 +46,10 @@ class Names {
   // The number, and whether it is new.
   std::pair<size_t, bool> find(const Slice& slice) {
     const analysis::calls::Function* function = slice.function;
-    if (function != nullptr && function->index >= functions_.size()) functions_.resize(function->index + 1);
-    std::optional<size_t>& number = function != nullptr ? functions_[function->index] : merged_[{slice.calls, slice.gaps}];
+    if (function != nullptr && function->index >= functions_.size())
+      functions_.resize(function->index + 1);
+    std::optional<size_t>& number =
+        function != nullptr ? functions_[function->index] : merged_[{slice.calls, slice.gaps}];
     const bool is_new = !number;
     if (is_new) number = count_++;
     return {*number, is_new};
