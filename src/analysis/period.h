@@ -65,6 +65,23 @@ class Period {
     boundary_ = boundary > boundary_ ? boundary : boundary_ + length_;
   }
 
+  // While the clock stays at `earliest` or later, and short of `end`, no sample is due.
+  struct Lull {
+    uint64_t clock = 0;
+    uint64_t earliest = 0;
+    uint64_t end = 0;
+  };
+  // At the start of a block. It may be empty.
+  Lull lull() const {
+    if (!in_time_) return {0, 0, due_};
+    if (coarse_ || clock_ < boundary_) return {};
+    return {clock_, boundary_, boundary_ + length_ - (running_ ? 0 : 1)};
+  }
+  void resume_after(const Lull& lull) {
+    clock_ = lull.clock;
+    due_ = lull.end - lull.clock;
+  }
+
  private:
   Period(uint64_t length, bool in_time)
       : length_(std::max<uint64_t>(length, 1)), in_time_(in_time), due_(length_) {}

@@ -34,6 +34,9 @@ Synthesizer::Synthesizer(const Recipe& recipe, SharedState& shared, Gate* gate)
       branch_filter_(
           (recipe.itrace.calls ? branch::kCall | branch::kAsync | branch::kTraceEnd : 0) |
           (recipe.itrace.returns ? branch::kReturn | branch::kTraceBegin : 0)),
+      has_lulls_(recipe.events.instructions() != nullptr && recipe.events.branches() == nullptr &&
+                 !recipe.period().takes_all() && !recipe.keeps_calls && !recipe.corrections &&
+                 recipe.filter.times.empty()),
       converted_time_(recipe.source.scale.to_nanoseconds(0)) {}
 
 void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack* stack) {
@@ -47,11 +50,10 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
   sample_.epoch = context_->epoch;
   if (gate_ != nullptr) gate_->set_thread(context_->thread);
 
-  const bool only_counts = recipe_.events.branches() == nullptr && stack == nullptr &&
-                           recipe_.events.instructions() != nullptr && !stream.period.in_time();
-  for (std::span<const Step> rest = run.steps; !rest.empty(); rest = rest.subspan(1)) {
-    if (only_counts) rest = pass_unsampled(rest);
-    const Step& step = rest.front();
+  const Step* const end = run.steps.data() + run.steps.size();
+  for (const Step* next = run.steps.data(); next != end;) {
+    if (has_lulls_ && (next = pass_lull(next, end)) == end) break;
+    const Step& step = *next++;
     switch (step.kind) {
       case Step::Kind::kBranch:
         take_instructions(step);
@@ -79,25 +81,41 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
   }
 }
 
-// Between two samples, instructions need only be added up. At least one step is left.
-std::span<const Step> Synthesizer::pass_unsampled(std::span<const Step> steps) {
-  constexpr unsigned kPlainKinds = 1U << static_cast<unsigned>(Step::Kind::kBranch) |
-                                   1U << static_cast<unsigned>(Step::Kind::kRange) |
-                                   1U << static_cast<unsigned>(Step::Kind::kPath);
+// Passes the steps that hold no sample, with far less work than taking each.
+const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
   StreamState& stream = *stream_;
-  if (stream.skipped_frequency || stream.cycles == StreamState::Cycles::kFresh) return steps;
-  const uint64_t due = stream.period.due();
-  uint64_t sum = 0;
-  size_t passed = 0;
-  for (; passed + 1 < steps.size(); ++passed) {
-    const Step& step = steps[passed];
-    if ((kPlainKinds >> static_cast<unsigned>(step.kind) & 1) == 0 || sum + step.count >= due)
-      break;
-    sum += step.count;
+  if ((first->marks & Step::kContinued) != 0 || stream.skipped_frequency ||
+      stream.cycles == StreamState::Cycles::kFresh) {
+    return first;
   }
-  stream.period.advance(sum);
-  stream.totals.instructions += sum;
-  return steps.subspan(passed);
+  Period::Lull lull = stream.period.lull();
+  uint64_t instructions = 0;
+  const Step* step = first;
+  for (; step != end; ++step) {
+    const bool plain = step->kind <= Step::Kind::kRange || step->kind == Step::Kind::kPath;
+    if (plain && lull.clock + step->count < lull.end) [[likely]] {
+      lull.clock += step->count;
+      instructions += step->count;
+    } else if (step->kind == Step::Kind::kProgress && stream.period.in_time() &&
+               step->from >= lull.earliest && step->from < lull.end) {
+      lull.clock = step->from;
+    } else {
+      break;
+    }
+  }
+  if (step == first) return first;
+  stream.period.resume_after(lull);
+  stream.totals.instructions += instructions;
+  if (stack_ == nullptr) return step;
+
+  const Step* recent = step;
+  for (size_t wanted = recipe_.itrace.branch_stack_size; wanted != 0 && recent != first;) {
+    if ((--recent)->kind == Step::Kind::kBranch) --wanted;
+  }
+  for (; recent != step; ++recent) {
+    if (recent->kind == Step::Kind::kBranch) take_branch(*recent);
+  }
+  return step;
 }
 
 uint64_t Synthesizer::nanoseconds(uint64_t ticks) {

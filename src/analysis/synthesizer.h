@@ -73,8 +73,8 @@ class Synthesizer {
   void follow_true_stack(const trace::Step& step);
   bool in_time(const trace::Step& step);
   bool is_skipped();
+  const trace::Step* pass_lull(const trace::Step* first, const trace::Step* end);
   void take_instructions(const trace::Step& step);
-  std::span<const trace::Step> pass_unsampled(std::span<const trace::Step> steps);
   void take_path(const trace::Step& path);
   void take_repeat(const trace::Step& step);
   void take_sighting(const trace::Step& step);
@@ -95,6 +95,7 @@ class Synthesizer {
   SharedState& shared_;
   Gate* gate_;
   code::BranchFlags branch_filter_;
+  bool has_lulls_;  // nothing happens between two instruction samples, but for last branches
   StreamState* stream_ = nullptr;
   ThreadStack* stack_ = nullptr;
   const trace::Context* context_ = nullptr;
