@@ -206,8 +206,9 @@ def measure_speed(workload: Workload, parts: list[str], scale: float, repeats: i
         if part in parts:
             race = race_inject(recording, repeats) if part == "inject" else race_profile(recording)
             verdicts.agree(race.agreed, f"{race.name} on {workload.name}")
-            print_ratios(race.name, race.command, targets, recording.instructions / race.perf_seconds,
-                         workload, recording, repeats, verdicts)
+            perf_rate = recording.instructions / race.perf_seconds
+            print_ratios(race.name, race.command, targets, perf_rate, workload, recording, repeats,
+                         verdicts)
     if "answers" in parts:
         compare_answers(workload, recording, repeats, verdicts)
     if "decoder" in parts:

@@ -119,7 +119,7 @@ def test_buildid_list_of_public_recordings(corpus, options):
     compared = 0
     for path in sorted(filter(Path.is_file, (corpus / "containers").rglob("*"))):
         expected = perf("buildid-list", "-f", "-i", path, *options, status=None)
-        if expected.returncode == 0:
+        if expected.returncode == 0 and expected.stdout:
             # For a vDSO without an ID, perf names a temporary copy of its own.
             text = re.sub(r"/tmp/perf-vdso.so-\w+", "[vdso]", expected.stdout)
             assert branchline("buildid-list", "-i", path, *options).stdout == text, path

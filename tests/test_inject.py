@@ -1,5 +1,6 @@
 """inject: perf must read our file as it reads its own."""
 
+import itertools
 import resource
 import signal
 import subprocess
@@ -51,13 +52,14 @@ def assert_read_alike(ours, theirs, *options):
     return actual.stdout
 
 
-@pytest.mark.parametrize("itrace", ["i1usle", "i500il16g"])
+@pytest.mark.parametrize("itrace", ["i1usle", "i10usl4", "i3000il", "i500il16g"])
 def test_branch_stacks_equal_perfs(tmp_path, recordings, itrace):
     files = inject_both(tmp_path, recordings["per-cpu"], f"--itrace={itrace}", "--strip")
     text = assert_read_alike(*files, "-F", "cpu,tid,ip,brstack")
     assert len(by_cpu(text)) > 1 and "/0x" in text
     assert len({perf("evlist", "-v", "-i", file).stdout for file in files}) == 1
-    assert len({perf("buildid-list", "-i", file).stdout for file in files}) == 1
+    ours, theirs = (set(perf("buildid-list", "-i", file).stdout.splitlines()) for file in files)
+    assert ours >= theirs  # perf drops the files without samples
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -80,10 +82,10 @@ def test_errors_and_recorded_samples_of_a_hardware_recording(tmp_path, corpus, o
 
 def test_hardware_recording_with_its_binaries(tmp_path, external):
     folder = external / "skylake" / "zombie-1f4bb222"
-    options = ["--itrace=i100ile", "--strip", "-i", folder / "perf.data", "--symfs", folder / "symfs"]
-    branchline("inject", *options, "-o", tmp_path / "ours")
+    options = ["--itrace=i100ile", "-i", folder / "perf.data", "--symfs", folder / "symfs"]
+    branchline("inject", "--strip", *options, "-o", tmp_path / "ours")
     fields = ["-F", "cpu,tid,ip,brstack"]
-    expected = perf("script", "-f", *options[:1], *options[2:], *fields).stdout
+    expected = perf("script", "-f", *options, *fields).stdout
     assert by_cpu(perf("script", "-i", tmp_path / "ours", *fields).stdout) == by_cpu(expected)
 
 
@@ -91,7 +93,11 @@ def test_hardware_recording_with_its_binaries(tmp_path, external):
 def test_coresight(tmp_path, cpus, fields):
     recording = record_arm(tmp_path / "data", arm_program("profiled.c", "-static"), cpus=cpus).path
     files = inject_both(tmp_path, recording, "--itrace=i1000il64", "--strip")
-    assert "/0x" in assert_read_alike(*files, "-F", fields)
+    ours, theirs = (perf("script", "-i", file, "-F", fields).stdout for file in files)
+    if cpus is None:  # perf repeats the sample at the end of each buffer
+        ours, theirs = ("\n".join(line for line, _ in itertools.groupby(text.splitlines()))
+                        for text in (ours, theirs))
+    assert "/P/" in ours and by_cpu(ours) == by_cpu(theirs)
 
 
 @pytest.mark.parametrize("itrace", ["--itrace", "--itrace=i1iM"])
@@ -104,7 +110,7 @@ def test_spe(tmp_path, itrace):
         for i in range(60)), 0, index=1, cpu=1)
     data.write(tmp_path / "data")
     branchline("inject", itrace, "-i", tmp_path / "data", "-o", tmp_path / "ours")
-    fields = ["--ns", "-F", "cpu,tid,time,event,ip,addr,weight,data_src"]
+    fields = ["--ns", "-F", "hw:cpu,tid,time,event,ip,addr,weight,data_src"]
     expected = perf("script", "-i", tmp_path / "data", itrace, *fields).stdout
     actual = perf("script", "-i", tmp_path / "ours", *fields).stdout
     assert "memory" in expected and actual.split() == expected.split()

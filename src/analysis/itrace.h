@@ -33,6 +33,9 @@ struct Itrace {
   bool approximate_ipc = false;
   bool ignore_time = false;
   bool trusts_timestamps = false;
+  // perf's way with CoreSight and branch stacks: where trace ends, one more sample shows the last
+  // branches, and both they and the period start afresh.
+  bool flushes_branch_stacks = false;
   bool is_default = false;  // the command chose these, not the user
 
   // Adds to what is set, as perf does when the option is repeated. Throws UsageError.

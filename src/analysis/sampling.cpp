@@ -1,5 +1,7 @@
 #include "analysis/sampling.h"
 
+#include <utility>
+
 namespace branchline::analysis {
 
 class Sampling::Job final : public engine::WindowJob {
@@ -54,6 +56,9 @@ std::unique_ptr<engine::WindowJob> Sampling::make_job(std::unique_ptr<Consumer> 
 }
 
 std::optional<Sampling::ThreadKey> Sampling::key_of(const engine::Run& run) const {
+  // Each stream flushes its own. Call stacks have to stay with their threads, though.
+  if (recipe_->itrace.flushes_branch_stacks && !recipe_->keeps_calls)
+    return ThreadKey(run.stream, -1);
   const history::Thread& thread = run.context->thread;
   if (!recipe_->uses_threads() || thread.tid == -1) return std::nullopt;
   // Every CPU has an idle task of its own, all with one tid.
@@ -68,6 +73,32 @@ void Sampling::take(Synthesizer& synthesizer, const engine::Run& run, State& sta
   }
   const auto key = key_of(run);
   synthesizer.take(run, stream->second, key ? &state.stacks[*key] : nullptr);
+
+  if (!recipe_->itrace.flushes_branch_stacks) return;
+  for (auto step = run.steps.rbegin(); step != run.steps.rend(); ++step) {
+    if ((step->flags & code::branch::kTraceEnd) != 0) {
+      state.open_ends.erase(run.stream);
+      return;
+    }
+    if (step->count != 0) {
+      state.open_ends[run.stream] = {*run.context, step->from, step->time};
+      return;
+    }
+  }
+}
+
+void Sampling::finish(const Needs& needs) {
+  if (state_.open_ends.empty()) return;
+  const std::unique_ptr<Consumer> consumer = needs.make_consumer();
+  Gate gate = make_gate_();
+  gate.open(*consumer);
+  consumer->begin(0);
+  Synthesizer synthesizer(*recipe_, state_.shared, &gate);
+  for (const auto& [stream, end] : std::exchange(state_.open_ends, {})) {
+    const trace::Step step{.from = end.address, .time = end.time, .flags = code::branch::kTraceEnd};
+    take(synthesizer, {stream, nullptr, &end.context, {&step, 1}}, state_);
+  }
+  consumer->finish();
 }
 
 void Sampling::skim(const engine::Window& window, State& before) {

@@ -20,15 +20,25 @@ class Sampling {
            std::function<Gate()> make_gate);
 
   std::unique_ptr<engine::WindowJob> make_job(std::unique_ptr<Consumer> consumer);
+  // The samples that only the end of the input brings about. Call it once the jobs have run.
+  void finish(const Needs& needs);
 
  private:
   class Job;
   using ThreadKey = std::pair<uint64_t, int32_t>;
 
+  // The last instruction so far of a stream whose trace has not ended.
+  struct OpenEnd {
+    trace::Context context;
+    uint64_t address;
+    uint64_t time;
+  };
+
   struct State {
     SharedState shared;
     std::map<size_t, StreamState> streams;
     std::map<ThreadKey, ThreadStack> stacks;
+    std::map<size_t, OpenEnd> open_ends;  // kept only if branch stacks are flushed
   };
 
   std::optional<ThreadKey> key_of(const engine::Run& run) const;

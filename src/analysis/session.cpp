@@ -107,6 +107,11 @@ Session::Session(SessionOptions options, Warnings& warnings)
   }
   if (source_.trace() == nullptr) return;
   fit_to_content(options_.itrace, source_.trace()->content, warnings);
+  Itrace& itrace = options_.itrace;
+  itrace.flushes_branch_stacks = itrace.flushes_branch_stacks && itrace.branch_stack_size != 0 &&
+                                 itrace.instructions &&
+                                 itrace.unit == Itrace::Unit::kInstructions &&
+                                 source_.trace_type() == perfdata::AuxtraceType::kCoreSight;
   trace_events_.emplace(*source_.trace(), options_.itrace, events_.size());
   for (const perfdata::Event& event : trace_events_->all()) events_.push_back(&event);
 }
@@ -143,7 +148,9 @@ engine::Statistics Session::run(const Needs& needs) {
     if (needs.on_pause) needs.on_pause(statistics);
     source_.read_more();
   };
-  return engine::run_pipeline(source_, images_, plan);
+  const engine::Statistics statistics = engine::run_pipeline(source_, images_, plan);
+  sampling.finish(needs);
+  return statistics;
 }
 
 }  // namespace branchline::analysis

@@ -89,11 +89,12 @@ const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
     return first;
   }
   Period::Lull lull = stream.period.lull();
+  const code::BranchFlags stops = recipe_.itrace.flushes_branch_stacks ? branch::kTraceEnd : 0;
   uint64_t instructions = 0;
   const Step* step = first;
   for (; step != end; ++step) {
     const bool plain = step->kind <= Step::Kind::kRange || step->kind == Step::Kind::kPath;
-    if (plain && lull.clock + step->count < lull.end) [[likely]] {
+    if (plain && (step->flags & stops) == 0 && lull.clock + step->count < lull.end) [[likely]] {
       lull.clock += step->count;
       instructions += step->count;
     } else if (step->kind == Step::Kind::kProgress && stream.period.in_time() &&
@@ -110,7 +111,7 @@ const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
 
   const Step* recent = step;
   for (size_t wanted = recipe_.itrace.branch_stack_size; wanted != 0 && recent != first;) {
-    if ((--recent)->kind == Step::Kind::kBranch) --wanted;
+    if ((--recent)->kind == Step::Kind::kBranch && enters_branch_stack(*recent)) --wanted;
   }
   for (; recent != step; ++recent) {
     if (recent->kind == Step::Kind::kBranch) take_branch(*recent);
@@ -220,13 +221,37 @@ void Synthesizer::take_sighting(const Step& step) {
   gate_->pass(sample_);
 }
 
+bool Synthesizer::enters_branch_stack(const Step& step) const {
+  return !recipe_.itrace.flushes_branch_stacks ||
+         ((step.flags & (branch::kTraceBegin | branch::kTraceEnd)) == 0 &&
+          (step.marks & Step::kSuperseded) == 0);
+}
+
+void Synthesizer::flush_branch_stack(const Step& end) {
+  StreamState& stream = *stream_;
+  sample_.period = stream.totals.instructions - stream.sampled_instructions;
+  stream.sampled_instructions = stream.totals.instructions;
+  stream.period = recipe_.period();
+  if (!is_skipped() && gate_ != nullptr) {
+    describe(*recipe_.events.instructions(), end, end.from, 0);
+    add_stacks();
+    gate_->pass(sample_);
+  }
+  if (stack_ != nullptr) stack_->forget_branches();
+}
+
 void Synthesizer::take_branch(const Step& step) {
   if (!in_time(step)) return;
+  if (recipe_.itrace.flushes_branch_stacks && (step.flags & branch::kTraceEnd) != 0) {
+    flush_branch_stack(step);
+    if ((step.flags & branch::kBranch) == 0) return;  // the input has ended
+  }
   if (stream_->skipped_frequency) report_frequency(step, step.from, step.to);
   if (stack_ != nullptr) {
     stack_->enter_epoch(context_->epoch);
-    if (const size_t most = recipe_.itrace.branch_stack_size; most != 0) {
-      stack_->remember_branch(step, most);
+    if (const size_t most = recipe_.itrace.branch_stack_size;
+        most != 0 && enters_branch_stack(step)) {
+      stack_->remember_branch(step, most, recipe_.source.branch_entry_flags);
     }
     if (recipe_.keeps_calls && !recipe_.corrections && (step.flags & branch::kCallOrReturn) != 0) {
       stack_->take_call_or_return(step);

@@ -78,6 +78,8 @@ class Synthesizer {
   void take_path(const trace::Step& path);
   void take_repeat(const trace::Step& step);
   void take_sighting(const trace::Step& step);
+  bool enters_branch_stack(const trace::Step& step) const;
+  void flush_branch_stack(const trace::Step& end);
   void take_branch(const trace::Step& step);
   void take_event(const trace::Step& step, const trace::Event& event);
   void take_operation(const trace::Step& step, const trace::Operation& operation);

@@ -60,7 +60,7 @@ void ThreadStack::return_to(uint64_t address) {
   if (frame != frames_.rend()) frames_.erase(std::prev(frame.base()), frames_.end());
 }
 
-void ThreadStack::remember_branch(const trace::Step& step, size_t most) {
+void ThreadStack::remember_branch(const trace::Step& step, size_t most, uint64_t usual_flags) {
   if (newest_ == 0) {
     branches_.resize(2 * most);
     std::copy_n(branches_.begin(), most, branches_.begin() + most);
@@ -70,7 +70,7 @@ void ThreadStack::remember_branch(const trace::Step& step, size_t most) {
   const uint64_t flags =
       ((step.flags & branch::kAbort) != 0 ? BranchEntry::kAborted : 0) |
       ((step.flags & branch::kInTransaction) != 0 ? BranchEntry::kInTransaction : 0);
-  branches_[--newest_] = {step.from, step.to, flags};
+  branches_[--newest_] = {step.from, step.to, flags | usual_flags};
   branch_count_ = std::min(branch_count_ + 1, most);
 }
 

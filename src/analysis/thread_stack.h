@@ -22,7 +22,8 @@ class ThreadStack {
   // In place of that, for the true stack. It must see each of the thread's ranges and branches.
   void follow(const trace::Step& step, const calls::Corrections& corrections,
               const trace::Context& context);
-  void remember_branch(const trace::Step& step, size_t most);
+  void remember_branch(const trace::Step& step, size_t most, uint64_t usual_flags);
+  void forget_branches() { branch_count_ = 0; }
 
   size_t depth() const { return frames_.size(); }
   // Newest first.

@@ -50,7 +50,8 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   options.flag("mispred-all", "mark every entry of a branch stack as mispredicted",
                settings.mispredict_all);
   options.parse_all(arguments);
-  const analysis::SessionOptions input = decoding.session_options();
+  analysis::SessionOptions input = decoding.session_options();
+  input.itrace.flushes_branch_stacks = true;
   if (!decoding.has_itrace() || !input.source.decode) {
     throw UsageError("--itrace must say what to make of the trace");
   }

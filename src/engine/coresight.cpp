@@ -274,6 +274,7 @@ TraceSource open_coresight(const CoreSight& input, bool ignore_time, Warnings& w
   source.per_cpu = true;
   source.scale = input.scale;
   source.coarse_clock = true;
+  source.branch_entry_flags = perfdata::BranchEntry::kPredicted;
   source.kernel_start = input.kernel_start;
   return source;
 }

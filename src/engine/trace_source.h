@@ -30,6 +30,7 @@ struct TraceSource {
   uint64_t kernel_start = uint64_t{1} << 63;
   // Timestamps are too coarse to count instructions as ticks between them.
   bool coarse_clock = false;
+  uint64_t branch_entry_flags = 0;  // what perf sets on every entry of a branch stack
   bool has_power_events = false;
   unsigned nominal_ratio = 0;  // of the tick rate to the bus clock
   uint64_t bus_kilohertz = 0;

@@ -120,8 +120,13 @@ bool Injector::keeps(RecordType type) const {
 }
 
 analysis::Needs Injector::needs() {
+  // Handing a stretch to a worker takes a pass over its steps, which is all the work there is if
+  // samples are few.
+  constexpr uint64_t kLongPeriod = 2000;
+  const analysis::Itrace& itrace = session_.options().itrace;
   return {.make_consumer = [this] { return std::make_unique<Stretch>(*this); },
-          .wants_record = [this](const perfdata::Record& record) { return keeps(record.type); }};
+          .wants_record = [this](const perfdata::Record& record) { return keeps(record.type); },
+          .in_order = !itrace.branches && itrace.period >= kLongPeriod};
 }
 
 }  // namespace branchline::output::inject
