@@ -1,5 +1,7 @@
 """Each kind of packet, on a few instructions. Unless a test says otherwise, perf agrees."""
 
+import ctypes
+
 import pytest
 
 from support import pt
@@ -482,3 +484,31 @@ def test_raw_stream_over_bare_code(tmp_path):
 def test_raw_stream_that_is_not_trace(tmp_path):
     (tmp_path / "raw").write_bytes(b"hello")
     assert "no PSB" in branchline("script", "--raw-pt", tmp_path / "raw", status=1).stderr
+
+
+def libipt_packet_offsets(trace):
+    """Where each packet but padding starts, from the first PSB on."""
+    libipt = ctypes.CDLL("libipt.so.2")
+    libipt.pt_pkt_alloc_decoder.restype = ctypes.c_void_p
+    buffer = ctypes.create_string_buffer(trace, len(trace))
+    begin = ctypes.addressof(buffer)
+    config = (ctypes.c_uint64 * 5)(40, begin, begin + len(trace))
+    decoder = ctypes.c_void_p(libipt.pt_pkt_alloc_decoder(config))
+    assert libipt.pt_pkt_sync_forward(decoder) >= 0
+    offsets, offset, packet = [], ctypes.c_uint64(), ctypes.create_string_buffer(64)
+    while libipt.pt_pkt_get_offset(decoder, ctypes.byref(offset)) >= 0:
+        if libipt.pt_pkt_next(decoder, packet, ctypes.c_size_t(len(packet))) < 0:
+            break
+        if trace[offset.value] != 0:
+            offsets.append(offset.value)
+    libipt.pt_pkt_free_decoder(decoder)
+    return offsets
+
+
+def test_packets_from_hardware_are_where_libipt_finds_them(corpus):
+    path = corpus / "intel-pt/keeper-raw.pt"
+    expected = libipt_packet_offsets(path.read_bytes())
+    lines = branchline("script", "--raw-pt", path, "-D").stdout.splitlines()[1:]
+    offsets = [int(line[3:11], 16) for line in lines if not line.endswith((" PAD", "Bad packet!"))]
+    assert [offset for offset in offsets if offset >= expected[0]] == expected
+    assert len(expected) > 1000

@@ -1,13 +1,8 @@
 #include "analysis/synthesizer.h"
 
-#include <utility>
-
-#include "code/image.h"
-
 namespace branchline::analysis {
 
 using trace::Step;
-using EventKind = trace::Event::Kind;
 namespace branch = code::branch;
 
 Period Recipe::period() const {
@@ -268,87 +263,6 @@ void Synthesizer::take_branch(const Step& step) {
   gate_->pass(sample_);
 }
 
-void Synthesizer::take_event(const Step& step, const trace::Event& event) {
-  if (event.kind == EventKind::kError) return take_error(step, event);
-  if (recipe_.events.of(event.kind) == nullptr) return;
-  if (event.kind == EventKind::kFrequency) {
-    stream_->skipped_frequency = event.payload;
-    report_frequency(step, step.from, event.to);
-  } else if (in_time(step) && !is_skipped()) {
-    sample_event(step, event);
-  }
-}
-
-// A frequency is never skipped for good, since it holds for what follows: it is put off until just
-// before the first sample that is shown.
-void Synthesizer::report_frequency(Step step, uint64_t from, uint64_t to) {
-  constexpr uint64_t kSamplesOfOneStep = 4;
-  if (!in_time(step) || shared_.events + kSamplesOfOneStep < recipe_.itrace.skip) return;
-  if (std::exchange(step.from, from) != from) step.flags &= branch::kInTransaction;
-  sample_event(step,
-               {.kind = EventKind::kFrequency, .payload = *stream_->skipped_frequency, .to = to});
-  stream_->skipped_frequency.reset();
-}
-
-void Synthesizer::sample_event(const Step& step, const trace::Event& event) {
-  if (gate_ == nullptr) return;
-  describe(*recipe_.events.of(event.kind), step, step.from, event.to);
-  sample_.period = 1;
-  sample_.cycles = 0;
-  SynthesizedPayload payload{event.exact ? 1U : 0U, event.payload};
-  if (event.kind == EventKind::kFrequency) {
-    payload = {static_cast<uint32_t>(event.payload | recipe_.source.nominal_ratio << 16),
-               event.payload * recipe_.source.bus_kilohertz};
-  }
-  if (event.kind != EventKind::kTransaction) {
-    // Address 0 marks the start of trace in a branch, but here it only means "unknown".
-    if (step.from == 0 || event.kind == EventKind::kSyncPoint) sample_.flags = 0;
-    sample_.raw = {reinterpret_cast<const uint8_t*>(&payload),
-                   event.kind == EventKind::kStopped ? sizeof payload.flags : sizeof payload};
-  }
-  add_stacks();
-  gate_->pass(sample_);
-  sample_.raw = {};
-}
-
-// An operation is a sample of each event that it fits.
-void Synthesizer::take_operation(const Step& step, const trace::Operation& operation) {
-  using Trait = trace::Operation::Trait;
-  const auto sample = [&](const perfdata::Event* event, uint64_t period, bool is_branch) {
-    if (event == nullptr || !in_time(step) || is_skipped() || gate_ == nullptr) return;
-    describe(*event, step, step.from, is_branch ? operation.target : operation.data_address);
-    if (step.from == 0) sample_.mode = perfdata::CpuMode::kUser;
-    sample_.period = period;
-    sample_.weight = operation.latency;
-    sample_.phys_addr = is_branch ? 0 : operation.physical_address;
-    sample_.data_src = is_branch ? 0 : operation.data_source;
-    gate_->pass(sample_);
-  };
-  for (unsigned left = operation.traits; left != 0; left &= left - 1) {
-    const auto trait = static_cast<Trait>(std::countr_zero(left));
-    sample(recipe_.events.of(trait), 1, trait == Trait::kMispredicted);
-  }
-  if (stream_->period.due() == 1)
-    sample(recipe_.events.instructions(), recipe_.itrace.period, false);
-  stream_->period.advance(1);
-}
-
-void Synthesizer::take_error(const Step& step, const trace::Event& event) {
-  if (const code::Image* missing = event.unreadable) {
-    const auto [entry, is_new] = shared_.errors_left.try_emplace(missing);
-    if (is_new) {
-      entry->second = recipe_.errors_for_missing(*missing, nanoseconds(step.time));
-      if (!missing->problem().empty()) recipe_.warnings.add(missing->problem());
-    }
-    if (entry->second == 0) return;
-    --entry->second;
-  }
-  const Itrace& itrace = recipe_.itrace;
-  if (gate_ == nullptr || !itrace.errors) return;
-  if (event.error == trace::ErrorCode::kOverflow && !itrace.overflow_errors) return;
-  gate_->consumer().error(trace_error(event.error, sample_, step.from, nanoseconds(event.payload)));
-}
-
 void Synthesizer::describe(const perfdata::Event& event, const Step& step, uint64_t ip,
                            uint64_t addr) {
   using perfdata::CpuMode;
@@ -386,19 +300,6 @@ void Synthesizer::add_cycles(StreamState::Totals& at_last) {
   if (sample_.cycles == 0) return;
   sample_.instructions = totals.instructions - at_last.instructions;
   at_last = totals;
-}
-
-perfdata::AuxtraceError trace_error(trace::ErrorCode code, const perfdata::Sample& where,
-                                    uint64_t ip, uint64_t time) {
-  constexpr uint32_t kInstructionTrace = 1;
-  return {.type = kInstructionTrace,
-          .code = static_cast<uint32_t>(code),
-          .cpu = where.cpu,
-          .pid = where.pid,
-          .tid = where.tid,
-          .ip = ip,
-          .time = time,
-          .message = trace::error_text(code)};
 }
 
 }  // namespace branchline::analysis

@@ -64,6 +64,7 @@ class Flow {
   enum class PsbEnd : uint8_t { kComplete, kCutShort, kReported };
   PsbEnd read_psb_status(uint64_t& address);
   void synchronise_at_psb();
+  void take_stray_in_psb(PacketType type);
   void take_overflow();
   bool repair_after_overflow(const Packet& packet);
   void begin_after_overflow(uint64_t address);

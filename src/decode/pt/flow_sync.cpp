@@ -77,20 +77,9 @@ void Flow::synchronise_at_psb() {
   const PsbEnd end = read_psb_status(address);
   if (address != 0) walker_.go_to(address);
   if (end == PsbEnd::kReported) return;
-  if (end == PsbEnd::kCutShort) {
-    // Some collectors leave out the PSBEND before tracing is first enabled.
-    const PacketType type = reader_.read().type;
-    if (type != kTipEnable) {
-      const Sync sync = state_.sync;
-      if (type == kTraceStop) stop_tracing();
-      if (type == kTnt) state_.clock.lose_alignment();
-      walker_.fail(ErrorCode::kMismatch);
-      const bool has_ip = walker_.ip() != 0;
-      if (type != kTnt && type != kTraceStop) state_.sync = sync;
-      if ((type == kTnt || type == kTraceStop) && has_ip) state_.sync = Sync::kFollowing;
-      return;
-    }
-    reader_.unread();
+  // Some collectors leave out the PSBEND before tracing is first enabled.
+  if (end == PsbEnd::kCutShort && reader_.ahead().next().type != kTipEnable) {
+    return take_stray_in_psb(reader_.read().type);
   }
   walker_.note({.kind = Event::Kind::kSyncPoint, .payload = state_.psb_offset});
   if (recovering && walker_.ip() != 0) {
@@ -100,6 +89,18 @@ void Flow::synchronise_at_psb() {
     walker_.mark({.from = address, .flags = walker_.event_flags(), .at_psb = true});
   }
   if (is_quick() && walker_.ip() != 0) sight(walker_.ip());
+}
+
+// After branch bits or a stop, perf goes on from the PSB's address if it had one. After any other
+// packet it goes on as it was.
+void Flow::take_stray_in_psb(PacketType type) {
+  Sync sync = state_.sync;
+  if (type == kTnt || type == kTraceStop) {
+    type == kTnt ? state_.clock.lose_alignment() : stop_tracing();
+    sync = walker_.ip() != 0 ? Sync::kFollowing : Sync::kSeekingAddress;
+  }
+  walker_.fail(ErrorCode::kMismatch);
+  state_.sync = sync;
 }
 
 // Reads from after a PSB to its PSBEND. A packet that has no place there is left unread.
