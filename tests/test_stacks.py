@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import json
 import re
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 
 from support import pt
 from support.emulated import arm_program, program, record, record_arm
-from support.run import ENVIRONMENT, ROOT, branchline, run
+from support.run import BUILD, ENVIRONMENT, ROOT, branchline, run
 from support.stacks import folded, timeline
 
 _FOLDER = tempfile.TemporaryDirectory(prefix="branchline-stacks-")
@@ -76,7 +77,7 @@ def test_no_frame_is_left_over_from_stubs_or_gaps(architecture):
 def test_goroutines(architecture):
     binary = FOLDER / "goroutines"
     run("go", "build", "-o", binary, ROOT / "tests" / "programs" / "goroutines.go",
-        env={**ENVIRONMENT, "GOCACHE": FOLDER / "cache", "CGO_ENABLED": "0", "GOTOOLCHAIN": "local",
+        env={**ENVIRONMENT, "GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "0", "GOTOOLCHAIN": "local",
              "GOARCH": "arm64" if architecture == "aarch64" else "amd64"})
     recording = record_on(architecture, binary, env={**ENVIRONMENT, "GOMAXPROCS": "1"})
 
@@ -187,10 +188,28 @@ def test_script_gives_true_stacks_only_when_asked(architecture):
     recording, probes = traced(architecture)
     own = {name for _, stack, _ in probes for name in stack}
 
-    def at_probes(*options):
-        chains = call_chains(recording.path, "--itrace=i1ig24", "-S", "probe", *options)
-        return {tuple(name for name in (name.removesuffix(".cold") for name in chain) if name in own)
-                for chain in chains if len(chain) < 23}
+    # Samples are costly, so the long loop and the deep recursion are left out.
+    def window(case):
+        result = branchline("latency", f"case_{case}", "-i", recording.path, "--json")
+        return json.loads(result.stdout)["slowest"][0]["time"]
 
-    reported = {tuple(stack) for _, stack, _ in probes if len(stack) < 100}
-    assert at_probes("--true-stacks") == reported != at_probes()
+    cases = ["longjmp", "exception", "signal", "coroutine"]
+    times = " ".join(map(window, cases))
+
+    def at_probes(*options):
+        chains = call_chains(recording.path, "--itrace=i1ig64", "-S", "probe", "--time", times, *options)
+        return {tuple(name for name in (name.removesuffix(".cold") for name in chain) if name in own)
+                for chain in chains}
+
+    reported = {tuple(stack) for case, stack, _ in probes if case in cases}
+    ours = at_probes("--true-stacks")
+    # Coarse times may let a neighbouring probe into a window.
+    assert reported <= ours <= {tuple(stack) for _, stack, _ in probes} and ours != at_probes()
+
+
+@pytest.mark.parametrize("name, instructions", [("faa-6567809d", 4_898_443), ("zombie-1f4bb222", 60_737)])
+def test_hardware_recordings_keep_one_root_across_cpus_and_forks(external, name, instructions):
+    folder = external / "skylake" / name
+    weights = folded(folder / "perf.data", "--symfs", folder / "symfs")
+    assert sum(weights.values()) == instructions
+    assert {stack.split(";")[0] for stack in weights} == {"_start"}

@@ -43,7 +43,7 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   const auto write = [&file](std::string_view text) { file.write(text); };
   folded ? flame->write_folded(write) : flame->write_html(stacks.input(), walk.clock(), write);
   if (path != "-") print_message(fmt::format("wrote {}", path));
-  if (!(asked == Weight::kInstructions || walk.clock() == Clock::kReal)) {
+  if (asked != Weight::kInstructions && walk.clock() != Clock::kReal) {
     print_message(output::clock_caveat(walk.clock()));
   }
   return 0;

@@ -168,9 +168,10 @@ Extent Functions::extent_at(const history::Memory& memory, uint64_t address) {
     part.is_cold = symbol != nullptr && without_cold(symbol->name) != symbol->name;
     part.function = &intern(name, role_of(name));
   } else if (part.function == nullptr) {
-    part.function = part.kind == Kind::kStubs
-                        ? &intern("[plt]", Role::kStub)
-                        : &intern(fmt::format("[{}]", image->short_name()), Role::kPlain);
+    const std::string_view file = image->short_name();
+    const std::string name = file.starts_with('[') ? std::string(file) : fmt::format("[{}]", file);
+    part.function =
+        part.kind == Kind::kStubs ? &intern("[plt]", Role::kStub) : &intern(name, Role::kPlain);
   }
   constexpr uint64_t kReach = 1 << 30;
   const uint64_t before = std::min({position - part.start, address - mapping.start, kReach});

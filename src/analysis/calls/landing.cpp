@@ -1,6 +1,7 @@
 // What a transfer does to the running thread's stack, when it is not a plain call or return.
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "analysis/calls/tracker.h"
@@ -99,8 +100,8 @@ void Tracker::start_stack(const Transfer& transfer, Stack::Base base) {
   uint64_t return_address = 0;
   const auto below = known_.find({thread.index, thread.instructions});
   if (below != known_.end() && base == Stack::Base::kUnknown) {
-    for (auto frame = below->second.rbegin(); frame != below->second.rend(); ++frame) {
-      push({frame->function, std::exchange(return_address, frame->return_address)}, Edge::kCut);
+    for (const Frame& frame : std::views::reverse(below->second)) {
+      push({frame.function, std::exchange(return_address, frame.return_address)}, Edge::kCut);
     }
   }
   const bool is_call = transfer.at_entry && transfer.kind != Kind::kInside;
@@ -184,10 +185,7 @@ void Tracker::take_return(const Transfer& transfer) {
 void Tracker::end_trace(const Transfer& transfer) {
   running_->resumes_at = transfer.link;
   running_->interrupted = transfer.link == transfer.to;
-  if (frames().back().function->role == Role::kForks) {
-    running_->at_fork = running_->stack;
-    running_->fork_returns_to = transfer.link;
-  }
+  if (frames().back().function->role == Role::kForks) running_->at_fork = running_->stack;
   if (transfer.link != 0) return;
   // The branch led out of the code that an address filter lets through.
   Frame& top = frames().back();

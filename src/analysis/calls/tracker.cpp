@@ -103,11 +103,14 @@ void Tracker::take_notice(const Notice& notice, uint64_t time) {
       // A child process starts with a copy of the stack, on its way out of the system call.
       if (notice.parent.pid != thread.who.pid && thread.stack.frames.empty() && !thread.selected) {
         const Tracked& parent = thread_of({notice.parent});
-        thread.stack = parent.at_fork;
+        // With coarse times, the record may come a little before or after the parent's call.
+        const std::vector<Frame>& frames = parent.stack.frames;
+        const bool forking =
+            !frames.empty() && frames.back().function->role == Function::Role::kForks;
+        thread.stack = forking ? parent.stack : parent.at_fork;
         thread.stack.id = ++stacks_;
         thread.stack.first_thread = thread.index;
         thread.stack.first_instruction = ~uint64_t{0};
-        thread.resumes_at = parent.fork_returns_to;
       }
       break;
     case Notice::Kind::kExec:

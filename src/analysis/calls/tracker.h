@@ -51,7 +51,6 @@ class Tracker {
     uint64_t resumes_at = 0;   // once trace has ended
     size_t stream = 0;
     Stack at_fork;  // its last one
-    uint64_t fork_returns_to = 0;
   };
 
   // tracker.cpp: threads, and what observers are told

@@ -132,9 +132,9 @@ void Condenser::take_run(const engine::Run& run) {
     uint32_t instructions = instructions_;
     for (; step != steps.end(); ++step) {
       __builtin_prefetch(&*step + kStepsAhead);
-      const bool leaves = (step->to != 0) & !here.covers(step->to);
-      if (leaves | !here.covers(step->from) | (step->kind > Step::Kind::kRange) |
-          ((step->flags & branch::kCallOrReturn) != 0)) {
+      const uint64_t next = step->to + (step->from & -static_cast<uint64_t>(step->to == 0));
+      if (std::max(next - here.start, step->from - here.start) >= here.size ||
+          step->kind > Step::Kind::kRange || (step->flags & branch::kCallOrReturn) != 0) {
         break;
       }
       ticks = std::max(ticks, step->time);
