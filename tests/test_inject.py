@@ -134,6 +134,7 @@ def test_jobs_pipes_and_our_own_reader_agree(tmp_path, recordings):
     assert branchline("script", "-i", tmp_path / "one", *fields).stdout == expected
     with open(tmp_path / "pipe", "rb") as pipe:
         assert perf("script", "-i", "-", *fields, stdin=pipe).stdout == expected
+    assert branchline("script", "-i", tmp_path / "pipe", *fields).stderr == ""
 
 
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, recordings):

@@ -71,14 +71,15 @@ Injector::Injector(const Settings& settings, const analysis::Session& session,
   for (const std::string& word : settings.command_line) words.add_string(word);
   writer.set_feature(Feature::kCmdline, words);
   writer.begin();
+  // A pipe has no place for these, so they come after its header has gone.
+  for (const perfdata::BuildId& entry : session.recording()->features().build_ids) {
+    if (entry.pid != -1) continue;  // a guest's
+    writer.add_build_id(entry.path, entry.id, static_cast<uint16_t>(entry.mode));
+  }
 }
 
 void Injector::copy_features() {
   const perfdata::Features& features = session_.recording()->features();
-  for (const perfdata::BuildId& entry : features.build_ids) {
-    if (entry.pid == -1)
-      writer_.add_build_id(entry.path, entry.id, static_cast<uint16_t>(entry.mode));
-  }
   if (!session_.recording()->is_swapped()) {
     for (const auto& [feature, section] : features.sections) {
       if (carries_over(feature))
