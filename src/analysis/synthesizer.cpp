@@ -47,7 +47,8 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
 
   const Step* const end = run.steps.data() + run.steps.size();
   for (const Step* next = run.steps.data(); next != end;) {
-    if (has_lulls_ && (next = pass_lull(next, end)) == end) break;
+    if (has_lulls_) next = pass_lull(next, end);
+    if (next == end) break;
     const Step& step = *next++;
     switch (step.kind) {
       case Step::Kind::kBranch:
@@ -106,7 +107,8 @@ const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
 
   const Step* recent = step;
   for (size_t wanted = recipe_.itrace.branch_stack_size; wanted != 0 && recent != first;) {
-    if ((--recent)->kind == Step::Kind::kBranch && enters_branch_stack(*recent)) --wanted;
+    --recent;
+    if (recent->kind == Step::Kind::kBranch && enters_branch_stack(*recent)) --wanted;
   }
   for (; recent != step; ++recent) {
     if (recent->kind == Step::Kind::kBranch) take_branch(*recent);
@@ -134,7 +136,9 @@ bool Synthesizer::in_time(const Step& step) {
 }
 
 bool Synthesizer::is_skipped() {
-  return shared_.events < recipe_.itrace.skip && ++shared_.events != 0;
+  if (shared_.events >= recipe_.itrace.skip) return false;
+  ++shared_.events;
+  return true;
 }
 
 void Synthesizer::take_instructions(const Step& step) {

@@ -75,9 +75,10 @@ uint64_t Exporter::path_of_callchain(const Sample& sample) {
                               code::Resolver::kDefaultMaxDepth, frames_);
   if (frames_.empty()) return 0;
   CallPaths::Path* path = paths_.root();
-  for (auto frame = frames_.rbegin(); frame != frames_.rend(); ++frame) {
-    if (frame->symbol == nullptr) frame->relative_address = frame->address;  // as in perf
-    path = paths_.below(path, place_of(*frame));
+  for (; !frames_.empty(); frames_.pop_back()) {
+    code::Location& frame = frames_.back();
+    if (frame.symbol == nullptr) frame.relative_address = frame.address;  // as in perf
+    path = paths_.below(path, place_of(frame));
   }
   return paths_.id_of(path);
 }
