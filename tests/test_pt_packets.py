@@ -230,6 +230,17 @@ def test_bad_packet_costs_one_byte(check, c):
         "jcc again loop", "error 3 loop", "jcc again loop"]
 
 
+def test_bad_packet_before_a_deferred_tip(check, c):
+    assert check(start(c.skip) + tnt("T") + BAD + tip(c.loop), views=[])[1:] == [
+        "error 3 skip", "call skip loop", "jcc again loop"]
+
+
+def test_overflow_inside_a_psb(ours, c):
+    """perf reports a mismatch at address 0."""
+    assert ours(start(c.loop) + PSB + fup(c.loop) + OVERFLOW + fup(c.mid))[1:] == [
+        "error 7 loop", "tr strt 0 mid"]
+
+
 def test_packet_cut_by_the_end_of_a_buffer(check, c):
     first = start(c.done)
     assert "error 3 done" in check(first + bytes(-(len(first) + 1) % 8) + b"\x6d", psb(c.done))
@@ -495,7 +506,7 @@ def libipt_packet_offsets(trace):
     config = (ctypes.c_uint64 * 5)(40, begin, begin + len(trace))
     decoder = ctypes.c_void_p(libipt.pt_pkt_alloc_decoder(config))
     assert libipt.pt_pkt_sync_forward(decoder) >= 0
-    offsets, offset, packet = [], ctypes.c_uint64(), ctypes.create_string_buffer(64)
+    offsets, offset, packet = [], ctypes.c_uint64(), ctypes.create_string_buffer(24)
     while libipt.pt_pkt_get_offset(decoder, ctypes.byref(offset)) >= 0:
         if libipt.pt_pkt_next(decoder, packet, ctypes.c_size_t(len(packet))) < 0:
             break

@@ -84,14 +84,14 @@ void Input::discard(uint64_t start, uint64_t end) const {
 void Input::Unmap::operator()(uint8_t* start) const { munmap(start, size); }
 
 void Input::release(Bytes range) const {
-  static const auto page_size = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   const auto base = reinterpret_cast<uintptr_t>(map_.get());
   const auto from = reinterpret_cast<uintptr_t>(range.data());
   const uintptr_t start = std::max(base, from);
   const uintptr_t end = std::min(base + bytes().size(), from + range.size());
   if (start >= end) return;
-  const uintptr_t page = start & ~(page_size - 1);
-  madvise(reinterpret_cast<void*>(page), end - page, MADV_DONTNEED);
+  const size_t first = (start - base) / kFaultSize * kFaultSize;
+  const size_t last = std::min((end - base + kFaultSize - 1) / kFaultSize * kFaultSize, size_);
+  madvise(map_.get() + first, last - first, MADV_DONTNEED);
 }
 
 }  // namespace branchline::perfdata

@@ -18,6 +18,9 @@ int open_temporary_file();
 // copied to an unlinked temporary file.
 class Input {
  public:
+  // The most that the kernel maps at one fault: a large folio of the page cache.
+  static constexpr uintptr_t kFaultSize = 2 << 20;
+
   // Unless `live`, it waits for the end of a pipe.
   explicit Input(const std::string& path, bool live = false);
   Input(Input&&) noexcept;
@@ -27,7 +30,8 @@ class Input {
   Bytes bytes() const { return {map_.get(), size_}; }
   std::time_t modified() const { return modified_; }
 
-  // Drops the pages behind the part of `range` that lies in this input. They stay readable.
+  // Drops the pages behind the part of `range` that lies in this input, and those that were mapped
+  // along with them. They stay readable.
   void release(Bytes range) const;
 
   // The rest is for a live pipe. Bytes stay where they are as it grows.

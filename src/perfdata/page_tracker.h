@@ -23,8 +23,8 @@ class PageTracker {
   }
 
  private:
-  static constexpr uintptr_t kWindowSize = 64 << 10;  // what the kernel maps around a fault
-  static constexpr size_t kMaxWindows = 256;
+  static constexpr uintptr_t kWindowSize = Input::kFaultSize;
+  static constexpr size_t kMaxWindows = 32;
 
   void touch(const uint8_t* byte) {
     const uintptr_t window = reinterpret_cast<uintptr_t>(byte) / kWindowSize;

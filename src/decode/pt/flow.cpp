@@ -131,9 +131,13 @@ bool Flow::take_status(const Packet& packet) {
   }
 }
 
-void Flow::take_bad_packet() {
+void Flow::distrust_status() {
   state_.transaction = 0;
   state_.clock.lose_alignment();
+}
+
+void Flow::take_bad_packet() {
+  distrust_status();
   walker_.fail(ErrorCode::kBadPacket);
 }
 
@@ -166,6 +170,11 @@ bool Flow::take_deferred_tip(bool begun) {
   if (!packet) return false;
   if (packet->type == kTip && packet->has_address()) {
     walker_.take_indirect(address_in(*packet), 0, !begun);
+    return true;
+  }
+  if (packet->type == kBad) {  // the target may still come after it
+    distrust_status();
+    walker_.contradict(ErrorCode::kBadPacket);
     return true;
   }
   reader_.unread();
@@ -399,8 +408,7 @@ void Flow::disable() {
 
 void Flow::stop_tracing() {
   disable();
-  state_.transaction = 0;
-  state_.clock.lose_alignment();
+  distrust_status();
 }
 
 }  // namespace branchline::decode::pt

@@ -35,6 +35,7 @@ class Flow {
   void follow(const Packet& packet);
   bool take_timing(const Packet& packet);
   bool take_status(const Packet& packet);
+  void distrust_status();
   void take_bad_packet();
   void take_bits(UnusedBits unused);
   bool take_deferred_tip(bool begun);
@@ -62,7 +63,7 @@ class Flow {
   void take_psb();
   std::optional<uint64_t> address_to_reach_before_psb() const;
   enum class PsbEnd : uint8_t { kComplete, kCutShort, kReported };
-  PsbEnd read_psb_status(uint64_t& address);
+  PsbEnd read_psb_status(uint64_t& address, bool moves_there);
   void synchronise_at_psb();
   void take_stray_in_psb(PacketType type);
   void take_overflow();

@@ -74,8 +74,7 @@ void Flow::seek_psb() {
 void Flow::synchronise_at_psb() {
   const bool recovering = state_.sync != Sync::kFollowing;
   uint64_t address = 0;
-  const PsbEnd end = read_psb_status(address);
-  if (address != 0) walker_.go_to(address);
+  const PsbEnd end = read_psb_status(address, true);
   if (end == PsbEnd::kReported) return;
   // Some collectors leave out the PSBEND before tracing is first enabled.
   if (end == PsbEnd::kCutShort && reader_.ahead().next().type != kTipEnable) {
@@ -104,7 +103,7 @@ void Flow::take_stray_in_psb(PacketType type) {
 }
 
 // Reads from after a PSB to its PSBEND. A packet that has no place there is left unread.
-Flow::PsbEnd Flow::read_psb_status(uint64_t& address) {
+Flow::PsbEnd Flow::read_psb_status(uint64_t& address, bool moves_there) {
   state_.last_ip = 0;
   walker_.forget_returns();
   in_psb_ = true;
@@ -118,14 +117,12 @@ Flow::PsbEnd Flow::read_psb_status(uint64_t& address) {
     }
   }
   in_psb_ = false;
+  if (moves_there && address != 0) walker_.go_to(address);
   if (!packet) return PsbEnd::kReported;
   switch (packet->type) {
     case kPsbEnd: return PsbEnd::kComplete;
     case kBad: take_bad_packet(); return PsbEnd::kReported;
-    case kOverflow:
-      take_overflow();
-      address = 0;
-      return PsbEnd::kReported;
+    case kOverflow: take_overflow(); return PsbEnd::kReported;
     default: reader_.unread(); return PsbEnd::kCutShort;
   }
 }
@@ -140,7 +137,7 @@ void Flow::take_psb() {
     if (walker_.ip() != *goal && !walk_to_fup(*goal)) return;
   }
   uint64_t address = 0;
-  const PsbEnd end = read_psb_status(address);
+  const PsbEnd end = read_psb_status(address, is_quick());
   if (end == PsbEnd::kReported) return;
   if (end == PsbEnd::kCutShort) {
     state_.clock.lose_alignment();
@@ -150,7 +147,7 @@ void Flow::take_psb() {
     }
     return;
   }
-  walker_.go_to(is_quick() && address != 0 ? address : walker_.ip());
+  walker_.go_to(walker_.ip());  // the stated mode takes effect
   walker_.note({.kind = Event::Kind::kSyncPoint, .payload = state_.psb_offset});
   walker_.mark({.from = address,
                 .flags = walker_.event_flags(),

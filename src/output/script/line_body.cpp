@@ -80,7 +80,7 @@ bool leaves(const Sample& sample) {
 
 void LineBody::append(Page& page, const Sample& sample, const Layout& layout) {
   std::string& out = page.text;
-  const bool cacheable = !layout.shows_callchain && !(layout.has(kIpc) && sample.cycles != 0) &&
+  const bool cacheable = !layout.shows_callchain && (!layout.has(kIpc) || sample.cycles == 0) &&
                          (layout.is_branch || !layout.fields.has_any(kUncached));
   const auto indent = [&](size_t callee_size) {
     // A return has already left the stack, and is shown under its call.
