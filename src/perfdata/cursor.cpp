@@ -10,6 +10,9 @@ namespace {
 // The files of a directory take turns of this size. It decides ties as perf does.
 constexpr uint64_t kTurnSize = 2 << 20;
 
+// Sorted records come from all over a round, which has a ring buffer's worth for each CPU.
+constexpr size_t kWindowsOfOneRound = 32;
+
 }  // namespace
 
 FileCursor::FileCursor(const Recording& recording) : recording_(recording), pages_(recording) {
@@ -43,7 +46,7 @@ const Record* FileCursor::next() {
 OrderedCursor::OrderedCursor(const Recording& recording)
     : recording_(recording),
       file_(recording),
-      pages_(recording),
+      pages_(recording, kWindowsOfOneRound),
       // Sorting samples would part them from sideband that has no time.
       sorts_(recording.is_pipe() || recording.events().front().attr.sample_id_all) {}
 
@@ -94,6 +97,7 @@ void OrderedCursor::release_until(uint64_t time) {
 void OrderedCursor::finish_round() {
   queue_.erase(queue_.begin(), queue_.begin() + released_);
   delivered_ = released_ = 0;
+  pages_.move_on();
   std::swap(copies_[0], copies_[1]);
   copies_[0].clear();
   releasing_ = false;

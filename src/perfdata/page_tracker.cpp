@@ -5,7 +5,7 @@
 namespace branchline::perfdata {
 
 void PageTracker::add(uintptr_t window) {
-  if (windows_.size() == kMaxWindows) release();
+  if (windows_.size() == most_windows_) release();
   recent_[window % recent_.size()] = window;
   windows_.push_back(window);
 }

@@ -13,7 +13,11 @@ namespace branchline::perfdata {
 // the map were touched, and releases them all once there are enough.
 class PageTracker {
  public:
-  explicit PageTracker(const Recording& recording) : recording_(recording) {}
+  // Enough for reading in file order.
+  static constexpr size_t kFewWindows = 4;
+
+  explicit PageTracker(const Recording& recording, size_t most_windows = kFewWindows)
+      : recording_(recording), most_windows_(most_windows) {}
   PageTracker(const PageTracker&) = delete;
   ~PageTracker() { release(); }
 
@@ -22,9 +26,13 @@ class PageTracker {
     touch(&record.back());
   }
 
+  // Says that what was touched so far is unlikely to be touched again.
+  void move_on() {
+    if (windows_.size() >= kFewWindows) release();
+  }
+
  private:
   static constexpr uintptr_t kWindowSize = Input::kFaultSize;
-  static constexpr size_t kMaxWindows = 32;
 
   void touch(const uint8_t* byte) {
     const uintptr_t window = reinterpret_cast<uintptr_t>(byte) / kWindowSize;
@@ -35,6 +43,7 @@ class PageTracker {
   void release();
 
   const Recording& recording_;
+  size_t most_windows_;
   std::array<uintptr_t, 1021> recent_{};  // a prime, since ring buffers lie powers of two apart
   std::vector<uintptr_t> windows_;
 };
