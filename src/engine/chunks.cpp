@@ -25,13 +25,16 @@ struct Chunks::Chunk {
 namespace {
 
 // Large enough to hide the warm-up, and small enough that a batch of each stream fits in memory.
-size_t choose_chunk_size(trace::Depth depth, size_t streams, uint64_t bytes, unsigned workers) {
+ChunkSize choose_chunk_size(trace::Depth depth, size_t streams, uint64_t bytes, unsigned workers) {
   constexpr size_t kKibibyte = 1024;
   const bool compact = depth == trace::Depth::kEvents || depth == trace::Depth::kCounts;
   const size_t largest = (compact ? 1024 : 32) * kKibibyte;
   const size_t fitting = 16 * largest / std::max<size_t>(streams, 1);
   const size_t sharing = std::max<size_t>(bytes / (16 * workers), 32 * kKibibyte);
-  return std::clamp(std::min(fitting, sharing), kKibibyte, largest);
+  const size_t size = std::clamp(std::min(fitting, sharing), kKibibyte, largest);
+  // With a step for each block, a larger chunk would no longer be in the cache when it is read.
+  const size_t least = depth == trace::Depth::kInstructions ? std::min(size, 4 * kKibibyte) : size;
+  return {least, 4 * size};
 }
 
 // The last sync point before a time, found by halving since times rise along a stream.
@@ -106,7 +109,7 @@ void Chunks::resume(bool drop) {
     if (feed.begin < feed.end) unplanned_.emplace(feed.time, index);
   }
   statistics_.trace_bytes += gained;
-  chunk_size_ = given_chunk_size_ != 0 ? given_chunk_size_
+  chunk_size_ = given_chunk_size_ != 0 ? ChunkSize{given_chunk_size_, 4 * given_chunk_size_}
                                        : choose_chunk_size(decoders_.request().depth, feeds_.size(),
                                                            gained, pool_.workers());
 }
@@ -155,8 +158,8 @@ void Chunks::plan(size_t index) {
                                                    .sync = feed.sync,
                                                    .needs_entry = !feed.first && !feed.sync});
   // With no sync point in reach, the next chunk has to wait for this one's state.
-  const uint64_t least = stream.offset_of(feed.begin) + chunk_size_;
-  const Position most = stream.position_of(least + 3 * chunk_size_);
+  const uint64_t least = stream.offset_of(feed.begin) + chunk_size_.least;
+  const Position most = stream.position_of(stream.offset_of(feed.begin) + chunk_size_.most);
   const auto sync =
       warm_up_ ? source_.trace()->protocol->find_sync(stream, stream.position_of(least), most)
                : std::nullopt;

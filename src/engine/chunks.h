@@ -41,6 +41,12 @@ struct Selection {
   uint64_t end = trace::kEndOfTime;
 };
 
+// In bytes of trace. A chunk ends at the first sync point between the two, or else at the least.
+struct ChunkSize {
+  size_t least;
+  size_t most;
+};
+
 class Chunks {
  public:
   // `chunk_size` is 0 to choose one.
@@ -98,7 +104,7 @@ class Chunks {
   TaskPool& pool_;
   std::optional<size_t> warm_up_;
   size_t given_chunk_size_;
-  size_t chunk_size_ = 0;
+  ChunkSize chunk_size_{};
   size_t streams_seen_ = 0;
   std::vector<Feed> feeds_;
   std::set<std::pair<uint64_t, size_t>> unplanned_;  // streams, by the time of their next chunk

@@ -70,9 +70,6 @@ engine::Statistics Walk::run(const std::function<Observer&()>& start,
 // A stack depends on all that ran before, on any CPU, so only the end of the trace can be skipped.
 engine::Statistics Walk::feed(Tracker& tracker) {
   const SessionOptions& options = session_.options();
-  // Every range is a step, so the usual chunk would decode to far more than a cache holds.
-  constexpr size_t kChunkSize = 8 << 10;
-  const bool few_streams = trace_of(session_).streams.size() <= 64;
   std::deque<Condenser> condensers;
   for (unsigned worker = 0; worker < options.jobs; ++worker) {
     condensers.emplace_back(session_.source(), options.filter, functions_, detail_);
@@ -82,7 +79,7 @@ engine::Statistics Walk::feed(Tracker& tracker) {
       .selection = {.end = selection_for(options.filter, trace_of(session_)).end},
       .wants_record = Condenser::wants,
       .jobs = options.jobs,
-      .chunk_size = options.chunk_size == 0 && few_streams ? kChunkSize : options.chunk_size,
+      .chunk_size = options.chunk_size,
       .window_size = 16384,
       .in_order = options.jobs == 1,
       .make_job = [&] { return std::make_unique<Job>(condensers, tracker); },
