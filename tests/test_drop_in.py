@@ -83,7 +83,7 @@ def dlfilter():
     return program("dlfilter.c", "-shared", "-fPIC")
 
 
-@pytest.mark.parametrize("options", [["--itrace=be"], ["--itrace=i50igl4p", "-S", "main,common"]])
+@pytest.mark.parametrize("options", [["--itrace=be"], ["--itrace=i1igl4p", "-S", "main,common"]])
 def test_a_filter_learns_what_perf_would_tell_it(recording, dlfilter, options):
     words = ["script", "-i", recording, *options, "--dlfilter", dlfilter, "--dlarg", "one", "--dlarg", "2 3"]
     expected = perf(*words).stdout

@@ -23,14 +23,14 @@ def recordings(tmp_path_factory):
 
 
 def by_cpu(text):
-    """Each sample or error, with its call chain, under its CPU."""
+    """Each sample or error, with its call chain and branch stack, under its CPU."""
     cpus = {}
     cpu = None
     for line in text.splitlines():
         words = line.split()
         if "error" in words:
             cpu = "errors"
-        elif line and not line.startswith("\t"):
+        elif line and not line.startswith(("\t", " 0x")):
             cpu = next((word for word in words[:4] if word.startswith("[")), None)
         cpus.setdefault(cpu, []).append(line)
     return cpus

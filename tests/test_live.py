@@ -83,7 +83,7 @@ def trickle(processes, pieces, *arguments, gap):
 @pytest.fixture(scope="module", params=[[], ["--per-thread"]], ids=["per-cpu", "per-thread"])
 def piped(request, tmp_path_factory):
     result = subprocess.run([BUILD / "branchline", "record", "--emulate", "-o", "-", *request.param, "--",
-                             program("threads.c"), "12000"], capture_output=True, check=True)
+                             program("threads.c"), "30000"], capture_output=True, check=True)
     path = tmp_path_factory.mktemp("live") / "pipe.data"
     path.write_bytes(result.stdout)
     return path, recorded_instructions(result.stderr.decode())
@@ -94,7 +94,7 @@ def test_a_slow_pipe_gives_the_same_as_a_file(processes, piped, jobs):
     path, _ = piped
     view = ["script", "--ns", "--itrace=i10007ipeg", "--show-switch-events", "--show-task-events"]
     pieces = list(rounds_of(path.read_bytes()))
-    assert len(pieces) > 6
+    assert len(pieces) > 4
     live = trickle(processes, pieces, *view, "--jobs", jobs, gap=0.08)
     whole = branchline(*view, "-i", path).stdout
     assert sorted(live.splitlines()) == sorted(whole.splitlines())

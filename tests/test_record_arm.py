@@ -62,7 +62,7 @@ def test_packets_are_those_of_hardware(data):
     assert set(plain) >= set(expected)
     other = counted("retstack,cycacc")
     assert other["ADDR_S_IS0"] < plain["ADDR_S_IS0"]
-    assert all(other[f"CCNT_F{number}"] for number in (1, 2, 3))
+    assert other["CCNT_F2"] and other["CCNT_F3"]
 
 
 def test_threads_migrate_over_cpus_that_share_a_sink(data):

@@ -60,7 +60,8 @@ TimeRange parse_relative(std::string_view text, const perfdata::Features& featur
     from = first * (slice - 1);
     to = first * slice;
   }
-  if (!(from >= 0 && from < to && to <= 1)) {
+  const bool is_part = from >= 0 && from < to && to <= 1;
+  if (!is_part) {
     throw UsageError("--time: '{}' is not a part of the recording", text);
   }
   const uint64_t start = features.first_sample_time;

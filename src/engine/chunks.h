@@ -63,9 +63,9 @@ class Chunks {
   size_t stream_count() const { return feeds_.size(); }
   uint32_t ring_of(size_t stream) const { return stream_of(feeds_[stream]).ring; }
   // The stream's next batch, or null at its end. The last stream to end also yields the tallies.
-  std::unique_ptr<trace::Batch> next(size_t stream);
+  std::unique_ptr<trace::Batch> next(size_t index);
   // No more of the stream is wanted.
-  void close(size_t stream);
+  void close(size_t index);
   // Takes a batch back, to use its memory again.
   void recycle(std::unique_ptr<trace::Batch> batch) { spare_.push_back(std::move(batch)); }
 
@@ -91,8 +91,8 @@ class Chunks {
     return source_.trace()->streams[feed.stream];
   }
   void add_feeds();
-  void drop_sealed(size_t stream);
-  void plan(size_t stream);
+  void drop_sealed(size_t index);
+  void plan(size_t index);
   void plan_ahead();
   void submit(const std::shared_ptr<Chunk>& chunk);
   void decode(Chunk& chunk, unsigned worker) const;

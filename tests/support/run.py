@@ -7,9 +7,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BRANCHLINE_BUILD", ROOT / "build")).resolve()
 
-# Keeps the user's ~/.perfconfig and ~/.debug out of the results.
-ENVIRONMENT = {**os.environ, "HOME": "/nonexistent", "PERF_CONFIG": "/dev/null", "LC_ALL": "C",
-               "TZ": "UTC", "DEBUGINFOD_URLS": ""}
+# Keeps the user's ~/.perfconfig and ~/.debug out of the results. A traced program's start-up reads
+# every variable, so few are passed on, and its trace is much the same on any machine.
+ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/nonexistent", "PERF_CONFIG": "/dev/null",
+               "LC_ALL": "C", "TZ": "UTC", "DEBUGINFOD_URLS": ""}
 
 
 def run(*command, status=0, **options):

@@ -243,7 +243,7 @@ class HotLoop {
     const Block& block = *place.block;
     instructions_ += count;
     if constexpr (kDepth == Depth::kCounts) walker_.out_.tally(place);
-    if constexpr (kWritesSteps && !(kDepth == Depth::kCalls && kConditional)) {
+    if constexpr (kWritesSteps && (kDepth != Depth::kCalls || !kConditional)) {
       static_assert(static_cast<int>(Step::Kind::kBranch) == 0);
       static_assert(static_cast<int>(Step::Kind::kRange) == 1);
       const uint64_t to = here_.address() & -static_cast<uint64_t>(taken);

@@ -70,7 +70,8 @@ constexpr unsigned kWholeAddress = 6;
 
 // `payload` may have stray bits above the bytes that the packet carries.
 inline uint64_t expand_address(unsigned compression, uint64_t payload, uint64_t last) {
-  static constexpr uint64_t kCarried[8] = {0, 0xffff, 0xffffffff, 0, 0xffffffffffff, 0, ~uint64_t{0}, 0};
+  static constexpr uint64_t kCarried[8] = {0, 0xffff,       0xffffffff, 0, 0xffffffffffff,
+                                           0, ~uint64_t{0}, 0};
   const uint64_t extended = static_cast<int64_t>(payload << 16) >> 16;
   const uint64_t merged = (last & ~kCarried[compression]) | (payload & kCarried[compression]);
   return compression == kSignExtended ? extended : merged;

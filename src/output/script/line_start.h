@@ -29,7 +29,7 @@ class LineStart {
  private:
   struct Who {
     const Layout* layout = nullptr;
-    const char* comm = nullptr;
+    const void* comm = nullptr;  // where the name is kept, which identifies it
     int32_t pid = 0;
     int32_t tid = 0;
     int32_t cpu = 0;
@@ -39,7 +39,8 @@ class LineStart {
   };
 
   static Who who_of(const analysis::Sample& sample, const Layout& layout) {
-    return {&layout, sample.thread->comm.data(), sample.pid, sample.tid, sample.cpu, sample.misc};
+    const void* comm = sample.thread->comm.data();
+    return {&layout, comm, sample.pid, sample.tid, sample.cpu, sample.misc};
   }
   bool is_relative() const { return settings_.time_base != Settings::TimeBase::kClock; }
 
