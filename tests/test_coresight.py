@@ -53,6 +53,14 @@ def test_a_snapshot_lists_its_packets(corpus):
     assert "Idx:37; ID:10;\tI_EXCEPT" in dump.stdout
 
 
+def test_a_snapshot_saved_on_windows(corpus, tmp_path):
+    original = corpus / "coresight" / "snapshots" / "ete_spec_1"
+    folder = shutil.copytree(original, tmp_path / "copy", copy_function=shutil.copyfile)
+    for file in folder.glob("*.ini"):
+        file.write_text(file.read_text().lstrip(), encoding="utf-8-sig", newline="\r\n")
+    assert profile_total(folder) == profile_total(original) > 0
+
+
 @pytest.mark.parametrize("file, old, new, message", [
     ("trace.ini", "session1.bin", "gone.bin", "gone.bin: the snapshot lacks this file"),
     ("trace.ini", "source_data", "dstream", "the format 'dstream' are not supported"),

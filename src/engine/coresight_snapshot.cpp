@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 using decode::etm::Unit;
 
 constexpr const char* kIndexName = "snapshot.ini";
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  // from editors on Windows
 
 // Opening a pipe or a device that a file names could wait for ever.
 std::shared_ptr<perfdata::Input> open_part(const fs::path& path) {
@@ -37,9 +38,10 @@ class Ini {
   explicit Ini(const fs::path& path) : name_(printable(path.native())) {
     const auto input = open_part(path);
     const Bytes bytes = input->bytes();
+    std::string_view whole(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    if (whole.starts_with(kByteOrderMark)) whole.remove_prefix(kByteOrderMark.size());
     std::string section;
-    for (std::string_view line :
-         split({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, '\n')) {
+    for (std::string_view line : split(whole, '\n')) {
       line = trim(line.substr(0, line.find_first_of(";#\r")));
       if (line.starts_with('[')) {
         section = line.substr(1, line.find(']') - 1);
