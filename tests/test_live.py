@@ -94,7 +94,7 @@ def test_a_slow_pipe_gives_the_same_as_a_file(processes, piped, jobs):
     path, _ = piped
     view = ["script", "--ns", "--itrace=i10007ipeg", "--show-switch-events", "--show-task-events"]
     pieces = list(rounds_of(path.read_bytes()))
-    assert len(pieces) > 4
+    assert len(pieces) > 6
     live = trickle(processes, pieces, *view, "--jobs", jobs, gap=0.08)
     whole = branchline(*view, "-i", path).stdout
     assert sorted(live.splitlines()) == sorted(whole.splitlines())
