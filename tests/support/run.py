@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from support import sanitizers
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BRANCHLINE_BUILD", ROOT / "build")).resolve()
 
@@ -12,10 +14,16 @@ BUILD = Path(os.environ.get("BRANCHLINE_BUILD", ROOT / "build")).resolve()
 ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/nonexistent", "PERF_CONFIG": "/dev/null",
                "LC_ALL": "C", "TZ": "UTC", "DEBUGINFOD_URLS": ""}
 
+SANITIZER = sanitizers.sanitizer_of(BUILD)
+_REPORTING = sanitizers.settings() if SANITIZER else {}
+ENVIRONMENT.update(_REPORTING)
+os.environ.update(_REPORTING)
+
 
 def run(*command, status=0, **options):
     """Runs a command, checks its exit status (unless None), and returns the result as text."""
-    options.setdefault("env", ENVIRONMENT)
+    if options.setdefault("env", ENVIRONMENT) is not None:
+        options["env"] = {**options["env"], **_REPORTING}
     options.setdefault("timeout", 300)
     result = subprocess.run([str(word) for word in command], capture_output=True, **options)
     result.stdout = result.stdout.decode(errors="surrogateescape")
