@@ -1,9 +1,10 @@
+import functools
 import os
 from pathlib import Path
 
 import pytest
 
-from support.run import ROOT
+from support.run import ROOT, run
 
 
 @pytest.fixture(scope="session")
@@ -13,6 +14,14 @@ def corpus():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no recordings in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def newest_perf():
+    """Runs a perf that has times for CoreSight, which 6.1 has not."""
+    if "BRANCHLINE_NEWEST_PERF" not in os.environ:
+        pytest.skip("BRANCHLINE_NEWEST_PERF does not name a recent perf")
+    return functools.partial(run, os.environ["BRANCHLINE_NEWEST_PERF"])
 
 
 @pytest.fixture(scope="session")
