@@ -1,9 +1,6 @@
 #include "code/binary.h"
 
-#include <fcntl.h>
 #include <gelf.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -36,22 +33,18 @@ std::string build_id_in(Elf_Data* notes) {
 }  // namespace
 
 std::unique_ptr<Binary> Binary::open(const std::string& path) {
-  // A recording can name anything, and merely opening a device or a FIFO has effects.
-  struct stat status = {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return nullptr;
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return nullptr;
-  start_libelf();
-  Elf* elf = elf_begin(descriptor, ELF_C_READ_MMAP, nullptr);
-  auto binary = elf != nullptr ? std::make_unique<Binary>(elf) : nullptr;
-  elf_cntl(elf, ELF_C_FDDONE);
-  close(descriptor);
+  return of(Contents::open_stored(path));
+}
+
+std::unique_ptr<Binary> Binary::of(std::shared_ptr<const Contents> contents) {
+  auto binary = contents != nullptr ? view(contents->bytes()) : nullptr;
+  if (binary != nullptr) binary->file_ = std::move(contents);
   return binary;
 }
 
 std::unique_ptr<Binary> Binary::view(Bytes bytes) {
   start_libelf();
-  // libelf only reads from it.
+  // libelf only reads from it, until libdw has it decompress a section.
   Elf* elf = elf_memory(reinterpret_cast<char*>(const_cast<uint8_t*>(bytes.data())), bytes.size());
   return elf != nullptr ? std::make_unique<Binary>(elf) : nullptr;
 }
@@ -143,9 +136,21 @@ std::string_view Binary::contents(size_t section) const {
   return {static_cast<const char*>(data->d_buf), data->d_size};
 }
 
-std::string Binary::debug_link() const {
-  const Section* link = section(".gnu_debuglink");
-  return std::string(link != nullptr ? string_at(contents(link->index), 0) : "");
+Binary::DebugLink Binary::separate_debug_link() const {
+  const Section* section = this->section(".gnu_debuglink");
+  const std::string_view link = section != nullptr ? contents(*section) : "";
+  if (link.size() <= sizeof(uint32_t)) return {};
+  auto checksum = load<uint32_t>(reinterpret_cast<const uint8_t*>(link.data()) + link.size() - 4);
+  if (bytes_[EI_DATA] == ELFDATA2MSB) checksum = __builtin_bswap32(checksum);
+  return {std::string(string_at(link, 0)), checksum};
+}
+
+Binary::SharedDebugLink Binary::shared_debug_link() const {
+  const Section* section = this->section(".gnu_debugaltlink");
+  const std::string_view link = section != nullptr ? contents(*section) : "";
+  const std::string_view path = string_at(link, 0);
+  if (path.size() + 1 >= link.size()) return {};
+  return {std::string(path), std::string(link.substr(path.size() + 1, kRecordedIdSize))};
 }
 
 std::vector<Binary::ElfSymbol> Binary::symbols(const Section& table) const {

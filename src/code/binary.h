@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/contents.h"
 #include "code/symbol.h"
 
 struct Elf;
@@ -17,6 +18,8 @@ class Binary {
  public:
   // Null unless `path` is a regular file that can be read.
   static std::unique_ptr<Binary> open(const std::string& path);
+  // Null for null.
+  static std::unique_ptr<Binary> of(std::shared_ptr<const Contents> contents);
   // `bytes` must outlive it.
   static std::unique_ptr<Binary> view(Bytes bytes);
 
@@ -26,6 +29,8 @@ class Binary {
   Binary& operator=(const Binary&) = delete;
 
   Bytes bytes() const { return bytes_; }
+  // Null for a view.
+  const std::shared_ptr<const Contents>& file() const { return file_; }
   bool is_64_bit() const { return is_64_bit_; }
   const std::vector<Segment>& segments() const { return segments_; }
   const Segment* segment_at(uint64_t address) const;
@@ -51,7 +56,20 @@ class Binary {
 
   // The rest go through libelf, and so are for one thread at a time.
   Elf* elf() const { return elf_; }
-  std::string debug_link() const;
+  std::string_view contents(const Section& section) const { return contents(section.index); }
+
+  // What .gnu_debuglink and .gnu_debugaltlink say. The path is empty if there is no such section.
+  struct DebugLink {
+    std::string path;
+    uint32_t checksum = 0;
+  };
+  DebugLink separate_debug_link() const;
+  std::string debug_link() const { return separate_debug_link().path; }
+  struct SharedDebugLink {
+    std::string path;
+    std::string build_id;
+  };
+  SharedDebugLink shared_debug_link() const;
 
   struct ElfSymbol {
     std::string_view name;
@@ -72,6 +90,7 @@ class Binary {
   std::string read_build_id() const;
   std::string_view contents(size_t section) const;
 
+  std::shared_ptr<const Contents> file_;
   Elf* elf_;
   Bytes bytes_;
   bool is_64_bit_ = true;

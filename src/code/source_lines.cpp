@@ -60,6 +60,14 @@ std::string_view text_of(Dwarf_Die& die, std::initializer_list<unsigned> names) 
   return {};
 }
 
+// libelf rewrites the header of each section that it decompresses.
+Dwarf* begin_dwarf(const Binary* binary) {
+  if (binary == nullptr || binary->file() == nullptr || !binary->file()->allow_writing()) {
+    return nullptr;
+  }
+  return dwarf_begin_elf(binary->elf(), DWARF_C_READ, nullptr);
+}
+
 // A function, or a call that was inlined into one.
 struct Scope {
   Dwarf_Die die;
@@ -165,9 +173,7 @@ struct Unit {
 class SourceLines::Reader {
  public:
   explicit Reader(std::unique_ptr<Binary> binary)
-      : binary_(std::move(binary)),
-        dwarf_(binary_ ? dwarf_begin_elf(binary_->elf(), DWARF_C_READ, nullptr) : nullptr,
-               dwarf_end) {
+      : binary_(std::move(binary)), dwarf_(begin_dwarf(binary_.get()), dwarf_end) {
     Dwarf_Die die;
     for (Dwarf_CU* unit = nullptr;
          dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {

@@ -49,6 +49,11 @@ Input::Input(const std::string& path, bool live) : name_(path == "-" ? "standard
   if (size_ != 0 && !map(file, size_)) throw system_error(name_);
 }
 
+Input::Input(int file, size_t size, std::string name, std::time_t modified)
+    : name_(std::move(name)), size_(size), modified_(modified) {
+  if (size_ != 0 && !map(file, size_)) throw system_error(name_);
+}
+
 Input::Input(Input&&) noexcept = default;
 
 Input::~Input() = default;

@@ -23,6 +23,8 @@ class Input {
 
   // Unless `live`, it waits for the end of a pipe.
   explicit Input(const std::string& path, bool live = false);
+  // An open file, which need not stay open.
+  Input(int file, size_t size, std::string name, std::time_t modified);
   Input(Input&&) noexcept;
   ~Input();
 

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "perfdata/archive.h"
 #include "perfdata/record_stream.h"
 #include "perfdata/records.h"
 #include "perfdata/sample_layout.h"
@@ -50,6 +51,8 @@ Recording::Recording(const std::string& path, Warnings& warnings, bool live) : w
   parts_.push_back({Input(directory ? path + "/data" : path, live)});
   if (parts_.front().input.is_growing()) inflow_.emplace(parts_.front().input);
   name_ = directory ? path : parts_.front().input.name();
+  const bool was_directory =
+      Archive::starts_like_one(parts_.front().input.bytes()) && open_archive();
   read_header();
   if (inflow() != nullptr) parts_.front().end = inflow_->end();
   if (is_pipe()) {
@@ -64,9 +67,23 @@ Recording::Recording(const std::string& path, Warnings& warnings, bool live) : w
   if (directory) {
     if (features_.has(Feature::kDirFormat)) add_directory_parts(path);
     if (is_directory(path + "/kcore_dir")) kcore_dir_ = path + "/kcore_dir";
-  } else if (features_.has(Feature::kDirFormat)) {
+  } else if (features_.has(Feature::kDirFormat) && !was_directory) {
     warn(fmt::format("{}: is one part of a recording; name its directory to read it all", name_));
   }
+}
+
+// Replaces the one part with those inside it. True if they were a directory.
+bool Recording::open_archive() {
+  inflow_.reset();  // it has taken the whole pipe
+  archive_ = std::make_shared<Archive>(std::move(parts_.front().input));
+  parts_.clear();
+  const auto members = archive_->recording_parts();
+  for (const Archive::Member* member : members) {
+    const std::string name = fmt::format("{}({})", name_, printable(member->key.name));
+    parts_.push_back({archive_->open_as_input(*member, name)});
+    parts_.back().end = member->size;
+  }
+  return members.front()->key.name == archive::kDirectoryHead;
 }
 
 void Recording::read_more(bool to_end) {

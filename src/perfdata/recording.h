@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,8 +18,11 @@
 
 namespace branchline::perfdata {
 
-// An open perf.data: a file, a directory, or a pipe ("-" is standard input). The cursors of
-// cursor.h read its records, as often as wanted. Every member is safe to call from any thread.
+class Archive;
+
+// An open perf.data: a file, a directory, an archive, or a pipe ("-" is standard input). The
+// cursors of cursor.h read its records, as often as wanted. Every member is safe to call from any
+// thread.
 class Recording {
  public:
   enum class Ending {
@@ -46,6 +50,8 @@ class Recording {
   bool is_swapped() const { return swapped_; }  // written in the other byte order
   // The folder with copies of kcore, kallsyms and modules, or empty.
   const std::string& kcore_dir() const { return kcore_dir_; }
+  // Null unless the recording came out of one.
+  const std::shared_ptr<const Archive>& archive() const { return archive_; }
 
   // The event that owns an id, or null.
   const Event* event_with_id(uint64_t id) const { return events_.with_id(id); }
@@ -72,6 +78,7 @@ class Recording {
 
  private:
   Fields fields_at(FileSection section, const char* what) const;
+  bool open_archive();
   void read_header();
   void read_attrs();
   void read_feature_table();
@@ -84,6 +91,7 @@ class Recording {
 
   Warnings& warnings_;
   std::string name_;
+  std::shared_ptr<const Archive> archive_;
   std::deque<Part> parts_;
   std::optional<Inflow> inflow_;
   FileHeader header_{};
