@@ -5,6 +5,15 @@ from pathlib import Path
 import pytest
 
 from support.run import ROOT, run
+from support.sanitizers import take_reports
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports():
+    """A report fails the test, whatever exit status the test expected."""
+    yield
+    if reports := take_reports():
+        pytest.fail(reports, pytrace=False)
 
 
 @pytest.fixture(scope="session")
