@@ -12,6 +12,9 @@ struct Itrace {
   bool instructions = false;
   uint64_t period = 100'000;
   Unit unit = Unit::kNanoseconds;
+  // With i1i, for the library: a sample stands for `period` instructions in a row. `ip` is the
+  // first of them, and `addr` and `instruction` are the last.
+  bool ranges = false;
 
   bool branches = false;
   bool calls = false;  // with either of these two, only those branches

@@ -75,7 +75,9 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
 size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
   constexpr size_t kSteps = 8192;
   constexpr size_t kInstructionsPerStep = 6;
-  if (request.depth != Depth::kInstructions || recipe.itrace.branches) return kSteps;
+  if (request.depth != Depth::kInstructions || recipe.itrace.branches || recipe.itrace.ranges) {
+    return kSteps;
+  }
   const size_t lines = 1 + recipe.itrace.callchain_size / 2 + recipe.itrace.branch_stack_size / 4;
   const uint64_t period = std::min<uint64_t>(recipe.period().due(), kSteps);
   return std::clamp<size_t>(kSteps * period / (kInstructionsPerStep * lines), 16, 4 * kSteps);
@@ -102,12 +104,17 @@ Session::Session(SessionOptions options, Warnings& warnings)
     options_.filter.times = parse_time_ranges(
         options_.time, recording() != nullptr ? recording()->features() : perfdata::Features());
   }
+  set_itrace(options_.itrace);
+}
+
+void Session::set_itrace(const Itrace& wanted) {
+  Itrace& itrace = options_.itrace = wanted;
+  events_.clear();
   if (recording() != nullptr) {
     for (const perfdata::Event& event : recording()->events()) events_.push_back(&event);
   }
   if (source_.trace() == nullptr) return;
-  fit_to_content(options_.itrace, source_.trace()->content, warnings);
-  Itrace& itrace = options_.itrace;
+  fit_to_content(itrace, source_.trace()->content, warnings_);
   itrace.flushes_branch_stacks = itrace.flushes_branch_stacks && itrace.branch_stack_size != 0 &&
                                  itrace.instructions &&
                                  itrace.unit == Itrace::Unit::kInstructions &&

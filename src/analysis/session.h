@@ -44,6 +44,10 @@ class Session {
   // By Event::index: the recorded ones, then those made from trace.
   const std::vector<const perfdata::Event*>& events() const { return events_; }
 
+  const TraceEvents* trace_events() const { return trace_events_ ? &*trace_events_ : nullptr; }
+
+  // What later runs make of the trace. How its times are read stays as it was at the start.
+  void set_itrace(const Itrace& wanted);
   engine::Statistics run(const Needs& needs);
 
  private:

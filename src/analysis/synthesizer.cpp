@@ -146,6 +146,8 @@ void Synthesizer::take_instructions(const Step& step) {
   uint64_t left = step.count;
   const bool is_block = step.block != nullptr || step.kind == Step::Kind::kRange;
   if (recipe_.events.instructions() != nullptr && (left != 0 || step.kind == Step::Kind::kRange)) {
+    if (recipe_.itrace.ranges) [[unlikely]]
+      return sample_range(step);
     Period& period = stream.period;
     if (is_block && (step.marks & Step::kContinued) == 0) period.look_at_clock();
     while (left >= period.due()) {
@@ -196,6 +198,17 @@ void Synthesizer::sample_instruction(const Step& step, unsigned index) {
   if (!is_last) sample_.flags &= branch::kInTransaction;
   sample_.instruction = step.block->instruction(index);
   add_stacks();
+  gate_->pass(sample_);
+}
+
+void Synthesizer::sample_range(const Step& step) {
+  if (gate_ == nullptr || step.count == 0 || step.kind == Step::Kind::kDoubt || !in_time(step)) {
+    return;
+  }
+  describe(*recipe_.events.instructions(), step, step.address_of(step.last + 1 - step.count),
+           step.address_of(step.last));
+  sample_.period = step.count;
+  sample_.instruction = step.block->instruction(step.last);
   gate_->pass(sample_);
 }
 

@@ -87,6 +87,7 @@ class Synthesizer {
   void report_frequency(trace::Step step, uint64_t from, uint64_t to);
 
   void sample_instruction(const trace::Step& step, unsigned index);
+  void sample_range(const trace::Step& step);
   void sample_event(const trace::Step& step, const trace::Event& event);
   void describe(const perfdata::Event& event, const trace::Step& step, uint64_t ip, uint64_t addr);
   void add_stacks();

@@ -67,6 +67,20 @@ engine::Statistics Walk::run(const std::function<Observer&()>& start,
   }
 }
 
+engine::Statistics Walk::run_once(Observer& observer) {
+  struct Blind final : Observer {
+    void enter(const Thread& /*thread*/, const Function& /*function*/, Edge /*edge*/) override {}
+    void leave(const Thread& /*thread*/, Edge /*edge*/) override {}
+  } blind;
+  const Revealed nothing;
+  Tracker first(functions_, blind, nothing, clock() == Clock::kNone);
+  feed(first);
+  Tracker second(functions_, observer, first.revealed(), clock() == Clock::kNone);
+  const engine::Statistics statistics = feed(second);
+  gaps_ = second.gaps();
+  return statistics;
+}
+
 // A stack depends on all that ran before, on any CPU, so only the end of the trace can be skipped.
 engine::Statistics Walk::feed(Tracker& tracker) {
   const SessionOptions& options = session_.options();

@@ -19,6 +19,8 @@ class Walk {
   // more with those in place, so `start` must give an observer that has seen nothing yet.
   engine::Statistics run(const std::function<Observer&()>& start,
                          const Tracker::Watcher& watcher = {});
+  // For an observer that cannot start again: the first pass is made without it.
+  engine::Statistics run_once(Observer& observer);
 
   Functions& functions() { return functions_; }
   Clock clock() const { return clock_of(session_.source()); }
