@@ -43,8 +43,10 @@ std::string demangle_ocaml(std::string_view name) {
 std::string demangle(std::string_view name) {
   if (is_ocaml(name)) return demangle_ocaml(name);
   std::string plain(name);
-  const std::unique_ptr<char, decltype(&std::free)> result(
-      cplus_demangle(plain.c_str(), DMGL_NO_OPTS), &std::free);
+  // cplus_demangle() tries these two, but also links code that exits when memory runs out.
+  std::unique_ptr<char, decltype(&std::free)> result(rust_demangle(plain.c_str(), DMGL_AUTO),
+                                                     &std::free);
+  if (result == nullptr) result.reset(cplus_demangle_v3(plain.c_str(), DMGL_AUTO));
   return result != nullptr ? result.get() : plain;
 }
 
