@@ -19,6 +19,7 @@ struct Location {
   const Image* image = nullptr;    // null if nothing is mapped there
   const Symbol* symbol = nullptr;  // null if none covers it
   uint64_t symbol_offset = 0;
+  uint64_t reach = 1;  // at least this many bytes from `address` on have the same image and symbol
   history::Mapping mapping = {};
   perfdata::CpuMode mode = perfdata::CpuMode::kUnknown;  // whose maps were searched last
 };

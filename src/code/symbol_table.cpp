@@ -136,14 +136,20 @@ std::vector<std::pair<uint64_t, uint64_t>> SymbolTable::extents() const {
   return extents;
 }
 
-const Symbol* SymbolTable::find(uint64_t position) const {
+const Symbol* SymbolTable::find(uint64_t position, uint64_t* reach) const {
+  const auto limit = [reach](uint64_t count) {
+    if (reach != nullptr) *reach = std::min(*reach, count);
+  };
   for (Item item = tree_.root(); item != 0;) {
     const Symbol& symbol = entries_[item].symbol;
+    const uint64_t size = std::max<uint64_t>(symbol.size, 1);
     if (position < symbol.start) {
+      limit(symbol.start - position);
       item = tree_.child(item, SymbolTree::kLeft);
-    } else if (position - symbol.start >= std::max<uint64_t>(symbol.size, 1)) {
+    } else if (position - symbol.start >= size) {
       item = tree_.child(item, SymbolTree::kRight);
     } else {
+      limit(size - (position - symbol.start));
       return &named(item);
     }
   }

@@ -33,7 +33,8 @@ class SymbolTable {
   void index();
 
   bool empty() const { return entries_.size() == 1; }
-  const Symbol* find(uint64_t position) const;
+  // Lowers `reach`, if given, to a number of positions from this one on that have the same answer.
+  const Symbol* find(uint64_t position, uint64_t* reach = nullptr) const;
   // The start and size of each symbol, by start.
   std::vector<std::pair<uint64_t, uint64_t>> extents() const;
   const Symbol* find_named(std::string_view name) const;
