@@ -15,6 +15,7 @@ engine::SourceOptions source_options(const SessionOptions& options) {
   engine::SourceOptions source = options.source;
   source.ignore_time = options.itrace.ignore_time;
   source.trusts_timestamps = options.itrace.trusts_timestamps;
+  source.search = options.images;
   return source;
 }
 
@@ -99,7 +100,7 @@ Session::Session(SessionOptions options, Warnings& warnings)
     : options_(std::move(options)),
       warnings_(warnings),
       source_(source_options(options_), warnings),
-      images_(options_.images, warnings) {
+      images_(source_.search(), warnings) {
   if (!options_.time.empty()) {
     options_.filter.times = parse_time_ranges(
         options_.time, recording() != nullptr ? recording()->features() : perfdata::Features());

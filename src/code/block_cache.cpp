@@ -15,6 +15,7 @@ struct Region {
   uint64_t begin;
   uint64_t end;
   InstructionSet set;
+  uint64_t switch_offset;  // the block there is never plain, since the thread changes before it
 };
 
 namespace {
@@ -85,7 +86,10 @@ bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable
     if (end <= offset) return false;
     const InstructionSet set = instruction_set_for(image, view.set);
     auto& region = regions_[{&image, begin, end, set}];
-    if (!region) region = std::make_unique<Region>(Region{image.bytes(), begin, end, set});
+    if (!region) {
+      region =
+          std::make_unique<Region>(Region{image.bytes(), begin, end, set, image.switch_offset()});
+    }
     recent = {address, view.key(), {block_at(*region, offset), address - offset}};
   }
   place = recent.place;
@@ -151,11 +155,12 @@ void BlockCache::decode(Block& block) {
   if (block.is_direct() || last.exit == Exit::kConditional) {
     block.next[1] = block_at(region, end + last.displacement);
   }
-  if (needs_trace(last.exit)) block.plain_exit = last.exit;
+  if (needs_trace(last.exit) && block.offset != region.switch_offset) block.plain_exit = last.exit;
 }
 
 // A direct branch is plain if a few more of them lead to a branch that needs the trace.
 void BlockCache::decode_run(Block& block) {
+  if (block.offset == block.region->switch_offset) return;
   Block* at = &block;
   for (int i = 0; i < Block::kMaxPlainRun && at->is_direct(); ++i) {
     if (at->starts_emulated_ptwrite()) return;

@@ -27,7 +27,7 @@ class BlockCache {
 
     uint64_t key() const { return (memory.version << 4 | static_cast<uint64_t>(set)) + 1; }
     history::Mapping find(uint64_t address) const {
-      return address >= kernel_start ? memory.find_kernel(address) : memory.find_user(address);
+      return address >= kernel_start ? memory.find_kernel_code(address) : memory.find_user(address);
     }
   };
 
@@ -39,6 +39,8 @@ class BlockCache {
 
   explicit BlockCache(ImageStore& images);
   ~BlockCache();
+
+  ImageStore& images() const { return images_; }
 
   // Looks up and decodes the block, as far as that is still needed. It fails where there is no
   // instruction; `unreadable` is then the mapped file, if that could not be found.

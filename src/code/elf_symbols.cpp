@@ -109,4 +109,15 @@ void read_vmlinux_symbols(const Binary& vmlinux, uint64_t relocation, SymbolTabl
               [&](uint64_t address, const Section&) { return address + relocation; });
 }
 
+void read_module_symbols(const Binary& module, uint64_t start, SymbolTable& table) {
+  const Section* symbols = module.section(".symtab", SHT_SYMTAB);
+  const Section* text = module.section(".text");
+  if (symbols == nullptr || text == nullptr) return;
+  for (const ElfSymbol& symbol : module.symbols(*symbols)) {
+    if (symbol.section != text->index || !is_wanted(symbol, *text, module.machine())) continue;
+    table.add(symbol.name, start + symbol.value, symbol.size, binding_of(symbol));
+  }
+  table.tidy();
+}
+
 }  // namespace branchline::code

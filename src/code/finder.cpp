@@ -5,12 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstdio>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "code/jit_symbols.h"
 #include "code/symbol_readers.h"
 
 namespace branchline::code {
@@ -28,19 +27,6 @@ std::string build_id_path(const std::string& root, const std::string& build_id) 
 bool is_file(const std::string& path) {
   struct stat status = {};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
-}
-
-// Files in /proc and /sys have no size and cannot be mapped. Empty if it cannot be read.
-std::shared_ptr<const std::string> read_text(const std::string& path) {
-  auto text = std::make_shared<std::string>();
-  std::FILE* stream = is_file(path) ? std::fopen(path.c_str(), "re") : nullptr;
-  if (stream == nullptr) return text;
-  std::array<char, 1 << 16> block;
-  while (const size_t size = std::fread(block.data(), 1, block.size(), stream)) {
-    text->append(block.data(), size);
-  }
-  std::fclose(stream);
-  return text;
 }
 
 // The vDSO of this process. Its section headers come last.
@@ -77,6 +63,7 @@ std::vector<std::string> Finder::code_paths(const File& file) const {
   const std::string in_cache = cached(file.build_id, file.kind == Kind::kVdso ? "vdso" : "elf");
   switch (file.kind) {
     case Kind::kProgram:
+    case Kind::kModule:
     case Kind::kVdso: return {in_cache, options_.symfs + file.path};
     case Kind::kKernel:
       if (!options_.vmlinux.empty()) return {options_.vmlinux};
@@ -102,6 +89,7 @@ std::unique_ptr<Binary> Finder::find_code(const File& file) const {
 }
 
 std::string Finder::explain(const File& file) const {
+  if (file.kind == Kind::kModule) return {};  // the kernel's message covers them
   const std::vector<std::string> paths = code_paths(file);
   if (paths.empty()) return {};
   const std::string id = file.build_id.empty() ? "" : " with build ID " + hex_digits(file.build_id);
@@ -176,47 +164,16 @@ std::unique_ptr<Binary> Finder::find_dwarf(const File& file) const {
   return nullptr;
 }
 
-std::string Finder::kallsyms_path(const File& kernel) const {
-  if (!options_.kallsyms.empty()) return options_.kallsyms;
-  if (!options_.symfs.empty() || !options_.vmlinux.empty()) return {};
-  // As in perf, a kernel without a build ID is taken to be this machine's.
-  if (read_text("/sys/kernel/notes")->find(kernel.build_id) != std::string::npos) {
-    return "/proc/kallsyms";
-  }
-  const std::string entry = cache_ + "/[kernel.kallsyms]/" + hex_digits(kernel.build_id);
-  return is_file(entry) ? entry : entry + "/kallsyms";
-}
-
-void Finder::load_kallsyms(const File& file, const File& kernel, SymbolTable& table) const {
-  std::call_once(kallsyms_once_, [&] { kallsyms_ = read_text(kallsyms_path(kernel)); });
-  read_kallsyms(*kallsyms_, file, table);
-  table.keep(kallsyms_);
-}
-
-void Finder::load_kernel(const File& file, SymbolTable& table) const {
-  if (const std::shared_ptr<Binary> vmlinux =
-          options_.kallsyms.empty() ? find_code(file) : nullptr) {
-    read_vmlinux_symbols(*vmlinux, kernel_relocation(*vmlinux, file), table);
-    table.keep(vmlinux);
-  }
-  if (table.empty()) load_kallsyms(file, file, table);
-}
-
-std::unique_ptr<SymbolTable> Finder::find_symbols(const File& file) const {
+std::unique_ptr<SymbolTable> Finder::find_symbols(const File& file, std::string& remark) const {
   const bool is_program = file.kind == Kind::kProgram || file.kind == Kind::kVdso;
-  auto table = std::make_unique<SymbolTable>(is_program && options_.demangle);
+  const bool is_mangled = is_program || file.kind == Kind::kJitDump;
+  auto table = std::make_unique<SymbolTable>(is_mangled && options_.demangle);
   if (is_program) {
     load_program(file, *table);
-  } else if (file.kind == Kind::kJit) {
-    const auto text = read_text(file.path);
-    read_perf_map(*text, *table);
-    table->keep(text);
-  } else if (file.kind == Kind::kKernel) {
-    load_kernel(file, *table);
-  } else if (file.kind == Kind::kModule && file.host_kernel != nullptr) {
-    load_kallsyms(file, *file.host_kernel, *table);
-  } else if (file.kind == Kind::kKernelSymbol) {
-    table->add(file.path, 0, ~uint64_t{0}, SymbolTable::Binding::kLocal);  // its whole mapping
+  } else if (file.kernel) {
+    remark = kernel_symbols_.load(file, *table);
+  } else {
+    remark = load_jit_symbols(file, options_, *table);
   }
   table->index();
   return table;

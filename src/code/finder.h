@@ -1,12 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "code/binary.h"
 #include "code/image.h"
+#include "code/kernel_symbols.h"
 #include "code/symbol_table.h"
 #include "history/history.h"
 
@@ -21,8 +21,8 @@ class Finder {
 
   // Null if there is none.
   std::unique_ptr<Binary> find_code(const history::File& file) const;
-  // Never null, but empty if there are none.
-  std::unique_ptr<SymbolTable> find_symbols(const history::File& file) const;
+  // Never null, but empty if there are none. `remark` gets what is wrong with their source.
+  std::unique_ptr<SymbolTable> find_symbols(const history::File& file, std::string& remark) const;
   // The first file with line tables, among those that may hold the symbols. Null if there is none.
   std::unique_ptr<Binary> find_dwarf(const history::File& file) const;
   // What to tell the user once find_code() has failed.
@@ -33,17 +33,11 @@ class Finder {
   std::vector<std::string> code_paths(const history::File& file) const;
   std::vector<std::string> symbol_paths(const history::File& file, const std::string& build_id,
                                         const std::string& debug_link) const;
-  std::string kallsyms_path(const history::File& kernel) const;
   void load_program(const history::File& file, SymbolTable& table) const;
-  void load_kernel(const history::File& file, SymbolTable& table) const;
-  void load_kallsyms(const history::File& file, const history::File& kernel,
-                     SymbolTable& table) const;
 
   ImageOptions options_;
   std::string cache_;  // perf's build-ID cache
-  // The kernel is slow to produce its kallsyms, and each module needs it.
-  mutable std::once_flag kallsyms_once_;
-  mutable std::shared_ptr<const std::string> kallsyms_;
+  KernelSymbols kernel_symbols_{*this, options_, cache_};
 };
 
 }  // namespace branchline::code

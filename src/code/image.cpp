@@ -1,10 +1,13 @@
 #include "code/image.h"
 
+#include <elf.h>
+
 #include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "code/finder.h"
+#include "code/patch.h"
 #include "code/source_lines.h"
 #include "code/symbol_readers.h"
 
@@ -12,17 +15,28 @@ namespace branchline::code {
 
 using Kind = history::File::Kind;
 
-Image::Image(const history::File& file, const Finder& finder)
+Image::Image(const history::File& file, const Finder& finder, const Image* original)
     : file_(file),
       finder_(finder),
+      original_(original),
       long_name_(printable(file.long_name)),
       short_name_(printable(file.short_name)) {}
 
 Image::~Image() = default;
 
+std::unique_ptr<Binary> Image::load_binary() const {
+  if (!file_.contents.empty()) return Binary::view(file_.contents);
+  if (original_ != nullptr) {
+    patched_ = apply_patch(*file_.patch, *original_);
+    return Binary::view(patched_);
+  }
+  // A module's file is not the code that ran: its calls are filled in as it is loaded.
+  return file_.kind != Kind::kModule ? finder_.find_code(file_) : nullptr;
+}
+
 const Binary* Image::binary() const {
   std::call_once(binary_once_, [this] {
-    binary_ = finder_.find_code(file_);
+    binary_ = load_binary();
     if (binary_ != nullptr && file_.kind == Kind::kKernel) {
       relocation_ = kernel_relocation(*binary_, file_);
     }
@@ -31,7 +45,7 @@ const Binary* Image::binary() const {
 }
 
 const SymbolTable& Image::symbols() const {
-  std::call_once(symbols_once_, [this] { symbols_ = finder_.find_symbols(file_); });
+  std::call_once(symbols_once_, [this] { symbols_ = finder_.find_symbols(file_, remark_); });
   return *symbols_;
 }
 
@@ -55,9 +69,31 @@ uint64_t Image::offset_of(const history::Mapping& mapping, uint64_t address) con
   return segment != nullptr ? linked - segment->address + segment->file_offset : bytes().size();
 }
 
-bool Image::is_64_bit() const { return binary() == nullptr || binary()->is_64_bit(); }
+uint64_t Image::switch_address() const {
+  if (file_.kind != Kind::kKernel) return 0;
+  std::call_once(switch_once_, [this] {
+    const Symbol* symbol = bytes().empty() ? nullptr : find_symbol_named("__switch_to");
+    if (symbol != nullptr) switch_address_ = symbol->start;
+  });
+  return switch_address_;
+}
 
-uint16_t Image::machine() const { return binary() != nullptr ? binary()->machine() : 0; }
+uint64_t Image::switch_offset() const {
+  const uint64_t address = (original_ != nullptr ? original_ : this)->switch_address();
+  if (address == 0) return ~uint64_t{0};
+  return original_ != nullptr ? address - file_.patch->position : offset_of({}, address);
+}
+
+bool Image::is_64_bit() const {
+  if (original_ != nullptr) return original_->is_64_bit();
+  if (file_.machine != 0) return file_.machine != EM_386 && file_.machine != EM_ARM;
+  return binary() == nullptr || binary()->is_64_bit();
+}
+
+uint16_t Image::machine() const {
+  if (original_ != nullptr) return original_->machine();
+  return file_.machine != 0 || binary() == nullptr ? file_.machine : binary()->machine();
+}
 
 std::span<const Segment> Image::segments() const {
   if (binary() == nullptr) return {};
@@ -88,19 +124,20 @@ const Image& ImageStore::image(const history::File& file) {
     const std::shared_lock lock(mutex_);
     if (file.index < images_.size() && images_[file.index] != nullptr) return *images_[file.index];
   }
+  const Image* original = file.patch != nullptr ? &image(*file.patch->original) : nullptr;
   const std::unique_lock lock(mutex_);
   if (file.index >= images_.size()) images_.resize(file.index + 1);
   std::unique_ptr<Image>& image = images_[file.index];
-  if (image == nullptr) image = std::make_unique<Image>(file, *finder_);
+  if (image == nullptr) image = std::make_unique<Image>(file, *finder_, original);
   return *image;
 }
 
 void ImageStore::warn_about_missing() {
   std::set<std::string> problems;
   for (const auto& image : images_) {
-    if (image != nullptr && image->symbols_ != nullptr && image->symbols_->empty()) {
-      problems.insert(image->problem());
-    }
+    if (image == nullptr || image->symbols_ == nullptr) continue;
+    const std::string& remark = image->remark_;
+    problems.insert(remark.empty() && image->symbols_->empty() ? image->problem() : remark);
   }
   for (const std::string& problem : problems) {
     if (!problem.empty()) warnings_.add(problem);

@@ -11,6 +11,7 @@
 
 #include "base/bytes.h"
 #include "base/warnings.h"
+#include "code/supply.h"
 #include "code/symbol.h"
 #include "history/history.h"
 
@@ -23,6 +24,7 @@ struct ImageOptions {
   bool demangle = true;
   // Stands in for a file that is not found, if it has that file's build ID or else its name.
   std::string spare_binary;
+  Supply supply;
 };
 
 class Binary;
@@ -33,7 +35,8 @@ class SymbolTable;
 // The code and symbols of one mapped file, each loaded on first use. Safe to use from any thread.
 class Image {
  public:
-  Image(const history::File& file, const Finder& finder);
+  // `original` is the image that a patch changes.
+  Image(const history::File& file, const Finder& finder, const Image* original = nullptr);
   ~Image();
 
   const history::File& file() const { return file_; }
@@ -44,6 +47,10 @@ class Image {
   Bytes bytes() const;
   // Where in bytes() an address of a mapping of this image lies. It may be past their end.
   uint64_t offset_of(const history::Mapping& mapping, uint64_t address) const;
+  // Where the kernel changes threads: at __switch_to. 0 unless it is a kernel that has its code.
+  uint64_t switch_address() const;
+  // The same place in bytes(), or else an offset past their end.
+  uint64_t switch_offset() const;
   // False only for a 32-bit ELF file.
   bool is_64_bit() const;
   uint16_t machine() const;  // EM_*; 0 unless it is an ELF file
@@ -65,18 +72,24 @@ class Image {
   friend class ImageStore;
 
   const Binary* binary() const;
+  std::unique_ptr<Binary> load_binary() const;
   const SymbolTable& symbols() const;
 
   const history::File& file_;
   const Finder& finder_;
+  const Image* original_;
   std::string long_name_;
   std::string short_name_;
 
   mutable std::once_flag binary_once_;
+  mutable std::vector<uint8_t> patched_;
   mutable std::unique_ptr<Binary> binary_;
   mutable uint64_t relocation_ = 0;  // of the kernel
+  mutable std::once_flag switch_once_;
+  mutable uint64_t switch_address_ = 0;
   mutable std::once_flag symbols_once_;
   mutable std::unique_ptr<SymbolTable> symbols_;
+  mutable std::string remark_;  // on where the symbols came from
   mutable std::once_flag lines_once_;
   mutable std::unique_ptr<SourceLines> lines_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "code/binary.h"
@@ -20,10 +21,16 @@ uint64_t kernel_relocation(const Binary& vmlinux, const history::File& kernel);
 // By address, as the kernel ran.
 void read_vmlinux_symbols(const Binary& vmlinux, uint64_t relocation, SymbolTable& table);
 
-// By address. `file` is the kernel or one of its modules.
-void read_kallsyms(std::string_view text, const history::File& file, SymbolTable& table);
+// By address, for the text section of a module that was loaded at `start`.
+void read_module_symbols(const Binary& module, uint64_t start, SymbolTable& table);
+
+// The readers of text return what is wrong with it, to follow its name in a message, or nothing.
+
+// By address. `file` is the kernel or one of its modules. A kernel with a kcore gets the symbols of
+// its modules too.
+std::string read_kallsyms(std::string_view text, const history::File& file, SymbolTable& table);
 
 // By address, from the "START SIZE NAME" lines that JIT compilers write.
-void read_perf_map(std::string_view text, SymbolTable& table);
+std::string read_perf_map(std::string_view text, SymbolTable& table);
 
 }  // namespace branchline::code

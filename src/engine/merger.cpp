@@ -28,7 +28,7 @@ void Merger::read_record() {
   do {
     record_ = cursor_->next();
     if (record_ == nullptr) return;
-    ++moment_;
+    moment_ = source_.history().next_record(moment_);
     const uint64_t time = timed ? source_.recording()->sample(*record_).time : 0;
     if (time != perfdata::Sample::kNoTime)
       record_nanoseconds_ = std::max(record_nanoseconds_, time);

@@ -56,7 +56,7 @@ bool can_be_live(const perfdata::Recording& recording, const Survey& survey,
 
 }  // namespace
 
-Source::Source(const SourceOptions& options, Warnings& warnings) {
+Source::Source(const SourceOptions& options, Warnings& warnings) : search_(options.search) {
   if (options.raw) {
     open_raw(options);
     return;
@@ -67,6 +67,8 @@ Source::Source(const SourceOptions& options, Warnings& warnings) {
     return;
   }
   recording_ = std::make_unique<perfdata::Recording>(options.path, warnings, options.live);
+  search_.supply.archive = recording_->archive();
+  search_.supply.has_recorded_root = !search_.symfs.empty();
   survey_ = std::make_unique<Survey>(*recording_, history_);
   if (options.decode && is_growing() && survey_->info &&
       !can_be_live(*recording_, *survey_, options)) {

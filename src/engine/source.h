@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/warnings.h"
+#include "code/image.h"
 #include "engine/opened_files.h"
 #include "engine/trace_source.h"
 #include "history/history.h"
@@ -37,6 +38,7 @@ struct SourceOptions {
   bool decode = true;
   bool ignore_time = false;
   bool trusts_timestamps = false;  // they are on perf's clock, even if the file does not say so
+  code::ImageOptions search;       // for code that the history itself needs: JIT dumps and kcore
 };
 
 // An input, read once: its history is complete, and its trace is laid out in streams.
@@ -49,6 +51,8 @@ class Source {
     return recording_.get();
   }  // null if not perf.data
   const history::History& history() const { return history_; }
+  // SourceOptions::search, with the archive if the input is one.
+  const code::ImageOptions& search() const { return search_; }
   const trace::Timeline& timeline() const { return timeline_; }
   const TraceSource* trace() const { return trace_ ? &*trace_ : nullptr; }
   perfdata::AuxtraceType trace_type() const;  // even if it is not decoded
@@ -89,6 +93,7 @@ class Source {
 
   std::unique_ptr<perfdata::Recording> recording_;
   std::unique_ptr<perfdata::Input> raw_;
+  code::ImageOptions search_;
   history::History history_;
   std::unique_ptr<Survey> survey_;
   std::unique_ptr<CoreSight> coresight_;

@@ -1,5 +1,7 @@
 #include "history/address_space.h"
 
+#include <algorithm>
+
 namespace branchline::history {
 
 Mapping AddressSpace::find(const AddressSpace* space, uint64_t address) {
@@ -11,21 +13,67 @@ Mapping AddressSpace::find(const AddressSpace* space, uint64_t address) {
   return {};
 }
 
-Mapping Memory::find_user(uint64_t address) const { return AddressSpace::find(user, address); }
+Mapping AddressSpace::find_or_gap(const AddressSpace* space, uint64_t address) {
+  Mapping gap{0, ~uint64_t{0}, 0, nullptr};
+  while (space != nullptr) {
+    const Mapping& mapping = space->mapping_;
+    if (address < mapping.start) {
+      gap.end = mapping.start;
+      space = space->below_;
+    } else if (address >= mapping.end) {
+      gap.start = mapping.end;
+      space = space->above_;
+    } else {
+      return mapping;
+    }
+  }
+  return gap;
+}
 
-Mapping Memory::find_kernel(uint64_t address) const { return AddressSpace::find(kernel, address); }
+Mapping Layers::find(uint64_t address) const {
+  const Mapping change = AddressSpace::find_or_gap(changed, address);
+  if (change.file != nullptr) return change;
+  const Mapping whole = AddressSpace::find(mapped, address);
+  if (whole.file == nullptr) return whole;
+  const uint64_t start = std::max(whole.start, change.start);
+  return {start, std::min(whole.end, change.end), whole.file_offset + (start - whole.start),
+          whole.file};
+}
+
+Mapping Memory::find_user(uint64_t address) const {
+  return user != nullptr ? user->find(address) : Mapping{};
+}
+
+Mapping Memory::find_kernel(uint64_t address) const {
+  return kernel != nullptr ? AddressSpace::find(kernel->mapped, address) : Mapping{};
+}
+
+Mapping Memory::find_kernel_code(uint64_t address) const {
+  return kernel != nullptr ? kernel->find(address) : Mapping{};
+}
 
 const AddressSpace* AddressSpaceEditor::overlay(const AddressSpace* space, const Mapping& mapping) {
+  return overlay_all(space, {&mapping, 1});
+}
+
+const AddressSpace* AddressSpaceEditor::overlay_all(const AddressSpace* space,
+                                                    std::span<const Mapping> mappings) {
+  ++edit_;
+  for (const Mapping& mapping : mappings) space = lay(space, mapping);
+  return space;
+}
+
+const AddressSpace* AddressSpaceEditor::lay(const AddressSpace* space, const Mapping& mapping) {
   if (mapping.start >= mapping.end) return space;
-  const Mapping first = AddressSpace::find(space, mapping.start);
+  const Mapping first = AddressSpace::find_or_gap(space, mapping.start);
   const Mapping last = AddressSpace::find(space, mapping.end - 1);
   // A JIT announces the same pages again and again. Keeping the version keeps caches warm.
   if (first.file == mapping.file && first.start == mapping.start && first.end == mapping.end &&
       first.file_offset == mapping.file_offset) {
     return space;
   }
+  if (first.file == nullptr && mapping.file == nullptr && first.end >= mapping.end) return space;
 
-  ++edit_;
   // The cast is safe: writable() copies every node of an earlier edit.
   auto [result, rest] =
       split(const_cast<Node*>(space), first.file != nullptr ? first.start : mapping.start);

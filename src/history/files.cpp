@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace branchline::history {
 namespace {
@@ -58,6 +59,17 @@ void Files::add_build_id(std::string_view path, std::string_view build_id, bool 
   }
 }
 
+File& Files::add(Kind kind, std::string_view path) {
+  File& file = files_.emplace_back();
+  file.index = files_.size() - 1;
+  file.path = file.long_name = path;
+  file.short_name = base_name(path);
+  file.kernel = kind == Kind::kKernel || kind == Kind::kModule || kind == Kind::kKernelSymbol ||
+                kind == Kind::kPatch;
+  file.kind = kind;
+  return file;
+}
+
 File& Files::intern(Kind kind, std::string_view path, std::string_view build_id) {
   if (build_id.find_first_not_of('\0') == std::string_view::npos) {
     const auto listed = listed_ids_.find(path);
@@ -66,32 +78,29 @@ File& Files::intern(Kind kind, std::string_view path, std::string_view build_id)
   if (const auto known = interned_.find({kind, path, build_id}); known != interned_.end()) {
     return *known->second;
   }
-  File& file = files_.emplace_back();
-  file.index = files_.size() - 1;
-  file.path = file.long_name = path;
-  file.short_name = base_name(path);
+  File& file = add(kind, path);
   file.build_id = build_id;
-  file.kernel = kind == Kind::kKernel || kind == Kind::kModule || kind == Kind::kKernelSymbol;
-  file.kind = kind;
   interned_[{kind, file.path, file.build_id}] = &file;
   return file;
 }
 
 Mapping Files::user_mapping(const perfdata::Mmap& mmap, int32_t pid) {
   Mapping mapping = {mmap.start, mmap.start + mmap.length, mmap.start, nullptr};
+  File* file = nullptr;
   if (mmap.path == "[vdso]") {
     mapping.file_offset = 0;
-    mapping.file = &intern(Kind::kVdso, mmap.path, as_text(mmap.build_id));
+    file = &intern(Kind::kVdso, mmap.path, as_text(mmap.build_id));
   } else if (!has_no_file(mmap)) {
     mapping.file_offset = mmap.file_offset;
-    mapping.file = &intern(Kind::kProgram, mmap.path, as_text(mmap.build_id));
+    file = &intern(Kind::kProgram, mmap.path, as_text(mmap.build_id));
   } else if ((mmap.prot & PROT_EXEC) != 0 && pid != 0) {
-    File& file = intern(Kind::kJit, fmt::format("/tmp/perf-{}.map", pid), {});
-    file.short_name = fmt::format("[JIT] tid {}", pid);
-    mapping.file = &file;
+    file = &intern(Kind::kJit, fmt::format("/tmp/perf-{}.map", pid), {});
+    file->short_name = fmt::format("[JIT] tid {}", pid);
   } else {
-    mapping.file = &intern(Kind::kMemory, mmap.path, {});
+    file = &intern(Kind::kMemory, mmap.path, {});
   }
+  if (file->pid == -1) file->pid = pid;
+  mapping.file = file;
   return mapping;
 }
 
@@ -103,6 +112,10 @@ File& Files::kernel(const perfdata::Mmap& mmap) {
   if (mmap.file_offset != 0 && mmap.path.starts_with(kKernelName)) {
     file.anchor_symbol = mmap.path.substr(kKernelName.size());
     file.anchor_address = mmap.file_offset;
+  }
+  if (core_ != nullptr) {
+    file.core = core_;
+    file.contents = core_->bytes;
   }
   kernel_ = &file;
   return file;
@@ -118,6 +131,7 @@ File& Files::module(const perfdata::Mmap& mmap) {
   file.short_name = name;
   if (!is_listed) file.long_name = name;
   file.host_kernel = kernel_;
+  file.anchor_address = mmap.start;
   return file;
 }
 
@@ -139,8 +153,30 @@ Mapping Files::kernel_mapping(const perfdata::Mmap& mmap) {
 }
 
 Mapping Files::kernel_symbol_mapping(const perfdata::Ksymbol& symbol) {
-  const File& file = intern(Kind::kKernelSymbol, symbol.name, {});
+  const auto [address, code] = std::exchange(function_, {});
+  const bool has_code = address == symbol.address && !code.empty();
+  // Two loads of one program have the same name, but not the same bytes.
+  File& file = has_code ? add(Kind::kKernelSymbol, symbol.name)
+                        : intern(Kind::kKernelSymbol, symbol.name, {});
+  if (has_code) file.contents = code;
   return {symbol.address, symbol.address + symbol.length, 0, &file};
+}
+
+const File& Files::jit_dump(std::string_view path, Bytes contents, uint16_t machine) {
+  File& file = add(Kind::kJitDump, path);
+  file.contents = contents;
+  file.machine = machine;
+  return file;
+}
+
+const File& Files::patch_file(Patch patch) {
+  const auto [entry, is_new] = patches_.try_emplace(std::move(patch));
+  if (is_new) {
+    File& file = add(Kind::kPatch, entry->first.original->path);
+    file.patch = &entry->first;
+    entry->second = &file;
+  }
+  return *entry->second;
 }
 
 }  // namespace branchline::history

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "history/history.h"
+#include "history/kernel_code.h"
 #include "perfdata/records.h"
 
 namespace branchline::history {
@@ -22,7 +23,13 @@ class Files {
   Mapping kernel_mapping(const perfdata::Mmap& mmap);
   Mapping kernel_symbol_mapping(const perfdata::Ksymbol& symbol);
 
+  void use_kernel_core(const KernelCore& core) { core_ = &core; }
+  void add_kernel_function(uint64_t address, Bytes code) { function_ = {address, code}; }
+  const File& jit_dump(std::string_view path, Bytes contents, uint16_t machine);
+  const File& patch_file(Patch patch);
+
  private:
+  File& add(File::Kind kind, std::string_view path);
   File& intern(File::Kind kind, std::string_view path, std::string_view build_id);
   File& kernel(const perfdata::Mmap& mmap);
   File& module(const perfdata::Mmap& mmap);
@@ -31,6 +38,10 @@ class Files {
   // The views point into `files_`.
   std::map<std::tuple<File::Kind, std::string_view, std::string_view>, File*> interned_;
   const File* kernel_ = nullptr;
+  const KernelCore* core_ = nullptr;
+  std::pair<uint64_t, Bytes> function_;  // for the next KSYMBOL record
+  // A static key that is switched back and forth needs only two.
+  std::map<Patch, const File*> patches_;
 
   // From the header's build-ID table.
   std::map<std::string, std::string, std::less<>> listed_ids_;      // by path

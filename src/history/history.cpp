@@ -3,14 +3,17 @@
 #include <fmt/core.h>
 #include <linux/perf_event.h>
 
+#include <algorithm>
 #include <deque>
 #include <mutex>
 #include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 #include "base/text.h"
 #include "history/address_space.h"
 #include "history/files.h"
+#include "history/kernel_code.h"
 #include "history/timeline.h"
 #include "perfdata/features.h"
 #include "perfdata/records.h"
@@ -21,7 +24,15 @@ namespace {
 using perfdata::CpuMode;
 using perfdata::RecordType;
 
-using Maps = Timeline<const AddressSpace*>;
+using Maps = Timeline<const Layers*>;
+
+Layers latest(const Maps& maps) { return maps.latest() != nullptr ? *maps.latest() : Layers{}; }
+
+// A JIT that never has a page both writable and executable maps a memfd twice.
+bool may_hold_jit_code(const File* file) {
+  return file == nullptr || file->kind == File::Kind::kJit || file->kind == File::Kind::kMemory ||
+         file->path.starts_with("/memfd:");
+}
 
 // One thread, from the first record that mentions it until its tid is reused.
 struct Life {
@@ -50,21 +61,28 @@ class History::Tables {
   void map(const perfdata::Mmap& mmap);
   void rename(int32_t pid, int32_t tid, std::string_view name);
   Thread thread(int32_t pid, int32_t tid, Moment moment) const;
+  bool load_functions(int32_t pid, std::span<const Mapping> functions, Moment moment);
+  void anticipate_functions(int32_t pid, std::span<const Mapping> functions);
 
   Files files;
+  std::vector<Moment> between_records;
 
  private:
   Holder meet(int32_t pid, int32_t tid);
   Holder create(int32_t pid, int32_t tid);
   void set_name(Life& life, const std::string* name) const;
   void fork(const perfdata::Task& task, bool inherits_maps);
-  void map_kernel(const Mapping& mapping);
+  bool update(Maps& maps, const AddressSpace* mapped, const AddressSpace* changed);
+  void replace(Maps& maps, const Mapping& mapping, bool keeps_changes = false);
+  void map_kernel(const perfdata::Mmap& mmap);
+  void patch_kernel(const perfdata::TextPoke& poke);
   void apply_kernel_symbol(const perfdata::Ksymbol& symbol);
   Holder holder_at(int32_t tid, Moment moment, Moment& until) const;
   const std::string* intern(std::string name) const;
 
   Moment now_ = 0;
   AddressSpaceEditor editor_;
+  std::deque<Layers> layers_;
   Maps kernel_;
   std::deque<Maps> processes_;
   std::deque<Life> lives_;
@@ -122,22 +140,85 @@ void History::Tables::fork(const perfdata::Task& task, bool inherits_maps) {
   }
 }
 
+bool History::Tables::update(Maps& maps, const AddressSpace* mapped, const AddressSpace* changed) {
+  const Layers old = latest(maps);
+  if (mapped == old.mapped && changed == old.changed) return false;
+  layers_.push_back({mapped, changed, static_cast<uint32_t>(layers_.size() + 1)});
+  maps.set(now_, &layers_.back());
+  return true;
+}
+
+void History::Tables::replace(Maps& maps, const Mapping& mapping, bool keeps_changes) {
+  const Layers old = latest(maps);
+  const AddressSpace* mapped = editor_.overlay(old.mapped, mapping);
+  if (mapped == old.mapped) return;
+  const Mapping hole{mapping.start, mapping.end, 0, nullptr};
+  update(maps, mapped, keeps_changes ? old.changed : editor_.overlay(old.changed, hole));
+}
+
+// The kernel reports each mprotect() as a new mapping, though the functions in it stay.
 void History::Tables::map(const perfdata::Mmap& mmap) {
   const Holder holder = meet(mmap.pid, mmap.tid);
   const Mapping mapping = files.user_mapping(mmap, holder.pid);
-  holder.maps->set(now_, editor_.overlay(holder.maps->latest(), mapping));
+  replace(*holder.maps, mapping, may_hold_jit_code(mapping.file));
 }
 
-void History::Tables::map_kernel(const Mapping& mapping) {
-  kernel_.set(now_, editor_.overlay(kernel_.latest(), mapping));
+bool History::Tables::load_functions(int32_t pid, std::span<const Mapping> functions,
+                                     Moment moment) {
+  now_ = moment;
+  Maps& maps = *meet(pid, pid).maps;
+  const Layers old = latest(maps);
+  if (!update(maps, old.mapped, editor_.overlay_all(old.changed, functions))) return false;
+  between_records.push_back(moment);
+  return true;
+}
+
+void History::Tables::anticipate_functions(int32_t pid, std::span<const Mapping> functions) {
+  Maps& maps = *meet(pid, pid).maps;
+  const Layers old = latest(maps);
+  const auto has_room = [&](const Mapping& function) {
+    const Mapping gap = AddressSpace::find_or_gap(old.changed, function.start);
+    return gap.file == nullptr && gap.end >= function.end &&
+           may_hold_jit_code(AddressSpace::find(old.mapped, function.start).file) &&
+           may_hold_jit_code(AddressSpace::find(old.mapped, function.end - 1).file);
+  };
+  std::vector<Mapping> latest_first;
+  std::copy_if(functions.rbegin(), functions.rend(), std::back_inserter(latest_first), has_room);
+  update(maps, old.mapped, editor_.overlay_all(old.changed, latest_first));
+}
+
+// As in perf, a kcore's segments take the place of the kernel's mapping and of its modules'.
+void History::Tables::map_kernel(const perfdata::Mmap& mmap) {
+  const Mapping mapping = files.kernel_mapping(mmap);
+  const File* file = mapping.file;
+  if (file == nullptr) return;
+  if (file->core != nullptr && mapping.file_offset == mapping.start) {
+    for (const KernelCore::Range range : file->core->ranges) {
+      replace(kernel_, {range.start, range.end, range.start, file});
+    }
+    return;
+  }
+  const File* present = AddressSpace::find(latest(kernel_).mapped, mapping.start).file;
+  if (present == nullptr || present->core == nullptr) replace(kernel_, mapping);
+}
+
+void History::Tables::patch_kernel(const perfdata::TextPoke& poke) {
+  const Layers old = latest(kernel_);
+  auto patch = make_patch(old, poke.address, poke.new_bytes);
+  if (!patch) return;
+  const uint64_t start = patch->start;
+  const uint64_t end = std::min(poke.address + poke.new_bytes.size(), start + patch->bytes.size());
+  const Mapping mapping{start, end, 0, &files.patch_file(std::move(*patch))};
+  update(kernel_, old.mapped, editor_.overlay(old.changed, mapping));
 }
 
 void History::Tables::apply_kernel_symbol(const perfdata::Ksymbol& symbol) {
-  const Mapping present = AddressSpace::find(kernel_.latest(), symbol.address);
+  const Mapping present = AddressSpace::find(latest(kernel_).mapped, symbol.address);
   if ((symbol.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER) == 0) {
-    if (present.file == nullptr) map_kernel(files.kernel_symbol_mapping(symbol));
+    if (present.file != nullptr && present.file->core == nullptr) return;
+    replace(kernel_, files.kernel_symbol_mapping(symbol));
   } else if (present.file != nullptr && present.file->kind != File::Kind::kKernel) {
-    map_kernel({present.start, present.end, 0, nullptr});
+    replace(kernel_, {present.start, present.end, 0, nullptr});
   }
 }
 
@@ -150,16 +231,16 @@ void History::Tables::apply(const perfdata::Record& record, const perfdata::Samp
     case RecordType::kMmap:
     case RecordType::kMmap2: {
       const perfdata::Mmap mmap = perfdata::read_mmap(record);
-      if (record.mode() != CpuMode::kKernel) {
-        map(mmap);
-      } else if (const Mapping mapping = files.kernel_mapping(mmap); mapping.file != nullptr) {
-        map_kernel(mapping);
-      }
+      record.mode() == CpuMode::kKernel ? map_kernel(mmap) : map(mmap);
       break;
     }
     case RecordType::kComm: {
       const perfdata::Comm comm = perfdata::read_comm(record);
       rename(comm.pid, comm.tid, comm.name);
+      if (comm.exec) {
+        Maps& maps = *meet(comm.pid, comm.tid).maps;
+        update(maps, latest(maps).mapped, nullptr);
+      }
       break;
     }
     case RecordType::kFork:
@@ -167,6 +248,9 @@ void History::Tables::apply(const perfdata::Record& record, const perfdata::Samp
       fork(perfdata::read_task(record), (record.misc & PERF_RECORD_MISC_FORK_EXEC) == 0);
       break;
     case RecordType::kKsymbol: apply_kernel_symbol(perfdata::read_ksymbol(record)); break;
+    case RecordType::kTextPoke:
+      if (record.mode() == CpuMode::kKernel) patch_kernel(perfdata::read_text_poke(record));
+      break;
     // The rest only tell which process a thread belongs to.
     case RecordType::kItraceStart: {
       const perfdata::ItraceStart start = perfdata::read_itrace_start(record);
@@ -217,8 +301,8 @@ Thread History::Tables::thread(int32_t pid, int32_t tid, Moment moment) const {
   Memory& memory = thread.memory;
   memory.user = holder.maps != nullptr ? holder.maps->at(moment, until) : nullptr;
   memory.kernel = kernel_.at(moment, until);
-  memory.version =
-      uint64_t{AddressSpace::serial(memory.kernel)} << 32 | AddressSpace::serial(memory.user);
+  const auto serial = [](const Layers* layers) { return layers != nullptr ? layers->serial : 0; };
+  memory.version = uint64_t{serial(memory.kernel)} << 32 | serial(memory.user);
   return thread;
 }
 
@@ -240,6 +324,31 @@ void History::add_build_ids(const perfdata::Features& features) {
 
 void History::apply(const perfdata::Record& record, const perfdata::Sample& sample, Moment moment) {
   tables_->apply(record, sample, moment);
+}
+
+void History::use_kernel_core(const KernelCore& core) { tables_->files.use_kernel_core(core); }
+
+void History::add_kernel_function(uint64_t address, Bytes code) {
+  tables_->files.add_kernel_function(address, code);
+}
+
+const File& History::add_jit_dump(std::string_view path, Bytes contents, uint16_t machine) {
+  return tables_->files.jit_dump(path, contents, machine);
+}
+
+bool History::load_functions(int32_t pid, std::span<const Mapping> functions, Moment moment) {
+  return tables_->load_functions(pid, functions, moment);
+}
+
+void History::anticipate_functions(int32_t pid, std::span<const Mapping> functions) {
+  tables_->anticipate_functions(pid, functions);
+}
+
+Moment History::next_record(Moment after) const {
+  const std::vector<Moment>& taken = tables_->between_records;
+  auto next = std::upper_bound(taken.begin(), taken.end(), after++);
+  for (; next != taken.end() && *next == after; ++next) ++after;
+  return after;
 }
 
 void History::add_process(int32_t pid, std::string_view comm, std::span<const PlacedFile> files) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/bytes.h"
+
 namespace branchline::perfdata {
 struct Features;
 struct Record;
@@ -14,9 +16,13 @@ struct Sample;
 
 namespace branchline::history {
 
-// A point in the recording: the number of records delivered so far, in perf's order.
+// A point in the recording: the number of records delivered so far, in perf's order, and of the
+// changes to JIT code that came between them.
 using Moment = uint64_t;
 constexpr Moment kNever = ~Moment{0};
+
+struct KernelCore;
+struct Patch;
 
 // A mapped file, interned by path and build ID. `index` counts from 0.
 struct File {
@@ -28,6 +34,8 @@ struct File {
     kKernel,
     kModule,
     kKernelSymbol,  // one function that the kernel generated, such as a BPF program
+    kJitDump,       // each of its functions is mapped on its own
+    kPatch,         // kernel code around a change
   };
 
   uint32_t index;
@@ -38,9 +46,16 @@ struct File {
   std::string long_name;   // as `script` shows it
   std::string short_name;  // as `report` shows it
   // For the kernel: a symbol and its address when recorded, which reveal how it was relocated.
+  // For a module: only the address at which it starts.
   std::string anchor_symbol;
   uint64_t anchor_address = 0;
   const File* host_kernel = nullptr;  // for a module
+  int32_t pid = -1;                   // of the process that first mapped it
+  // The bytes, if they were found while the history was made. Nothing is searched for then.
+  Bytes contents;
+  uint16_t machine = 0;              // EM_*, if `contents` do not tell
+  const KernelCore* core = nullptr;  // for a kernel whose `contents` are a kcore
+  const Patch* patch = nullptr;
 };
 
 struct Mapping {
@@ -51,12 +66,12 @@ struct Mapping {
   const File* file;
 };
 
-class AddressSpace;
+struct Layers;
 
 // What a thread could address at one moment, the kernel included.
 struct Memory {
-  const AddressSpace* user = nullptr;
-  const AddressSpace* kernel = nullptr;
+  const Layers* user = nullptr;
+  const Layers* kernel = nullptr;
   // Two views with the same version give the same answers, so it serves as a key for caches.
   // A forked process shares its parent's version until either maps something.
   uint64_t version = 0;
@@ -65,6 +80,8 @@ struct Memory {
   // if nothing is mapped there.
   Mapping find_user(uint64_t address) const;
   Mapping find_kernel(uint64_t address) const;
+  // Where the bytes are, which is a patch if the kernel has changed them.
+  Mapping find_kernel_code(uint64_t address) const;
 };
 
 // A thread at one moment.
@@ -97,6 +114,18 @@ class History {
   // Takes each record in delivery order. `sample` is the parsed sample or sample_id, and `moment`
   // the first at which the record is in force: 1 for the first record.
   void apply(const perfdata::Record& record, const perfdata::Sample& sample, Moment moment);
+
+  // Code that is in no record. The bytes must outlive the history.
+  // Each of the first two applies to the MMAP or KSYMBOL record that comes next.
+  void use_kernel_core(const KernelCore& core);
+  void add_kernel_function(uint64_t address, Bytes code);
+  const File& add_jit_dump(std::string_view path, Bytes contents, uint16_t machine);
+  // Lays functions over a process's maps, in order. If that changes anything it returns true, and
+  // `moment` is no record's.
+  bool load_functions(int32_t pid, std::span<const Mapping> functions, Moment moment);
+  // Gives each address that has neither a file nor a function the first of these to cover it.
+  void anticipate_functions(int32_t pid, std::span<const Mapping> functions);
+  Moment next_record(Moment after) const;
 
   // For trace that comes without records: a process of one thread, there from moment 0.
   struct PlacedFile {

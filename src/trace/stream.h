@@ -40,6 +40,9 @@ struct Position {
 struct Switch {
   uint64_t time;
   ThreadId thread;
+  // The record comes a little early. A decoder that sees the kernel switch may wait for that, but
+  // only until the next entry.
+  bool is_early = false;
 };
 
 // All trace of one CPU or one thread.

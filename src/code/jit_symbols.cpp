@@ -1,0 +1,29 @@
+#include "code/jit_symbols.h"
+
+#include "base/text.h"
+#include "code/symbol_readers.h"
+#include "perfdata/jitdump.h"
+
+namespace branchline::code {
+
+std::string load_jit_symbols(const history::File& file, const ImageOptions& options,
+                             SymbolTable& table) {
+  if (file.kind == history::File::Kind::kJitDump) {
+    for (const auto& function : perfdata::read_jitdump(file.contents).functions) {
+      if (function.moved || function.size == 0) continue;
+      table.add(function.name, function.offset, function.size, SymbolTable::Binding::kGlobal);
+    }
+  }
+  if (file.kind != history::File::Kind::kJit) return {};
+  const auto text = options.supply.get({perfdata::role::kPerfMap, file.path, ""}, [&] {
+    const auto copy =
+        options.symfs.empty() ? nullptr : Contents::open_stored(options.symfs + file.path);
+    return copy != nullptr ? copy : Contents::open_stored(file.path);
+  });
+  if (text == nullptr) return {};
+  const std::string problem = read_perf_map(text->text(), table);
+  table.keep(text);
+  return problem.empty() ? "" : file.path + ": " + problem;
+}
+
+}  // namespace branchline::code

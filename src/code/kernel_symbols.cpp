@@ -1,0 +1,73 @@
+#include "code/kernel_symbols.h"
+
+#include "base/text.h"
+#include "code/finder.h"
+#include "code/symbol_readers.h"
+#include "history/kernel_code.h"
+
+namespace branchline::code {
+
+using history::File;
+using Kind = File::Kind;
+
+bool is_running_kernel(std::string_view build_id) {
+  const auto notes = Contents::open("/sys/kernel/notes");
+  return build_id.empty() || (notes && notes->text().find(build_id) != std::string_view::npos);
+}
+
+std::shared_ptr<const Contents> KernelSymbols::find_kallsyms(const File& kernel) const {
+  if (!options_.kallsyms.empty()) return Contents::open(options_.kallsyms);
+  if (!options_.symfs.empty() || !options_.vmlinux.empty()) return nullptr;
+  // As in perf, a kernel without a build ID is taken to be this machine's.
+  if (is_running_kernel(kernel.build_id)) return Contents::open("/proc/kallsyms");
+  const std::string entry = cache_ + "/[kernel.kallsyms]/" + hex_digits(kernel.build_id);
+  const auto old_style = Contents::open(entry);
+  return old_style != nullptr ? old_style : Contents::open(entry + "/kallsyms");
+}
+
+std::string KernelSymbols::load_kallsyms(const File& file, const File& kernel,
+                                         SymbolTable& table) const {
+  const bool is_named = !options_.kallsyms.empty();
+  if (kernel.core != nullptr && !is_named) {
+    read_kallsyms(kernel.core->kallsyms, file, table);
+    return {};
+  }
+  std::call_once(kallsyms_once_, [&] {
+    kallsyms_ = options_.supply.get(
+        {perfdata::role::kKallsyms, "", kernel.build_id}, [&] { return find_kallsyms(kernel); },
+        is_named);
+  });
+  const std::string problem = read_kallsyms(kallsyms_ ? kallsyms_->text() : "", file, table);
+  table.keep(kallsyms_);
+  return is_named && !problem.empty() ? printable(options_.kallsyms + ": " + problem) : "";
+}
+
+std::string KernelSymbols::load_kernel(const File& file, SymbolTable& table) const {
+  const bool prefers_kallsyms = !options_.kallsyms.empty() || file.core != nullptr;
+  if (const std::shared_ptr<Binary> vmlinux =
+          prefers_kallsyms ? nullptr : finder_.find_code(file)) {
+    read_vmlinux_symbols(*vmlinux, kernel_relocation(*vmlinux, file), table);
+    table.keep(vmlinux);
+  }
+  return table.empty() ? load_kallsyms(file, file, table) : "";
+}
+
+// kallsyms comes first, as it goes by name. Some recorders gave all modules the first one's ID.
+void KernelSymbols::load_module(const File& file, SymbolTable& table) const {
+  if (file.host_kernel != nullptr) load_kallsyms(file, *file.host_kernel, table);
+  if (const std::shared_ptr<Binary> module = table.empty() ? finder_.find_code(file) : nullptr) {
+    read_module_symbols(*module, file.anchor_address, table);
+    table.keep(module);
+  }
+}
+
+std::string KernelSymbols::load(const File& file, SymbolTable& table) const {
+  if (file.kind == Kind::kKernel) return load_kernel(file, table);
+  if (file.kind == Kind::kModule) load_module(file, table);
+  if (file.kind == Kind::kKernelSymbol) {
+    table.add(file.path, 0, ~uint64_t{0}, SymbolTable::Binding::kLocal);  // its whole mapping
+  }
+  return {};
+}
+
+}  // namespace branchline::code

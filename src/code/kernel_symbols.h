@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/contents.h"
+#include "code/image.h"
+#include "code/symbol_table.h"
+#include "history/history.h"
+
+namespace branchline::code {
+
+class Finder;
+
+// Looks for the symbols of the kernel and its modules. Safe to use from any thread.
+class KernelSymbols {
+ public:
+  // `cache` is perf's build-ID cache. All three must outlive it.
+  KernelSymbols(const Finder& finder, const ImageOptions& options, const std::string& cache)
+      : finder_(finder), options_(options), cache_(cache) {}
+
+  // Returns a warning about their source, or nothing.
+  std::string load(const history::File& file, SymbolTable& table) const;
+
+ private:
+  std::shared_ptr<const Contents> find_kallsyms(const history::File& kernel) const;
+  std::string load_kallsyms(const history::File& file, const history::File& kernel,
+                            SymbolTable& table) const;
+  std::string load_kernel(const history::File& file, SymbolTable& table) const;
+  void load_module(const history::File& file, SymbolTable& table) const;
+
+  const Finder& finder_;
+  const ImageOptions& options_;
+  const std::string& cache_;
+  // The kernel is slow to produce its kallsyms, and each module needs it.
+  mutable std::once_flag kallsyms_once_;
+  mutable std::shared_ptr<const Contents> kallsyms_;
+};
+
+// Whether this machine runs a kernel with that build ID. An empty one fits any.
+bool is_running_kernel(std::string_view build_id);
+
+}  // namespace branchline::code
