@@ -75,7 +75,7 @@ class CoreSight final : public Protocol {
         0,           // TRCIDR8: no speculation
         0xcc,        // TRCAUTHSTATUS
         1};  // Timestamps are virtual. perf 6.1 skips this; later ones need it to convert them.
-    perfdata::CoreSightInfo info{.pmu_type = kPmuType, .config = config_};
+    perfdata::CoreSightSetup info{.pmu_type = kPmuType, .config = config_};
     for (size_t index = 0; index < cpus_.size(); ++index) {
       info.units.push_back(
           {perfdata::CoreSightUnit::Kind::kEtm4, cpus_[index], etm_.trace_ids[index], registers});

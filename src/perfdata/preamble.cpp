@@ -99,7 +99,7 @@ Payload auxtrace_info(const IntelPtInfo& info) {
 }
 
 // Version 1 is the newest that perf 6.1 reads. Each CPU has a magic number and a counted list.
-Payload auxtrace_info(const CoreSightInfo& info) {
+Payload auxtrace_info(const CoreSightSetup& info) {
   constexpr uint64_t kVersion = 1;
   constexpr uint64_t kEveryByte = 0x0101010101010101;
   std::vector<uint64_t> words = {kVersion, uint64_t{info.pmu_type} << 32 | info.units.size(),

@@ -71,7 +71,7 @@ struct CoreSightUnit {
   std::vector<uint64_t> registers;  // the read-only ones, in the header's order
 };
 
-struct CoreSightInfo {
+struct CoreSightSetup {
   uint32_t pmu_type;
   uint64_t config;  // the event's
   bool snapshots;
@@ -81,6 +81,6 @@ struct CoreSightInfo {
 // The body of an AUXTRACE_INFO record.
 Payload auxtrace_info(AuxtraceType type, const std::vector<uint64_t>& words);
 Payload auxtrace_info(const IntelPtInfo& info);
-Payload auxtrace_info(const CoreSightInfo& info);
+Payload auxtrace_info(const CoreSightSetup& info);
 
 }  // namespace branchline::perfdata

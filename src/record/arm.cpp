@@ -98,8 +98,8 @@ perfdata::CoreSightUnit describe_unit(const TraceUnit& unit, uint32_t cpu) {
 
 perfdata::Payload describe_coresight(const Plan& plan, const perfdata::CounterClock& /*clock*/) {
   const Pmu& pmu = *plan.trace().pmu;
-  perfdata::CoreSightInfo info{pmu.type(), plan.trace().attr.config,
-                               plan.aux_mode == AuxMode::kSnapshots};
+  perfdata::CoreSightSetup info{pmu.type(), plan.trace().attr.config,
+                                plan.aux_mode == AuxMode::kSnapshots};
   for (const int32_t cpu : plan.per_cpu() ? plan.cpus : online_cpus()) {
     const TraceUnit unit(pmu, cpu);
     if (unit.exists()) info.units.push_back(describe_unit(unit, cpu));
