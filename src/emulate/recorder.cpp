@@ -210,6 +210,12 @@ Outcome record(const Request& request, Warnings& warnings) {
   collector.finish();
   file.writer().finish();
 
+  if (collector.programs() == 0) {
+    throw Error(
+        "{} did not load the plugin: put a QEMU from 7.2 to 10 that was built with plugins first "
+        "in PATH (static builds, such as Debian 13's, have none)",
+        emulator.qemu);
+  }
   if (collector.instructions() == 0) {
     throw Error("{} could not run {}: if its loader is missing, give --sysroot", emulator.qemu,
                 program.path);

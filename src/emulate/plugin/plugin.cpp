@@ -2,6 +2,7 @@
 // the recorder, in its own process, does the rest.
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <map>
 #include <utility>
@@ -18,6 +19,7 @@ namespace {
 constexpr uint64_t kPageSize = 4096;
 
 const Guest* guest = nullptr;
+int qemu_version = 0;  // of its plugin interface
 
 struct Translation {
   Block block{};
@@ -35,6 +37,12 @@ bool needs_closing_mark(const Block& block) {
   }
 }
 
+Bytes bytes_of(const QemuInstruction* instruction, std::span<uint8_t> room) {
+  const uintptr_t result = qemu_plugin_insn_data(instruction, room.data(), room.size());
+  if (qemu_version >= 3) return room.first(result);
+  return {reinterpret_cast<const uint8_t*>(result), qemu_plugin_insn_size(instruction)};
+}
+
 Translation describe_block(const QemuBlock* translated) {
   Translation result;
   Block& block = result.block;
@@ -42,9 +50,8 @@ Translation describe_block(const QemuBlock* translated) {
   unsigned quarter_cycles = 0;
   const size_t count = qemu_plugin_tb_n_insns(translated);
   for (size_t index = 0; index < count; ++index) {
-    const QemuInstruction* listed = qemu_plugin_tb_get_insn(translated, index);
-    const Bytes bytes(static_cast<const uint8_t*>(qemu_plugin_insn_data(listed)),
-                      qemu_plugin_insn_size(listed));
+    std::array<uint8_t, 32> room;
+    const Bytes bytes = bytes_of(qemu_plugin_tb_get_insn(translated, index), room);
     const auto whole = guest->describe(bytes, block.end());
     // An instruction that crosses a page is listed here cut short, and runs in the next block.
     const bool near_page_end = block.end() % kPageSize + guest->longest_instruction > kPageSize;
@@ -97,7 +104,8 @@ void on_translation(QemuPluginId /*id*/, QemuBlock* translated) {
   }
 }
 
-void install(QemuPluginId id, std::span<char*> arguments) {
+void install(QemuPluginId id, const QemuInfo& info, std::span<char*> arguments) {
+  qemu_version = info.version;
   std::map<std::string, std::string> options;
   for (const std::string argument : arguments) {
     const size_t equals = argument.find('=');
@@ -117,12 +125,14 @@ void install(QemuPluginId id, std::span<char*> arguments) {
 
 extern "C" {
 
-[[gnu::visibility("default")]] int qemu_plugin_version = 1;
+// No one number is accepted by both QEMU 7.2 and QEMU 9, which read it after loading us.
+[[gnu::visibility("default")]] int qemu_plugin_version =
+    &qemu_plugin_scoreboard_new != nullptr ? 2 : 1;
 
-[[gnu::visibility("default")]] int qemu_plugin_install(QemuPluginId id, const QemuInfo* /*info*/,
+[[gnu::visibility("default")]] int qemu_plugin_install(QemuPluginId id, const QemuInfo* info,
                                                        int count, char** arguments) {
   try {
-    branchline::emulate::plugin::install(id, {arguments, arguments + count});
+    branchline::emulate::plugin::install(id, *info, {arguments, arguments + count});
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "branchline: %s\n", error.what());  // QEMU has no way to pass it on

@@ -3,10 +3,16 @@
 #include <cstddef>
 #include <cstdint>
 
-// The part of QEMU's plugin interface (version 1) that we use. Debian ships no header for it.
+// The part of QEMU's plugin interface that we use, from its version 1 (QEMU 7.2) to 5 (QEMU 10.2).
+// Debian ships no header for it.
 extern "C" {
 
-struct QemuInfo;
+// Only its start.
+struct QemuInfo {
+  const char* target;
+  int oldest_version;
+  int version;
+};
 struct QemuBlock;
 struct QemuInstruction;
 using QemuPluginId = uint64_t;
@@ -27,8 +33,12 @@ void qemu_plugin_register_vcpu_syscall_ret_cb(QemuPluginId,
 size_t qemu_plugin_tb_n_insns(const QemuBlock*);
 uint64_t qemu_plugin_tb_vaddr(const QemuBlock*);
 QemuInstruction* qemu_plugin_tb_get_insn(const QemuBlock*, size_t index);
-const void* qemu_plugin_insn_data(const QemuInstruction*);
+// Before version 3 it takes only the instruction, and returns the address of QEMU's own copy.
+// From then on it copies the bytes, and returns how many.
+uintptr_t qemu_plugin_insn_data(const QemuInstruction*, void* bytes, size_t room);
 size_t qemu_plugin_insn_size(const QemuInstruction*);
 uint64_t qemu_plugin_start_code();
 const char* qemu_plugin_path_to_binary();
+// Never called. It came with version 2, and is null before.
+[[gnu::weak]] void* qemu_plugin_scoreboard_new(size_t size);
 }
