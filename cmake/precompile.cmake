@@ -1,0 +1,13 @@
+# Parsing the standard headers is most of an unoptimised build.
+option(BRANCHLINE_PRECOMPILE "Precompile the standard headers" OFF)
+if(NOT BRANCHLINE_PRECOMPILE)
+  return()
+endif()
+
+target_precompile_headers(base PRIVATE <algorithm> <array> <atomic> <chrono> <condition_variable>
+                          <deque> <filesystem> <functional> <map> <memory> <memory_resource> <mutex>
+                          <optional> <set> <shared_mutex> <span> <string> <thread> <unordered_map>
+                          <unordered_set> <variant> <vector> <fmt/format.h>)
+foreach(layer perfdata history code trace decode engine analysis api output emulate record cli)
+  target_precompile_headers(${layer} REUSE_FROM base)
+endforeach()

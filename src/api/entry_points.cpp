@@ -1,0 +1,198 @@
+// The library's exported functions. They check their arguments, and let no exception out.
+
+#include <branchline/branchline.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <new>
+#include <string>
+#include <string_view>
+
+#include "analysis/calls/clock.h"
+#include "api/options.h"
+#include "api/walks.h"
+#include "base/error.h"
+
+using namespace branchline;
+
+struct branchline_recording {  // NOLINT(readability-identifier-naming): as C knows it
+  explicit branchline_recording(analysis::SessionOptions options)
+      : warnings([this](const std::string& text) {
+          const std::lock_guard lock(warnings_mutex);
+          warning_texts.push_back(text);
+        }),
+        session(std::move(options), warnings),
+        catalog(session.images(), session.kernel_start(), warnings) {}
+
+  mutable std::mutex warnings_mutex;
+  std::deque<std::string> warning_texts;
+  Warnings warnings;
+  analysis::Session session;
+  api::Catalog catalog;
+  std::atomic<bool> is_walking = false;
+};
+
+namespace {
+
+class Unavailable : public Error {
+ public:
+  using Error::Error;
+};
+
+// Of a fixed size, so that noting a failure cannot fail.
+thread_local std::array<char, 8192> last_error;
+
+int fail(int status, std::string_view message) {
+  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return status;
+}
+
+template <typename Action>
+int status_of(const Action& action) noexcept {
+  try {
+    action();
+    return BRANCHLINE_OK;
+  } catch (const api::Stopped&) {
+    return BRANCHLINE_STOPPED;
+  } catch (const UsageError& error) {
+    return fail(BRANCHLINE_BAD_ARGUMENT, error.what());
+  } catch (const Unavailable& error) {
+    return fail(BRANCHLINE_UNAVAILABLE, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(BRANCHLINE_NO_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(BRANCHLINE_FAILED, error.what());
+  } catch (...) {
+    return fail(BRANCHLINE_FAILED, "a callback threw an exception");
+  }
+}
+
+template <typename Pointer>
+void require(Pointer pointer, std::string_view name) {
+  if (pointer == nullptr) throw UsageError("{} is null", name);
+}
+
+// The caller's struct may be from an older header, which is shorter, or from a newer one.
+template <typename Table>
+Table current_form(const Table* given, std::string_view name) {
+  constexpr size_t kFirstSize = sizeof(size_t) + 3 * sizeof(void*);
+  require(given, name);
+  if (given->size < kFirstSize) throw UsageError("the size of {} is not set", name);
+  Table table{};
+  const size_t known = std::min(given->size, sizeof table);
+  std::memcpy(&table, given, known);
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  if (std::any_of(bytes + known, bytes + given->size, [](char byte) { return byte != 0; })) {
+    throw UsageError("{} asks for more than libbranchline {} has", name, BRANCHLINE_VERSION);
+  }
+  return table;
+}
+
+// One walk, which needs the contents `wanted`.
+class Walking {
+ public:
+  Walking(branchline_recording* recording, uint32_t wanted) : recording_(recording) {
+    require(recording, "the recording");
+    const uint32_t contents = branchline_contents(recording);
+    if ((contents & wanted) != wanted) {
+      throw Unavailable(
+          "{}: {}", recording->session.options().source.path,
+          contents == 0 ? "holds no trace of control flow" : "its trace has only branches");
+    }
+    if (recording->is_walking.exchange(true)) {
+      throw UsageError("the recording is being walked already");
+    }
+  }
+  Walking(const Walking&) = delete;
+  ~Walking() { recording_->is_walking = false; }
+
+ private:
+  branchline_recording* recording_;
+};
+
+void walk_flow(branchline_recording* recording, const branchline_visitor* given,
+               const branchline_consumer& consumer, void* context, bool in_order) {
+  const branchline_visitor visitor = current_form(given, "the visitor");
+  const Walking walking(recording,
+                        visitor.range != nullptr ? BRANCHLINE_HAS_RANGES : BRANCHLINE_HAS_BRANCHES);
+  api::walk_flow(recording->session, recording->catalog, visitor, consumer, context, in_order);
+}
+
+}  // namespace
+
+const char* branchline_version() { return BRANCHLINE_VERSION; }
+
+const char* branchline_last_error() { return last_error.data(); }
+
+int branchline_open(const char* path, const char* const* options,
+                    branchline_recording** recording) {
+  return status_of([&] {
+    require(recording, "the place for the recording");
+    *recording = nullptr;
+    require(path, "the path");
+    *recording = new branchline_recording(api::session_options(path, options));
+  });
+}
+
+void branchline_close(branchline_recording* recording) { delete recording; }
+
+uint32_t branchline_contents(const branchline_recording* recording) {
+  using analysis::calls::Clock;
+  using Content = engine::TraceSource::Content;
+  if (recording == nullptr) return 0;
+  const engine::Source& source = recording->session.source();
+  if (source.trace() == nullptr || source.trace()->content == Content::kOperations) return 0;
+  uint32_t contents = BRANCHLINE_HAS_BRANCHES;
+  if (source.trace()->content == Content::kFlow) {
+    contents |= BRANCHLINE_HAS_RANGES | BRANCHLINE_HAS_CALLS;
+  }
+  const Clock clock = analysis::calls::clock_of(source);
+  if (clock != Clock::kNone) contents |= BRANCHLINE_HAS_TIMES;
+  if (clock == Clock::kSimulated) contents |= BRANCHLINE_HAS_SIMULATED_TIMES;
+  return contents;
+}
+
+const char* branchline_warning(const branchline_recording* recording, size_t index) {
+  if (recording == nullptr) return nullptr;
+  const std::lock_guard lock(recording->warnings_mutex);
+  const auto& texts = recording->warning_texts;
+  return index < texts.size() ? texts[index].c_str() : nullptr;
+}
+
+int branchline_resolve(const branchline_thread* thread, uint64_t address,
+                       const branchline_symbol** symbol) {
+  return status_of([&] {
+    require(symbol, "the place for the symbol");
+    *symbol = nullptr;
+    require(thread, "the thread");
+    *symbol = &api::Catalog::resolve(*thread, address);
+  });
+}
+
+int branchline_walk(branchline_recording* recording, const branchline_visitor* visitor,
+                    void* state) {
+  const branchline_consumer one_state{.create = [](void* context) { return context; }};
+  return status_of([&] { walk_flow(recording, visitor, one_state, state, true); });
+}
+
+int branchline_walk_parallel(branchline_recording* recording, const branchline_visitor* visitor,
+                             const branchline_consumer* consumer, void* context) {
+  return status_of([&] {
+    const branchline_consumer states = current_form(consumer, "the consumer");
+    require(states.create, "the consumer's create");
+    walk_flow(recording, visitor, states, context, false);
+  });
+}
+
+int branchline_walk_calls(branchline_recording* recording,
+                          int (*visit)(void* state, const branchline_call* call), void* state) {
+  return status_of([&] {
+    require(visit, "the visitor");
+    const Walking walking(recording, BRANCHLINE_HAS_CALLS);
+    api::walk_calls(recording->session, recording->catalog, visit, state);
+  });
+}
