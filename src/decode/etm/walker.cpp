@@ -40,7 +40,8 @@ bool Held::operator==(const Held& other) const {
   const auto key = [](const Held& held) {
     const Step step = held.range.value_or(Step());
     return std::tuple(held.range.has_value(), step.from, step.flags, step.count, step.kind,
-                      held.exception, held.return_address, held.time, held.awaits_timestamp);
+                      held.exception, held.return_address, held.time, held.awaits_timestamp,
+                      held.timed_at_target);
   };
   return key(*this) == key(other);
 }
@@ -86,7 +87,9 @@ bool Walker::set_context(const Context& context) {
 void Walker::take_trace_info() {
   if (state_.knowledge == Address::kAwaited && !state_.returns.empty()) find_address();
   state_.returns.clear();
-  state_.held.awaits_timestamp = false;
+  // A pause may lie before a sync packet, so its timestamp fits the last branch only if trace goes
+  // on.
+  if (std::exchange(state_.held.awaits_timestamp, false)) state_.held.timed_at_target = true;
 }
 
 void Walker::take_timestamp(uint64_t time) {
@@ -123,6 +126,7 @@ bool Walker::begin_range() {
   if (!find_address()) return false;
   const uint64_t address = state_.address & ~kThumb;
   view_.set = set_at(state_.address);
+  if (state_.held.timed_at_target) state_.held.time = state_.now.time;
   write_held(address);
   attribute();
 

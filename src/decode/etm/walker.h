@@ -53,6 +53,7 @@ struct Held {
   uint64_t return_address = 0;  // of the exception
   uint64_t time = 0;
   bool awaits_timestamp = false;  // one that comes next is its own
+  bool timed_at_target = false;   // it takes the time at which the next range begins, if one does
 
   bool empty() const { return !range && exception == 0; }
   bool operator==(const Held& other) const;
