@@ -3,6 +3,7 @@
 import hashlib
 import random
 import re
+import resource
 import struct
 
 import pytest
@@ -80,6 +81,19 @@ def test_output_is_the_same_for_any_jobs_and_chunks(tmp_path, recordings, seed):
 def statistics(path):
     stderr = branchline("script", "-i", path, "--itrace=e", "--jobs", 2, "--chunk-size", 1000, "--stats").stderr
     return [int(re.search(rf"{name}: (\d+)", stderr)[1]) for name in ("chunks", "chunks decoded twice")]
+
+
+def test_statistics_split_the_cpu_time_into_parallel_and_serial(recordings):
+    def times(*options):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        stderr = branchline("script", "-i", recordings[0], "--itrace=b", "--jobs", 2, "--stats", *options).stderr
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        parallel, serial = (float(re.search(rf"{kind} CPU time: (\S+) s", stderr)[1]) for kind in ("parallel", "serial"))
+        assert serial > 0 and parallel + serial <= sum(after[:2]) - sum(before[:2]) + 0.001
+        return parallel
+
+    assert times() > 0
+    assert times("--no-itrace", "--reltime") == 0  # nothing to decode, and text that is made in order
 
 
 def test_sound_trace_is_decoded_once(recordings):

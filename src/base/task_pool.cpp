@@ -3,8 +3,30 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <ctime>
 
 namespace branchline {
+namespace {
+
+std::atomic<bool> times_tasks = false;
+std::atomic<int64_t> nanoseconds_in_tasks = 0;
+
+std::chrono::nanoseconds read_clock(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+}  // namespace
+
+void start_timing_tasks() { times_tasks = true; }
+
+CpuTime cpu_time() {
+  const std::chrono::nanoseconds in_tasks(nanoseconds_in_tasks.load());
+  return {read_clock(CLOCK_PROCESS_CPUTIME_ID) - in_tasks, in_tasks};
+}
 
 unsigned available_cores() {
   cpu_set_t cores;
@@ -63,11 +85,14 @@ void TaskPool::run_next(std::unique_lock<std::mutex>& lock, unsigned worker) {
   const Handle task = std::move(queue_.front());
   queue_.pop_front();
   lock.unlock();
+  const bool timed = times_tasks;
+  const auto start = timed ? read_clock(CLOCK_THREAD_CPUTIME_ID) : std::chrono::nanoseconds();
   try {
     task->work_(worker);
   } catch (...) {
     task->failure_ = std::current_exception();
   }
+  if (timed) nanoseconds_in_tasks += (read_clock(CLOCK_THREAD_CPUTIME_ID) - start).count();
   lock.lock();
   task->done_ = true;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -13,6 +14,15 @@ namespace branchline {
 
 // The cores that this process may use.
 unsigned available_cores();
+
+// The CPU time of the process so far. What is not spent in a task cannot be shared among cores.
+struct CpuTime {
+  std::chrono::nanoseconds serial;
+  std::chrono::nanoseconds in_tasks;
+};
+// Timing a task takes two system calls, so it has to be asked for. It holds for every pool.
+void start_timing_tasks();
+CpuTime cpu_time();
 
 // Runs tasks, oldest first, on a fixed number of workers. The thread that owns the pool is worker
 // 0, and works whenever it waits; so with one worker there are no other threads.

@@ -3,7 +3,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdio>
+#include <exception>
 #include <limits>
 
 #include "base/error.h"
@@ -77,8 +79,20 @@ DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
                 [this](std::string_view text) { session_.jobs = number(text, 1, kMostJobs); });
   options.value("chunk-size", "BYTES", "",
                 [this](std::string_view text) { session_.chunk_size = number(text, 1, 1 << 24); });
-  options.flag("stats", "print figures about the decoding on standard error", shows_statistics_);
+  options.flag("stats", "print figures about the decoding on standard error", [this] {
+    shows_statistics_ = true;
+    start_timing_tasks();
+  });
   add_filter_options(options);
+}
+
+DecodeOptions::~DecodeOptions() {
+  if (!shows_statistics_ || std::uncaught_exceptions() != 0) return;
+  using Seconds = std::chrono::duration<double>;
+  const CpuTime time = cpu_time();
+  // Unlike fmt::print, this cannot throw.
+  std::fprintf(stderr, "parallel CPU time: %.6f s\nserial CPU time: %.6f s\n",
+               Seconds(time.in_tasks).count(), Seconds(time.serial).count());
 }
 
 void DecodeOptions::add_input_options(Options& options) {

@@ -14,6 +14,8 @@ class DecodeOptions {
   // the command makes no samples, and the options that are about samples are left out.
   DecodeOptions(Options& options, std::string_view default_itrace);
   DecodeOptions(const DecodeOptions&) = delete;
+  // Prints the last of any statistics: the times, which so include writing the result.
+  ~DecodeOptions();
 
   void add_itrace(std::string_view letters);
   void skip_trace() { session_.source.decode = false; }
