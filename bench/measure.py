@@ -4,9 +4,12 @@ import fcntl
 import hashlib
 import os
 import re
+import resource
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +37,7 @@ class Output:
 @dataclass
 class Run:
     seconds: float
+    cpu_seconds: float  # in user mode and in the kernel
     stdout: str
     stderr: str
 
@@ -43,13 +47,19 @@ def check(command: Command, status: int, stderr: str) -> None:
         raise Failure(f"{' '.join(command)} ended with status {status}:\n{stderr}")
 
 
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def run(command: Command, stdout: int = subprocess.PIPE, stdin: int = subprocess.DEVNULL) -> Run:
+    cpu_before = cpu_seconds_of_children()
     start = time.perf_counter()
     result = subprocess.run(command, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE,
                             env=ENVIRONMENT, text=True, errors="replace")
     seconds = time.perf_counter() - start
     check(command, result.returncode, result.stderr)
-    return Run(seconds, result.stdout or "", result.stderr)
+    return Run(seconds, cpu_seconds_of_children() - cpu_before, result.stdout or "", result.stderr)
 
 
 def best_seconds(command: Command, repeats: int) -> float:
@@ -57,32 +67,64 @@ def best_seconds(command: Command, repeats: int) -> float:
     return min(run(command, stdout=subprocess.DEVNULL).seconds for _ in range(repeats))
 
 
-def hash_output(command: Command) -> tuple[Output, float]:
-    """Hashes gigabytes of output as they come. Also returns the command's time in user mode."""
+def pieces_from(pipe: int) -> Iterator[bytes]:
     pipe_size = 1 << 20
+    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, pipe_size)
+    while piece := os.read(pipe, pipe_size):
+        yield piece
+        if len(piece) < pipe_size // 16:
+            time.sleep(0.002)  # a writer that must wake us for each line would run slower
+
+
+def hash_whole(pieces: Iterable[bytes]) -> Output:
     digest = hashlib.sha1()
     size = 0
+    for piece in pieces:
+        digest.update(piece)
+        size += len(piece)
+    return Output(size, digest.hexdigest())
+
+
+def hash_by_cpu(pieces: Iterable[bytes]) -> Output:
+    """Leaves out the order between CPUs, and the padding at a line's end, which depends on it."""
+    digests = defaultdict[bytes, "hashlib._Hash"](hashlib.sha1)
+    size = 0
+    rest = b""
+    for piece in pieces:
+        *lines, rest = (rest + piece).split(b"\n")
+        by_cpu = defaultdict(list)
+        for line in lines:
+            start = line.find(b"[")
+            by_cpu[line[start:start + len("[000]")]].append(line.rstrip(b" "))
+        for cpu, own in by_cpu.items():
+            text = b"\n".join([*own, b""])
+            digests[cpu].update(text)
+            size += len(text)
+    return Output(size, repr([rest, *sorted(digest.hexdigest() for digest in digests.values())]))
+
+
+def hash_output(command: Command, by_cpu: bool = False) -> tuple[Output, float]:
+    """Hashes gigabytes of output as they come. Also returns the command's time in user mode."""
     with tempfile.TemporaryFile("w+", errors="replace") as stderr, subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=stderr, env=ENVIRONMENT) as process:
         assert process.stdout is not None
-        pipe = process.stdout.fileno()
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, pipe_size)
-        while piece := os.read(pipe, pipe_size):
-            digest.update(piece)
-            size += len(piece)
-            if len(piece) < pipe_size // 16:
-                time.sleep(0.002)  # a writer that must wake us for each line would run slower
+        output = (hash_by_cpu if by_cpu else hash_whole)(pieces_from(process.stdout.fileno()))
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         stderr.seek(0)
         check(command, process.returncode, stderr.read())
-    return Output(size, digest.hexdigest()), usage.ru_utime
+    return output, usage.ru_utime
+
+
+def seconds_and_peak(command: Command, stdin: int = subprocess.DEVNULL) -> tuple[float, float]:
+    """The peak is of resident memory, in MiB."""
+    # A child of ours would report this interpreter's peak if its own were lower.
+    result = run(["/usr/bin/time", "--format", "peak: %M", *command], subprocess.DEVNULL, stdin)
+    return result.seconds, number_after("peak:", result.stderr) / 1024
 
 
 def peak_mebibytes(command: Command, stdin: int = subprocess.DEVNULL) -> float:
-    # A child of ours would report this interpreter's peak if its own were lower.
-    result = run(["/usr/bin/time", "--format", "peak: %M", *command], subprocess.DEVNULL, stdin)
-    return number_after("peak:", result.stderr) / 1024
+    return seconds_and_peak(command, stdin)[1]
 
 
 def number_after(label: str, text: str) -> int:

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from measure import BRANCHLINE, ENVIRONMENT, Command, check, run
+from results import Results, figure
+from settings import Settings
 
 SECONDS = 3
 COMMON = ["-e", "cpu-clock", "--buildid-mmap", "--no-bpf-event"]
@@ -53,3 +55,18 @@ def recording_costs(scale: float, repeats: int) -> Iterator[tuple[str, Cost, Cos
                 yield case, theirs, ours
         finally:
             busy.kill()
+
+
+def measure(settings: Settings, results: Results) -> None:
+    table = results.table("Recording", "The recorder's own CPU time on cpu-clock, attached to a busy "
+                          "process. The target is no more than perf's. perf gets the options that\n"
+                          "make it cheapest: build IDs in map records, and no BPF thread.")
+    for case, theirs, own in recording_costs(settings.scale, settings.repeats):
+        # The number of samples follows the time that the busy process got.
+        if not results.agree(own.samples > theirs.samples / 2, f"samples of record {case}"):
+            continue
+        table.put({"Options": f"`{case}`"}, {
+            "perf, ms": figure(theirs.seconds * 1e3), "perf's samples": f"{theirs.samples:,}",
+            "branchline, ms": results.judge(figure(own.seconds * 1e3), own.seconds <= theirs.seconds,
+                                            f"CPU time of record {case}"),
+            "branchline's samples": f"{own.samples:,}"})

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+import re
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from measure import BRANCHLINE, BUILD, Command, number_after, run
+from measure import BRANCHLINE, BUILD, Command, Failure, run
 
 FOLDER = BUILD / "bench"
 
@@ -47,6 +48,32 @@ for unit in range(int(sys.argv[1])):
 """
 
 
+SQL = """
+CREATE TABLE customer(id INTEGER PRIMARY KEY, name TEXT, region INTEGER);
+CREATE TABLE sale(id INTEGER PRIMARY KEY, customer INTEGER, price REAL, day TEXT, detail TEXT);
+CREATE INDEX sale_by_customer ON sale(customer, day);
+CREATE VIRTUAL TABLE note USING fts5(body);
+INSERT INTO customer SELECT value, printf('name %x', value * 2654435761 % 65521), value % 13
+  FROM generate_series(1, @ / 8);
+INSERT INTO sale SELECT value, 1 + value * 7919 % (@ / 8), value * 31 % 997 / 4.0,
+  date('2020-01-01', (value * 37 % 1000) || ' days'), json_object('item', value * 17 % 101)
+  FROM generate_series(1, @);
+INSERT INTO note SELECT name || ' ' || day FROM sale JOIN customer ON customer.id = customer;
+SELECT region, count(*), avg(price) FROM sale JOIN customer ON customer.id = customer GROUP BY region;
+SELECT detail ->> 'item', sum(price) FROM sale GROUP BY 1 ORDER BY 2 DESC LIMIT 5;
+SELECT max(total) FROM (SELECT sum(price) OVER (PARTITION BY customer ORDER BY day) total FROM sale);
+SELECT count(*) FROM note WHERE note MATCH '2021 AND a*';
+UPDATE sale SET price = price * 1.1 WHERE customer IN (SELECT id FROM customer WHERE name LIKE '%a%');
+DELETE FROM sale WHERE strftime('%w', day) = '0';
+"""
+
+SHELL_SCRIPT = """
+for unit in $(seq @); do
+  echo "word $unit" | tr a-z A-Z | sed s/O/0/ | sort | wc -c
+done
+"""
+
+
 def written(name: str, text: str) -> str:
     FOLDER.mkdir(parents=True, exist_ok=True)
     (FOLDER / name).write_text(text)
@@ -66,18 +93,39 @@ def interpreter(units: int) -> Command:
     return ["/usr/bin/python3", "-S", written("spelling.py", PYTHON_SCRIPT), str(units)]
 
 
+def database(units: int) -> Command:
+    return ["/usr/bin/sqlite3", "-bail", "-init", os.devnull, ":memory:",
+            SQL.replace("@", str(100 * units))]
+
+
+def pipelines(units: int) -> Command:
+    return ["/bin/sh", "-ec", SHELL_SCRIPT.replace("@", str(units))]
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
+    summary: str
     command: Callable[[int], Command]
     instructions_per_unit: float  # roughly
+    instructions: float  # the least to record
+    terms: str = ""
 
     def units_for(self, instructions: float) -> int:
         return round(instructions / self.instructions_per_unit)
 
 
-CC1PLUS = Workload("cc1plus", compiler, 27e6)
-PYTHON = Workload("python3", interpreter, 5.2e6)
+CC1PLUS = Workload("cc1plus", "GCC's C++ compiler at `-O2`: a great deal of code", compiler, 27e6, 300e6)
+PYTHON = Workload("python3", "CPython, computing edit distances", interpreter, 5.2e6, 300e6)
+SQLITE = Workload("sqlite3", "a database: inserts, joins, windows, JSON and text search", database,
+                  5e6, 60e6)
+CYCLES = replace(SQLITE, name="cycles", summary="the same, with cycle timing (`cyc`)", terms="cyc")
+PROCESSES = Workload("processes", "a shell that runs pipelines of short processes", pipelines,
+                     0.9e6, 50e6)
+ECHO = Workload("echo", "one word", lambda units: ["/bin/echo", *["word"] * units], 1e5, 1e5)
+
+LONG_WORKLOADS = [CC1PLUS, PYTHON]
+WORKLOADS = [*LONG_WORKLOADS, SQLITE, CYCLES, PROCESSES]
 
 
 @dataclass(frozen=True)
@@ -85,28 +133,42 @@ class Recording:
     path: Path
     command: Command
     instructions: int
+    threads: int
+
+    @property
+    def binary(self) -> str:
+        return os.path.realpath(self.command[0])
 
     @property
     def size(self) -> int:
         return self.path.stat().st_size
 
 
-def record(workload: Workload, units: int, terms: str = "", pipe_format: bool = False) -> Recording:
-    command = workload.command(units)
-    # A recording is stale once its program or its input has changed.
-    key = hashlib.sha1(repr((command, terms, pipe_format, CPP_UNIT, PYTHON_SCRIPT)).encode())
-    key.update(str(os.stat(command[0]).st_mtime).encode())
-    path = FOLDER / f"{workload.name}-{units}-{key.hexdigest()[:8]}.data"
+def record_once(path: Path, options: Command, command: Command, pipe_format: bool = False) -> Recording:
     log = path.with_suffix(".log")
     if not (log.exists() and path.exists()):
-        recorder = [BRANCHLINE, "record", "--emulate", "-e", f"intel_pt/{terms}/u", "-o"]
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        recorder = [BRANCHLINE, "record", "--emulate", *options, "-o"]
         if pipe_format:
             with path.open("wb") as file:
                 result = run([*recorder, "-", "--", *command], stdout=file.fileno())
         else:
             result = run([*recorder, str(path), "--", *command], stdout=subprocess.DEVNULL)
         log.write_text(result.stderr.splitlines()[-1])
-    return Recording(path, command, number_after("branchline: recorded", log.read_text()))
+    counts = re.search(r"recorded (\d+) instructions of (\d+) thread", log.read_text())
+    if counts is None:
+        raise Failure(f"{log} does not say what was recorded")
+    return Recording(path, command, int(counts[1]), int(counts[2]))
+
+
+def record(workload: Workload, units: int, terms: str = "", pipe_format: bool = False) -> Recording:
+    command = workload.command(units)
+    terms = terms or workload.terms
+    # A recording is stale once its program or its input has changed.
+    key = hashlib.sha1(repr((command, terms, pipe_format, CPP_UNIT, PYTHON_SCRIPT)).encode())
+    key.update(str(os.stat(command[0]).st_mtime).encode())
+    path = FOLDER / f"{workload.name}-{units}-{key.hexdigest()[:8]}.data"
+    return record_once(path, ["-e", f"intel_pt/{terms}/u"], command, pipe_format)
 
 
 def record_instructions(workload: Workload, least: float) -> Recording:

@@ -1,0 +1,56 @@
+"""Each command's serial share, and from it an estimate of the speed-up on many cores.
+
+The estimate is Amdahl's, from the CPU times of a run with that many jobs on the cores at hand. So
+it includes the work that more workers add, such as filling a block cache each.
+"""
+
+import re
+import subprocess
+from dataclasses import dataclass
+
+import arm
+from commands import (AUTOFDO, FLAME, LATENCY, MAIN_COMMANDS, PROFILE, SPARSE, TIMELINE, ours, title)
+from measure import Command, Failure, run
+from results import Results
+from settings import Settings
+from workloads import Recording
+
+CORES = (16, 64)
+NOTE = """\
+The serial share is the part of the CPU time, with two jobs, that only the main thread can do; `--stats` measures it.
+The speed-ups over one job are **estimates**, not measurements: a run with that many jobs on the cores at hand gives its serial and
+parallel CPU time, and the parallel time is divided by the cores. That counts the work that more workers add. It leaves out memory
+bandwidth and uneven chunks, which would lower it, and that serial work overlaps the workers', which would raise it."""
+
+
+@dataclass(frozen=True)
+class CpuTime:
+    total: float
+    parallel: float
+
+    def on(self, cores: int) -> float:
+        return self.total - self.parallel + self.parallel / cores
+
+
+def cpu_time(arguments: Command, recording: Recording, jobs: int) -> CpuTime:
+    """The total is the kernel's, so that the serial part includes the process's exit."""
+    result = run([*ours(arguments, recording, jobs), "--stats"], stdout=subprocess.DEVNULL)
+    parallel = re.search(r"^parallel CPU time: (\S+) s$", result.stderr, re.MULTILINE)
+    if parallel is None:
+        raise Failure(f"{' '.join(arguments)} --stats gave no times:\n{result.stderr}")
+    return CpuTime(result.cpu_seconds, float(parallel[1]))
+
+
+def measure(settings: Settings, results: Results) -> None:
+    commands = [*MAIN_COMMANDS, AUTOFDO, FLAME, TIMELINE, LATENCY]
+    cases = [(arguments, workload.name, settings.recording(workload))
+             for arguments in commands for workload in settings.long_workloads]
+    on_arm = arm.record_coresight(settings.scale)
+    cases += [(arguments, "CoreSight", on_arm) for arguments in (SPARSE, PROFILE)]
+    for arguments, name, recording in cases:
+        one, two, *many = (cpu_time(arguments, recording, jobs) for jobs in (1, 2, *CORES))
+        results.table("More cores", NOTE).put(
+            {"Command": title(arguments), "Recording": name},
+            {"Serial share": f"{1 - two.parallel / two.total:.1%}",
+             **{f"{cores} cores, estimated": f"{one.total / time.on(cores):.1f}"
+                for cores, time in zip(CORES, many)}})
