@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "analysis/sample.h"
 #include "perfdata/record.h"
@@ -26,6 +27,20 @@ class Consumer {
   virtual void error(const perfdata::AuxtraceError& /*error*/) {}
   // `sample` is the record's sample_id, with the thread that the record is about.
   virtual void record(const perfdata::Record& /*record*/, const Sample& /*sample*/) {}
+
+  // Many samples at once, in place of sample(). `sample` has what they share, and may be changed.
+  //
+  // A block's instructions, at the offsets `starts` from `sample.ip`. Only with Needs::adds_up.
+  virtual void instructions(Sample& sample, std::span<const uint16_t> starts) {
+    const uint64_t first = sample.ip;
+    for (const uint16_t start : starts) {
+      sample.ip = first + start;
+      this->sample(sample);
+    }
+  }
+  // Branches without their instructions, for a consumer that says it can do without those.
+  virtual bool takes_branches(const perfdata::Event& /*event*/) const { return false; }
+  virtual void branches(Sample& /*sample*/, std::span<const Branch> /*branches*/) {}
 
   // Called on the main thread, in the order of the stretches.
   virtual void finish() {}

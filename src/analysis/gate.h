@@ -23,6 +23,9 @@ class Gate {
   // For the samples that follow.
   void set_thread(const history::Thread& thread) { thread_hidden_ = !filter_.keeps_thread(thread); }
 
+  // Whether the thread's own samples may go straight to the consumer.
+  bool passes_all() const { return !thread_hidden_ && !resolver_; }
+
   void pass(Sample& sample) {
     sample.hidden = thread_hidden_ || sample.mode >= perfdata::CpuMode::kGuestKernel ||
                     (resolver_ && !filter_.keeps_code(resolver_->resolve(sample.thread->memory,

@@ -29,4 +29,25 @@ struct Sample : perfdata::Sample {
   uint64_t cycles = 0;
 };
 
+// What differs between the samples of a run of branches.
+struct Branch {
+  static constexpr size_t kMostAtOnce = 256;
+
+  uint64_t from;
+  uint64_t to;
+  uint64_t time;
+  uint32_t call_depth;
+  code::BranchFlags flags;
+  perfdata::CpuMode mode;
+
+  void describe(Sample& sample) const {
+    sample.ip = from;
+    sample.addr = to;
+    sample.time = time;
+    sample.call_depth = call_depth;
+    sample.flags = flags;
+    sample.mode = mode;
+  }
+};
+
 }  // namespace branchline::analysis

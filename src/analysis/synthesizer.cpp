@@ -45,9 +45,11 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
   sample_.epoch = context_->epoch;
   if (gate_ != nullptr) gate_->set_thread(context_->thread);
 
+  const bool has_runs = has_branch_runs();
   const Step* const end = run.steps.data() + run.steps.size();
   for (const Step* next = run.steps.data(); next != end;) {
     if (has_lulls_) next = pass_lull(next, end);
+    if (has_runs) next = take_branch_run(next, end);
     if (next == end) break;
     const Step& step = *next++;
     switch (step.kind) {
@@ -210,17 +212,6 @@ void Synthesizer::sample_range(const Step& step) {
   sample_.period = step.count;
   sample_.instruction = step.block->instruction(step.last);
   gate_->pass(sample_);
-}
-
-void Synthesizer::take_repeat(const Step& step) {
-  if (gate_ == nullptr) return;
-  sample_.period = 1;
-  sample_.repeats = step.to;
-  for (unsigned index = 0; index < step.count; ++index) {
-    describe(*recipe_.events.instructions(), step, step.address_of(index), 0);
-    gate_->pass(sample_);
-  }
-  sample_.repeats = 1;
 }
 
 void Synthesizer::take_sighting(const Step& step) {

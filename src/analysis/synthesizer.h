@@ -74,6 +74,8 @@ class Synthesizer {
   bool in_time(const trace::Step& step);
   bool is_skipped();
   const trace::Step* pass_lull(const trace::Step* first, const trace::Step* end);
+  bool has_branch_runs() const;
+  const trace::Step* take_branch_run(const trace::Step* first, const trace::Step* end);
   void take_instructions(const trace::Step& step);
   void take_path(const trace::Step& path);
   void take_repeat(const trace::Step& step);

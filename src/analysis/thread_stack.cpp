@@ -30,6 +30,31 @@ void ThreadStack::take_call_or_return(const trace::Step& step) {
   }
 }
 
+// Calls and returns come in no predictable order, so which it is selects data, not code.
+void ThreadStack::take_plain_branches(std::span<const trace::Step> steps, uint32_t* depths) {
+  size_t depth = frames_.size();
+  frames_.resize(depth + steps.size());
+  Frame* const frames = frames_.data();
+  for (const trace::Step& step : steps) {
+    const uint64_t return_address = step.from + step.instruction().size();
+    const size_t calls = (step.flags & branch::kCall) != 0 ? 1 : 0;
+    const size_t returns = (step.flags & branch::kCallOrReturn) == branch::kReturn ? 1 : 0;
+    frames[depth] = {return_address, false};
+    const uint64_t expected = frames[depth - (depth != 0 ? 1 : 0)].return_address;
+    const size_t strays = returns & (size_t{step.to != expected} | size_t{depth == 0});
+    const size_t stays = calls & (size_t{step.to == 0} | size_t{step.to == return_address});
+    if ((strays | stays) == 0) [[likely]] {
+      depth += calls - returns;
+    } else if (strays != 0) {
+      size_t caller = depth;
+      while (caller != 0 && frames[caller - 1].return_address != step.to) --caller;
+      if (caller != 0) depth = caller - 1;
+    }
+    *depths++ = depth;
+  }
+  frames_.resize(depth);
+}
+
 void ThreadStack::follow(const trace::Step& step, const calls::Corrections& corrections,
                          const trace::Context& context) {
   if (!corrections_) {

@@ -19,7 +19,9 @@ class ThreadStack {
   void enter_epoch(uint64_t epoch);
 
   void take_call_or_return(const trace::Step& step);
-  // In place of that, for the true stack. It must see each of the thread's ranges and branches.
+  // The same for many branches, none of which begins or ends the trace. Gives the depth after each.
+  void take_plain_branches(std::span<const trace::Step> steps, uint32_t* depths);
+  // In place of those, for the true stack. It must see each of the thread's ranges and branches.
   void follow(const trace::Step& step, const calls::Corrections& corrections,
               const trace::Context& context);
   void remember_branch(const trace::Step& step, size_t most, uint64_t usual_flags);

@@ -19,7 +19,6 @@ using analysis::Sample;
 namespace branch = code::branch;
 
 constexpr size_t kAddressWidth = 16;
-constexpr size_t kIndent = 4;
 
 // Fields whose text depends on more than a sample's addresses and flags.
 constexpr FieldSet kUncached = {kTrace,
@@ -36,7 +35,6 @@ constexpr FieldSet kUncached = {kTrace,
                                 kBranchStackSymbols,
                                 kBranchStackOffsets,
                                 kInstructionLatency};
-constexpr FieldSet kInstructionFields = {kInsn, kInsnLength, kDisassembly};
 
 void append_hex(std::string& out, uint64_t value, size_t width = 0) {
   std::array<char, 16> digits;
@@ -82,13 +80,9 @@ void LineBody::append(Page& page, const Sample& sample, const Layout& layout) {
   std::string& out = page.text;
   const bool cacheable = !layout.shows_callchain && (!layout.has(kIpc) || sample.cycles == 0) &&
                          (layout.is_branch || !layout.fields.has_any(kUncached));
-  const auto indent = [&](size_t callee_size) {
-    // A return has already left the stack, and is shown under its call.
-    const bool returned = sample.has_call_stack && (sample.flags & branch::kReturn) != 0;
-    return callee_size == 0 ? 0 : kIndent * (sample.call_depth + (returned ? 1 : 0));
-  };
   const auto append_indented = [&](std::string_view callee) {
-    const size_t spaces = indent(callee.size());
+    const size_t spaces =
+        callee.empty() ? 0 : indentation(sample.call_depth, sample.flags, sample.has_call_stack);
     out.append(spaces, ' ').append(callee);
     page.pad(Column::kCallee, spaces + callee.size());
   };
@@ -108,14 +102,18 @@ void LineBody::append(Page& page, const Sample& sample, const Layout& layout) {
   const TextCache::Key key{
       sample.ip, sample.addr, sample.thread->memory.version,
       layout.fields.has_any(kInstructionFields) ? sample.instruction.data() : nullptr,
-      (sample.event->index + 1) << 24 | static_cast<uint64_t>(sample.mode) << 16 | sample.flags};
+      TextCache::kind(sample.event->index, sample.mode, sample.flags)};
   const TextCache::Entry* entry = &cache_.find(key);
-  if (entry->key.kind == 0) entry = &remember(key, sample, layout);
-  std::string_view text = cache_.text(*entry);
+  if (entry->key.kind == 0) {
+    cache_.make_room(1);
+    entry = &remember(key, sample, layout);
+  }
+  const auto [offset, lead, callee, size] = entry->text;
+  std::string_view text(cache_.characters() + offset, size);
   if (indents) {
-    out += text.substr(0, entry->lead);
-    append_indented(text.substr(entry->lead, entry->callee));
-    text.remove_prefix(entry->lead + entry->callee);
+    out += text.substr(0, lead);
+    append_indented(text.substr(lead, callee));
+    text.remove_prefix(lead + callee);
   }
   out += text;
 }

@@ -24,6 +24,16 @@ struct Shared {
   size_t max_stack;
 };
 
+constexpr FieldSet kInstructionFields = {Field::kInsn, Field::kInsnLength, Field::kDisassembly};
+
+// The spaces before a callee's name.
+inline size_t indentation(uint32_t call_depth, code::BranchFlags flags, bool has_call_stack) {
+  constexpr size_t kIndent = 4;
+  // A return has already left the stack, and is shown under its call.
+  const bool returned = has_call_stack && (flags & code::branch::kReturn) != 0;
+  return kIndent * (call_depth + (returned ? 1 : 0));
+}
+
 // The rest of a sample's line, after LineStart. Each worker has its own.
 class LineBody {
  public:
@@ -35,9 +45,12 @@ class LineBody {
   const code::Symbol* callee(const analysis::Sample& sample, const Layout& layout);
   code::Resolver& resolver() { return resolver_; }
 
- private:
+  TextCache& cache() { return cache_; }
+  // Makes the text of a sample that the cache lacks.
   const TextCache::Entry& remember(const TextCache::Key& key, const analysis::Sample& sample,
                                    const Layout& layout);
+
+ private:
   void append_lead(std::string& out, const analysis::Sample& sample, const Layout& layout);
   void append_callee(std::string& out, const analysis::Sample& sample, const Layout& layout);
   void append_branch(std::string& out, const analysis::Sample& sample, const Layout& layout);

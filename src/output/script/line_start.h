@@ -15,13 +15,25 @@ class LineStart {
  public:
   explicit LineStart(const Settings& settings) : settings_(settings) {}
 
+  struct Times {
+    uint64_t first = 0;
+    uint64_t count = 0;
+
+    bool contain(uint64_t time) const { return time - first < count; }
+  };
+
+  // There is room to overrun the text with a wide copy.
   std::string_view of_sample(const analysis::Sample& sample, const Layout& layout) {
     const Who who = who_of(sample, layout);
-    if (who != who_ || sample.time != time_ || sample.period != period_ || is_relative()) {
+    if (who != who_ || sample.period != period_) {
       rebuild(sample, layout, who);
+    } else if (!times_.contain(sample.time)) {
+      change_time(sample, layout);
     }
     return text_;
   }
+  // Those at which the last sample would have had the same text.
+  Times times() const { return times_; }
 
   void append_for_record(std::string& out, const analysis::Sample& sample, const Layout& layout,
                          perfdata::RecordType type);
@@ -45,13 +57,16 @@ class LineStart {
   bool is_relative() const { return settings_.time_base != Settings::TimeBase::kClock; }
 
   void rebuild(const analysis::Sample& sample, const Layout& layout, const Who& who);
+  void change_time(const analysis::Sample& sample, const Layout& layout);
   void append_time(std::string& out, uint64_t time);
+  void write_fraction(char* end, uint32_t nanoseconds) const;
+  Times times_like(uint64_t time) const;
 
   const Settings& settings_;
   std::string text_;
   Who who_;
   size_t who_size_ = 0;
-  uint64_t time_ = 0;
+  Times times_;
   uint64_t period_ = 0;
   std::string what_;
   std::optional<uint64_t> time_origin_;

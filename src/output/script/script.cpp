@@ -6,6 +6,7 @@
 #include "code/image.h"
 #include "output/records/dump.h"
 #include "output/records/record_line.h"
+#include "output/script/branch_lines.h"
 
 namespace branchline::output::script {
 namespace {
@@ -45,6 +46,15 @@ class Script::Printer final : public analysis::Consumer {
       worker_->body.append(page_, sample, layout);
     }
     if (settings_.dump && !sample.aux.empty()) dump_trace("\n", sample.aux);
+  }
+
+  bool takes_branches(const perfdata::Event& event) const override {
+    return has_plain_branch_lines(settings_, layouts_[event.index]);
+  }
+
+  void branches(Sample& sample, std::span<const analysis::Branch> branches) override {
+    append_branch_lines(page_, worker_->start, worker_->body, layouts_[sample.event->index], sample,
+                        branches);
   }
 
   void error(const perfdata::AuxtraceError& error) override {

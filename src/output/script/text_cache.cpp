@@ -4,29 +4,34 @@
 
 namespace branchline::output::script {
 
+void TextCache::start_again() {
+  std::fill(entries_.begin(), entries_.end(), Entry());
+  used_ = 0;
+  characters_.resize(wide::kOverrun);
+}
+
+void TextCache::grow() {
+  std::pmr::vector<Entry> old(kGrowth * entries_.size(), huge_pages());
+  entries_.swap(old);
+  mask_ = entries_.size() - 1;
+  shift_ = std::countl_zero(mask_);
+  for (const Entry& entry : old) {
+    if (entry.key.kind != 0) find(entry.key) = entry;
+  }
+}
+
 const TextCache::Entry& TextCache::store(const Key& key, std::string_view text, size_t lead,
                                          size_t callee) {
-  constexpr size_t kMostEntries = size_t{1} << 18;
-  constexpr size_t kMostText = size_t{24} << 20;
-  const bool crowded = 2 * used_ >= entries_.size();
-  if ((crowded && entries_.size() == kMostEntries) || text_.size() > kMostText) {
-    std::fill(entries_.begin(), entries_.end(), Entry());
-    used_ = 0;
-    text_.clear();
-  } else if (crowded) {
-    std::pmr::vector<Entry> old(2 * entries_.size(), huge_pages());
-    entries_.swap(old);
-    --shift_;
-    for (const Entry& entry : old) {
-      if (entry.key.kind != 0) find(entry.key) = entry;
-    }
-  }
-  Entry& entry = find(key);
-  entry = {key, static_cast<uint32_t>(text_.size()), static_cast<uint32_t>(lead),
-           static_cast<uint32_t>(callee), static_cast<uint32_t>(text.size())};
-  text_ += text;
+  // Probes cannot be predicted, so the table is kept sparse for as long as it may grow.
+  if (4 * used_ >= entries_.size() && entries_.size() < kMostEntries) grow();
+  if (characters_.size() > kHugePageSize / 8) characters_.reserve(kMostText + kHugePageSize);
+  const size_t offset = characters_.size() - wide::kOverrun;
+  characters_.append(text.size(), ' ');
+  text.copy(&characters_[offset], text.size());
   ++used_;
-  return entry;
+  return find(key) = {key,
+                      {static_cast<uint32_t>(offset), static_cast<uint32_t>(lead),
+                       static_cast<uint32_t>(callee), static_cast<uint32_t>(text.size())}};
 }
 
 }  // namespace branchline::output::script

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/huge_pages.h"
+#include "base/wide_copy.h"
+#include "code/branch_flags.h"
+#include "perfdata/sample.h"
 
 namespace branchline::output::script {
 
@@ -23,29 +27,49 @@ class TextCache {
     bool operator==(const Key&) const = default;
   };
 
+  static uint64_t kind(size_t event, perfdata::CpuMode mode, code::BranchFlags flags) {
+    return (event + 1) << 24 | static_cast<uint64_t>(mode) << 16 | flags;
+  }
+
   // The text is in three parts. For a call trace, indentation goes between the first two and
   // padding between the last two.
+  struct Text {
+    uint32_t offset;  // in characters()
+    uint32_t lead;
+    uint32_t callee;
+    uint32_t size;
+  };
   struct alignas(64) Entry {
     Key key;
-    uint32_t offset = 0;
-    uint32_t lead = 0;
-    uint32_t callee = 0;
-    uint32_t size = 0;
+    Text text{};
   };
 
+  // Call it before storing up to `count` entries. Only this makes earlier texts invalid.
+  void make_room(size_t count) {
+    if (2 * (used_ + count) > kMostEntries || characters_.size() > kMostText) start_again();
+  }
+
+  // Unless it is inlined, the compiler drops it as a function without effect.
+  [[gnu::always_inline]] void prefetch(const Key& key) const {
+    __builtin_prefetch(&entries_[hash(key) >> shift_]);
+  }
   // The entry for the key, or else an unused one, for store().
   Entry& find(const Key& key) {
-    for (size_t slot = hash(key) >> shift_;; slot = (slot + 1) & (entries_.size() - 1)) {
+    for (size_t slot = hash(key) >> shift_;; slot = (slot + 1) & mask_) {
       Entry& entry = entries_[slot];
       if (entry.key == key || entry.key.kind == 0) return entry;
     }
   }
 
   const Entry& store(const Key& key, std::string_view text, size_t lead, size_t callee);
-  std::string_view text(const Entry& entry) const { return {&text_[entry.offset], entry.size}; }
+  // There is room to overrun them with a wide copy.
+  const char* characters() const { return characters_.data(); }
 
  private:
-  static constexpr int kFirstBits = 10;
+  static constexpr size_t kFirstEntries = size_t{1} << 9;
+  static constexpr size_t kGrowth = 8;
+  static constexpr size_t kMostEntries = size_t{1} << 18;
+  static constexpr size_t kMostText = size_t{24} << 20;
 
   static uint64_t hash(const Key& key) {
     const uint64_t rest =
@@ -53,10 +77,14 @@ class TextCache {
     return (key.ip + key.addr * 0x10001 + (rest << 24)) * 0x9e3779b97f4a7c15;
   }
 
-  std::pmr::vector<Entry> entries_{size_t{1} << kFirstBits, huge_pages()};
-  int shift_ = 64 - kFirstBits;
+  void start_again();
+  void grow();
+
+  std::pmr::vector<Entry> entries_{kFirstEntries, huge_pages()};
+  uint64_t mask_ = kFirstEntries - 1;
+  int shift_ = std::countl_zero(mask_);
   size_t used_ = 0;
-  std::pmr::string text_{huge_pages()};
+  std::pmr::string characters_ = std::pmr::string(wide::kOverrun, ' ', huge_pages());
 };
 
 }  // namespace branchline::output::script
