@@ -1,6 +1,8 @@
 #include "output/report/columns.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "base/text.h"
 #include "output/report/access.h"
@@ -23,6 +25,27 @@ void append_image(std::string& out, const Place& place, size_t width) {
   append_cut(out, place.image != nullptr ? place.image->short_name() : "[unknown]", width);
 }
 
+// Overwrites the digits before `end`.
+void write_address(char* end, uint64_t address) {
+  static constexpr auto kPairs = [] {
+    constexpr std::string_view kDigits = "0123456789abcdef";
+    std::array<std::array<char, 2>, 256> pairs{};
+    for (size_t byte = 0; byte < 256; ++byte)
+      pairs[byte] = {kDigits[byte / 16], kDigits[byte % 16]};
+    return pairs;
+  }();
+#pragma GCC unroll 8
+  for (size_t i = 0; i < sizeof address; ++i, address >>= 8) {
+    std::memcpy(end -= 2, &kPairs[address & 0xff], 2);
+  }
+}
+
+// Rows that need the same widths.
+bool are_alike(const Face& left, const Face& right) {
+  return left.origin == right.origin && left.place->image == right.place->image &&
+         left.place->symbol == right.place->symbol;
+}
+
 void append_symbol(std::string& out, const Place& place, char level, uint64_t address) {
   out += {'[', level, ']', ' '};
   if (place.symbol != nullptr) {
@@ -30,7 +53,8 @@ void append_symbol(std::string& out, const Place& place, char level, uint64_t ad
     return;
   }
   if (address != 0) out += "0x";
-  for (int shift = 60; shift >= 0; shift -= 4) out += "0123456789abcdef"[(address >> shift) & 15];
+  out.append(kAddressDigits, '0');
+  write_address(out.data() + out.size(), address);
 }
 
 void append_percent(std::string& out, double percent, size_t width) {
@@ -51,10 +75,9 @@ std::string_view mispredicted(uint64_t flags) {
 
 }  // namespace
 
-Columns::Columns(const Settings& settings, const history::History& history,
-                 const std::vector<Row*>& rows, const std::vector<Weight>& totals)
-    : settings_(settings), history_(history), totals_(totals) {
-  const size_t members = totals.size();
+Columns::Columns(const Settings& settings, const history::History& history, const Table& table)
+    : settings_(settings), history_(history), totals_(table.totals()) {
+  const size_t members = totals_.size();
   if (settings.children)
     columns_.push_back({"Children", kPercentWidth * members, Figure::kChildren});
   columns_.push_back(
@@ -63,9 +86,16 @@ Columns::Columns(const Settings& settings, const history::History& history,
     columns_.push_back({"Samples", kSamplesWidth * members, Figure::kSamples});
   for (const Key key : settings.keys) {
     if (std::ranges::count(settings.elided, key) != 0) continue;
-    size_t width = heading_of(key).size();
-    for (const Row* row : rows) width = std::max(width, width_needed(key, row->face));
-    columns_.push_back({heading_of(key), width, Figure::kNone, key});
+    columns_.push_back({heading_of(key), heading_of(key).size(), Figure::kNone, key});
+  }
+  const Face* measured = nullptr;
+  for (const Row& row : table.rows()) {
+    if (measured != nullptr && are_alike(row.face, *measured)) continue;
+    measured = &row.face;
+    for (Column& column : columns_) {
+      if (column.figure != Figure::kNone) continue;
+      column.width = std::max(column.width, width_needed(column.key, row.face));
+    }
   }
 }
 
@@ -118,7 +148,7 @@ void Columns::append_headings(std::string& out) const {
 void Columns::append_figure(std::string& out, Figure figure, const Row& row) const {
   const bool aligned = settings_.separator.empty();
   for (size_t member = 0; member < totals_.size(); ++member) {
-    const Row::Share& share = row.shares[member];
+    const Row::Share& share = row.share(member);
     if (figure == Figure::kSamples) {
       append(out, " {:{}}", share.self.samples, aligned ? kSamplesWidth - 1 : 1);
       continue;
@@ -156,11 +186,35 @@ void Columns::append_key(std::string& out, const Column& column, const Row& row)
     }
     case Key::kDataDso: return append_image(out, *origin.access->place, column.width);
     default:
-      return append_access(out, column.key, *origin.access, row.shares[0].self.samples, face.level);
+      return append_access(out, column.key, *origin.access, row.leader.self.samples, face.level);
   }
 }
 
-void Columns::append_row(std::string& out, const Row& row) const {
+// True of most rows of an exact profile of code without symbols.
+bool Columns::differs_in_address_alone(const Row& row) const {
+  if (laid_out_ == nullptr || totals_.size() != 1 || settings_.branches) return false;
+  const Face& last = laid_out_->face;
+  return row.leader == laid_out_->leader && are_alike(row.face, last) &&
+         last.place->symbol == nullptr && row.face.level == last.level && row.face.address != 0 &&
+         last.address != 0 && settings_.separator.empty();
+}
+
+void Columns::append_row(std::string& out, const Row& row) {
+  if (!differs_in_address_alone(row)) {
+    lay_out(row);
+    out += line_;
+    return;
+  }
+  const size_t start = out.size();
+  out += line_;
+  for (const size_t end : address_ends_) write_address(&out[start + end], row.face.address);
+}
+
+void Columns::lay_out(const Row& row) {
+  laid_out_ = &row;
+  address_ends_.clear();
+  std::string& out = line_;
+  out.clear();
   const std::string& separator = settings_.separator;
   for (const Column& column : columns_) {
     if (separator.empty()) out += kGap;
@@ -170,6 +224,7 @@ void Columns::append_row(std::string& out, const Row& row) const {
       append_figure(out, column.figure, row);
     } else {
       append_key(out, column, row);
+      if (column.key == Key::kSymbol) address_ends_.push_back(out.size());
       if (!separator.empty()) std::replace(out.begin() + start, out.end(), separator[0], '.');
     }
     const bool last = column.figure == Figure::kNone && column.key == settings_.keys.back();

@@ -13,11 +13,10 @@ namespace branchline::output::report {
 class Columns {
  public:
   // All rows count towards the widths, even those that will not be printed.
-  Columns(const Settings& settings, const history::History& history, const std::vector<Row*>& rows,
-          const std::vector<Weight>& totals);
+  Columns(const Settings& settings, const history::History& history, const Table& table);
 
   void append_headings(std::string& out) const;
-  void append_row(std::string& out, const Row& row) const;
+  void append_row(std::string& out, const Row& row);
 
  private:
   enum class Figure { kNone, kChildren, kSelf, kSamples };
@@ -30,6 +29,8 @@ class Columns {
 
   std::string_view last_comm(const Origin& origin) const;
   size_t width_needed(Key key, const Face& face) const;
+  bool differs_in_address_alone(const Row& row) const;
+  void lay_out(const Row& row);
   void append_figure(std::string& out, Figure figure, const Row& row) const;
   void append_key(std::string& out, const Column& column, const Row& row) const;
 
@@ -37,6 +38,9 @@ class Columns {
   const history::History& history_;
   const std::vector<Weight>& totals_;
   std::vector<Column> columns_;
+  const Row* laid_out_ = nullptr;
+  std::string line_;                              // of that row
+  std::vector<size_t> address_ends_;              // where its address ends, wherever it is shown
   mutable std::optional<history::Thread> ended_;  // the last thread that was looked up
 };
 

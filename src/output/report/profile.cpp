@@ -5,6 +5,7 @@
 #include <tuple>
 #include <variant>
 
+#include "output/report/instruction_counts.h"
 #include "output/report/stable_map.h"
 #include "perfdata/event.h"
 
@@ -13,25 +14,7 @@ namespace {
 
 using perfdata::CpuMode;
 
-uint64_t bits(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
-
-constexpr uint64_t kStretchSize = 32;  // bytes of code
-constexpr size_t kMostStretches = 1 << 16;
-
-struct Stretch {
-  Origin origin;  // without a place
-  uint64_t version;
-  uint64_t number;
-
-  bool operator==(const Stretch&) const = default;
-};
-
 struct Hash {
-  size_t operator()(const Stretch& stretch) const {
-    return mix(mix(stretch.version, stretch.origin.thread << 12 ^ stretch.origin.cpu),
-               stretch.number);
-  }
-
   size_t operator()(const Place& place) const {
     return mix(bits(place.symbol) + bits(place.image), place.address);
   }
@@ -82,17 +65,13 @@ bool precedes(const Place& left, const Place& right) {
 }
 
 struct Profile::Part {
+  explicit Part(code::ImageStore& images) : instructions(images) {}
+
+  InstructionCounts instructions;
   StableMap<Place, std::monostate, Hash> places;
   StableMap<Stack, std::monostate, Hash> stacks;
   StableMap<Access, std::monostate, Hash> accesses;
   StableMap<Origin, Tally, Hash> tallies;
-};
-
-struct Profile::Shortcuts {
-  using Map = StableMap<Stretch, std::array<Tally*, kStretchSize>, Hash>;
-
-  Map stretches;
-  Map::Entry* last = nullptr;
 };
 
 Profile::Profile(const Settings& settings, code::ImageStore& images)
@@ -100,19 +79,14 @@ Profile::Profile(const Settings& settings, code::ImageStore& images)
       wants_cpu_(settings.has(Key::kCpu)),
       wants_stacks_(settings.children || settings.graph.style != CallGraphSettings::Style::kNone),
       wants_access_(settings.memory || std::ranges::any_of(settings.keys, is_about_access)),
-      resolver_(images),
-      shortcuts_(std::make_unique<Shortcuts>()) {
-  parts_.push_back(std::make_unique<Part>());
+      resolver_(images) {
+  parts_.push_back(std::make_unique<Part>(images));
 }
 
 Profile::~Profile() = default;
 
 const Place* Profile::intern(const code::Location& location) {
-  Place place = {.image = location.image, .symbol = location.symbol, .mode = location.mode};
-  if (location.symbol == nullptr) {
-    place.address = location.address;
-    place.relative_address = location.relative_address;
-  }
+  const Place place = Place::of(location);
   if (last_.place != nullptr && *last_.place == place) return last_.place;
   return &parts_[0]->places[place].first;
 }
@@ -141,23 +115,6 @@ const Stack* Profile::stack_of(const analysis::Sample& sample, const Place* plac
   return &parts_[0]->stacks[stack_].first;
 }
 
-// A trace goes over the same code again and again, in address order within a block. So the tallies
-// of neighbouring instructions are found together, without resolving their addresses again.
-Tally& Profile::tally_of_instruction(const analysis::Sample& sample, Origin origin) {
-  const Stretch stretch = {origin, sample.thread->memory.version, sample.ip / kStretchSize};
-  Shortcuts& shortcuts = *shortcuts_;
-  if (shortcuts.last == nullptr || shortcuts.last->first != stretch) {
-    if (shortcuts.stretches.size() == kMostStretches) shortcuts = {};
-    shortcuts.last = &shortcuts.stretches[stretch];
-  }
-  Tally*& tally = shortcuts.last->second[sample.ip % kStretchSize];
-  if (tally == nullptr) {
-    origin.place = intern(resolver_.resolve(sample.thread->memory, sample.ip, sample.mode));
-    tally = &parts_[0]->tallies[origin].second;
-  }
-  return *tally;
-}
-
 // Only what a key needs, since each distinct access takes memory.
 const Access* Profile::access_of(const analysis::Sample& sample) {
   const auto if_shown = [&](Key key, Key other, uint64_t value) {
@@ -176,23 +133,42 @@ const Access* Profile::access_of(const analysis::Sample& sample) {
   return &parts_[0]->accesses[access].first;
 }
 
-void Profile::add(const analysis::Sample& sample) {
+Origin Profile::origin_of(const analysis::Sample& sample) const {
   const history::Thread& thread = *sample.thread;
   Origin origin = {sample.event, thread.identity, {thread.backdated_comm},
                    thread.pid,   thread.tid,      wants_cpu_ ? sample.cpu : -1,
                    sample.hidden};
   origin.sample_mode = sample.mode;
+  return origin;
+}
+
+// These may come added up by block, with a time that depends on the chunks, so it is ignored.
+bool Profile::is_bare_instruction(const analysis::Sample& sample) const {
+  return sample.event->index >= settings_.recorded_events && sample.callchain.empty() &&
+         !wants_access_ && !settings_.branches &&
+         sample.event->attr.config == PERF_COUNT_HW_INSTRUCTIONS;
+}
+
+void Profile::add_instructions(analysis::Sample& sample, std::span<const uint16_t> starts) {
+  if (is_bare_instruction(sample)) {
+    return parts_[0]->instructions.add(origin_of(sample), sample, starts);
+  }
+  const uint64_t first = sample.ip;
+  for (const uint16_t start : starts) {
+    sample.ip = first + start;
+    add(sample);
+  }
+}
+
+void Profile::add(const analysis::Sample& sample) {
+  Origin origin = origin_of(sample);
+  if (is_bare_instruction(sample)) {
+    return parts_[0]->instructions.add(origin, sample, std::array<uint16_t, 1>{0});
+  }
   if (wants_access_) origin.access = access_of(sample);
   if (settings_.branches) return add_branches(sample, origin);
 
-  if (sample.event->index >= settings_.recorded_events && sample.callchain.empty() &&
-      !wants_access_ && sample.event->attr.config == PERF_COUNT_HW_INSTRUCTIONS) {
-    // These may come added up by block, with a time that depends on the chunks, so it is ignored.
-    tally_of_instruction(sample, origin).weight += {sample.period * sample.repeats, sample.repeats};
-    return;
-  }
-
-  origin.place = intern(resolver_.resolve(thread.memory, sample.ip, sample.mode));
+  origin.place = intern(resolver_.resolve(sample.thread->memory, sample.ip, sample.mode));
   if (wants_stacks_ && !sample.callchain.empty()) origin.stack = stack_of(sample, origin.place);
   if (origin != last_) {
     last_ = origin;
@@ -219,12 +195,17 @@ void Profile::merge(Profile&& other) {
 }
 
 bool Profile::empty() const {
-  return std::ranges::all_of(parts_, [](const auto& part) { return part->tallies.size() == 0; });
+  return std::ranges::all_of(parts_, [](const auto& part) {
+    return part->tallies.size() == 0 && part->instructions.counts().size() == 0;
+  });
 }
 
-void Profile::for_each(const std::function<void(const Origin&, const Tally&)>& visit) const {
+void Profile::for_each(const Visit& visit) const {
   for (const auto& part : parts_) {
-    for (const auto& [origin, tally] : part->tallies) visit(origin, tally);
+    for (const auto& [origin, tally] : part->tallies) visit(origin, *origin.place, tally);
+    for (const auto& [key, weight] : part->instructions.counts()) {
+      visit(*key.origin, key.place, {weight});
+    }
   }
 }
 

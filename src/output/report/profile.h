@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "analysis/sample.h"
@@ -20,22 +21,25 @@ class Profile {
 
   // A hidden sample counts towards the totals, but gets no row.
   void add(const analysis::Sample& sample);
+  // The same, at each of the offsets `starts` from its address.
+  void add_instructions(analysis::Sample& sample, std::span<const uint16_t> starts);
   void merge(Profile&& other);
 
   bool empty() const;
   // In no fixed order. After a merge, equal origins may come more than once.
-  void for_each(const std::function<void(const Origin&, const Tally&)>& visit) const;
+  using Visit = std::function<void(const Origin&, const Place&, const Tally&)>;
+  void for_each(const Visit& visit) const;
 
  private:
   struct Part;
-  struct Shortcuts;
 
+  Origin origin_of(const analysis::Sample& sample) const;
+  bool is_bare_instruction(const analysis::Sample& sample) const;
   const Place* intern(const code::Location& location);
   bool has_same_callers(const analysis::Sample& sample) const;
   const Stack* stack_of(const analysis::Sample& sample, const Place* place);
   const Access* access_of(const analysis::Sample& sample);
   void add_branches(const analysis::Sample& sample, Origin origin);
-  Tally& tally_of_instruction(const analysis::Sample& sample, Origin origin);
 
   const Settings& settings_;
   bool wants_cpu_;
@@ -43,7 +47,6 @@ class Profile {
   bool wants_access_;
   code::Resolver resolver_;
   std::vector<std::unique_ptr<Part>> parts_;  // the first is this profile's own
-  std::unique_ptr<Shortcuts> shortcuts_;
 
   // The previous sample. In a trace, most are in the same function with the same callers.
   Origin last_;

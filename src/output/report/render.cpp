@@ -1,6 +1,7 @@
 #include "output/report/render.h"
 
 #include <map>
+#include <utility>
 
 #include "base/text.h"
 #include "output/report/columns.h"
@@ -10,9 +11,13 @@ namespace branchline::output::report {
 namespace {
 
 constexpr size_t kPieceSize = 1 << 16;
+constexpr size_t kLookAhead = 12;  // rows
 
 // Events that were counted together share a table. Any other event is a group of its own.
 struct Group {
+  Group(std::string name, const Settings& settings, size_t members)
+      : name(std::move(name)), table(settings, members) {}
+
   std::string name;
   Table table;
 };
@@ -37,7 +42,7 @@ Groups recorded_groups(const perfdata::Recording& recording, const Settings& set
     if (members < 2) continue;
     std::string name(given == "{anon_group}" ? "anon group" : given);
     for (size_t i = 0; i < members; ++i) name += (i == 0 ? " { " : ", ") + events[leader + i].name;
-    groups.emplace(leader, Group{name + " }", Table(settings, members)});
+    groups.try_emplace(leader, name + " }", settings, members);
   }
   return groups;
 }
@@ -47,7 +52,7 @@ Groups::iterator group_of(const perfdata::Event& event, const Settings& settings
     --group;
     if (event.index - group->first < group->second.table.totals().size()) return group;
   }
-  return groups.emplace(event.index, Group{event.name, Table(settings, 1)}).first;
+  return groups.try_emplace(event.index, event.name, settings, 1).first;
 }
 
 void append_summary(std::string& out, const Group& group, const Settings& settings) {
@@ -76,9 +81,13 @@ void render(const Profile& profile, const Settings& settings, const engine::Sour
             const std::function<void(std::string_view)>& write) {
   Groups groups;
   if (source.recording() != nullptr) groups = recorded_groups(*source.recording(), settings);
-  profile.for_each([&](const Origin& origin, const Tally& tally) {
-    const auto group = group_of(*origin.event, settings, groups);
-    group->second.table.add(origin.event->index - group->first, origin, tally);
+  const perfdata::Event* event = nullptr;
+  Groups::iterator current;
+  profile.for_each([&](const Origin& origin, const Place& place, const Tally& tally) {
+    if (std::exchange(event, origin.event) != origin.event) {
+      current = group_of(*event, settings, groups);
+    }
+    current->second.table.add(event->index - current->first, origin, place, tally);
   });
 
   std::string out;
@@ -88,19 +97,26 @@ void render(const Profile& profile, const Settings& settings, const engine::Sour
     // Like perf, this skips a group whose leader has no samples.
     if (totals[0].samples == 0) continue;
     const std::vector<Row*> rows = group.table.sorted_rows();
-    const Columns columns(settings, source.history(), rows, totals);
+    Columns columns(settings, source.history(), group.table);
     if (!settings.quiet) {
       append_summary(out, group, settings);
       columns.append_headings(out);
     }
     const uint64_t total = totals[0].period;
-    for (Row* row : rows) {
-      const uint64_t period = row->shares[0].with_children;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      // The rows lie in another order.
+      if (i + 2 * kLookAhead < rows.size()) {
+        __builtin_prefetch(rows[i + 2 * kLookAhead]);
+        __builtin_prefetch(&rows[i + 2 * kLookAhead]->extra);
+        __builtin_prefetch(rows[i + kLookAhead]->face.place);
+      }
+      Row* const row = rows[i];
+      const uint64_t period = row->leader.with_children;
       const float percent = total != 0 ? period * 100.0 / total : 0;
       if (percent < settings.percent_limit) break;
       columns.append_row(out, *row);
-      if (!row->paths.empty())
-        append_call_graph(out, std::move(row->paths), period, total, settings);
+      if (row->extra != nullptr && !row->extra->paths.empty())
+        append_call_graph(out, std::move(row->extra->paths), period, total, settings);
       if (out.size() >= kPieceSize) {
         write(out);
         out.clear();

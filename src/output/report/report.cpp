@@ -21,6 +21,9 @@ class Report::Feeder final : public analysis::Consumer {
   }
 
   void sample(const analysis::Sample& sample) override { profile_->add(sample); }
+  void instructions(analysis::Sample& sample, std::span<const uint16_t> starts) override {
+    profile_->add_instructions(sample, starts);
+  }
 
  private:
   Report& report_;

@@ -1,10 +1,10 @@
 #include "output/report/table.h"
 
 #include <algorithm>
-#include <span>
 #include <tuple>
 #include <utility>
 
+#include "base/radix_sort.h"
 #include "output/report/access.h"
 #include "perfdata/event.h"
 
@@ -33,6 +33,10 @@ bool is_earlier(const Face& left, const Face& right) {
   return left.origin->source != nullptr && precedes(*left.origin->source, *right.origin->source);
 }
 
+uint64_t position_of(const Face& face) {
+  return face.place->symbol != nullptr ? face.place->symbol->start : face.address;
+}
+
 }  // namespace
 
 char branch_level(const Place& place) {
@@ -47,15 +51,7 @@ std::strong_ordering Table::Cell::operator<=>(const Cell& other) const {
   return std::tie(first, second) <=> std::tie(other.first, other.second);
 }
 
-size_t Table::Hash::operator()(const Cells& cells) const {
-  uint64_t hash = 0;
-  for (const Cell& cell : cells) {
-    hash = mix(hash ^ std::hash<std::string_view>()(cell.text), cell.first);
-  }
-  return hash;
-}
-
-Table::Cell Table::cell(Key key, const Face& face) {
+[[gnu::always_inline]] inline Table::Cell Table::cell(Key key, const Face& face) {
   const auto code = [](const Place& place, std::string_view image, uint64_t address) -> Cell {
     if (place.symbol == nullptr) return {{}, address, UINT64_MAX};
     return {image, place.symbol->start, place.symbol->size};
@@ -80,34 +76,62 @@ Table::Cell Table::cell(Key key, const Face& face) {
   }
 }
 
+std::strong_ordering Table::compare_cells(const Face& left, const Face& right) const {
+  for (const Key key : settings_.keys) {
+    if (const auto order = cell(key, left) <=> cell(key, right); order != 0) return order;
+  }
+  return std::strong_ordering::equal;
+}
+
+uint64_t Table::hash_cells(const Face& face) {
+  uint64_t hash = 0;
+  auto last = last_texts_.begin();
+  for (const Key key : settings_.keys) {
+    const Cell value = cell(key, face);
+    if (!value.text.empty()) {
+      if (value.text.data() != last->text) {
+        *last = {value.text.data(), std::hash<std::string_view>()(value.text)};
+      }
+      hash ^= last->hash;
+    }
+    hash = mix(hash, value.first);
+    ++last;
+  }
+  return hash;
+}
+
 Row& Table::row_for(const Face& face) {
-  cells_.clear();
-  for (const Key key : settings_.keys) cells_.push_back(cell(key, face));
-  Row& row = rows_[cells_].second;
-  if (row.last_tally == tallies_) return row;
-  if (row.shares.empty() || is_earlier(face, row.face)) row.face = face;
-  row.shares.resize(totals_.size());
+  Row& row = rows_.find(
+      hash_cells(face), [&](const Row& one) { return compare_cells(one.face, face) == 0; },
+      [&] { return Row{face}; });
+  if (row.last_tally == 0 && totals_.size() > 1) {
+    row.extra = &extras_.emplace_back();
+    row.extra->shares.resize(totals_.size() - 1);
+  }
+  if (row.last_tally != 0 && row.last_tally != tallies_ && is_earlier(face, row.face)) {
+    row.face = face;
+  }
   return row;
 }
 
-void Table::add_path(Row& row, size_t member, const Path& path) const {
+void Table::add_path(Row& row, size_t member, const Path& path) {
   if (member != 0 || settings_.graph.style == CallGraphSettings::Style::kNone) return;
-  row.paths.push_back(path);
-  row.depth = std::max(row.depth, path.size);
+  if (row.extra == nullptr) row.extra = &extras_.emplace_back();
+  row.extra->paths.push_back(path);
+  row.extra->depth = std::max(row.extra->depth, path.size);
 }
 
-void Table::add(size_t member, const Origin& origin, const Tally& tally) {
+void Table::add(size_t member, const Origin& origin, const Place& place, const Tally& tally) {
   totals_[member] += tally.weight;
   if (origin.hidden) return;
   // perf 6.1 knows nameless code by its offset where it was sampled, but by its address where it
   // is a caller or a branch's target. So one instruction can have two rows.
-  Face face = {&origin, origin.place,
-               settings_.branches ? origin.place->address : origin.place->relative_address,
+  Face face = {&origin, &place, settings_.branches ? place.address : place.relative_address,
                level_of(origin.sample_mode), tally.first_time};
   ++tallies_;
   Row& own = row_for(face);
-  own.shares[member].self += tally.weight;
-  own.shares[member].with_children += tally.weight.period;
+  own.share(member).self += tally.weight;
+  own.share(member).with_children += tally.weight.period;
   own.last_tally = tallies_;
   if (origin.stack == nullptr) return;
 
@@ -119,43 +143,52 @@ void Table::add(size_t member, const Origin& origin, const Tally& tally) {
     if (path[i].image != nullptr) face.level = level_of(path[i].mode);
     Row& row = row_for(face);
     if (std::exchange(row.last_tally, tallies_) == tallies_) continue;
-    row.shares[member].with_children += tally.weight.period;
+    row.share(member).with_children += tally.weight.period;
     add_path(row, member, path.from(i));
   }
 }
 
+bool Table::comes_before(const Row& left, const Row& right) const {
+  const auto weight = [this](const Row& row) {
+    const bool callers_first = settings_.graph.order == CallGraphSettings::Order::kCaller;
+    const int64_t depth = settings_.children && row.extra != nullptr ? row.extra->depth : 0;
+    return std::tuple(row.leader.with_children, callers_first ? depth : -depth,
+                      row.leader.self.period);
+  };
+  if (weight(left) != weight(right)) return weight(left) > weight(right);
+  for (size_t member = 1; member < totals_.size(); ++member) {
+    const auto order = left.share(member).with_children <=> right.share(member).with_children;
+    if (order != 0) return order > 0;
+  }
+  const auto order = position_of(left.face) <=> position_of(right.face);
+  return (order != 0 ? order : compare_cells(left.face, right.face)) < 0;
+}
+
 std::vector<Row*> Table::sorted_rows() {
-  // What decides most comparisons is copied out, so that they touch no row.
+  // Two numbers decide nearly all of the order, and comes_before() is left with the ties.
   struct Item {
-    std::tuple<uint64_t, int64_t, uint64_t> weight;
+    uint64_t weight;
     uint64_t position;
-    std::span<const Cell> cells;
     Row* row;
   };
-  const bool callers_first = settings_.graph.order == CallGraphSettings::Order::kCaller;
-  std::vector<Item> items;
+  const bool position_is_next = !settings_.children && totals_.size() == 1;
+  std::pmr::vector<Item> items(huge_pages());
   items.reserve(rows_.size());
-  for (auto& [cells, row] : rows_) {
-    const int64_t depth = settings_.children ? row.depth : 0;
-    const Row::Share& share = row.shares[0];
-    const code::Symbol* symbol = row.face.place->symbol;
-    items.push_back({{share.with_children, callers_first ? depth : -depth, share.self.period},
-                     symbol != nullptr ? symbol->start : row.face.address,
-                     cells,
-                     &row});
+  for (Row& row : rows_) {
+    items.push_back({row.leader.with_children, position_is_next ? position_of(row.face) : 0, &row});
   }
-
-  std::ranges::sort(items, [&](const Item& left, const Item& right) {
-    if (left.weight != right.weight) return left.weight > right.weight;
-    for (size_t member = 1; member < totals_.size(); ++member) {
-      const auto order =
-          left.row->shares[member].with_children <=> right.row->shares[member].with_children;
-      if (order != 0) return order > 0;
+  std::pmr::vector<Item> spare(huge_pages());
+  radix_sort(items, spare, [](const Item& item) { return item.position; });
+  radix_sort(items, spare, [](const Item& item) { return ~item.weight; });
+  for (auto first = items.begin(), end = first; first != items.end(); first = end) {
+    while (end != items.end() && end->weight == first->weight && end->position == first->position) {
+      ++end;
     }
-    if (left.position != right.position) return left.position < right.position;
-    return std::lexicographical_compare_three_way(left.cells.begin(), left.cells.end(),
-                                                  right.cells.begin(), right.cells.end()) < 0;
-  });
+    if (end - first == 1) continue;
+    std::sort(first, end, [this](const Item& left, const Item& right) {
+      return comes_before(*left.row, *right.row);
+    });
+  }
 
   std::vector<Row*> rows;
   rows.reserve(items.size());

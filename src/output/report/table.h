@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <deque>
 #include <string_view>
 #include <vector>
 
@@ -26,24 +27,38 @@ struct Row {
   struct Share {
     Weight self;
     uint64_t with_children = 0;
+
+    bool operator==(const Share&) const = default;
+  };
+  // Kept apart, since an exact profile has a great many rows and needs none of this.
+  struct Extra {
+    std::vector<Share> shares;  // of the group's other events
+    std::vector<Path> paths;
+    uint32_t depth = 0;  // of the longest path
   };
 
   Face face;
-  std::vector<Share> shares;  // for each event of the group
-  std::vector<Path> paths;    // of the group's leader
-  uint32_t depth = 0;         // of the longest path
-  uint64_t last_tally = 0;    // keeps a recursive function from counting twice
+  Share leader;  // the group's first event, whose paths are kept
+  Extra* extra = nullptr;
+  uint64_t last_tally = 0;  // keeps a recursive function from counting twice
+
+  Share& share(size_t member) { return member == 0 ? leader : extra->shares[member - 1]; }
+  const Share& share(size_t member) const {
+    return member == 0 ? leader : extra->shares[member - 1];
+  }
 };
 
 // The rows of one event, or of one group of events.
 class Table {
  public:
-  Table(const Settings& settings, size_t members) : settings_(settings), totals_(members) {}
+  Table(const Settings& settings, size_t members)
+      : settings_(settings), totals_(members), last_texts_(settings.keys.size()) {}
 
-  // `origin` must outlive the table.
-  void add(size_t member, const Origin& origin, const Tally& tally);
+  // `origin` and `place` must outlive the table.
+  void add(size_t member, const Origin& origin, const Place& place, const Tally& tally);
 
   const std::vector<Weight>& totals() const { return totals_; }  // by member
+  const StableSet<Row>& rows() const { return rows_; }
   // Heaviest first. Of equal rows, callers come before their callees, then low addresses first.
   std::vector<Row*> sorted_rows();
 
@@ -54,22 +69,25 @@ class Table {
     uint64_t first = 0;
     uint64_t second = 0;
 
-    bool operator==(const Cell& other) const { return (*this <=> other) == 0; }
     std::strong_ordering operator<=>(const Cell& other) const;
   };
-  using Cells = std::vector<Cell>;
-  struct Hash {
-    size_t operator()(const Cells& cells) const;
+  struct HashedText {
+    const char* text = nullptr;
+    uint64_t hash = 0;
   };
 
   static Cell cell(Key key, const Face& face);
+  std::strong_ordering compare_cells(const Face& left, const Face& right) const;
+  uint64_t hash_cells(const Face& face);
+  bool comes_before(const Row& left, const Row& right) const;
   Row& row_for(const Face& face);
-  void add_path(Row& row, size_t member, const Path& path) const;
+  void add_path(Row& row, size_t member, const Path& path);
 
   const Settings& settings_;
   std::vector<Weight> totals_;
-  StableMap<Cells, Row, Hash> rows_;
-  Cells cells_;
+  StableSet<Row> rows_;
+  std::deque<Row::Extra> extras_;
+  std::vector<HashedText> last_texts_;  // by key
   uint64_t tallies_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "code/image.h"
+#include "code/resolver.h"
 #include "perfdata/sample.h"
 
 // What a profile holds: samples added up by all that a report can tell apart.
@@ -17,6 +18,11 @@ struct Place {
   uint64_t address = 0;  // 0 if there is a symbol, and likewise the next
   uint64_t relative_address = 0;
   perfdata::CpuMode mode = perfdata::CpuMode::kUnknown;
+
+  static Place of(const code::Location& location) {
+    if (location.symbol != nullptr) return {location.image, location.symbol, 0, 0, location.mode};
+    return {location.image, nullptr, location.address, location.relative_address, location.mode};
+  }
 
   bool operator==(const Place&) const = default;
 };
@@ -76,6 +82,7 @@ struct Weight {
   uint64_t period = 0;
   uint64_t samples = 0;
 
+  bool operator==(const Weight&) const = default;
   void operator+=(const Weight& other) {
     period += other.period;
     samples += other.samples;
@@ -86,6 +93,8 @@ struct Tally {
   Weight weight;
   uint64_t first_time = UINT64_MAX;
 };
+
+inline uint64_t bits(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 constexpr uint64_t mix(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15;
