@@ -10,7 +10,7 @@ from workloads import PYTHON, Recording, record_bytes
 
 TRACE_BYTES = 1 << 30
 LIMIT_MIB = 300
-FLAT = 1.25  # the peak of one command varies by nearly this much with the workers' timing
+FLAT = 1.25  # leaves room for the workers' timing, on which the peak depends
 MOST_REPEATS = 2  # of runs that take many seconds
 
 
