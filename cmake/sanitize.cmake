@@ -37,13 +37,9 @@ endif()
 if(BRANCHLINE_FUZZ)
   target_compile_options(base PUBLIC -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth)
 endif()
-
-# Parsing these would be most of the build.
+# Lets ccache keep what was compiled with precompiled headers.
 target_compile_options(base PUBLIC "SHELL:-Xclang -fno-pch-timestamp")
-target_precompile_headers(base PRIVATE <algorithm> <array> <atomic> <chrono> <condition_variable>
-                          <deque> <filesystem> <functional> <map> <memory> <memory_resource> <mutex>
-                          <optional> <set> <shared_mutex> <span> <string> <thread> <unordered_map>
-                          <unordered_set> <variant> <vector> <fmt/format.h>)
-foreach(layer perfdata history code trace decode engine analysis output emulate record cli)
-  target_precompile_headers(${layer} REUSE_FROM base)
-endforeach()
+
+if(BRANCHLINE_SANITIZE STREQUAL "address")
+  add_subdirectory(fuzz)
+endif()

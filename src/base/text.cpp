@@ -1,5 +1,8 @@
 #include "base/text.h"
 
+// With core.h alone, Clang would look in libfmt for a function that GCC mangled otherwise.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <iterator>

@@ -1,0 +1,25 @@
+"""Commands that between them decode trace to every depth, and use every kind of result."""
+
+TRACE = [
+    "script -D",
+    "script --itrace=bxwpefmtaM -F +flags,+addr,+insnlen --show-switch-events --chunk-size 40",
+    "script --itrace=e --chunk-size 16",
+    "script --call-ret-trace --chunk-size 64",
+    "script --itrace=i7ieg4l4s3 -F +brstack --chunk-size 100",
+    "script --itrace=i300ie --chunk-size 30",
+    "script --itrace=i20nse --ns --chunk-size 50",
+    "script --itrace=i16tbe -F +ipc",
+    "script --insn-trace=disasm",
+    "script --itrace=qibeZ",
+    "script --itrace=qqi --time 0.000001,1.0006",
+    "script --itrace=i9ig --true-stacks",
+    "report -n --sort pid,cpu,dso,symbol --chunk-size 48",
+    "check",
+    "flame --folded",
+    "last",
+    "latency demo::descend --explain",
+    "timeline -o - --max-size 4K",
+    "profile --binary program --format bolt",
+    "inject --itrace=i9il8be -o out",
+    "export --sqlite out",
+]
