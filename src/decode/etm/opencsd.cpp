@@ -134,7 +134,6 @@ class LegacyFlow::Session {
 
   void take(const ocsd_generic_trace_elem& element) const {
     Walker& walker = *walker_;
-    const uint64_t thumb = element.isa == ocsd_isa_thumb2 ? 1 : 0;
     if (element.has_cc != 0) walker.take_cycles(element.cycle_count);
     switch (element.elem_type) {
       case OCSD_GEN_TRC_ELEM_TRACE_ON:
@@ -146,11 +145,14 @@ class LegacyFlow::Session {
           walker.set_context({.tid = static_cast<int32_t>(element.context.context_id)});
         }
         return;
-      case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
+      case OCSD_GEN_TRC_ELEM_INSTR_RANGE: {
+        // The library leaves a field uninitialised in the elements that do not use it.
+        const uint64_t thumb = element.isa == ocsd_isa_thumb2 ? 1 : 0;
         walker.set_context({});
         walker.go_to(element.st_addr | thumb);
         return walker.run_through((element.en_addr - element.last_instr_sz) | thumb,
                                   element.last_instr_exec != 0);
+      }
       case OCSD_GEN_TRC_ELEM_ADDR_NACC:
         // The walker finds out for itself which file is missing.
         walker.set_context({});
