@@ -6,8 +6,16 @@ BUILD ?= build
 PYTHON := /usr/bin/python3
 CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
 export BRANCHLINE_BUILD := $(BUILD)
+# A file's tests share recordings, so each file stays with one worker.
+PYTEST := $(PYTHON) -m pytest -rs --numprocesses auto --dist loadfile
 
-.PHONY: build build-all test demo bench check-hardware lint cross-check format clean
+# $(call configure-sanitized,FOLDER,SANITIZER,OPTIMISATION)
+configure-sanitized = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DBRANCHLINE_SANITIZE=$(2) \
+  -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_CXX_FLAGS=$(3) \
+  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold -DBRANCHLINE_PRECOMPILE=ON
+THREADED_TESTS := tests/test_jobs.py tests/test_live.py tests/test_sanitizers.py
+
+.PHONY: build build-all test test-asan test-tsan fuzz demo bench check-hardware lint cross-check format clean
 .NOTPARALLEL:
 
 build:
@@ -23,7 +31,28 @@ build-all:
 test: build-all
 	@scripts/unpack-guest-kernel $(BUILD)/guest
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	$(PYTHON) -m pytest -rs tests
+	$(PYTEST) tests
+
+test-asan:
+	@scripts/install-packages build test sanitize
+	@$(call configure-sanitized,$(BUILD)-asan,address,-O1)
+	cmake --build $(BUILD)-asan
+	ctest --test-dir $(BUILD)-asan --output-on-failure --no-tests=error
+	BRANCHLINE_BUILD=$(BUILD)-asan fuzz/run.py --seconds 0
+	BRANCHLINE_BUILD=$(BUILD)-asan $(PYTEST) tests
+
+test-tsan:
+	@scripts/install-packages build test sanitize
+	@$(call configure-sanitized,$(BUILD)-tsan,thread,-O0)
+	cmake --build $(BUILD)-tsan --target branchline libbranchline
+	BRANCHLINE_BUILD=$(BUILD)-tsan $(PYTEST) $(THREADED_TESTS)
+
+# For example: make fuzz FUZZ_OPTIONS='intel arm --seconds 60'
+fuzz:
+	@scripts/install-packages build sanitize
+	@$(call configure-sanitized,$(BUILD)-fuzz,address,-O1) -DBRANCHLINE_FUZZ=ON
+	cmake --build $(BUILD)-fuzz --target branchline fuzzer
+	BRANCHLINE_BUILD=$(BUILD)-fuzz fuzz/run.py $(FUZZ_OPTIONS)
 
 demo: build
 	cmake --build $(BUILD) --target word_count
@@ -53,7 +82,7 @@ cross-check:
 
 format:
 	@scripts/install-packages lint
-	find src bench examples tests -name '*.cpp' -o -name '*.[ch]' | xargs clang-format-19 -i
+	find src include bench examples fuzz tests -name '*.[ch]pp' -o -name '*.[ch]' | xargs clang-format-19 -i
 
 clean:
 	rm -rf $(BUILD)
