@@ -37,8 +37,9 @@ TimeRange parse_absolute(std::string_view text) {
 
 double parse_share(std::string_view text) {
   double percent = 0;
+  text = trim(text);
   const auto [stop, error] = std::from_chars(text.begin(), text.end(), percent);
-  if (error != std::errc() || std::string_view(stop, text.end()) != "%") {
+  if (error != std::errc() || trim({stop, text.end()}) != "%") {
     throw UsageError("--time: '{}' is not a percentage", text);
   }
   return percent / 100;
@@ -74,14 +75,33 @@ TimeRange parse_relative(std::string_view text, const perfdata::Features& featur
   return {at(from), at(to) - (touches_next ? 1 : 0)};
 }
 
+// Spaces part one range from the next, unless they stand at its comma: "1.5, 2.5" is one range.
+std::vector<std::string> absolute_ranges(std::string text) {
+  std::replace_if(
+      text.begin(), text.end(), [](char c) { return c == '\t' || c == '\r' || c == '\n'; }, ' ');
+  std::vector<std::string> ranges;
+  for (const std::string_view word : split(text, ' ')) {
+    const auto has_comma = [](std::string_view part) { return part.find(',') != part.npos; };
+    const bool goes_on =
+        !ranges.empty() &&
+        (ranges.back().ends_with(',') ? !has_comma(word)
+                                      : word.starts_with(',') && !has_comma(ranges.back()));
+    (goes_on ? ranges.back() : ranges.emplace_back()) += word;
+  }
+  return ranges;
+}
+
 }  // namespace
 
 std::vector<TimeRange> parse_time_ranges(std::string_view text,
                                          const perfdata::Features& features) {
   std::vector<TimeRange> ranges;
-  const bool relative = text.find('%') != std::string_view::npos;
-  for (const std::string_view part : split(text, relative ? ',' : ' ')) {
-    ranges.push_back(relative ? parse_relative(part, features) : parse_absolute(part));
+  if (text.find('%') != std::string_view::npos) {
+    for (const auto part : split(text, ',')) ranges.push_back(parse_relative(part, features));
+    text = {};
+  }
+  for (const std::string& part : absolute_ranges(std::string(text))) {
+    ranges.push_back(parse_absolute(part));
     if (ranges.back().end < ranges.back().start) {
       throw UsageError("--time: '{}' ends before it starts", part);
     }
@@ -112,7 +132,7 @@ bool Filter::keeps_code(const code::Location& location) const {
     return false;
   }
   const auto names_it = [&](const std::string& symbol) {
-    if (symbol.starts_with("0x")) {
+    if (symbol.starts_with("0x") || symbol.starts_with("0X")) {
       const auto address = parse_unsigned(symbol);
       return address == location.address || address == location.address - location.symbol_offset;
     }

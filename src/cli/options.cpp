@@ -8,6 +8,18 @@
 #include "base/text.h"
 
 namespace branchline::cli {
+namespace {
+
+// A value from a script's variable or a saved list often has spaces or a carriage return around it.
+// Only in a path or in free text can those be meant.
+std::string_view tidied(std::string_view value, std::string_view value_name) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (value_name.starts_with("FILE") || value_name == "DIR" || value_name == "TEXT") return value;
+  if (value.starts_with(kByteOrderMark)) value.remove_prefix(kByteOrderMark.size());
+  return trim(value);
+}
+
+}  // namespace
 
 void Options::add(std::string_view names, Value value, std::string_view value_name,
                   std::string_view help, Handler handler) {
@@ -94,7 +106,7 @@ std::vector<std::string> Options::parse(Arguments arguments) const {
     if (code == ':') throw UsageError("--{} needs a value", option->name);
     if (code == '?') throw UsageError("--{} takes no value", option->name);
     try {
-      option->handler(optarg != nullptr ? optarg : "");
+      option->handler(tidied(optarg != nullptr ? optarg : "", option->value_name));
     } catch (const UsageError& error) {
       throw UsageError("--{}: {}", option->name, error.what());
     }

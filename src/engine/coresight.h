@@ -48,6 +48,8 @@ CoreSight read_coresight(const perfdata::Recording& recording, const Survey& sur
 
 // Whether the path is a snapshot folder in the format of Arm's debuggers, or a buffer in one.
 bool is_snapshot(const std::string& path);
+// All the files that it is made of.
+std::vector<std::string> snapshot_files(const std::string& path);
 // Each core becomes a process of the history, with its memory dumps as maps.
 CoreSight read_snapshot(const std::string& path, history::History& history, Warnings& warnings);
 

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/coresight.h"
+#include "engine/ini.h"
 #include "perfdata/input.h"
 
 namespace branchline::engine {
@@ -16,7 +19,7 @@ namespace fs = std::filesystem;
 using decode::etm::Unit;
 
 constexpr const char* kIndexName = "snapshot.ini";
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  // from editors on Windows
+constexpr size_t kMostParts = 4096;  // devices, or buffers
 
 // Opening a pipe or a device that a file names could wait for ever.
 std::shared_ptr<perfdata::Input> open_part(const fs::path& path) {
@@ -27,68 +30,45 @@ std::shared_ptr<perfdata::Input> open_part(const fs::path& path) {
   return std::make_shared<perfdata::Input>(path);
 }
 
-class Ini {
- public:
-  struct Entry {
-    std::string section;
-    std::string key;  // without the notes in brackets that a register's has
-    std::string value;
-  };
+// A snapshot from Windows has backslashes in its paths.
+fs::path part_named(const fs::path& folder, std::string name) {
+  std::error_code ignored;
+  if (!fs::exists(folder / name, ignored)) std::replace(name.begin(), name.end(), '\\', '/');
+  return folder / name;
+}
 
-  explicit Ini(const fs::path& path) : name_(printable(path.native())) {
-    const auto input = open_part(path);
-    const Bytes bytes = input->bytes();
-    std::string_view whole(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    if (whole.starts_with(kByteOrderMark)) whole.remove_prefix(kByteOrderMark.size());
-    std::string section;
-    for (std::string_view line : split(whole, '\n')) {
-      line = trim(line.substr(0, line.find_first_of(";#\r")));
-      if (line.starts_with('[')) {
-        section = line.substr(1, line.find(']') - 1);
-      } else if (const size_t equals = line.find('='); equals != std::string_view::npos) {
-        entries_.push_back({section,
-                            std::string(trim(line.substr(0, std::min(equals, line.find('('))))),
-                            std::string(trim(line.substr(equals + 1)))});
-      }
-    }
+Ini read_ini(const fs::path& path) {
+  const auto input = open_part(path);
+  const Bytes bytes = input->bytes();
+  return {printable(path.native()), {reinterpret_cast<const char*>(bytes.data()), bytes.size()}};
+}
+
+void limit_count(const Ini& list, size_t count, std::string_view what) {
+  if (count <= kMostParts) return;
+  throw Error("{}: lists {} {}, and the limit is {}", list.name(), count, what, kMostParts);
+}
+
+// The .ini file of each device, once.
+std::vector<fs::path> device_files(const fs::path& folder, const Ini& index) {
+  std::vector<fs::path> files;
+  std::set<std::string_view> seen;
+  for (const Ini::Entry& entry : index.entries()) {
+    if (entry.section != "device_list" || !seen.insert(entry.value).second) continue;
+    files.push_back(part_named(folder, entry.value));
   }
-
-  const std::string& name() const { return name_; }
-  const std::vector<Entry>& entries() const { return entries_; }
-
-  const std::string* find(std::string_view section, std::string_view key) const {
-    for (const Entry& entry : entries_) {
-      if (entry.section == section && entry.key == key) return &entry.value;
-    }
-    return nullptr;
-  }
-
-  const std::string& text(std::string_view section, std::string_view key) const {
-    if (const std::string* value = find(section, key)) return *value;
-    throw Error("{}: [{}] lacks {}", name_, printable(section), key);
-  }
-
-  uint64_t number(std::string_view section, std::string_view key,
-                  std::optional<uint64_t> otherwise = {}) const {
-    if (otherwise && find(section, key) == nullptr) return *otherwise;
-    if (const auto value = parse_unsigned(text(section, key))) return *value;
-    throw Error("{}: {} in [{}] is not a number", name_, key, printable(section));
-  }
-
- private:
-  std::string name_;
-  std::vector<Entry> entries_;
-};
+  limit_count(index, files.size(), "devices");
+  return files;
+}
 
 // Nothing for a source that does not trace instructions.
 std::optional<Unit> read_unit(const Ini& device) {
-  const std::string& type = device.text("device", "type");
+  const std::string type = lower_case(device.text("device", "type"));
   const auto value = [&](std::string_view name, std::optional<uint64_t> otherwise = {}) {
     return static_cast<uint32_t>(device.number("regs", name, otherwise));
   };
   const auto id = [&](std::string_view name) { return static_cast<uint8_t>(value(name) & 0x7f); };
-  if (type.starts_with("ETM4") || type.starts_with("ETE")) {
-    return Unit{.kind = type.starts_with("ETE") ? Unit::Kind::kEte : Unit::Kind::kEtm4,
+  if (type.starts_with("etm4") || type.starts_with("ete")) {
+    return Unit{.kind = type.starts_with("ete") ? Unit::Kind::kEte : Unit::Kind::kEtm4,
                 .trace_id = id("TRCTRACEIDR"),
                 .config = value("TRCCONFIGR"),
                 .idr0 = value("TRCIDR0"),
@@ -97,8 +77,8 @@ std::optional<Unit> read_unit(const Ini& device) {
                 .idr8 = value("TRCIDR8", 0),
                 .architecture = value("TRCDEVARCH", 0x47705a13)};
   }
-  if (!type.starts_with("ETM3") && !type.starts_with("PTM") && !type.starts_with("PFT")) return {};
-  return Unit{.kind = type.starts_with('P') ? Unit::Kind::kPtm : Unit::Kind::kEtm3,
+  if (!type.starts_with("etm3") && !type.starts_with("ptm") && !type.starts_with("pft")) return {};
+  return Unit{.kind = type.starts_with('p') ? Unit::Kind::kPtm : Unit::Kind::kEtm3,
               .trace_id = id("ETMTRACEIDR"),
               .config = value("ETMCR"),
               .idr0 = value("ETMIDR"),
@@ -111,8 +91,8 @@ class Reader {
       : folder_(folder),
         history_(history),
         warnings_(warnings),
-        index_(folder / kIndexName),
-        trace_(folder / index_.text("trace", "metadata")) {}
+        index_(read_ini(folder / kIndexName)),
+        trace_(read_ini(part_named(folder, index_.text("trace", "metadata")))) {}
 
   // `chosen` is the file of the only buffer to read, or empty.
   CoreSight read(const std::string& chosen) {
@@ -122,20 +102,19 @@ class Reader {
     out_.event.attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_CPU;
     out_.event.attr.exclude_guest = 1;
     out_.kernel_start = UINT64_MAX;  // all code is in the cores' own maps
-    for (const Ini::Entry& entry : index_.entries()) {
-      if (entry.section == "device_list") add_device(Ini(folder_ / entry.value));
-    }
-    const std::vector<std::string_view> buffers =
-        split(trace_.text("trace_buffers", "buffers"), ',');
-    // The sections' order decides which session comes first, as in OpenCSD's tools.
-    for (const auto& [section, key, file] : trace_.entries()) {
-      const bool listed = std::find(buffers.begin(), buffers.end(), section) != buffers.end();
-      if (listed && key == "file" && (chosen.empty() || chosen == file))
-        add_buffer(section, buffers.size() == 1);
+    for (const fs::path& file : device_files(folder_, index_)) add_device(read_ini(file));
+    const std::vector<std::string> buffers = listed_buffers();
+    connect_sources(buffers);
+    for (const std::string& section : buffers) {
+      if (chosen.empty() || chosen == trace_.text(section, "file")) add_buffer(section);
     }
     if (out_.sinks.empty()) {
+      if (!loose_ends_.empty()) throw Error("{}: {}", trace_.name(), loose_ends_.front());
       throw Error("{}: lists no buffer {}with instruction trace", trace_.name(),
                   chosen.empty() ? "" : chosen + ' ');
+    }
+    for (const std::string& problem : loose_ends_) {
+      warnings_.add(fmt::format("{}: {}; that trace is skipped", trace_.name(), problem));
     }
     out_.release = [inputs = inputs_](Bytes bytes) {
       for (const auto& input : inputs) input->release(bytes);
@@ -147,16 +126,17 @@ class Reader {
   void add_device(const Ini& device) {
     const std::string& name = device.text("device", "name");
     const std::string* kind = device.find("device", "class");
-    if (kind != nullptr && *kind == "core") return add_core(device, name);
-    if (kind == nullptr || *kind != "trace_source") return;
-    if (const std::optional<Unit> unit = read_unit(device)) units_.emplace(name, *unit);
+    const std::string lower = kind != nullptr ? lower_case(*kind) : "";
+    if (lower == "core") return add_core(device, name);
+    if (lower == "trace_source") sources_.emplace(name, read_unit(device));
   }
 
   void add_core(const Ini& device, const std::string& name) {
     std::vector<history::History::PlacedFile> dumps;
-    for (const auto& [section, key, file] : device.entries()) {
-      if (!section.starts_with("dump") || key != "file") continue;
-      const fs::path path = fs::absolute(folder_ / file).lexically_normal();
+    for (const Ini::Entry& entry : device.entries()) {
+      const std::string& section = entry.section;
+      if (!section.starts_with("dump") || !entry.has_key("file")) continue;
+      const fs::path path = fs::absolute(part_named(folder_, entry.value)).lexically_normal();
       std::error_code failure;
       const uint64_t size = fs::file_size(path, failure);
       const uint64_t offset = device.number(section, "offset", 0);
@@ -175,18 +155,79 @@ class Reader {
     out_.thread_changes[cpu].push_back({.thread = {cpu + 1, cpu + 1}});
   }
 
-  void add_buffer(std::string_view section, bool is_only) {
-    const std::string& file = trace_.text(section, "file");
-    std::vector<std::pair<int32_t, Unit>> sources;
-    for (const auto& [in, core, source] : trace_.entries()) {
-      if (in != "core_trace_sources" || !cores_.contains(core) || !units_.contains(source))
-        continue;
-      const std::string* sink = trace_.find("source_buffers", source);
-      const bool lists_none = is_only && !lists_sources();
-      if (lists_none || (sink != nullptr && *sink == trace_.text(section, "name"))) {
-        sources.emplace_back(cores_[core], units_[source]);
+  // The sections' order decides which session comes first, as in OpenCSD's tools.
+  std::vector<std::string> listed_buffers() {
+    std::set<std::string> listed;
+    for (const std::string_view name : split(trace_.text("trace_buffers", "buffers"), ',')) {
+      listed.insert(lower_case(name));
+    }
+    limit_count(trace_, listed.size(), "buffers");
+    std::vector<std::string> sections;
+    for (const Ini::Entry& entry : trace_.entries()) {
+      if (entry.has_key("file") && listed.erase(entry.section) != 0) {
+        sections.push_back(entry.section);
       }
     }
+    for (const std::string& name : listed) {
+      loose_ends_.push_back(fmt::format("the buffer '{}' has no section with a file", name));
+    }
+    return sections;
+  }
+
+  // Follows the names from each core to its trace source, and on to a buffer.
+  void connect_sources(const std::vector<std::string>& buffers) {
+    const bool has_one_sink = buffers.size() == 1 && !lists_sources();
+    std::multimap<std::string, std::string> sections;  // by the buffer's name
+    for (const std::string& section : buffers) {
+      sections.emplace(has_one_sink ? "" : trace_.text(section, "name"), section);
+    }
+    std::set<std::string_view> connected;
+    for (const auto& [section, core, name] : trace_.entries()) {
+      if (section != "core_trace_sources") continue;
+      const auto source = sources_.find(name);
+      const std::string* sink = trace_.find("source_buffers", name);
+      // Debuggers list every core of a chip, and save only those that were traced.
+      const bool is_traced = has_one_sink || sink != nullptr;
+      if (source == sources_.end()) {
+        if (is_traced) note_unknown("core_trace_sources", "trace source", name, sources_);
+      } else if (!source->second || !connected.insert(name).second) {
+        continue;
+      } else if (!cores_.contains(core)) {
+        if (is_traced) note_unknown("core_trace_sources", "core", core, cores_);
+      } else if (!is_traced) {
+        loose_ends_.push_back(fmt::format("[source_buffers] gives no buffer for '{}'", name));
+      } else {
+        auto [buffer, end] = sections.equal_range(has_one_sink ? "" : *sink);
+        if (buffer == end) note_unknown("source_buffers", "buffer", *sink, sections);
+        for (; buffer != end; ++buffer) {
+          writers_[buffer->second].emplace_back(cores_[core], *source->second);
+        }
+      }
+    }
+    for (const auto& [name, unit] : sources_) {
+      if (!unit || connected.contains(name) || trace_.find("source_buffers", name) == nullptr) {
+        continue;
+      }
+      loose_ends_.push_back(fmt::format("[core_trace_sources] gives no core for '{}'", name));
+    }
+  }
+
+  template <typename Map>
+  void note_unknown(std::string_view section, std::string_view kind, std::string_view name,
+                    const Map& known) {
+    constexpr size_t kMostNamed = 8;
+    std::string names;
+    size_t count = 0;
+    for (auto one = known.begin(); one != known.end() && count <= kMostNamed; ++one, ++count) {
+      append(names, "{}{}", count == 0 ? "" : ", ", count == kMostNamed ? "..." : one->first);
+    }
+    loose_ends_.push_back(fmt::format("[{}] names the {} '{}', but the snapshot has {}", section,
+                                      kind, name, names.empty() ? "none" : "only " + names));
+  }
+
+  void add_buffer(const std::string& section) {
+    const std::string& file = trace_.text(section, "file");
+    const std::vector<std::pair<int32_t, Unit>>& sources = writers_[section];
     if (sources.empty()) return;
     const auto is_traced = [&](const auto& source) {
       return std::find(out_.cpus.begin(), out_.cpus.end(), source.first) != out_.cpus.end();
@@ -196,7 +237,7 @@ class Reader {
                     " is another session of the same core; give it to -i to decode it");
       return;
     }
-    const std::string& format = trace_.text(section, "format");
+    const std::string format = lower_case(trace_.text(section, "format"));
     if (format != "coresight" && format != "source_data") {
       throw Error("{}: buffers in the format '{}' are not supported", trace_.name(),
                   printable(format));
@@ -207,7 +248,7 @@ class Reader {
       out_.units.push_back(unit);
       out_.cpus.push_back(cpu);
     }
-    const Bytes bytes = inputs_.emplace_back(open_part(folder_ / file))->bytes();
+    const Bytes bytes = inputs_.emplace_back(open_part(part_named(folder_, file)))->bytes();
     if (bytes.empty()) return;
     out_.fragments.push_back(
         {.bytes = bytes, .sink = out_.sinks.size() - 1, .framed = format == "coresight"});
@@ -224,7 +265,9 @@ class Reader {
   const Ini index_;
   const Ini trace_;
   std::map<std::string, int32_t> cores_;  // their CPU numbers
-  std::map<std::string, Unit> units_;
+  std::map<std::string, std::optional<Unit>> sources_;
+  std::map<std::string, std::vector<std::pair<int32_t, Unit>>> writers_;  // by a buffer's section
+  std::vector<std::string> loose_ends_;                                   // names that lead nowhere
   std::vector<std::shared_ptr<perfdata::Input>> inputs_;
   CoreSight out_;
 };
@@ -240,6 +283,22 @@ fs::path folder_of(const fs::path& path) {
 bool is_snapshot(const std::string& path) {
   std::error_code ignored;
   return !path.empty() && fs::exists(folder_of(path) / kIndexName, ignored);
+}
+
+std::vector<std::string> snapshot_files(const std::string& path) {
+  const fs::path folder = folder_of(path);
+  const Ini index = read_ini(folder / kIndexName);
+  std::vector<fs::path> lists = device_files(folder, index);
+  lists.push_back(part_named(folder, index.text("trace", "metadata")));
+  std::vector<std::string> files = {folder / kIndexName};
+  for (const fs::path& list : lists) {
+    files.push_back(list);
+    const Ini ini = read_ini(list);
+    for (const Ini::Entry& entry : ini.entries()) {
+      if (entry.has_key("file")) files.push_back(part_named(folder, entry.value));
+    }
+  }
+  return files;
 }
 
 CoreSight read_snapshot(const std::string& path, history::History& history, Warnings& warnings) {
