@@ -29,6 +29,7 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   StackOptions stacks(options);
   options.parse_all(arguments);
   if (path.empty()) path = folded ? "-" : "flame.html";
+  refuse_to_overwrite(path, stacks.session_options());
 
   analysis::calls::Walk& walk = stacks.open(warnings);
   const Weight weight =
@@ -39,7 +40,7 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   std::optional<output::flame::Flame> flame;
   stacks.run(flame, walk.functions(), weight);
 
-  OutputFile file(path, stacks.input());
+  const OutputFile file(path);
   const auto write = [&file](std::string_view text) { file.write(text); };
   folded ? flame->write_folded(write) : flame->write_html(stacks.input(), walk.clock(), write);
   if (path != "-") print_message(fmt::format("wrote {}", path));

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
+#include "cli/output_file.h"
 
 namespace branchline::cli {
 namespace {
@@ -56,7 +57,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
     throw UsageError("--itrace must say what to make of the trace");
   }
   if (output == "-" && isatty(STDOUT_FILENO) != 0) throw UsageError("name the new file with -o");
-  if (is_same_file(input.source.path, output)) throw UsageError("-o names the input, {}", output);
+  refuse_to_overwrite(output, input);
 
   analysis::Session session(input, warnings);
   if (session.recording() == nullptr) {

@@ -3,21 +3,83 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <filesystem>
+#include <vector>
 
+#include "analysis/session.h"
 #include "base/error.h"
+#include "base/staged_file.h"
+#include "base/text.h"
 #include "cli/terminal.h"
+#include "engine/coresight.h"
 
 namespace branchline::cli {
+namespace {
 
-OutputFile::OutputFile(std::string path, const std::string& input) : path_(std::move(path)) {
-  if (path_ == "-") return;
-  struct stat ours = {};
-  struct stat theirs = {};
-  if (stat(path_.c_str(), &ours) == 0 && stat(input.c_str(), &theirs) == 0 &&
-      ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino) {
-    throw UsageError("{} is the input", path_);
+namespace fs = std::filesystem;
+
+// A terminal or a socket may well be both input and output.
+bool get_file_status(const std::string& path, int standard, struct stat& status) {
+  const int result = path == "-" ? fstat(standard, &status) : stat(path.c_str(), &status);
+  return result == 0 && (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode));
+}
+
+bool is_part_name(std::string_view name) {
+  constexpr std::string_view kPrefix = "data.";
+  return name == "data" ||
+         (name.starts_with(kPrefix) && parse_unsigned(name.substr(kPrefix.size())));
+}
+
+std::vector<std::string> files_of(const std::string& input) {
+  if (engine::is_snapshot(input)) return engine::snapshot_files(input);
+  std::vector<std::string> files = {input};
+  std::error_code not_a_folder;
+  for (const auto& entry : fs::directory_iterator(input, not_a_folder)) {
+    if (is_part_name(entry.path().filename().native())) files.push_back(entry.path());
   }
+  for (const auto& entry : fs::directory_iterator(input + "/kcore_dir", not_a_folder)) {
+    files.push_back(entry.path());
+  }
+  return files;
+}
+
+// Even a new file would be read as a part of the recording.
+bool would_join(const fs::path& output, const std::string& input) {
+  return is_part_name(output.filename().native()) &&
+         is_same_file(fs::absolute(output).parent_path(), input);
+}
+
+}  // namespace
+
+void refuse_to_overwrite(const std::string& output, const std::string& input) {
+  if (input.empty()) return;
+  struct stat written{};
+  const auto is_written = [&](const std::string& path) {
+    struct stat read{};
+    return get_file_status(path, STDIN_FILENO, read) && read.st_dev == written.st_dev &&
+           read.st_ino == written.st_ino;
+  };
+  if (would_join(output, input) || (get_file_status(output, STDOUT_FILENO, written) &&
+                                    std::ranges::any_of(files_of(input), is_written))) {
+    throw UsageError("{} is the input{}; name another file with -o",
+                     output == "-" ? "standard output" : output,
+                     is_written(input) ? "" : ", or a part of it");
+  }
+}
+
+void refuse_to_overwrite(const std::string& output, const analysis::SessionOptions& inputs) {
+  for (const std::string& input :
+       {inputs.source.path, inputs.images.vmlinux, inputs.images.kallsyms}) {
+    refuse_to_overwrite(output, input);
+  }
+  for (const engine::RawImage& image : inputs.source.images)
+    refuse_to_overwrite(output, image.path);
+}
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  if (path_ == "-") return;
   file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));
   if (!file_) throw system_error(path_);
 }

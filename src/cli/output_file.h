@@ -5,13 +5,22 @@
 
 #include "base/descriptor.h"
 
+namespace branchline::analysis {
+struct SessionOptions;
+}
+
 namespace branchline::cli {
+
+// Throws UsageError if writing `output` would change `input`: a file, a folder with a recording or
+// a snapshot, or "-". Links and redirections are seen through.
+void refuse_to_overwrite(const std::string& output, const std::string& input);
+// The same for every input that the options name.
+void refuse_to_overwrite(const std::string& output, const analysis::SessionOptions& inputs);
 
 // Where a command's -o leads. "-" is standard output. Throws Error if it cannot be written.
 class OutputFile {
  public:
-  // Refuses to overwrite `input`.
-  OutputFile(std::string path, const std::string& input);
+  explicit OutputFile(std::string path);
 
   void write(std::string_view bytes) const;
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
+#include "cli/output_file.h"
 #include "cli/terminal.h"
 #include "output/profile/counter.h"
 #include "output/profile/formats.h"
@@ -123,12 +124,9 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   options.parse_all(arguments);
   if (binary.empty() || format == nullptr)
     throw UsageError("--binary and --format are both needed");
-  const analysis::SessionOptions input = decoding.session_options();
-  const auto is_output = [&](const std::string& path) { return is_same_file(path, output); };
-  if (is_output(binary) || is_output(input.source.path) ||
-      std::ranges::any_of(decoding.inputs(), is_output)) {
-    throw UsageError("-o names an input, {}", output);
-  }
+  refuse_to_overwrite(output, binary);
+  refuse_to_overwrite(output, decoding.session_options());
+  for (const std::string& input : decoding.inputs()) refuse_to_overwrite(output, input);
   const bool is_text = format->render != pprof_bytes && format->render != gcc_bytes;
   if (!is_text && output == "-" && isatty(STDOUT_FILENO) != 0) {
     throw UsageError("this format is not text; name a file with -o");

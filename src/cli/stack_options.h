@@ -18,6 +18,7 @@ class StackOptions {
   // Call once the command line has been parsed.
   analysis::calls::Walk& open(Warnings& warnings);
   const std::string& input() const { return session_->options().source.path; }
+  analysis::SessionOptions session_options() const { return decoding_.session_options(); }
 
   // Leaves `observer`, made from `arguments`, having seen the whole trace.
   template <typename Observer, typename... Arguments>

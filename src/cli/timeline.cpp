@@ -57,6 +57,7 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
   options.parse_all(arguments);
   const bool speedscope = format.empty() ? path.ends_with(".json") : format == "speedscope";
   if (path.empty()) path = speedscope ? "timeline.json" : "timeline.pftrace";
+  refuse_to_overwrite(path, stacks.session_options());
 
   const Clock clock = stacks.open(warnings).clock();
   std::optional<Slices> slices;
@@ -68,7 +69,7 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
     shrinks = slices->shrink_to(slices->size() * budget / bytes.size());
   }
   if (bytes.size() > budget) warnings.add("there are too many threads to fit --max-size");
-  OutputFile(path, stacks.input()).write(bytes);
+  OutputFile(path).write(bytes);
   if (path != "-")
     print_message(fmt::format("wrote {} to {}", output::counted(slices->size(), "slice"), path));
   if (slices->size() != slices->calls()) describe_merging(*slices, clock);
