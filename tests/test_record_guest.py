@@ -226,11 +226,16 @@ def test_a_ring_that_overflows_is_counted_and_restarted(results):
 
 
 @pytest.mark.parametrize("name, status, size", [("killed", 137, 40000), ("full_disk", 1, 30000)])
-def test_trace_survives_the_recorder(results, name, status, size):
+def test_trace_survives_the_recorder(results, tmp_path, name, status, size):
     assert status != 1 or "No space left on device; its first" in results.output(name, status)
     assert recorded(results.data(name)) == results.trace[:size]
+    # perf reads as far as the header says, and we read on.
+    contents = results.data(name).read_bytes()
+    (committed := tmp_path / "committed").write_bytes(contents[:sum(struct.unpack_from("QQ", contents, 40))])
     # perf allows -F addr only if the header has an index of the trace, which is written last.
-    decoded_alike(results.data(name), "-event")
+    decoded_alike(committed, "-event")
+    branchline("repair", "-i", results.data(name), "-o", tmp_path / "repaired")
+    decoded_alike(tmp_path / "repaired", itrace="b")
 
 
 def test_enable_and_disable(results):

@@ -177,11 +177,7 @@ class Job final : public engine::WindowJob {
 Health examine(Session& session) {
   const SessionOptions& options = session.options();
   Health health{.lost_samples = session.source().lost_samples()};
-  if (const perfdata::Recording* recording = session.recording()) {
-    for (const perfdata::Recording::Part& part : recording->parts()) {
-      health.cut_short |= part.ending != perfdata::Recording::Ending::kWhole;
-    }
-  }
+  health.cut_short = session.recording() != nullptr && session.recording()->is_damaged();
   Examiner examiner(session, health);
   engine::Plan plan{.request = {.depth = trace::Depth::kInstructions},
                     .wants_record = tells_of_loss,

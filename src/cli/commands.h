@@ -12,6 +12,7 @@ int inject_command(Arguments arguments, Warnings& warnings);
 int list_command(Arguments arguments, Warnings& warnings);
 int profile_command(Arguments arguments, Warnings& warnings);
 int record_command(Arguments arguments, Warnings& warnings);
+int repair_command(Arguments arguments, Warnings& warnings);
 int report_command(Arguments arguments, Warnings& warnings);
 int script_command(Arguments arguments, Warnings& warnings);
 int top_command(Arguments arguments, Warnings& warnings);

@@ -37,6 +37,7 @@ const std::vector<Command> kCommands = {
     {"profile", "count what ran, for a compiler or for coverage", profile_command},
     {"inject", "replace a recording's trace with samples", inject_command},
     {"export", "write samples and calls into a database", export_command},
+    {"repair", "copy what is intact of a damaged recording, for perf", repair_command},
     {"buildid-list", "list the build IDs of a recording's files", buildid_list_command},
 };
 

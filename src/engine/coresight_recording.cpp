@@ -14,6 +14,7 @@ using decode::etm::Unit;
 using Info = perfdata::CoreSightInfo;
 
 constexpr uint64_t kUnframedFlag = 0x100;  // of an AUX record
+constexpr int64_t kFrameSize = 16;
 constexpr uint8_t kTraceIdMask = 0x7f;
 
 Unit unit_of(const Info::Cpu& cpu) {
@@ -85,6 +86,7 @@ class Reader {
     const Survey::Queue* queue;
     std::multimap<int64_t, Bytes> buffers;
     std::optional<int64_t> end;  // of the last fragment
+    uint64_t flags = 0;          // of its AUX record
   };
 
   Error refusal(std::string_view problem) const {
@@ -160,11 +162,16 @@ class Reader {
         ++missing;
       lost_ = lost_ || (record.aux.flags & PERF_AUX_FLAG_TRUNCATED) != 0;
     }
-    if (missing != 0) {
+    // A damaged file has had its warning.
+    if (missing != 0 && !recording_.is_damaged()) {
       warnings_.add(
           fmt::format("{}: the trace of {} AUX records is not in the file", out_.name, missing));
     }
     for (const auto& [key, ring] : rings) add_undescribed(ring);
+    for (CoreSight::Fragment& fragment : out_.fragments) {
+      if (!fragment.framed || !recording_.is_damaged()) continue;
+      fragment.bytes = fragment.bytes.first(fragment.bytes.size() / kFrameSize * kFrameSize);
+    }
     std::sort(out_.fragments.begin(), out_.fragments.end(), [](const auto& a, const auto& b) {
       return std::pair(a.moment, a.bytes.data()) < std::pair(b.moment, b.bytes.data());
     });
@@ -173,7 +180,6 @@ class Reader {
   // Adds what the buffers hold of an AUX record's trace. False if that is nothing.
   bool add_described(Ring& ring, const Survey::Fragment& record) {
     constexpr int64_t kFar = int64_t{1} << 60;
-    constexpr int64_t kFrameSize = 16;
     const bool framed = (record.aux.flags & kUnframedFlag) == 0;
     const bool overwrites = (record.aux.flags & PERF_AUX_FLAG_OVERWRITE) != 0;
     const auto size = static_cast<int64_t>(std::min<uint64_t>(record.aux.size, kFar));
@@ -182,6 +188,7 @@ class Reader {
         std::clamp(static_cast<int64_t>(record.aux.offset), -kFar, kFar) - (overwrites ? size : 0);
     const int64_t end = start + size;
     const std::optional<int64_t> seen = std::exchange(ring.end, end);
+    ring.flags = record.aux.flags;
     int64_t at = seen && *seen > start && *seen < end ? *seen : start;
     lost_ = lost_ || (overwrites && seen != at);
 
@@ -206,15 +213,20 @@ class Reader {
     return out_.fragments.size() != before;
   }
 
-  // Without AUX records, buffers are taken whole and as framed.
+  // Without AUX records, buffers are taken whole and as framed. Those after the last AUX record,
+  // whose own were cut off, are taken to be like it.
   void add_undescribed(const Ring& ring) {
     const Survey::Queue& queue = *ring.queue;
+    const bool framed = (ring.flags & kUnframedFlag) == 0;
     for (const Survey::Buffer& buffer : queue.buffers) {
-      if (buffer.bytes.empty() || (ring.end && !buffer.sampled)) continue;
+      const bool is_later = !ring.end || ((ring.flags & PERF_AUX_FLAG_OVERWRITE) == 0 &&
+                                          static_cast<int64_t>(buffer.offset) >= *ring.end);
+      if (buffer.bytes.empty() || !(is_later || buffer.sampled)) continue;
       out_.fragments.push_back(
           {.bytes = buffer.bytes,
            .offset = buffer.offset,
-           .sink = sink_of(queue.cpu, true),
+           .sink = sink_of(queue.cpu, framed),
+           .framed = framed,
            .follows_loss = buffer.sampled.has_value(),
            .moment = buffer.sampled ? buffer.sampled->moment : survey_.record_count,
            .ring_tid = ring_tid(ring),

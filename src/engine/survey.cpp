@@ -13,6 +13,8 @@ namespace {
 using perfdata::RecordType;
 using Kind = Survey::ThreadChange::Kind;
 
+constexpr size_t kMostRings = 1 << 16;  // each has decoded trace in memory
+
 // Where `next_pid` lies in a sched_switch sample, by the format text in the recording.
 std::optional<size_t> find_next_pid(const perfdata::Features& features) {
   const auto section = features.sections.find(perfdata::Feature::kTracingData);
@@ -142,6 +144,9 @@ void Survey::add_sample(const perfdata::Record& record, const perfdata::Sample& 
 void Survey::add_buffer(uint32_t index, int32_t cpu, int32_t tid, Buffer buffer) {
   buffer.number = buffer_count_++;
   queues.try_emplace(index, Queue{cpu, tid}).first->second.buffers.push_back(buffer);
+  if (queues.size() > kMostRings) {
+    throw Error("{}: is past the limit of {} rings of trace", recording_.name(), kMostRings);
+  }
 }
 
 }  // namespace branchline::engine

@@ -7,10 +7,19 @@
 #include "base/error.h"
 
 namespace branchline::perfdata {
+namespace {
+
+// Samples with a full stack dump of a thread that only spins shrink the most, a few thousandfold.
+constexpr uint64_t kMostExpansion = 10'000;
+constexpr uint64_t kAlwaysAllowed = 64 << 20;
+constexpr int kLargestWindowLog = 27;  // that of zstd's highest level
+
+}  // namespace
 
 Decompressor::Decompressor()
     : context_(ZSTD_createDCtx(), ZSTD_freeDCtx), buffer_(size_t{256} << 10) {
   if (!context_) throw std::bad_alloc();
+  ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, kLargestWindowLog);
 }
 
 void Decompressor::feed(const Record& container, Bytes compressed) {
@@ -31,6 +40,14 @@ void Decompressor::fill(size_t size) {
     if (ZSTD_isError(status) != 0) {
       throw file_error(container_.file, container_.offset,
                        fmt::format("cannot decompress record: {}", ZSTD_getErrorName(status)));
+    }
+    packed_bytes_ += in.pos;
+    plain_bytes_ += out.pos - end_;
+    if (plain_bytes_ > kAlwaysAllowed + kMostExpansion * packed_bytes_) {
+      throw file_error(
+          container_.file, container_.offset,
+          fmt::format("compressed records expand past the limit of {} times their size",
+                      kMostExpansion));
     }
     input_ = input_.subspan(in.pos);
     end_ = out.pos;

@@ -40,6 +40,8 @@ class Decompressor {
   std::vector<uint8_t> buffer_;
   size_t start_ = 0;
   size_t end_ = 0;
+  uint64_t packed_bytes_ = 0;
+  uint64_t plain_bytes_ = 0;
 };
 
 }  // namespace branchline::perfdata

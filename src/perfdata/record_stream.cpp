@@ -7,6 +7,13 @@
 #include "perfdata/fields.h"
 
 namespace branchline::perfdata {
+namespace {
+
+bool is_compressed(RecordType type) {
+  return type == RecordType::kCompressed || type == RecordType::kCompressed2;
+}
+
+}  // namespace
 
 RecordStream::RecordStream(const Recording& recording, const Recording::Part& part,
                            PageTracker& pages, Scope scope)
@@ -22,8 +29,11 @@ RecordStream::RecordStream(const Recording& recording, const Recording::Part& pa
 const Record* RecordStream::next() {
   while (true) {
     unpacking_ = unpacking_ && frame_unpacked();
-    if (!unpacking_ && !frame_stored()) return nullptr;
-    if (record_.type == RecordType::kCompressed || record_.type == RecordType::kCompressed2) {
+    if (!unpacking_ && !frame_stored()) {
+      if (unpacking_) continue;  // the start of a compressed record
+      return nullptr;
+    }
+    if (is_compressed(record_.type)) {
       if (scope_ == Scope::kAll) unpack();
     } else if (prepare()) {
       return &record_;
@@ -57,10 +67,14 @@ bool RecordStream::frame_stored() {
   }
   if (rest.size() < sizeof(RecordHeader)) return stop_early(offset_);
   const RecordHeader header = header_at(rest.data());
-  if (header.size > rest.size()) return stop_early(offset_);
+  if (header.size > rest.size()) return unpack_what_is_left(header, rest);
   if (header.size < sizeof header) {
     // A recorder that died may leave zeros after its last record.
     if (part_.ending == Recording::Ending::kUnfinished) return stop_early(offset_);
+    // So may a copy that was given its size first, or a machine that lost power.
+    if (std::ranges::all_of(rest, [](uint8_t byte) { return byte == 0; })) {
+      return stop_early(offset_, true);
+    }
     throw file_error(record_.file, offset_, fmt::format("record has size {}", header.size));
   }
   frame(header, rest.data(), offset_, true);
@@ -88,7 +102,7 @@ bool RecordStream::frame_unpacked() {
   const RecordHeader header = header_at(rest.data());
   const uint64_t offset = decompressor_->container().offset;
   if (header.size < sizeof header || header.type == RecordType::kAuxtrace ||
-      header.type == RecordType::kCompressed || header.type == RecordType::kCompressed2) {
+      is_compressed(header.type)) {
     throw file_error(record_.file, offset, "compressed record has damaged contents");
   }
   rest = decompressor_->peek(header.size);
@@ -105,6 +119,22 @@ void RecordStream::unpack() {
   if (!decompressor_) decompressor_.emplace();
   decompressor_->feed(record_, padded ? in.bytes(in.u64()) : in.rest());
   unpacking_ = true;
+}
+
+// Always false. A compressed record that is cut may still hold whole ones.
+bool RecordStream::unpack_what_is_left(RecordHeader header, Bytes rest) {
+  const size_t head = sizeof header + (header.type == RecordType::kCompressed2 ? 8 : 0);
+  if (is_compressed(header.type) && scope_ == Scope::kAll && rest.size() > head) {
+    frame({header.type, header.misc, static_cast<uint16_t>(rest.size())}, rest.data(), offset_,
+          true);
+    Fields in(record_);
+    in.set_swapped(swapped_);
+    const uint64_t stated = head > sizeof header ? in.u64() : rest.size();
+    if (!decompressor_) decompressor_.emplace();
+    decompressor_->feed(record_, in.bytes(std::min<uint64_t>(stated, in.rest().size())));
+    unpacking_ = true;
+  }
+  return stop_early(offset_);
 }
 
 // Aligns and swaps the framed record. False if it is to be skipped.
@@ -134,12 +164,9 @@ bool RecordStream::prepare() {
   return true;
 }
 
-// Always false. An unfinished file has had its warning.
-bool RecordStream::stop_early(uint64_t offset) {
-  if (part_.ending != Recording::Ending::kUnfinished && !stopped_) {
-    recording_.warn(
-        file_error(record_.file, offset, "the data is cut short; using what comes before").what());
-  }
+// Always false. `offset` is that of the first record that is not whole.
+bool RecordStream::stop_early(uint64_t offset, bool at_zeros) {
+  if (!stopped_) recording_.note_cut(part_, offset, at_zeros ? offset : end_);
   stopped_ = true;
   end_ = offset_;
   return false;

@@ -34,7 +34,8 @@ class RecordStream {
   bool frame_unpacked();
   void unpack();
   bool prepare();
-  bool stop_early(uint64_t offset);
+  bool unpack_what_is_left(RecordHeader header, Bytes rest);
+  bool stop_early(uint64_t offset, bool at_zeros = false);
 
   const Recording& recording_;
   const Recording::Part& part_;

@@ -16,6 +16,8 @@
 namespace branchline::perfdata {
 namespace {
 
+constexpr size_t kMostEvents = 1 << 16;
+
 bool is_directory(const std::string& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
@@ -59,15 +61,15 @@ Recording::Recording(const std::string& path, Warnings& warnings, bool live) : w
     read_pipe_preamble();
   } else {
     read_attrs();
-    read_feature_table();
-    if (features_.sections.empty()) read_leading_features();
+    read_features();
   }
   if (events().empty()) throw file_error(name_, header_.size, "the recording has no events");
   name_events();
+  const bool has_parts = features_.has(Feature::kDirFormat) || announces(Feature::kDirFormat);
   if (directory) {
-    if (features_.has(Feature::kDirFormat)) add_directory_parts(path);
+    if (has_parts) add_directory_parts(path);
     if (is_directory(path + "/kcore_dir")) kcore_dir_ = path + "/kcore_dir";
-  } else if (features_.has(Feature::kDirFormat) && !was_directory) {
+  } else if (has_parts && !was_directory) {
     warn(fmt::format("{}: is one part of a recording; name its directory to read it all", name_));
   }
 }
@@ -139,7 +141,6 @@ void Recording::read_header() {
   part.start = std::min(header_.data.offset, file_size);
   if (header_.data.size == 0) {
     part.ending = Ending::kUnfinished;
-    warn(fmt::format("{}: the recorder did not finish; using the records that it wrote", name_));
   } else if (header_.data.size > file_size - part.start) {
     part.ending = Ending::kCut;
   } else {
@@ -158,24 +159,34 @@ void Recording::read_attrs() {
     const Fields ids = fields_at(read_section(table), "a list of event ids");
     id_bytes += ids.rest().size();
     if (id_bytes > parts_.front().input.bytes().size()) ids.fail("overlaps another");
-    events_.add({read_attr(stored, swapped_), read_ids(ids)});
+    add_event({read_attr(stored, swapped_), read_ids(ids)}, header_.attrs.offset);
   }
 }
 
-void Recording::read_feature_table() {
-  const Part& part = parts_.front();
-  if (part.ending != Ending::kWhole) return;
-  try {
-    uint64_t offset = part.end;
-    for (uint32_t bit = 0; bit < 8 * sizeof header_.features; ++bit) {
-      if ((header_.features[bit / 64] >> bit % 64 & 1) == 0) continue;
-      Fields entry = fields_at({offset, sizeof(FileSection)}, "the table of features");
-      offset += sizeof(FileSection);
-      add_feature(static_cast<Feature>(bit), read_section(entry));
-    }
-  } catch (const Error& error) {
-    warn(fmt::format("{}; ignoring the features from there on", error.what()));
+void Recording::add_event(Event event, uint64_t offset) {
+  if (events().size() == kMostEvents) {
+    throw file_error(name_, offset, fmt::format("is past the limit of {} events", kMostEvents));
   }
+  events_.add(std::move(event));
+}
+
+// False if any feature is not there.
+bool Recording::read_feature_table() {
+  bool is_whole = true;
+  uint64_t offset = parts_.front().end;
+  for (uint32_t bit = 0; bit < 8 * sizeof header_.features; ++bit) {
+    if (!announces(static_cast<Feature>(bit))) continue;
+    try {
+      Fields entry = fields_at({offset, sizeof(FileSection)}, "the table of features");
+      const FileSection section = read_section(entry);
+      if (section.offset == 0) entry.fail("is zeroed");
+      add_feature(static_cast<Feature>(bit), section);
+    } catch (const Error&) {
+      is_whole = false;
+    }
+    offset += sizeof(FileSection);
+  }
+  return is_whole;
 }
 
 // The records are of use without a feature, so a damaged one is only a warning.
@@ -188,20 +199,6 @@ void Recording::add_feature(Feature feature, FileSection section) {
   }
 }
 
-// Until our own recorder finishes, it keeps the features in the first records.
-void Recording::read_leading_features() {
-  PageTracker pages(*this);
-  RecordStream stream(*this, parts_.front(), pages, RecordStream::Scope::kToolRecords);
-  try {
-    const Record* record = nullptr;
-    while ((record = stream.next()) != nullptr && record->type == RecordType::kFeature) {
-      add_pipe_record(*record);
-    }
-  } catch (const Error&) {
-    return;  // a cursor meets the same damage, and reports it in its place
-  }
-}
-
 // A pipe has records in place of a header, and may have them anywhere.
 void Recording::read_pipe_preamble() {
   PageTracker pages(*this);
@@ -209,7 +206,7 @@ void Recording::read_pipe_preamble() {
   try {
     while (const Record* record = stream.next()) add_pipe_record(*record);
   } catch (const Error& error) {
-    if (events().empty()) throw;
+    if (events().empty() || events().size() == kMostEvents) throw;
     // A cursor still gives the records before the damage.
     warn(error.what());
   }
@@ -220,7 +217,8 @@ void Recording::add_pipe_record(const Record& record) {
   const uint64_t end = record.offset + record.bytes.size();
   switch (record.type) {
     case RecordType::kAttr:
-      events_.add({.attr = read_sized_attr(in), .ids = read_ids(in), .known_from = end});
+      add_event({.attr = read_sized_attr(in), .ids = read_ids(in), .known_from = end},
+                record.offset);
       break;
     case RecordType::kTracingData:
       add_feature(Feature::kTracingData, {end, record.payload.size()});

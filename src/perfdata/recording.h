@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -71,6 +72,13 @@ class Recording {
   // Takes in more of a live pipe, or all the rest. No other thread may use the recording meanwhile.
   void read_more(bool to_end = false);
 
+  // Whether it is cut short or unfinished. For a pipe or a directory, only reading it all tells.
+  bool is_damaged() const { return damaged_; }
+  // Whether the header names a feature, which may have been lost since.
+  bool announces(Feature feature) const;
+  // Warns that a part's data stops at `end`, within the record at `record`.
+  void note_cut(const Part& part, uint64_t record, uint64_t end) const;
+
   const FileHeader& header() const { return header_; }
   const std::deque<Part>& parts() const { return parts_; }  // the first has the header
   const EventTable& event_table() const { return events_; }
@@ -81,8 +89,10 @@ class Recording {
   bool open_archive();
   void read_header();
   void read_attrs();
-  void read_feature_table();
-  void read_leading_features();
+  void read_features();
+  bool read_feature_table();
+  bool read_leading_features();
+  void add_event(Event event, uint64_t offset);
   void read_pipe_preamble();
   void add_pipe_record(const Record& record);
   void add_feature(Feature feature, FileSection section);
@@ -96,6 +106,7 @@ class Recording {
   std::optional<Inflow> inflow_;
   FileHeader header_{};
   bool swapped_ = false;
+  mutable std::atomic<bool> damaged_ = false;
   EventTable events_;
   Features features_;
   std::string kcore_dir_;

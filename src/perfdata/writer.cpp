@@ -89,16 +89,15 @@ void Writer::set_feature(Feature feature, Payload payload) {
   features_[feature] = std::move(payload);
 }
 
-void Writer::add_build_id(std::string_view path, Bytes id, uint16_t misc) {
+void Writer::add_build_id(std::string_view path, Bytes id, uint16_t misc, int32_t guest) {
   constexpr uint16_t kSizeIsGiven = 1 << 15;
-  constexpr int32_t kHost = -1;
   constexpr size_t kLongestId = 20;
   std::array<uint8_t, kLongestId + 4> field{};
   field[kLongestId] = std::min(id.size(), kLongestId);
   std::copy_n(id.begin(), field[kLongestId], field.begin());
 
   Payload body;
-  body.add(kHost, field).add_name(path, kNameUnit);
+  body.add(guest, field).add_name(path, kNameUnit);
   const RecordHeader header{RecordType{}, static_cast<uint16_t>(misc | kSizeIsGiven),
                             static_cast<uint16_t>(sizeof header + body.bytes().size())};
   features_[Feature::kBuildId].add(header).add_bytes(body.bytes());
@@ -208,11 +207,21 @@ void Writer::write_auxtrace(Auxtrace record, Bytes trace, Bytes more_trace) {
   constexpr std::array<uint8_t, 8> kPadding{};
   const size_t size = trace.size() + more_trace.size();
   record.size = round_up(size, kPadding.size());
-  if (!is_pipe()) auxtrace_index_.push_back({size_, sizeof(RecordHeader) + sizeof record});
-  write(RecordType::kAuxtrace, 0, Payload().add(record));
+  write_auxtrace_header(record);
   put(trace);
   put(more_trace);
   put(Bytes(kPadding).first(record.size - size));
+}
+
+void Writer::copy_auxtrace(Auxtrace record, Bytes trace) {
+  record.size = trace.size();
+  write_auxtrace_header(record);
+  put(trace);
+}
+
+void Writer::write_auxtrace_header(const Auxtrace& record) {
+  if (!is_pipe()) auxtrace_index_.push_back({size_, sizeof(RecordHeader) + sizeof record});
+  write(RecordType::kAuxtrace, 0, Payload().add(record));
 }
 
 void Writer::commit() {

@@ -57,7 +57,8 @@ class Writer {
   // A pipe carries only the features that are set before begin().
   void set_feature(Feature feature, Payload payload);
   // A pipe carries none.
-  void add_build_id(std::string_view path, Bytes id, uint16_t misc = PERF_RECORD_MISC_USER);
+  void add_build_id(std::string_view path, Bytes id, uint16_t misc = PERF_RECORD_MISC_USER,
+                    int32_t guest = -1);
   // Makes write_records() use zstd. Call it before begin().
   void compress(int level);
 
@@ -67,6 +68,8 @@ class Writer {
   void write_records(Bytes records);
   // Sets the record's size, and pads the trace with zeros to a multiple of 8 bytes.
   void write_auxtrace(Auxtrace record, Bytes trace, Bytes more_trace = {});
+  // The same without padding, which could complete a packet that was cut.
+  void copy_auxtrace(Auxtrace record, Bytes trace);
   // Shows readers all that was written so far.
   void commit();
   // Commits, and promises that no later record is older than the newest one of the round before.
@@ -83,6 +86,7 @@ class Writer {
   };
 
   bool is_pipe() const { return path_ == "-"; }
+  void write_auxtrace_header(const Auxtrace& record);
   void describe_events();
   void begin_pipe();
   void begin_file();

@@ -36,7 +36,8 @@ Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
       "record with a larger ring (-m 16M) or a lower rate (-F)");
   add("cut_short", health.cut_short ? 1 : 0,
       "the file is cut short, or its recorder did not finish",
-      "copy it again, or stop the recorder with Ctrl-C and let it finish");
+      "copy it again, or stop the recorder with Ctrl-C and let it finish; "
+      "'branchline repair' makes what is left readable for perf");
   const bool traced = source.trace() != nullptr
                           ? has_trace_
                           : source.trace_type() != perfdata::AuxtraceType::kUnknown;
