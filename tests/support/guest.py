@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.run import BUILD, ROOT, run
+from support.run import BUILD, ROOT, SANITIZER, run
 
 CPUS = 4
 SOURCES = ROOT / "tests" / "guest"
@@ -34,6 +34,8 @@ poweroff -f
 
 
 def find_kernel():
+    if SANITIZER:
+        pytest.skip("an instrumented program is too slow and too large for the emulated machine")
     kernels = list((BUILD / "guest").glob("vmlinuz-*"))
     if not kernels:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("'make test' fetches the kernel")
