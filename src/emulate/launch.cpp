@@ -106,10 +106,12 @@ Program resolve_program(const std::string& path, std::vector<std::string> argume
 
 void exec_emulated(const Emulator& emulator, const Program& program,
                    const std::vector<std::string>& environment) {
-  const std::string plugin =
-      fmt::format("file={0},plugin={0},qemu={1},channel={2},name={3},architecture={4},sysroot={5}",
-                  escaped(emulator.plugin), escaped(emulator.qemu), escaped(emulator.channel),
-                  escaped(program.name), emulator.architecture->name, escaped(emulator.sysroot));
+  const std::string plugin = fmt::format(
+      "file={0},plugin={0},qemu={1},channel={2},name={3},architecture={4},sysroot={5},"
+      "program={6}",
+      escaped(emulator.plugin), escaped(emulator.qemu), escaped(emulator.channel),
+      escaped(program.name), emulator.architecture->name, escaped(emulator.sysroot),
+      escaped(program.path));
   const std::string cpu(emulator.architecture->qemu_cpu);
   std::vector<std::string> command = {emulator.qemu, "-cpu", cpu, "-plugin", plugin};
   command.insert(command.end(), {"-L", emulator.sysroot, "-0", program.arguments[0]});

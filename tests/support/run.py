@@ -13,6 +13,8 @@ BUILD = Path(os.environ.get("BRANCHLINE_BUILD", ROOT / "build")).resolve()
 # every variable, so few are passed on, and its trace is much the same on any machine.
 ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "HOME": "/nonexistent", "PERF_CONFIG": "/dev/null",
                "LC_ALL": "C", "TZ": "UTC", "DEBUGINFOD_URLS": ""}
+if "BRANCHLINE_QEMU" in os.environ:  # a folder with another QEMU to record with
+    ENVIRONMENT["PATH"] = f"{os.environ['BRANCHLINE_QEMU']}:{ENVIRONMENT['PATH']}"
 
 SANITIZER = sanitizers.sanitizer_of(BUILD)
 _REPORTING = sanitizers.settings() if SANITIZER else {}

@@ -12,6 +12,7 @@
 #include "emulate/plugin/log.h"
 #include "emulate/plugin/qemu.h"
 #include "emulate/plugin/system_calls.h"
+#include "emulate/plugin/vdso.h"
 
 namespace branchline::emulate::plugin {
 namespace {
@@ -81,13 +82,19 @@ Translation describe_signal_return(uint64_t address) {
   return {.block = {.address = address, .kind = BranchKind::kKernelEntry}, .offsets = {0}};
 }
 
+void start_program(QemuBlock* first) {
+  hide_vdso(first);
+  // As in the kernel's records, the program comes before its loader.
+  if (&qemu_plugin_start_code != nullptr) announce_code(Notice::kMapped, qemu_plugin_start_code());
+}
+
 void on_translation(QemuPluginId /*id*/, QemuBlock* translated) {
   const uint64_t address = qemu_plugin_tb_vaddr(translated);
-  const KernelCode kernel_code = guest->kernel_code(address);
+  const KernelCode kernel_code =
+      is_in_vdso(address) ? KernelCode::kSignalReturn : guest->kernel_code(address);
   if (!is_recording() || kernel_code == KernelCode::kSkipped) return;
-  // As in the kernel's records, the program comes before its loader. QEMU translates under a lock.
-  static bool started = false;
-  if (!std::exchange(started, true)) announce_code(Notice::kMapped, qemu_plugin_start_code());
+  static bool started = false;  // QEMU translates under a lock
+  if (!std::exchange(started, true)) start_program(translated);
   const bool is_own = kernel_code == KernelCode::kNo;
   if (is_own) announce_code(Notice::kReached, address);
 
@@ -116,7 +123,8 @@ void install(QemuPluginId id, const QemuInfo& info, std::span<char*> arguments) 
   guest = is_x86 ? &kX86Guest : &kAArch64Guest;
   watch_system_calls(id, *guest,
                      {is_x86 ? &kX86 : &kAArch64, options["qemu"], options["plugin"],
-                      options["channel"], options["sysroot"]});
+                      options["channel"], options["sysroot"]},
+                     options["program"]);
   qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
 }
 
@@ -127,7 +135,7 @@ extern "C" {
 
 // No one number is accepted by both QEMU 7.2 and QEMU 9, which read it after loading us.
 [[gnu::visibility("default")]] int qemu_plugin_version =
-    &qemu_plugin_scoreboard_new != nullptr ? 2 : 1;
+    &qemu_plugin_get_registers != nullptr ? 2 : 1;
 
 [[gnu::visibility("default")]] int qemu_plugin_install(QemuPluginId id, const QemuInfo* info,
                                                        int count, char** arguments) {

@@ -18,6 +18,7 @@ struct QemuInstruction;
 using QemuPluginId = uint64_t;
 using QemuExecuted = void (*)(unsigned cpu, void* data);
 constexpr int kQemuNoRegisters = 0;
+constexpr int kQemuReadsRegisters = 1;
 
 void qemu_plugin_register_vcpu_tb_trans_cb(QemuPluginId, void (*)(QemuPluginId, QemuBlock*));
 void qemu_plugin_register_vcpu_tb_exec_cb(QemuBlock*, QemuExecuted, int flags, void* data);
@@ -37,8 +38,23 @@ QemuInstruction* qemu_plugin_tb_get_insn(const QemuBlock*, size_t index);
 // From then on it copies the bytes, and returns how many.
 uintptr_t qemu_plugin_insn_data(const QemuInstruction*, void* bytes, size_t room);
 size_t qemu_plugin_insn_size(const QemuInstruction*);
-uint64_t qemu_plugin_start_code();
-const char* qemu_plugin_path_to_binary();
-// Never called. It came with version 2, and is null before.
-[[gnu::weak]] void* qemu_plugin_scoreboard_new(size_t size);
+// Null in QEMU 10.0.2, whose build leaves it out by mistake.
+[[gnu::weak]] uint64_t qemu_plugin_start_code();
+
+// These came with version 2, and are null before.
+struct GlibArray {
+  void* data;
+  unsigned size;
+};
+struct QemuRegister {
+  void* handle;
+  const char* name;
+  const char* feature;
+};
+[[gnu::weak]] GlibArray* qemu_plugin_get_registers();
+[[gnu::weak]] int qemu_plugin_read_register(void* handle, GlibArray* bytes);
+
+// From the GLib that QEMU has loaded.
+[[gnu::weak]] GlibArray* g_byte_array_new();
+[[gnu::weak]] void g_array_unref(GlibArray*);
 }

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstring>
+#include <filesystem>
 
 #include "base/error.h"
 #include "emulate/plugin/log.h"
@@ -17,6 +18,7 @@ namespace {
 
 const Guest* guest = nullptr;
 const Emulator* emulator = nullptr;
+const std::string* own_program = nullptr;
 
 // Of the system call in progress.
 thread_local std::array<uint64_t, 4> arguments;
@@ -68,7 +70,7 @@ void follow_exec() {
   if (!is_recording() || access(emulator->channel.c_str(), R_OK | W_OK) != 0) return;
   try {
     std::string path = read_string(arguments[0]);
-    if (path == "/proc/self/exe") path = qemu_plugin_path_to_binary();
+    if (path == "/proc/self/exe") path = *own_program;
     const Program program = resolve_program(path, read_strings(arguments[1]));
     if (program.architecture != emulator->architecture || changes_user(program.path)) return;
     exec_emulated(*emulator, program, read_strings(arguments[2]));
@@ -130,9 +132,11 @@ void on_return(QemuPluginId /*id*/, unsigned /*cpu*/, int64_t number, int64_t re
 
 }  // namespace
 
-void watch_system_calls(QemuPluginId id, const Guest& guest_in_use, Emulator emulator_in_use) {
+void watch_system_calls(QemuPluginId id, const Guest& guest_in_use, Emulator emulator_in_use,
+                        const std::string& program) {
   guest = &guest_in_use;
   emulator = new Emulator(std::move(emulator_in_use));
+  own_program = new std::string(std::filesystem::absolute(program));
   qemu_plugin_register_vcpu_syscall_cb(id, on_call);
   qemu_plugin_register_vcpu_syscall_ret_cb(id, on_return);
 }
