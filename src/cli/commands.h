@@ -1,9 +1,17 @@
 #pragma once
 
+#include <string_view>
+
 #include "base/warnings.h"
 #include "cli/options.h"
 
 namespace branchline::cli {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  int (*run)(Arguments, Warnings&);
+};
 
 // Each returns the exit status, or throws Error.
 int buildid_list_command(Arguments arguments, Warnings& warnings);

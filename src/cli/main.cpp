@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/manual.h"
 #include "cli/real_perf.h"
 #include "cli/terminal.h"
 
@@ -12,12 +13,6 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
-
-struct Command {
-  std::string_view name;
-  std::string_view summary;
-  int (*run)(Arguments, Warnings&);
-};
 
 const std::vector<Command> kCommands = {
     {"record", "run a program and record its trace", record_command},
@@ -76,11 +71,18 @@ int run(Arguments command_line) {
                BRANCHLINE_VERSION);
     return 0;
   }
+  if (name == "--write-manual" && arguments.size() == 2) {  // internal, for the build
+    write_manual(kCommands, arguments[1]);
+    return 0;
+  }
   for (const Command& command : kCommands) {
     if (command.name != name) continue;
     Warnings warnings([](const std::string& text) { print_message("warning: " + text); });
     try {
       return command.run(arguments, warnings);
+    } catch (const Options::Help& help) {
+      write_output(help.text());
+      return 0;
     } catch (const UsageError& error) {
       throw UsageError("{} (see 'branchline {} --help')", error.what(), name);
     }
@@ -99,8 +101,6 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if
   using namespace branchline;
   try {
     return cli::run({argv, argv + argc});
-  } catch (const cli::Options::HelpShown&) {
-    return 0;
   } catch (const cli::OutputClosed&) {
     return 0;
   } catch (const UsageError& error) {

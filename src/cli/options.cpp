@@ -2,8 +2,6 @@
 
 #include <getopt.h>
 
-#include <cstdio>
-
 #include "base/error.h"
 #include "base/text.h"
 
@@ -64,11 +62,18 @@ const Options::Option* Options::find(int code) const {
   return nullptr;
 }
 
-std::string Options::help() const {
-  constexpr size_t kHelpColumn = 32;
-  std::string text = usage_ + "\n\n";
+Options::Help Options::help() const {
+  Help help{usage_};
   for (const Option& option : options_) {
-    if (option.help.empty()) continue;
+    if (!option.help.empty()) help.options.emplace_back(option).handler = nullptr;
+  }
+  return help;
+}
+
+std::string Options::Help::text() const {
+  constexpr size_t kHelpColumn = 32;
+  std::string text = usage + "\n\n";
+  for (const Option& option : options) {
     std::string left = option.letter != 0 ? fmt::format("  -{}, ", option.letter) : "      ";
     left += "--" + option.name;
     if (option.value == Value::kRequired) left += " " + option.value_name;
@@ -96,10 +101,7 @@ std::vector<std::string> Options::parse(Arguments arguments) const {
     const int code = getopt_long(static_cast<int>(arguments.size()), arguments.data(),
                                  letters.c_str(), table.data(), nullptr);
     if (code == -1) return {arguments.begin() + optind, arguments.end()};
-    if (code == 'h') {
-      std::fputs(help().c_str(), stdout);
-      throw HelpShown();
-    }
+    if (code == 'h') throw help();
     const Option* option = find(code == ':' || code == '?' ? optopt : code);
     if (option == nullptr)
       throw UsageError("unknown or ambiguous option '{}'", arguments[position]);

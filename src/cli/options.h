@@ -34,14 +34,11 @@ class Options {
                       Handler handler);
 
   // Runs the handlers in order, and returns the arguments from the first that is not an option.
-  // Throws UsageError for an unknown option, and HelpShown after --help.
+  // Throws UsageError for an unknown option, and Help for --help.
   std::vector<std::string> parse(Arguments arguments) const;
   // The same, for a command that takes nothing but options.
   void parse_all(Arguments arguments) const;
 
-  struct HelpShown {};
-
- private:
   enum class Value { kNone, kRequired, kOptional };
   struct Option {
     char letter;
@@ -51,12 +48,19 @@ class Options {
     std::string help;
     Handler handler;
   };
+  struct Help {
+    std::string usage;
+    std::vector<Option> options;  // those that are listed, without their handlers
 
+    std::string text() const;
+  };
+
+ private:
   void add(std::string_view names, Value value, std::string_view value_name, std::string_view help,
            Handler handler);
   int code_of(const Option& option) const;
   const Option* find(int code) const;
-  std::string help() const;
+  Help help() const;
 
   std::string usage_;
   std::vector<Option> options_;
