@@ -144,14 +144,16 @@ bool RecordStream::prepare() {
                                 static_cast<uint32_t>(record_.type)));
     return false;
   }
+  const auto skip_orphan = [this] {
+    recording_.warn(fmt::format("{}: skipping samples that belong to no event", recording_.name()));
+    return false;
+  };
   const Event* event = nullptr;
   if (is_kernel_record(record_.type)) {
     if (scope_ == Scope::kToolRecords) return false;
     event = recording_.event_table().of(record_, swapped_);
     if (event == nullptr) [[unlikely]] {
-      recording_.warn(
-          fmt::format("{}: skipping samples that belong to no event", recording_.name()));
-      return false;
+      return skip_orphan();
     }
   }
   if (swapped_ || reinterpret_cast<uintptr_t>(record_.bytes.data()) % 8 != 0) {
@@ -160,6 +162,8 @@ bool RecordStream::prepare() {
     record_.bytes = {reinterpret_cast<const uint8_t*>(copy_.data()), record_.bytes.size()};
     record_.mapped = false;
     if (swapped_) swap_record(record_, event);
+    // Where events disagree on the id's place, swapping by one's layout changes it.
+    if (event != nullptr && recording_.event_table().of(record_) != event) return skip_orphan();
   }
   return true;
 }
