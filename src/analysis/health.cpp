@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_set>
 #include <utility>
 
 #include "analysis/calls/clock.h"
+#include "analysis/calls/transfers.h"
 #include "engine/pipeline.h"
 #include "perfdata/records.h"
 
@@ -45,10 +47,13 @@ class Examiner {
   void take(const engine::Run& run) {
     const engine::TraceSource& trace = *source_.trace();
     Stream& stream = streams_[run.stream];
+    const bool is_first = !stream.epoch && !run.steps.empty();
+    const bool ran_before = !threads_.insert(run.context->thread.identity).second;
     const uint64_t epoch =
         std::exchange(stream.epoch, run.context->epoch).value_or(run.context->epoch);
     const bool by_time = !filter_.times.empty() && !timeless_;
-    bool breaks = epoch != run.context->epoch;
+    bool breaks = epoch != run.context->epoch ||
+                  (is_first && ran_before && calls::is_midway(*run.batch, run.steps.front()));
     if (!filter_.keeps_thread(run.context->thread)) {
       stream.time = 0;
       return;
@@ -150,6 +155,7 @@ class Examiner {
   Health& health_;
   bool timeless_;
   std::map<size_t, Stream> streams_;
+  std::unordered_set<uint64_t> threads_;
   std::map<const code::Image*, uint64_t> unreadable_;
   uint64_t ticks_ = 0;
   uint64_t lost_ticks_ = 0;

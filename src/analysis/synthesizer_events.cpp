@@ -38,7 +38,9 @@ void Synthesizer::sample_event(const Step& step, const trace::Event& event) {
   describe(*recipe_.events.of(event.kind), step, step.from, event.to);
   sample_.period = 1;
   sample_.cycles = 0;
-  SynthesizedPayload payload{event.exact ? 1U : 0U, event.payload};
+  // perf has no such flag for a PSB.
+  const bool flagged = event.exact && event.kind != trace::Event::Kind::kSyncPoint;
+  SynthesizedPayload payload{flagged ? 1U : 0U, event.payload};
   if (event.kind == EventKind::kFrequency) {
     payload = {static_cast<uint32_t>(event.payload | recipe_.source.nominal_ratio << 16),
                event.payload * recipe_.source.bus_kilohertz};

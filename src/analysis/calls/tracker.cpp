@@ -133,21 +133,33 @@ void Tracker::begin_run(const Notice& notice, uint64_t time) {
     thread.selected = false;
   }
   thread.who = context_.thread;
-  thread.stream = notice.stream;
-  // Whoever last ran in this stream may have run in the part that is missing.
-  const auto epoch = epochs_.try_emplace(notice.stream, context_.epoch).first;
-  if (std::exchange(epoch->second, context_.epoch) != context_.epoch) {
-    for (Tracked& other : threads_) {
-      if (other.stream == notice.stream && !other.exited && !other.stack.frames.empty()) {
-        open_gap(other, "Not recorded", true);
-      }
-    }
-  }
+  enter_stream(thread, notice);
   const bool appears = notice.selected && !thread.selected;
   if (thread.off_cpu || appears) thread.now = std::max(thread.now, time);
   if (thread.off_cpu || appears) end_pause(thread);
   thread.selected = notice.selected;
   if (appears) show(thread, Edge::kCut);
+}
+
+void Tracker::enter_stream(Tracked& thread, const Notice& notice) {
+  const auto note_loss = [this](Tracked& one) {
+    if (!one.exited && !one.stack.frames.empty()) open_gap(one, "Not recorded", true);
+  };
+  const auto [entry, is_new] = streams_.try_emplace(notice.stream, Stream{context_.epoch});
+  Stream& stream = entry->second;
+  const bool breaks = std::exchange(stream.epoch, context_.epoch) != context_.epoch;
+  if (breaks) {
+    // Whoever last ran in this stream may have run in the part that is missing.
+    for (const uint32_t index : std::exchange(stream.threads, {})) {
+      note_loss(threads_[index]);
+      threads_[index].stream = SIZE_MAX;
+    }
+  }
+  if ((is_new || breaks) && notice.midway) note_loss(thread);
+  if (thread.stream == notice.stream) return;
+  if (thread.stream != SIZE_MAX) streams_[thread.stream].threads.erase(thread.index);
+  stream.threads.insert(thread.index);
+  thread.stream = notice.stream;
 }
 
 void Tracker::open_gap(Tracked& thread, std::string_view reason, bool selected) {

@@ -49,8 +49,13 @@ class Tracker {
     bool exited = false;
     bool interrupted = false;  // is why trace last ended
     uint64_t resumes_at = 0;   // once trace has ended
-    size_t stream = 0;
-    Stack at_fork;  // its last one
+    size_t stream = SIZE_MAX;  // where it ran last
+    Stack at_fork;             // its last one
+  };
+
+  struct Stream {
+    uint64_t epoch;
+    std::set<uint32_t> threads;  // by index: those that ran last in this epoch of it
   };
 
   // tracker.cpp: threads, and what observers are told
@@ -58,6 +63,7 @@ class Tracker {
   void take(const Transfer& transfer);
   void take_notice(const Notice& notice, uint64_t time);
   void begin_run(const Notice& notice, uint64_t time);
+  void enter_stream(Tracked& thread, const Notice& notice);
   Tracked& thread_of(const trace::Context& context);
   void open_gap(Tracked& thread, std::string_view reason, bool selected);
   void end_pause(Tracked& thread);
@@ -107,7 +113,7 @@ class Tracker {
   std::map<ThreadKey, Tracked*> threads_by_key_;
   Tracked* running_ = nullptr;
   trace::Context context_;
-  std::map<size_t, uint64_t> epochs_;              // by stream
+  std::map<size_t, Stream> streams_;
   std::map<int32_t, std::list<Stack>> suspended_;  // by process, oldest first
   std::set<const Function*> seen_switching_;
   uint64_t stacks_ = 0;

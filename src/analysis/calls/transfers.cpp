@@ -33,6 +33,12 @@ bool leaves_function(const Step& step) {
 
 }  // namespace
 
+bool is_midway(const trace::Batch& batch, const Step& step) {
+  if (step.kind != Step::Kind::kEvent) return false;
+  const trace::Event& event = batch.events[step.to];
+  return event.kind == trace::Event::Kind::kSyncPoint && event.exact;
+}
+
 Condenser::Condenser(const engine::Source& source, const Filter& filter, Functions& functions,
                      Detail detail)
     : source_(source),
@@ -121,7 +127,11 @@ void Condenser::take_run(const engine::Run& run) {
                                             bool selected) {
   if (steps.empty()) return;
   ticks_ = steps.front().time;
-  add_notice({Notice::Kind::kRun, selected, *run.context, run.stream});
+  add_notice({.kind = Notice::Kind::kRun,
+              .selected = selected,
+              .context = *run.context,
+              .stream = run.stream,
+              .midway = is_midway(*run.batch, steps.front())});
   here_ = {};
   origin_ = nullptr;
   for (auto step = steps.begin(); step != steps.end(); ++step) {

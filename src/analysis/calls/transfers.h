@@ -57,7 +57,12 @@ struct Notice {
   size_t stream = 0;        // of a run
   std::string_view reason;  // for a gap
   history::Thread parent;   // of a fork
+  bool midway = false;      // see is_midway()
 };
+
+// Whether a step that comes first in its stream, or after a break, finds a thread already running,
+// as in a ring that has wrapped. What that thread did just before is then lost.
+bool is_midway(const trace::Batch& batch, const trace::Step& step);
 
 struct Transfers {
   std::vector<Transfer> list;

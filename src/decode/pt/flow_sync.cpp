@@ -80,7 +80,9 @@ void Flow::synchronise_at_psb() {
   if (end == PsbEnd::kCutShort && reader_.ahead().next().type != kTipEnable) {
     return take_stray_in_psb(reader_.read().type);
   }
-  walker_.note({.kind = Event::Kind::kSyncPoint, .payload = state_.psb_offset});
+  const bool is_running = address != 0 && !enable_follows(reader_.ahead());
+  walker_.note(
+      {.kind = Event::Kind::kSyncPoint, .exact = is_running, .payload = state_.psb_offset});
   if (recovering && walker_.ip() != 0) {
     state_.sync = Sync::kFollowing;
     walker_.mark({.to = walker_.ip(), .at_psb = true});

@@ -62,7 +62,8 @@ void Verdict::add_error(ErrorCode code, uint64_t count) {
                  "record with a larger buffer (-m,64M), or with --snapshot");
     case ErrorCode::kNoInstruction:
       return add("no_code", "jump", " into code that is in no file",
-                 "for generated code, run perf inject --jit; for the kernel, give --vmlinux FILE");
+                 "for generated code, have the compiler write a jitdump; for the kernel, record "
+                 "with --kcore");
     case ErrorCode::kMismatch:
     case ErrorCode::kEndlessLoop:
       return add("mismatch", "place", " where the trace does not match the code",
