@@ -52,8 +52,8 @@ def test_signal_handlers_return(data):
 
 
 def test_packets_are_those_of_hardware(data):
-    def counted(terms):
-        recording = record_arm(data, arm_program("calls.c", "-static"), 4, terms=terms, cpus="0")
+    def counted(terms, binary=arm_program("calls.c", "-static")):
+        recording = record_arm(data, binary, 4, terms=terms, cpus="0")
         return collections.Counter(re.findall(r"\tI_(\w+) :", opencsd_listing(recording.path)))
 
     plain = counted("")
@@ -63,6 +63,7 @@ def test_packets_are_those_of_hardware(data):
     other = counted("retstack,cycacc")
     assert other["ADDR_S_IS0"] < plain["ADDR_S_IS0"]
     assert other["CCNT_F2"] and other["CCNT_F3"]
+    assert counted("cycacc", arm_program("long_block_arm.S"))["CCNT_F1"]
 
 
 def test_threads_migrate_over_cpus_that_share_a_sink(data):
