@@ -23,6 +23,7 @@ import decoder
 import memory
 import ratios
 import recording
+import scaling
 import small
 from measure import Failure, run
 from results import Results
@@ -52,6 +53,7 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "cores": cores.measure,
     "growth": memory.measure_growth,
     "memory": memory.measure,
+    "scaling": scaling.measure,
     "recording": recording.measure,
 }
 
