@@ -1,17 +1,13 @@
 #include "engine/coresight.h"
 
 #include <algorithm>
-#include <array>
-#include <deque>
-#include <memory>
 #include <utility>
 
 #include "base/error.h"
-#include "decode/etm/frames.h"
 #include "decode/etm/opencsd.h"
 #include "decode/etm/packet.h"
 #include "decode/etm/protocol.h"
-#include "engine/lane.h"
+#include "engine/coresight_split.h"
 
 namespace branchline::engine {
 namespace {
@@ -19,136 +15,9 @@ namespace {
 namespace etm = decode::etm;
 using Fragment = CoreSight::Fragment;
 
-constexpr uint64_t kMostInMemory = 96 << 20;
+using Piece = SplitTrace::Piece;
+
 constexpr size_t kReleaseStride = 4 << 20;
-
-// One unit's part of a fragment, up to any barrier.
-struct Piece {
-  const Fragment* fragment;
-  uint32_t unit;
-  uint64_t epoch;
-  size_t offset = 0;  // in the unit's lane, if it was framed
-  size_t size = 0;
-};
-
-// Takes the frames apart once, however many CPUs share them.
-class Splitter {
- public:
-  Splitter(const CoreSight& input, std::deque<Lane>& lanes) : input_(input), lanes_(lanes) {}
-
-  void add(const Fragment& fragment) {
-    if (fragment.follows_loss) ++epoch_;
-    if (!fragment.framed) {
-      pieces.push_back({&fragment, input_.sinks[fragment.sink].front(), epoch_});
-      return;
-    }
-    route(fragment.sink);
-    deformatter_.restart();
-    Bytes rest = fragment.bytes;
-    while (rest.size() >= etm::kFrameSize) {
-      const auto [size, at_barrier] = deformatter_.split(rest);
-      for (unsigned id = 1; id < etm::kTraceIdCount; ++id) keep(fragment, id);
-      release(rest.first(size));
-      rest = rest.subspan(size);
-      if (!at_barrier) continue;
-      close_pieces();
-      ++epoch_;
-    }
-    close_pieces();
-    if (!rest.empty()) ++cut_frames_;
-  }
-
-  void report(Warnings& warnings) const {
-    uint64_t reserved = 0;
-    for (unsigned id = 1; id < etm::kTraceIdCount; ++id) {
-      if (strays_[id] == 0) continue;
-      if (etm::names_a_source(id)) {
-        warnings.add(
-            fmt::format("{}: {} bytes of trace were skipped: trace ID {:#x} belongs to no CPU",
-                        input_.name, strays_[id], id));
-      } else if (id != kFlushId && id != kTriggerId) {
-        reserved += strays_[id];
-      }
-    }
-    if (reserved != 0) {
-      warnings.add(
-          fmt::format("{}: {} bytes of trace were skipped: malformed frames give them a "
-                      "reserved trace ID",
-                      input_.name, reserved));
-    }
-    if (cut_frames_ != 0) {
-      warnings.add(fmt::format("{}: {} of the trace's frames were skipped: they are cut short",
-                               input_.name, cut_frames_));
-    }
-  }
-
-  std::vector<Piece> pieces;
-
- private:
-  static constexpr unsigned kFlushId = 0x7b;
-  static constexpr unsigned kTriggerId = 0x7d;
-
-  void route(size_t sink) {
-    if (std::exchange(routed_sink_, sink) == sink) return;
-    routes_ = {};
-    for (const uint32_t unit : input_.sinks[sink]) {
-      const unsigned id = input_.units[unit].trace_id;
-      if (!etm::names_a_source(id)) continue;
-      if (routes_[id]) {
-        throw Error("{}: CPUs {} and {} both have trace ID {:#x}", input_.name,
-                    input_.cpus[*routes_[id]], input_.cpus[unit], id);
-      }
-      routes_[id] = unit;
-    }
-  }
-
-  void keep(const Fragment& fragment, unsigned id) {
-    const Bytes data = deformatter_.data_of(id);
-    if (data.empty()) return;
-    const std::optional<uint32_t> unit = routes_[id];
-    if (!unit) {
-      strays_[id] += data.size();
-      return;
-    }
-    Lane& lane = lanes_[*unit];
-    auto open = std::find_if(open_.begin(), open_.end(),
-                             [&](const Piece& one) { return one.unit == *unit; });
-    if (open == open_.end()) open = open_.insert(open, {&fragment, *unit, epoch_, lane.size()});
-    open->size += data.size();
-    lane.append(data);
-  }
-
-  void close_pieces() {
-    pieces.insert(pieces.end(), open_.begin(), open_.end());
-    open_.clear();
-  }
-
-  // Releasing stops every core for a moment, so it is done only each few megabytes.
-  void release(Bytes done) {
-    if (!unreleased_.empty() && std::to_address(unreleased_.back().end()) == done.data()) {
-      unreleased_.back() = {unreleased_.back().data(), unreleased_.back().size() + done.size()};
-    } else {
-      unreleased_.push_back(done);
-      unreleased_size_ += 64 << 10;  // what the kernel maps around a fault
-    }
-    unreleased_size_ += done.size();
-    if (unreleased_size_ < kReleaseStride) return;
-    for (const Bytes bytes : std::exchange(unreleased_, {})) input_.release(bytes);
-    unreleased_size_ = 0;
-  }
-
-  const CoreSight& input_;
-  std::deque<Lane>& lanes_;
-  etm::Deformatter deformatter_;
-  std::optional<size_t> routed_sink_;
-  std::array<std::optional<uint32_t>, etm::kTraceIdCount> routes_;  // units
-  std::vector<Piece> open_;
-  uint64_t epoch_ = 1;
-  std::vector<Bytes> unreleased_;
-  size_t unreleased_size_ = 0;
-  std::array<uint64_t, etm::kTraceIdCount> strays_{};
-  uint64_t cut_frames_ = 0;
-};
 
 std::span<const Survey::ThreadChange> changes_on(const CoreSight& input, int32_t cpu) {
   const auto found = input.thread_changes.find(cpu);
@@ -167,8 +36,7 @@ trace::ThreadId owner_of(const CoreSight& input, const Fragment& fragment, int32
   return after != changes.begin() ? std::prev(after)->thread : fragment.thread;
 }
 
-std::vector<trace::Stream> build_streams(const CoreSight& input, const std::vector<Piece>& pieces,
-                                         const std::deque<Lane>& lanes) {
+std::vector<trace::Stream> build_streams(const CoreSight& input, const std::vector<Piece>& pieces) {
   std::map<std::pair<int32_t, int32_t>, trace::Stream> streams;  // by CPU and tid, one being -1
   for (const Piece& piece : pieces) {
     const Fragment& fragment = *piece.fragment;
@@ -176,15 +44,13 @@ std::vector<trace::Stream> build_streams(const CoreSight& input, const std::vect
     trace::Stream& stream = streams[{fragment.ring_tid == -1 ? cpu : -1, fragment.ring_tid}];
     const trace::ThreadId owner = owner_of(input, fragment, cpu);
     if (stream.spans.empty()) stream.first_thread = owner;
-    stream.spans.push_back(
-        {.bytes = fragment.framed ? lanes[piece.unit].bytes().subspan(piece.offset, piece.size)
-                                  : fragment.bytes,
-         .offset = stream.size(),
-         .epoch = piece.epoch,
-         .owner = owner,
-         .moment = fragment.moment,
-         .cpu = cpu,
-         .unit = piece.unit});
+    stream.spans.push_back({.bytes = piece.bytes,
+                            .offset = stream.size(),
+                            .epoch = piece.epoch,
+                            .owner = owner,
+                            .moment = fragment.moment,
+                            .cpu = cpu,
+                            .unit = piece.unit});
   }
   std::vector<trace::Stream> list;
   for (auto& [key, stream] : streams) {
@@ -250,23 +116,15 @@ bool has_usable_times(const CoreSight& input, const TraceSource& source, Warning
 
 }  // namespace
 
-TraceSource open_coresight(const CoreSight& input, bool ignore_time, Warnings& warnings) {
-  uint64_t framed = 0;
-  for (const Fragment& fragment : input.fragments)
-    framed += fragment.framed ? fragment.bytes.size() : 0;
-  const auto lanes = std::make_shared<std::deque<Lane>>();
-  for (size_t i = 0; i < input.units.size(); ++i) lanes->emplace_back(framed > kMostInMemory);
-  const auto splitter = std::make_unique<Splitter>(input, *lanes);
-  for (const Fragment& fragment : input.fragments) splitter->add(fragment);
-  splitter->report(warnings);
-  for (Lane& lane : *lanes) lane.seal();
-
+TraceSource open_coresight(const CoreSight& input, bool ignore_time, Warnings& warnings,
+                           unsigned jobs) {
+  const SplitTrace split = split_fragments(input, jobs, warnings);
   TraceSource source;
-  source.release = [lanes, release = input.release](Bytes bytes) {
+  source.release = [lanes = split.lanes, release = input.release](Bytes bytes) {
     for (const Lane& lane : *lanes) lane.release(bytes);
     release(bytes);
   };
-  source.streams = build_streams(input, splitter->pieces, *lanes);
+  source.streams = build_streams(input, split.pieces);
   warn_of_unreadable(input, source, warnings);
   source.timeless = ignore_time || !has_usable_times(input, source, warnings);
   source.protocol = etm::make_protocol(input.units, input.kernel_start);

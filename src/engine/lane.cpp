@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/huge_pages.h"
 #include "perfdata/input.h"
 
 namespace branchline::engine {
@@ -49,6 +50,8 @@ void Lane::grow(size_t size) {
                                     : mmap(nullptr, capacity, PROT_READ | PROT_WRITE,
                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (map == MAP_FAILED) throw system_error("cannot keep each CPU's trace in memory");
+  // Page faults would take as long as the splitting.
+  if (capacity > 2 * kHugePageSize) madvise(map, capacity, MADV_HUGEPAGE);
   map_ = static_cast<uint8_t*>(map);
   capacity_ = capacity;
 }

@@ -36,6 +36,7 @@ struct SourceOptions {
   std::string cpuid;  // for a bare stream
   bool live = false;  // start on a pipe before it has ended
   bool decode = true;
+  unsigned jobs = 1;
   bool ignore_time = false;
   bool trusts_timestamps = false;  // they are on perf's clock, even if the file does not say so
   code::ImageOptions search;       // for code that the history itself needs: JIT dumps and kcore
