@@ -3,9 +3,21 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/radix_sort.h"
+
 namespace branchline::engine {
 
 using trace::Step;
+
+namespace {
+
+constexpr ptrdiff_t kLookahead = 12;
+
+size_t hash(uint64_t address, uint32_t context) {
+  return (address + (uint64_t{context} << 32)) * 0x9e3779b97f4a7c15 >> 32;
+}
+
+}  // namespace
 
 void Tallies::absorb(trace::Batch& batch) {
   const std::span<Step> steps = batch.steps();
@@ -16,6 +28,9 @@ void Tallies::absorb(trace::Batch& batch) {
     first = kept - steps.data();
     const uint32_t number = number_of(context);
     for (const Step& step : own) {
+      if (&step + kLookahead < std::to_address(own.end()) && !table_.empty()) {
+        __builtin_prefetch(&table_[hash((&step)[kLookahead].from, number) & (table_.size() - 1)]);
+      }
       const bool whole = step.kind == Step::Kind::kRepeat && step.count == step.last + 1;
       if (!whole || !add({step.from, step.to, step.block, number, step.count})) *kept++ = step;
     }
@@ -34,8 +49,7 @@ uint32_t Tallies::number_of(const trace::Context& context) {
 
 // Each worker has its own blocks, so a block is known by where it ends and by its length.
 Tallies::Entry& Tallies::slot_for(const Entry& entry) {
-  const uint64_t hash = (entry.from + (uint64_t{entry.context} << 32)) * 0x9e3779b97f4a7c15 >> 32;
-  for (size_t slot = hash;; ++slot) {
+  for (size_t slot = hash(entry.from, entry.context);; ++slot) {
     Entry& found = table_[slot & (table_.size() - 1)];
     if (found.repeats == 0 || (found.from == entry.from && found.context == entry.context &&
                                found.count == entry.count)) {
@@ -71,9 +85,10 @@ std::unique_ptr<trace::Batch> Tallies::take() {
   std::pmr::vector<Entry> entries(huge_pages());
   entries.swap(table_);
   std::erase_if(entries, [](const Entry& entry) { return entry.repeats == 0; });
-  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
-    return std::pair(a.context, a.from) < std::pair(b.context, b.from);
-  });
+  std::pmr::vector<Entry> spare(huge_pages());
+  radix_sort(entries, spare,
+             [](const Entry& entry) { return static_cast<uint32_t>(entry.from) >> 6; });
+  radix_sort(entries, spare, [](const Entry& entry) { return entry.context; });
   auto batch = std::make_unique<trace::Batch>();
   batch->room(entries.size());
   for (size_t i = 0; i < entries.size(); ++i) {

@@ -19,7 +19,7 @@ class Tallies {
   // Takes the batch's kRepeat steps out of it, as far as there is room.
   void absorb(trace::Batch& batch);
 
-  // All that was absorbed, by context and address. Null if there is nothing.
+  // All that was absorbed, by context and roughly by address. Null if there is nothing.
   std::unique_ptr<trace::Batch> take();
 
  private:

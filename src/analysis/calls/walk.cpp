@@ -20,17 +20,19 @@ const engine::TraceSource& trace_of(const Session& session) {
 
 class Job final : public engine::WindowJob {
  public:
-  Job(std::deque<Condenser>& condensers, Tracker& tracker)
-      : condensers_(condensers), tracker_(tracker) {}
+  using CondenserOf = std::function<Condenser&(unsigned worker)>;
+
+  Job(CondenserOf condenser_of, Tracker& tracker)
+      : condenser_of_(std::move(condenser_of)), tracker_(tracker) {}
 
   void prepare(const engine::Window& /*window*/) override {}
   void process(const engine::Window& window, unsigned worker) override {
-    condensers_[worker].condense(window, transfers_);
+    condenser_of_(worker).condense(window, transfers_);
   }
   void finish() override { tracker_.add(transfers_); }
 
  private:
-  std::deque<Condenser>& condensers_;
+  CondenserOf condenser_of_;
   Tracker& tracker_;
   Transfers transfers_;
 };
@@ -84,10 +86,11 @@ engine::Statistics Walk::run_once(Observer& observer) {
 // A stack depends on all that ran before, on any CPU, so only the end of the trace can be skipped.
 engine::Statistics Walk::feed(Tracker& tracker) {
   const SessionOptions& options = session_.options();
-  std::deque<Condenser> condensers;
-  for (unsigned worker = 0; worker < options.jobs; ++worker) {
-    condensers.emplace_back(session_.source(), options.filter, functions_, detail_);
-  }
+  std::vector<std::optional<Condenser>> condensers(options.jobs);
+  const auto condenser_of = [&](unsigned worker) -> Condenser& {
+    std::optional<Condenser>& own = condensers[worker];
+    return own ? *own : own.emplace(session_.source(), options.filter, functions_, detail_);
+  };
   const engine::Plan plan{
       .request = {.depth = trace::Depth::kInstructions},
       .selection = {.end = selection_for(options.filter, trace_of(session_)).end},
@@ -96,7 +99,7 @@ engine::Statistics Walk::feed(Tracker& tracker) {
       .chunk_size = options.chunk_size,
       .window_size = 16384,
       .in_order = options.jobs == 1,
-      .make_job = [&] { return std::make_unique<Job>(condensers, tracker); },
+      .make_job = [&] { return std::make_unique<Job>(condenser_of, tracker); },
       .on_progress = options.on_progress};
   const engine::Statistics statistics =
       engine::run_pipeline(session_.source(), session_.images(), plan);
