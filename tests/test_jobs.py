@@ -78,6 +78,36 @@ def test_output_is_the_same_for_any_jobs_and_chunks(tmp_path, recordings, seed):
         assert digest(*options) == digest("--jobs", 1, "--chunk-size", 1 << 24), (view, options)
 
 
+@pytest.fixture(scope="module")
+def long_recordings(tmp_path_factory):
+    """With enough between two rare packets for the decoder to sprint."""
+    folder = tmp_path_factory.mktemp("sprints")
+    setups = [("calls.c", "mtc_period=0"), ("threads.c", "noretcomp"), ("calls.c", "cyc"), ("threads.c", "mtc")]
+    return [record(folder / f"{number}.data", program(source), 12, terms=f"{terms},psb_period=0").path
+            for number, (source, terms) in enumerate(setups)]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_sprints_give_what_single_steps_give(tmp_path, long_recordings, seed):
+    """Asking for branches, or for a time that leaves nothing out, makes the decoder take each block."""
+    source = long_recordings[seed % len(long_recordings)]
+    path = tmp_path / "perf.data"
+    path.write_bytes(damaged(source.read_bytes(), seed))
+    chunks = ["--jobs", 1 + seed % 3, "--chunk-size", random.Random(seed).choice([900, 5000, 1 << 20])]
+
+    def output(command, *options):
+        return branchline(*command.split(), "-i", path, *options).stdout
+
+    events = [line for line in output("script --ns --itrace=bpe").splitlines() if " branches:" not in line]
+    assert [line.split() for line in output("script --ns --itrace=pe", *chunks).splitlines()] == [
+        line.split() for line in events]
+    loader = re.search(r"/\S+/ld-linux\S*", output("script --no-itrace --show-mmap-events"))[0]
+    for command in (f"profile --format bolt --binary {loader}",
+                    "script --ns --itrace=i8192il40 -F time,ip,period,brstack",
+                    "script --ns --itrace=i8192tl9 -F time,ip,period,brstack"):
+        assert output(command, *chunks) == output(command, "--time", "0,") != "", command
+
+
 def statistics(path):
     stderr = branchline("script", "-i", path, "--itrace=e", "--jobs", 2, "--chunk-size", 1000, "--stats").stderr
     return [int(re.search(rf"{name}: (\d+)", stderr)[1]) for name in ("chunks", "chunks decoded twice")]

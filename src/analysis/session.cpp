@@ -15,6 +15,7 @@ engine::SourceOptions source_options(const SessionOptions& options) {
   engine::SourceOptions source = options.source;
   source.ignore_time = options.itrace.ignore_time;
   source.trusts_timestamps = options.itrace.trusts_timestamps;
+  source.jobs = options.jobs;
   source.search = options.images;
   return source;
 }
@@ -61,8 +62,13 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   } else if (itrace.instructions || needs.cycles) {
     constexpr uint64_t kSparsePeriod = 256;
     request.depth = Depth::kInstructions;
-    request.paths = !itrace.branches && !recipe.uses_threads() && !needs.cycles &&
+    const bool only_samples = !itrace.branches && !recipe.keeps_calls && !needs.cycles;
+    request.paths = only_samples && !recipe.uses_threads() &&
                     (request.progress || recipe.period().due() >= kSparsePeriod);
+    // A trail is some thousand instructions, and costs more than its steps if it is unfolded.
+    constexpr uint64_t kVerySparsePeriod = 8192;
+    request.ways = only_samples && recipe.filter.times.empty() && !itrace.ranges &&
+                   recipe.period().due() >= kVerySparsePeriod;
   } else if (itrace.branch_stack_size != 0 ||
              (itrace.branches && !itrace.calls && !itrace.returns)) {
     request.depth = Depth::kBranches;

@@ -38,6 +38,7 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
   stream_ = &stream;
   stack_ = stack;
   context_ = run.context;
+  batch_ = run.batch;
   sample_.thread = &context_->thread;
   sample_.pid = context_->thread.pid;
   sample_.tid = context_->thread.tid;
@@ -62,6 +63,9 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
         if (recipe_.corrections) follow_true_stack(step);
         [[fallthrough]];
       case Step::Kind::kDoubt: take_instructions(step); break;
+      case Step::Kind::kTrail: take_trail(step); break;
+      case Step::Kind::kCounted:
+      case Step::Kind::kHits: break;
       case Step::Kind::kPath: take_path(step); break;
       case Step::Kind::kRepeat: take_repeat(step); break;
       case Step::Kind::kSighting: take_sighting(step); break;
@@ -77,45 +81,6 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
     }
     if (stream.cycles == StreamState::Cycles::kFresh) stream.cycles = StreamState::Cycles::kStale;
   }
-}
-
-// Passes the steps that hold no sample, with far less work than taking each.
-const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
-  StreamState& stream = *stream_;
-  if ((first->marks & Step::kContinued) != 0 || stream.skipped_frequency ||
-      stream.cycles == StreamState::Cycles::kFresh) {
-    return first;
-  }
-  Period::Lull lull = stream.period.lull();
-  const code::BranchFlags stops = recipe_.itrace.flushes_branch_stacks ? branch::kTraceEnd : 0;
-  uint64_t instructions = 0;
-  const Step* step = first;
-  for (; step != end; ++step) {
-    const bool plain = step->kind <= Step::Kind::kRange || step->kind == Step::Kind::kPath;
-    if (plain && (step->flags & stops) == 0 && lull.clock + step->count < lull.end) [[likely]] {
-      lull.clock += step->count;
-      instructions += step->count;
-    } else if (step->kind == Step::Kind::kProgress && stream.period.in_time() &&
-               step->from >= lull.earliest && step->from < lull.end) {
-      lull.clock = step->from;
-    } else {
-      break;
-    }
-  }
-  if (step == first) return first;
-  stream.period.resume_after(lull);
-  stream.totals.instructions += instructions;
-  if (stack_ == nullptr) return step;
-
-  const Step* recent = step;
-  for (size_t wanted = recipe_.itrace.branch_stack_size; wanted != 0 && recent != first;) {
-    --recent;
-    if (recent->kind == Step::Kind::kBranch && enters_branch_stack(*recent)) --wanted;
-  }
-  for (; recent != step; ++recent) {
-    if (recent->kind == Step::Kind::kBranch) take_branch(*recent);
-  }
-  return step;
 }
 
 uint64_t Synthesizer::nanoseconds(uint64_t ticks) {
@@ -163,27 +128,6 @@ void Synthesizer::take_instructions(const Step& step) {
     if (left != 0) period.advance(left);
   }
   stream.totals.instructions += left;
-}
-
-// A path is followed only if a sample falls into it.
-void Synthesizer::take_path(const Step& path) {
-  Period& period = stream_->period;
-  period.look_at_clock();
-  if (path.count < period.due()) [[likely]] {
-    period.advance(path.count);
-    stream_->totals.instructions += path.count;
-    return;
-  }
-  const code::Block* block = path.block;
-  const uint64_t bias = path.from - block->offset;
-  for (uint64_t bits = path.to; bits != 1; bits >>= 1) {
-    const code::Block* next = block->next[bits & 1];
-    const bool taken = (bits & block->flags & branch::kBranch) != 0;
-    take_instructions({bias + block->offset + block->last_offset, taken ? bias + next->offset : 0,
-                       path.time, block, block->flags, block->last(), block->count,
-                       taken ? Step::Kind::kBranch : Step::Kind::kRange, 0});
-    block = next;
-  }
 }
 
 void Synthesizer::sample_instruction(const Step& step, unsigned index) {

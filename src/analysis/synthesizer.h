@@ -74,9 +74,12 @@ class Synthesizer {
   bool in_time(const trace::Step& step);
   bool is_skipped();
   const trace::Step* pass_lull(const trace::Step* first, const trace::Step* end);
+  void remember_last_branches(std::span<const trace::Step> steps);
   bool has_branch_runs() const;
   const trace::Step* take_branch_run(const trace::Step* first, const trace::Step* end);
   void take_instructions(const trace::Step& step);
+  std::span<const trace::Step> unfold(const trace::Step& trail);
+  void take_trail(const trace::Step& trail);
   void take_path(const trace::Step& path);
   void take_repeat(const trace::Step& step);
   void take_sighting(const trace::Step& step);
@@ -104,6 +107,8 @@ class Synthesizer {
   StreamState* stream_ = nullptr;
   ThreadStack* stack_ = nullptr;
   const trace::Context* context_ = nullptr;
+  const trace::Batch* batch_ = nullptr;
+  std::vector<trace::Step> unfolded_;
   Sample sample_;
   std::vector<uint64_t> callchain_;
   uint64_t converted_ticks_ = 0;

@@ -36,7 +36,7 @@ void ThreadStack::take_plain_branches(std::span<const trace::Step> steps, uint32
   frames_.resize(depth + steps.size());
   Frame* const frames = frames_.data();
   for (const trace::Step& step : steps) {
-    const uint64_t return_address = step.from + step.instruction().size();
+    const uint64_t return_address = step.from + step.length();
     const size_t calls = (step.flags & branch::kCall) != 0 ? 1 : 0;
     const size_t returns = (step.flags & branch::kCallOrReturn) == branch::kReturn ? 1 : 0;
     frames[depth] = {return_address, false};

@@ -7,12 +7,13 @@
 
 namespace branchline::code {
 
+class Image;
 struct Region;
 
 // Instructions up to and including the next branch. Blocks are placed by file offset, so processes
 // that load a file at different addresses share them.
 //
-// A block belongs to one worker. Others may read it once it is decoded, except for `hits`.
+// A block belongs to one worker. Others may read it once it is decoded, except for the union.
 struct alignas(64) Block {
   Block* next[2] = {};  // what follows in memory, and the target of a direct branch
   uint64_t offset = 0;
@@ -23,7 +24,10 @@ struct alignas(64) Block {
   // `exit` where a decoder needs to check nothing else, and otherwise kUndecoded. A run of plain
   // jumps and calls is at most kMaxPlainRun long, so it cannot be an endless loop.
   Exit plain_exit = Exit::kUndecoded;
-  uint32_t hits = 0;
+  union {  // for the decoder, which uses one of them
+    uint32_t hits = 0;
+    uint32_t first_node;
+  };
   uint8_t last_length = 0;
   InstructionSet set = InstructionSet::kOfImage;
   const uint8_t* code = nullptr;
@@ -32,6 +36,7 @@ struct alignas(64) Block {
 
   static constexpr int kMaxPlainRun = 8;
 
+  const Image& image() const;
   uint16_t last() const { return count - 1; }
   bool is_direct() const { return exit == Exit::kJump || exit == Exit::kCall; }
   Bytes instruction(unsigned index) const {

@@ -11,6 +11,7 @@ namespace branchline::code {
 
 // The part of a file that one mapping shows.
 struct Region {
+  const Image& image;
   Bytes file;
   uint64_t begin;
   uint64_t end;
@@ -33,6 +34,8 @@ bool needs_trace(Exit exit) {
 }  // namespace
 
 Place Place::at(uint64_t address) { return {&unlocated, address}; }
+
+const Image& Block::image() const { return region->image; }
 
 bool Block::starts_emulated_ptwrite() const {
   constexpr std::string_view kMarker = "\x0f\x0bperf,ptwrite  ";
@@ -87,8 +90,8 @@ bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable
     const InstructionSet set = instruction_set_for(image, view.set);
     auto& region = regions_[{&image, begin, end, set}];
     if (!region) {
-      region =
-          std::make_unique<Region>(Region{image.bytes(), begin, end, set, image.switch_offset()});
+      region = std::make_unique<Region>(
+          Region{image, image.bytes(), begin, end, set, image.switch_offset()});
     }
     recent = {address, view.key(), {block_at(*region, offset), address - offset}};
   }
@@ -130,7 +133,9 @@ void BlockCache::decode(Block& block) {
   Instruction last;
   starts_.clear();
   while (last.exit == Exit::kRunOn && end < limit && starts_.size() < kMaxInstructions) {
-    const auto instruction = decode_instruction(region.file.subspan(end), region.set);
+    const auto instruction = region.set == InstructionSet::kX86Bits64
+                                 ? shapes_.decode(region.file.subspan(end))
+                                 : decode_instruction(region.file.subspan(end), region.set);
     if (!instruction) break;
     last = *instruction;
     starts_.push_back(end - block.offset);

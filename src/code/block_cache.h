@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "code/block.h"
+#include "code/x86_shapes.h"
 #include "history/history.h"
 
 namespace branchline::code {
@@ -72,6 +73,7 @@ class BlockCache {
   size_t block_count_ = 0;
   std::map<std::tuple<const Image*, uint64_t, uint64_t, InstructionSet>, std::unique_ptr<Region>>
       regions_;
+  X86Shapes shapes_;
   std::vector<uint16_t> starts_;
 };
 

@@ -25,15 +25,19 @@ struct Chunks::Chunk {
 namespace {
 
 // Large enough to hide the warm-up, and small enough that a batch of each stream fits in memory.
-ChunkSize choose_chunk_size(trace::Depth depth, size_t streams, uint64_t bytes, unsigned workers) {
+ChunkSize choose_chunk_size(const trace::Request& request, size_t streams, uint64_t bytes,
+                            unsigned workers) {
   constexpr size_t kKibibyte = 1024;
-  const bool compact = depth == trace::Depth::kEvents || depth == trace::Depth::kCounts;
+  const trace::Depth depth = request.depth;
+  const bool compact = depth == trace::Depth::kEvents || depth == trace::Depth::kCounts ||
+                       (depth == trace::Depth::kBranches && request.ways);
   const size_t largest = (compact ? 1024 : 32) * kKibibyte;
   const size_t fitting = 16 * largest / std::max<size_t>(streams, 1);
   const size_t sharing = std::max<size_t>(bytes / (16 * workers), 32 * kKibibyte);
   const size_t size = std::clamp(std::min(fitting, sharing), kKibibyte, largest);
   // With a step for each block, a larger chunk would no longer be in the cache when it is read.
-  const size_t least = depth == trace::Depth::kInstructions ? std::min(size, 4 * kKibibyte) : size;
+  const size_t least =
+      depth == trace::Depth::kInstructions && !request.ways ? std::min(size, 4 * kKibibyte) : size;
   return {least, 4 * size};
 }
 
@@ -110,7 +114,7 @@ void Chunks::resume(bool drop) {
   }
   statistics_.trace_bytes += gained;
   chunk_size_ = given_chunk_size_ != 0 ? ChunkSize{given_chunk_size_, 4 * given_chunk_size_}
-                                       : choose_chunk_size(decoders_.request().depth, feeds_.size(),
+                                       : choose_chunk_size(decoders_.request(), feeds_.size(),
                                                            gained, pool_.workers());
 }
 

@@ -23,6 +23,7 @@ class Pipeline {
       source_.discard_before(chunks_.pause(), merger_.record_offset());
       plan_.read_more(chunks_.statistics());
     }
+    if (plan_.on_end) plan_.on_end(*pool_);
     return chunks_.statistics();
   }
 

@@ -34,6 +34,8 @@ struct Plan {
   bool in_order = false;
   std::function<std::unique_ptr<WindowJob>()> make_job;
   std::function<void(std::optional<double> share_done)> on_progress;  // no share if it is live
+  // Called when all windows are finished, while blocks and atlases still exist.
+  std::function<void(TaskPool&)> on_end;
 
   // For a live source. This is called between stages, when all that has come has been finished and
   // no worker is busy; it has to call Source::read_more().

@@ -1,7 +1,5 @@
 #include "trace/batch.h"
 
-#include <algorithm>
-
 namespace branchline::trace {
 
 std::string_view error_text(ErrorCode code) {
@@ -22,15 +20,10 @@ void Batch::clear() {
   segments.clear();
   events.clear();
   operations.clear();
+  ways.clear();
+  hits.clear();
   has_errors = false;
-  size_ = 0;
-}
-
-void Batch::grow(size_t count) {
-  capacity_ = std::max(size_ + count, 2 * capacity_);
-  auto larger = std::make_unique_for_overwrite<Step[]>(capacity_);
-  std::copy_n(storage_.get(), size_, larger.get());
-  storage_ = std::move(larger);
+  steps_.clear();
 }
 
 }  // namespace branchline::trace

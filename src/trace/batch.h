@@ -3,13 +3,14 @@
 // The one form that every decoder yields, whatever hardware made the trace.
 
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "base/growing_array.h"
 #include "code/block.h"
 #include "history/history.h"
+#include "trace/atlas.h"
 #include "trace/operation.h"
 
 namespace branchline::code {
@@ -36,6 +37,12 @@ struct Step {
     kCycles,  // `from` cycles have passed in all, as of the next step
     // `to` indexes Batch::operations.
     kOperation,
+    // `count` instructions in whole blocks: `last` ways of Batch::ways, from number `to` on.
+    kTrail,
+    // Branches are left out here, since they are among Batch::hits. The last of them led to `to`,
+    // and `flags` tell whether it was a return.
+    kCounted,
+    kHits,  // stands for Batch::hits
   };
 
   // The range goes on from the one before, which was cut off because the time changed.
@@ -44,6 +51,8 @@ struct Step {
   static constexpr uint8_t kLasting = 2;
   // Trace ends at this branch's target, and perf lists only that end among the branches.
   static constexpr uint8_t kSuperseded = 4;
+  // The upper bits may hold the last instruction's length, which saves a look at the block.
+  static constexpr int kLengthShift = 4;
 
   uint64_t from;             // the last instruction's address; 0 where trace begins
   uint64_t to;               // the branch's target; 0 where trace ends
@@ -57,6 +66,9 @@ struct Step {
 
   uint64_t address_of(unsigned index) const {
     return from - (block->starts[last] - block->starts[index]);
+  }
+  size_t length() const {
+    return marks >> kLengthShift != 0 ? marks >> kLengthShift : instruction().size();
   }
   // The last instruction. Empty for an interrupt, which is not an instruction's doing.
   Bytes instruction() const {
@@ -122,36 +134,32 @@ class Batch {
   std::vector<Segment> segments;
   std::vector<Event> events;
   std::vector<Operation> operations;
+  const Atlas* atlas = nullptr;  // for the next two
+  GrowingArray<uint64_t> ways;
+  GrowingArray<Hits> hits;
   bool has_errors = false;
   uint64_t latest_time = 0;  // no step is later
 
-  std::span<Step> steps() { return {storage_.get(), size_}; }
-  std::span<const Step> steps() const { return {storage_.get(), size_}; }
+  std::span<Step> steps() { return steps_.items(); }
+  std::span<const Step> steps() const { return steps_.items(); }
+  // Appends a step for each block of a kTrail.
+  void unfold(const Step& trail, std::vector<Step>& blocks) const {
+    atlas->unfold(ways.items().subspan(trail.to, trail.last + 1), trail.time, blocks);
+  }
   size_t end_of_segment(size_t index) const {
-    return index + 1 < segments.size() ? segments[index + 1].first_step : size_;
+    return index + 1 < segments.size() ? segments[index + 1].first_step : steps().size();
   }
 
   // Steps are written in place: ask for room for at least `count`, then say where they ended.
-  std::span<Step> room(size_t count) {
-    if (capacity_ - size_ < count) grow(count);
-    return {storage_.get() + size_, capacity_ - size_};
-  }
-  void commit(const Step* end) { size_ = end - storage_.get(); }
-
-  void add(const Step& step) {
-    room(1)[0] = step;
-    ++size_;
-  }
+  std::span<Step> room(size_t count) { return steps_.room(count); }
+  void commit(const Step* end) { steps_.commit(end); }
+  void add(const Step& step) { steps_.add(step); }
 
   // Keeps the memory, for the next chunk.
   void clear();
 
  private:
-  void grow(size_t count);
-
-  std::unique_ptr<Step[]> storage_;
-  size_t size_ = 0;
-  size_t capacity_ = 0;
+  GrowingArray<Step> steps_;
 };
 
 }  // namespace branchline::trace

@@ -32,6 +32,9 @@ struct Request {
   enum class Cycles : uint8_t { kNone, kExact, kApproximate } cycles = Cycles::kNone;
   bool samples_each_instruction = false;
   bool paths = false;  // few instructions and no branches are looked at, so kPath steps will do
+  // At Depth::kInstructions: few instructions are looked at, so kTrail steps will do.
+  // At Depth::kBranches: branches are only added up, so kCounted and kHits steps will do.
+  bool ways = false;
   // 1: take addresses from the trace and walk no code. 2: look only at sync points.
   int quickness = 0;
 };

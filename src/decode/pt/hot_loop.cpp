@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "decode/pt/sprint.h"
+
 namespace branchline::decode::pt {
 
 using code::Block;
@@ -11,7 +13,7 @@ using trace::Depth;
 using trace::Step;
 
 // Copies the walker's state into members that live in registers, and copies it back at the end.
-template <Depth kDepth>
+template <Depth kDepth, bool kSprints>
 class HotLoop {
  public:
   // Every call is inlined, or the members would have to stay in memory.
@@ -30,7 +32,7 @@ class HotLoop {
  private:
   static constexpr bool kWritesSteps = kDepth != Depth::kEvents && kDepth != Depth::kCounts;
   static constexpr bool kStampsRanges = kDepth >= Depth::kInstructions;
-  static constexpr size_t kLongestPacket = 16;
+  static constexpr bool kCountsLegs = kSprints && kDepth == Depth::kBranches;
   // The steps, or calls, that one packet can yield.
   static constexpr size_t kMostPerPacket = 47 * (Block::kMaxPlainRun + 2);
 
@@ -51,16 +53,30 @@ class HotLoop {
         settled_(state_.time.settled),
         shown_(state_.time.shown),
         last_branch_(state_.last_branch.block) {
-    auto& returns = walker.returns_;
-    returns.resize(std::max(returns.size(), walker.return_count_ + 2 * kMostPerPacket));
+    borrow_returns();
+    borrow_room();
+  }
+
+  void borrow_returns() {
+    auto& returns = walker_.returns_;
+    returns.resize(std::max(returns.size(), walker_.return_count_ + 2 * kMostPerPacket));
     return_bottom_ = returns.data();
-    return_top_ = return_bottom_ + walker.return_count_;
+    return_top_ = return_bottom_ + walker_.return_count_;
     return_limit_ = return_bottom_ + returns.size() - kMostPerPacket;
+  }
+
+  void borrow_room() {
     if constexpr (kWritesSteps) {
-      const std::span<Step> room = walker.out_.batch().room(2 * kMostPerPacket);
+      const std::span<Step> room = walker_.out_.batch().room(2 * kMostPerPacket);
       out_ = room.data();
       out_limit_ = out_ + room.size() - kMostPerPacket;
     }
+  }
+
+  void make_room() {
+    if (!kWritesSteps || out_ <= out_limit_) return;
+    walker_.out_.batch().commit(out_);
+    borrow_room();
   }
 
   void finish() {
@@ -85,16 +101,26 @@ class HotLoop {
     const uint8_t* const limit = bytes.data() + end;
     const uint8_t* cyc_end = reader.after_cyc ? at : nullptr;
     while (at < limit && has_room()) {
+      int bits_taken = 0;
+      if constexpr (kSprints) {
+        if (may_sprint(*at)) {
+          const Reading end = sprint({bytes, limit, walker_.out_.valid_until()},
+                                     {at, cyc_end, state_.last_ip, state_.clock});
+          at = end.at;
+          cyc_end = end.cyc_end;
+          bits_taken = end.bits_taken;
+          if (at >= limit) break;
+        }
+      }
       const uint8_t header = *at;
-      if ((header & 1) == 0 && header > kExtendedHeader) {
+      if (is_short_tnt(header)) {
         ++at;
-        if (!take_bits(BranchBits(header >> 1), unused)) break;
+        if (!take_bits(BranchBits(header >> 1), bits_taken, unused)) break;
       } else if ((header & kOpcodeMask) == kTipOpcode) {
         if (!take_tip(at)) break;
         at += 1 + kAddressBytes[header >> 5];
-      } else if ((header & 3) == 3) {
-        if (!is_short_cyc(at)) break;
-        const bool in_time = take_cyc(at);
+      } else if (is_short_cyc(at)) {
+        const bool in_time = !state_.clock.on_cyc(read_short_cyc(at)) || take_time();
         cyc_end = at;
         if (!in_time) break;
       } else if (header == kMtcHeader) {
@@ -107,7 +133,7 @@ class HotLoop {
       } else if (header == kExtendedHeader && at[1] == kLongTntOpcode) {
         const BranchBits bits(load<uint64_t>(at) >> 16);
         at += 8;
-        if (!bits.empty() && !take_bits(bits, unused)) break;
+        if (!bits.empty() && !take_bits(bits, 0, unused)) break;
       } else {
         break;
       }
@@ -116,8 +142,113 @@ class HotLoop {
     reader.after_cyc = at == cyc_end;
   }
 
-  bool take_bits(BranchBits bits, UnusedBits& unused) {
+  // Legs are counted whole, so a sprint has to start where one does.
+  bool may_sprint(uint8_t header) const {
+    return (!kCountsLegs || has_just_branched_) &&
+           (is_short_tnt(header) || (header & kOpcodeMask) == kTipOpcode) &&
+           walker_.setup_.sprint->is_rested();
+  }
+
+  Reading sprint(const Tokens::Bounds& bounds, Reading reading) {
+    Sprint& sprint = *walker_.setup_.sprint;
+    const bool returned = kCountsLegs && (last_branch_->flags & code::branch::kReturn) != 0;
+    if (!sprint.start(here_, returned, walker_.view_)) return reading;
+    walker_.return_count_ = return_top_ - return_bottom_;
+    const Returns returns{walker_.returns_, walker_.return_count_};
+    for (bool more = true; more;) {
+      more = sprint.run(bounds, reading, returns);
+      replay(sprint);
+      state_.clock = reading.clock;
+    }
+    state_.last_ip = reading.last_ip;
+    sprint.stop(returns);
+    borrow_returns();
+    if constexpr (kCountsLegs) {
+      const Graph::Node& node = sprint.graph().node_of(sprint.log().back());
+      *out_++ = {.to = sprint.graph().place_of(sprint.log().back()).bias + node.leg_start->offset,
+                 .time = shown_,
+                 .flags = node.after_return ? code::branch::kReturn : code::BranchFlags{},
+                 .kind = Step::Kind::kCounted};
+    }
+    make_room();
+    return reading;
+  }
+
+  // Goes over a sprint's tokens for the times. Only those around a timing packet need each block.
+  void replay(const Sprint& sprint) {
+    const std::span<const Spot> log = sprint.log();
+    const size_t count = log.size() - 1;
+    std::span<const Tokens::Tick> ticks = sprint.tokens().ticks();
+    size_t token = 0;
+    if constexpr (kDepth != Depth::kInstructions) {
+      // All that came before a timing packet is forgotten at the first taken branch after it.
+      size_t end = count;
+      while (end != 0 && log[end - 1] % Graph::kEdgesInNode == token::kOnlyZeros) --end;
+      while (ticks.size() > 1 && ticks[1].token < end) ticks = ticks.subspan(1);
+      if (!ticks.empty() && ticks[0].token < end) token = ticks[0].token;
+    }
+    while (token < count) {
+      make_room();
+      const size_t next = std::min<size_t>(ticks.empty() ? count : ticks[0].token, count - 1);
+      if (token < next && std::min(settled_, shown_) >= state_.clock.now) {
+        token += pass_ways(sprint.graph(), log.subspan(token, next + 1 - token));
+      } else {
+        replay_token(sprint.graph(), &log[token], token, ticks);
+        ++token;
+      }
+    }
+    take_ticks(count, 0, ticks);
+  }
+
+  // Returns how many it passed. The last of `ways` is not to be passed.
+  size_t pass_ways(const Graph& graph, std::span<const Spot> ways) {
+    uint64_t instructions = 0;
+    size_t count = 0;
+    for (; count + 1 < ways.size(); ++count) {
+      const uint64_t more = instructions + graph.instructions()[static_cast<EdgeId>(ways[count])];
+      if (more > UINT16_MAX) break;
+      instructions = more;
+    }
+    instructions_ += instructions;
+    if constexpr (kDepth == Depth::kInstructions) {
+      auto& all = walker_.out_.batch().ways;
+      *out_++ = {.to = all.items().size(),
+                 .time = shown_,
+                 .last = static_cast<uint16_t>(count),
+                 .count = static_cast<uint16_t>(instructions),
+                 .kind = Step::Kind::kTrail};
+      all.commit(std::copy_n(ways.data(), count + 1, all.room(count + 1).data()));
+    }
+    return count;
+  }
+
+  void replay_token(const Graph& graph, const Spot* way, size_t token,
+                    std::span<const Tokens::Tick>& ticks) {
+    constexpr bool kWrites = !kCountsLegs;
+    here_ = graph.place_of(way[0]);
+    unsigned zeros = 0;
+    graph.walk(way[0], [&](const Block& /*block*/, bool taken, bool decides) {
+      take_ticks(token, zeros, ticks);
+      if (!decides) return pass_direct<kWrites>();
+      const Place place = here_;
+      here_ = taken ? graph.place_of(way[1]) : place.next(false);
+      decide<false, kWrites>(place, taken);
+      ++zeros;
+    });
+  }
+
+  void take_ticks(size_t token, unsigned zeros, std::span<const Tokens::Tick>& ticks) {
+    for (; !ticks.empty() && ticks[0].token == token && ticks[0].zeros == zeros;
+         ticks = ticks.subspan(1)) {
+      make_room();
+      state_.clock.now = ticks[0].now;
+      take_time();
+    }
+  }
+
+  bool take_bits(BranchBits bits, int already_taken, UnusedBits& unused) {
     const BranchBits all = bits;
+    for (; already_taken != 0; --already_taken) bits.pop();
     do {
       const Place place = here_;
       const Exit exit = place.block->plain_exit;
@@ -174,18 +305,6 @@ class HotLoop {
     return true;
   }
 
-  // The general code takes longer ones, and those that may hide an overflow (erratum SKD007).
-  static bool is_short_cyc(const uint8_t* at) {
-    return (at[0] & 4) == 0 || ((at[1] & 1) == 0 && !overflow_cuts_cyc(at));
-  }
-
-  bool take_cyc(const uint8_t*& at) {
-    const uint64_t has_second = at[0] >> 2 & 1;
-    const uint64_t cycles = at[0] >> 3 | has_second * (at[1] >> 1) << 5;
-    at += 1 + has_second;
-    return !state_.clock.on_cyc(cycles) || take_time();
-  }
-
   // Whether the thread and its maps are still the same.
   bool take_time() {
     instructions_ = 0;
@@ -198,16 +317,21 @@ class HotLoop {
   }
 
   void take_direct() {
+    *return_top_ = here_.next(false);
+    return_top_ += here_.block->plain_exit == Exit::kCall ? 1 : 0;
+    pass_direct<true>();
+  }
+
+  template <bool kWrites>
+  void pass_direct() {
     const Place place = here_;
-    *return_top_ = place.next(false);
-    return_top_ += place.block->plain_exit == Exit::kCall ? 1 : 0;
     here_ = place.next(true);
     shown_ = std::max(shown_, settled_);
-    close<false>(place, true, place.block->count, 0);
+    close<false, kWrites>(place, true, place.block->count, 0);
   }
 
   // A branch that used a packet, and so gets the clock's time.
-  template <bool kConditional>
+  template <bool kConditional, bool kWrites = true>
   void decide(Place place, bool taken) {
     const Block& block = *place.block;
     const uint64_t now = state_.clock.now;
@@ -234,16 +358,17 @@ class HotLoop {
     settled_ = now;
     shown_ = std::max(shown_, kStampsRanges ? now : now & -static_cast<uint64_t>(taken));
     last_branch_ = &block;
-    close<kConditional>(place, taken, count, marks);
+    if constexpr (kCountsLegs) has_just_branched_ = taken && kWrites;
+    close<kConditional, kWrites>(place, taken, count, marks);
   }
 
   // A step is always written, and kept only if it is wanted, since `taken` cannot be predicted.
-  template <bool kConditional>
+  template <bool kConditional, bool kWrites>
   void close(Place place, bool taken, uint16_t count, uint8_t marks) {
     const Block& block = *place.block;
     instructions_ += count;
     if constexpr (kDepth == Depth::kCounts) walker_.out_.tally(place);
-    if constexpr (kWritesSteps && (kDepth != Depth::kCalls || !kConditional)) {
+    if constexpr (kWrites && kWritesSteps && (kDepth != Depth::kCalls || !kConditional)) {
       static_assert(static_cast<int>(Step::Kind::kBranch) == 0);
       static_assert(static_cast<int>(Step::Kind::kRange) == 1);
       const uint64_t to = here_.address() & -static_cast<uint64_t>(taken);
@@ -255,7 +380,7 @@ class HotLoop {
                block.last(),
                count,
                static_cast<Step::Kind>(!taken),
-               marks};
+               static_cast<uint8_t>(marks | block.last_length << Step::kLengthShift)};
       if constexpr (kDepth == Depth::kCalls) {
         out_ += (block.flags & code::branch::kCallOrReturn) != 0 ? 1 : 0;
       } else {
@@ -273,21 +398,32 @@ class HotLoop {
   uint64_t settled_;
   uint64_t shown_;
   const Block* last_branch_;
-  Place* return_bottom_;
-  Place* return_top_;
-  Place* return_limit_;
+  bool has_just_branched_ = false;
+  Place* return_bottom_ = nullptr;
+  Place* return_top_ = nullptr;
+  Place* return_limit_ = nullptr;
   Step* out_ = nullptr;
   Step* out_limit_ = nullptr;
 };
 
+namespace {
+
+template <Depth kDepth>
+UnusedBits run_at(Walker& walker, const Setup& setup, size_t end) {
+  return setup.sprint != nullptr ? HotLoop<kDepth, true>::run(walker, end)
+                                 : HotLoop<kDepth, false>::run(walker, end);
+}
+
+}  // namespace
+
 UnusedBits run_hot_loop(Walker& walker, const Setup& setup, size_t end) {
   if (setup.request.cycles != trace::Request::Cycles::kNone) return {};
   switch (setup.request.depth) {
-    case Depth::kEvents: return HotLoop<Depth::kEvents>::run(walker, end);
-    case Depth::kCalls: return HotLoop<Depth::kCalls>::run(walker, end);
-    case Depth::kBranches: return HotLoop<Depth::kBranches>::run(walker, end);
-    case Depth::kInstructions: return HotLoop<Depth::kInstructions>::run(walker, end);
-    case Depth::kCounts: return HotLoop<Depth::kCounts>::run(walker, end);
+    case Depth::kEvents: return HotLoop<Depth::kEvents, true>::run(walker, end);
+    case Depth::kCalls: return HotLoop<Depth::kCalls, false>::run(walker, end);
+    case Depth::kBranches: return run_at<Depth::kBranches>(walker, setup, end);
+    case Depth::kInstructions: return run_at<Depth::kInstructions>(walker, setup, end);
+    case Depth::kCounts: return HotLoop<Depth::kCounts, false>::run(walker, end);
   }
   return {};
 }

@@ -56,12 +56,17 @@ struct Packet {
 };
 
 constexpr size_t kPsbSize = 16;
+constexpr size_t kLongestPacket = 16;
 constexpr uint8_t kExtendedHeader = 0x02;
 constexpr uint8_t kOverflowOpcode = 0xf3;
 constexpr uint8_t kLongTntOpcode = 0xa3;
 constexpr uint8_t kMtcHeader = 0x59;
 constexpr uint8_t kTipOpcode = 0x0d;
 constexpr uint8_t kOpcodeMask = 0x1f;
+
+constexpr bool is_short_tnt(unsigned header) {
+  return (header & 1) == 0 && header > kExtendedHeader;
+}
 
 // The bytes of address that each kind of compression carries; -1 if it is reserved.
 constexpr int8_t kAddressBytes[8] = {0, 2, 4, 6, 6, -1, 8, -1};
@@ -82,13 +87,13 @@ class BranchBits {
  public:
   BranchBits() = default;
   // As in a TNT packet: `marked` has a 1 above the oldest outcome, or is 0.
-  explicit BranchBits(uint64_t marked)
+  constexpr explicit BranchBits(uint64_t marked)
       : bits_(marked == 0 ? kEmpty : (marked << 1 | 1) << std::countl_zero(marked)) {}
 
-  bool empty() const { return bits_ == kEmpty; }
-  int size() const { return 63 - std::countr_zero(bits_); }
-  bool front() const { return (bits_ >> 63) != 0; }
-  void pop() { bits_ <<= 1; }
+  constexpr bool empty() const { return bits_ == kEmpty; }
+  constexpr int size() const { return 63 - std::countr_zero(bits_); }
+  constexpr bool front() const { return (bits_ >> 63) != 0; }
+  constexpr void pop() { bits_ <<= 1; }
 
  private:
   static constexpr uint64_t kEmpty = uint64_t{1} << 63;

@@ -75,4 +75,16 @@ inline bool overflow_cuts_cyc(const uint8_t* cyc) {
   return (cyc[0] & 4) != 0 && cyc[1] == kExtendedHeader && cyc[2] == kOverflowOpcode;
 }
 
+// The quick loops leave longer ones to the general code, and those that may hide an overflow.
+inline bool is_short_cyc(const uint8_t* at) {
+  return (at[0] & 3) == 3 && ((at[0] & 4) == 0 || ((at[1] & 1) == 0 && !overflow_cuts_cyc(at)));
+}
+
+inline uint64_t read_short_cyc(const uint8_t*& at) {
+  const uint64_t has_second = at[0] >> 2 & 1;
+  const uint64_t cycles = at[0] >> 3 | has_second * (at[1] >> 1) << 5;
+  at += 1 + has_second;
+  return cycles;
+}
+
 }  // namespace branchline::decode::pt

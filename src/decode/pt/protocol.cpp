@@ -1,6 +1,7 @@
 #include "decode/pt/protocol.h"
 
 #include "decode/pt/flow.h"
+#include "decode/pt/sprint.h"
 #include "decode/pt/sync.h"
 
 namespace branchline::decode::pt {
@@ -34,12 +35,24 @@ class Seam final : public trace::Seam {
   State state;
 };
 
+// With cycle counts nearly every step has a time of its own, and no trail would form.
+bool can_sprint(const Setup& setup) {
+  const trace::Request& request = setup.request;
+  if (request.cycles != trace::Request::Cycles::kNone || request.quickness != 0) return false;
+  return request.depth == trace::Depth::kEvents ||
+         (request.ways && (request.depth == trace::Depth::kBranches ||
+                           (request.depth == trace::Depth::kInstructions && !setup.config.cyc)));
+}
+
 class Decoder final : public trace::Decoder {
  public:
   explicit Decoder(const Setup& setup) : setup_(setup) {
     if (setup.config.branches && !setup.config.branch_bits) {
       setup_.request.quickness = std::max(setup.request.quickness, 1);
     }
+    if (!can_sprint(setup_)) return;
+    sprint_ = std::make_unique<Sprint>(setup.config, setup.blocks, counts_legs());
+    setup_.sprint = sprint_.get();
   }
 
   std::unique_ptr<trace::Seam> start(const trace::Stream& stream, Position from, Position end,
@@ -63,10 +76,25 @@ class Decoder final : public trace::Decoder {
                                    trace::Batch& batch) {
     state.clock.anchor_use = {};
     Flow(setup_, stream, state, batch).run(end);
+    if (sprint_) {
+      batch.atlas = &sprint_->graph();
+      if (counts_legs()) add_hits(batch);
+    }
+    // Only compressed returns read them, and a sprint keeps none otherwise.
+    if (!setup_.config.return_compression) state.returns.clear();
     return std::make_unique<Seam>(std::move(state));
   }
 
+  bool counts_legs() const { return setup_.request.depth == trace::Depth::kBranches; }
+
+  void add_hits(trace::Batch& batch) {
+    sprint_->move_hits_to(batch.hits);
+    if (!batch.hits.items().empty())
+      batch.add({.time = batch.latest_time, .kind = trace::Step::Kind::kHits});
+  }
+
   Setup setup_;
+  std::unique_ptr<Sprint> sprint_;
 };
 
 class Protocol final : public trace::Protocol {

@@ -11,12 +11,15 @@
 
 namespace branchline::decode::pt {
 
+class Sprint;
+
 // What one worker decodes with.
 struct Setup {
   const Config& config;
   trace::Request request;
   const trace::Timeline& timeline;
   code::BlockCache& blocks;
+  Sprint* sprint = nullptr;  // if the request allows it
 };
 
 // Follows the code, as the packets direct, and writes the steps with their times.
@@ -83,7 +86,7 @@ class Walker {
   void on_pause();
 
  private:
-  template <trace::Depth>
+  template <trace::Depth, bool>
   friend class HotLoop;
 
   bool wants_instructions() const { return setup_.request.depth >= trace::Depth::kInstructions; }

@@ -1,6 +1,9 @@
 // The formats that give addresses, and leave it to their readers to look at the binary.
 
+#include <fmt/compile.h>
+
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 #include "output/profile/formats.h"
@@ -16,7 +19,9 @@ void append_section(std::string& text, std::vector<Edge> edges, std::string_view
                 [](const Edge& edge) { return edge.from == kOutside || edge.to == kOutside; });
   append(text, "{}\n", edges.size());
   for (const auto [from, to, count] : edges) {
-    append(text, "{:x}{}{:x}:{}\n", place(from), link, place(to), count);
+    std::array<char, 64> line;
+    text.append(line.data(), fmt::format_to(line.data(), FMT_COMPILE("{:x}{}{:x}:{}\n"),
+                                            place(from), link, place(to), count));
   }
 }
 

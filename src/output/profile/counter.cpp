@@ -1,6 +1,8 @@
 #include "output/profile/counter.h"
 
+#include <algorithm>
 #include <array>
+#include <map>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -74,6 +76,10 @@ class Worker {
           note(*error);
           arrival = {};
         }
+        if (step.kind == Step::Kind::kCounted) {
+          arrival = {step.to, step.flags};
+          here = region_of(arrival.address);
+        }
         continue;
       }
       findings.has_branches = true;
@@ -97,6 +103,20 @@ class Worker {
       if (leg.from == kOutside && leg.to == kOutside) continue;
       if (any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time))) legs.add(leg);
     }
+  }
+
+  void take(const trace::Atlas& atlas, uint32_t way, uint64_t count) {
+    atlas.for_each_leg(way, [this, count](const trace::Leg& leg) {
+      const bool from_target = is_target(leg.last->image());
+      const bool to_target =
+          leg.target->region == leg.last->region ? from_target : is_target(leg.target->image());
+      if (!from_target && !to_target) return;
+      legs.add({.start = from_target ? leg.first->offset : kOutside,
+                .from = from_target ? leg.last->offset + leg.last->last_offset : kOutside,
+                .to = to_target ? leg.target->offset : kOutside,
+                .marks = leg.after_return ? Leg::kAfterReturn : 0U},
+               count);
+    });
   }
 
   LegTable legs;
@@ -126,9 +146,11 @@ class Worker {
   }
 
   bool is_target(const code::Image& image) {
+    if (&image == last_target_) return true;
     const auto [verdict, is_new] = verdicts_.try_emplace(&image);
     if (!is_new) return verdict->second;
     verdict->second = target_.is(image);
+    if (verdict->second) last_target_ = &image;
     if (!verdict->second && target_.is_namesake(image)) {
       const std::string& id = image.file().build_id;
       findings.other_build =
@@ -145,14 +167,44 @@ class Worker {
   std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
   size_t next_region_ = 0;
   std::unordered_map<const code::Image*, bool> verdicts_;
+  const code::Image* last_target_ = nullptr;
   std::set<const code::Image*> unreadable_;
+};
+
+// How often the ways of each decoder's atlas were taken. They are spelt out once, at the end.
+class WayTotals {
+ public:
+  void add(const trace::Batch& batch) {
+    std::vector<uint64_t>& totals = totals_[batch.atlas];
+    for (const auto [way, count] : batch.hits.items()) {
+      if (way >= totals.size()) totals.resize(way + way / 2 + 1);
+      totals[way] += count;
+    }
+  }
+
+  void hand_to(std::vector<std::unique_ptr<Worker>>& workers, TaskPool& pool) const {
+    std::vector<TaskPool::Handle> tasks;
+    for (const auto& entry : totals_) {
+      tasks.push_back(pool.submit([&](unsigned worker) {
+        const auto& [atlas, totals] = entry;
+        workers[worker]->legs.reserve(std::ranges::count_if(totals, std::identity()) / 2);
+        for (uint32_t way = 0; way < totals.size(); ++way) {
+          if (totals[way] != 0) workers[worker]->take(*atlas, way, totals[way]);
+        }
+      }));
+    }
+    for (const TaskPool::Handle& task : tasks) pool.wait(task);
+  }
+
+ private:
+  std::map<const trace::Atlas*, std::vector<uint64_t>> totals_;
 };
 
 // All that carries from window to window is where each stream's last branch led.
 class Job final : public engine::WindowJob {
  public:
-  Job(std::vector<std::unique_ptr<Worker>>& workers, std::vector<Arrival>& streams)
-      : workers_(workers), streams_(streams) {}
+  Job(std::vector<std::unique_ptr<Worker>>& workers, std::vector<Arrival>& streams, WayTotals& ways)
+      : workers_(workers), streams_(streams), ways_(ways) {}
 
   void prepare(const engine::Window& window) override {
     arrivals_.clear();
@@ -161,8 +213,10 @@ class Job final : public engine::WindowJob {
       Arrival& last = streams_[run.stream];
       if (last.epoch != run.context->epoch) last = {.epoch = run.context->epoch};
       arrivals_.push_back(last);
+      if (run.steps.back().kind == Step::Kind::kHits) ways_.add(*run.batch);
       for (auto step = run.steps.rbegin(); step != run.steps.rend(); ++step) {
-        const bool is_branch = step->kind == Step::Kind::kBranch;
+        const bool is_branch =
+            step->kind == Step::Kind::kBranch || step->kind == Step::Kind::kCounted;
         if (!is_branch && error_in(*step, run) == nullptr) continue;
         last = {is_branch ? step->to : 0, step->flags, step->marks, last.epoch};
         break;
@@ -181,6 +235,7 @@ class Job final : public engine::WindowJob {
  private:
   std::vector<std::unique_ptr<Worker>>& workers_;
   std::vector<Arrival>& streams_;
+  WayTotals& ways_;
   std::vector<Arrival> arrivals_;  // before each run
 };
 
@@ -193,16 +248,22 @@ Findings count_legs(analysis::Session& session, const Target& target, LegTable& 
   for (auto& worker : workers) worker = std::make_unique<Worker>(session, target);
   std::vector<Arrival> streams(session.source().trace()->streams.size());
 
+  WayTotals ways;
+  const analysis::Filter& filter = options.filter;
+  const bool takes_all =
+      filter.times.empty() && filter.pids.empty() && filter.tids.empty() && filter.comms.empty();
+
   Findings all;
   all.statistics = engine::run_pipeline(
       session.source(), session.images(),
-      {.request = {.depth = trace::Depth::kBranches},
+      {.request = {.depth = trace::Depth::kBranches, .ways = takes_all},
        .selection = analysis::selection_for(options.filter, *session.source().trace()),
        .jobs = options.jobs,
        .chunk_size = options.chunk_size,
        .window_size = kStepsPerWindow,
-       .make_job = [&] { return std::make_unique<Job>(workers, streams); },
-       .on_progress = options.on_progress});
+       .make_job = [&] { return std::make_unique<Job>(workers, streams, ways); },
+       .on_progress = options.on_progress,
+       .on_end = [&](TaskPool& pool) { ways.hand_to(workers, pool); }});
 
   for (const auto& worker : workers) {
     Findings& found = worker->findings;

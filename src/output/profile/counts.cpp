@@ -1,12 +1,13 @@
 #include "output/profile/counts.h"
 
 #include <algorithm>
-#include <tuple>
+
+#include "base/radix_sort.h"
 
 namespace branchline::output::profile {
 namespace {
 
-constexpr size_t kSlotsPerEntry = 3;  // a collision costs a mispredicted branch
+constexpr size_t kSlotsPerEntry = 2;  // a collision costs a mispredicted branch
 
 uint64_t instruction_before(uint64_t end, uint64_t start, const Target& target) {
   for (uint64_t at = start;;) {
@@ -27,7 +28,8 @@ void LegTable::reserve(size_t entries) {
   if (entries * kSlotsPerEntry <= slots_.size()) return;
   while (entries * kSlotsPerEntry > size_t{1} << (64 - shift_)) --shift_;
   used_ = 0;
-  for (const Entry& entry : std::exchange(slots_, std::vector<Entry>(size_t{1} << (64 - shift_)))) {
+  for (const Entry& entry :
+       std::exchange(slots_, std::pmr::vector<Entry>(size_t{1} << (64 - shift_), huge_pages()))) {
     if (entry.count != 0) add(entry.leg, entry.count);
   }
 }
@@ -41,15 +43,27 @@ void LegTable::add(const LegTable& other) {
 }
 
 std::vector<Edge> merged(std::vector<Edge> edges) {
-  std::sort(edges.begin(), edges.end(), [](const Edge& a, const Edge& b) {
-    return std::tie(a.from, a.to) < std::tie(b.from, b.to);
-  });
+  if (edges.empty()) return edges;
+  // Few edges share a start, so what is left to sort is short. kOutside would cost more passes.
+  const auto inside_end = std::partition(edges.begin(), edges.end(),
+                                         [](const Edge& edge) { return edge.from != kOutside; });
+  const std::vector<Edge> outside(inside_end, edges.end());
+  edges.erase(inside_end, edges.end());
   std::vector<Edge> sums;
-  for (const Edge& edge : edges) {
-    if (sums.empty() || sums.back().from != edge.from || sums.back().to != edge.to) {
-      sums.push_back(edge);
-    } else {
-      sums.back().count += edge.count;
+  radix_sort(edges, sums, [](const Edge& edge) { return edge.from; });
+  edges.insert(edges.end(), outside.begin(), outside.end());
+  sums.clear();
+  for (auto first = edges.begin(); first != edges.end();) {
+    const uint64_t from = first->from;
+    const auto end =
+        std::find_if(first, edges.end(), [&](auto& edge) { return edge.from != from; });
+    std::ranges::sort(first, end, {}, &Edge::to);
+    for (sums.push_back(*first++); first != end; ++first) {
+      if (sums.back().to == first->to) {
+        sums.back().count += first->count;
+      } else {
+        sums.push_back(*first);
+      }
     }
   }
   return sums;
@@ -57,6 +71,7 @@ std::vector<Edge> merged(std::vector<Edge> edges) {
 
 std::vector<Edge> branches_of(const LegTable& legs) {
   std::vector<Edge> branches;
+  branches.reserve(legs.size());
   for (const auto& [leg, count] : legs.slots()) {
     const bool is_excursion =
         (leg.marks & Leg::kInterruption) != 0 && (leg.from == kOutside || leg.to == kOutside);
@@ -67,6 +82,7 @@ std::vector<Edge> branches_of(const LegTable& legs) {
 
 std::vector<Edge> ranges_of(const LegTable& legs, const Target& target) {
   std::vector<Edge> ranges;
+  ranges.reserve(legs.size());
   for (const auto& [leg, count] : legs.slots()) {
     if (count == 0 || leg.start == kOutside) continue;
     if ((leg.marks & Leg::kCutShort) == 0) {

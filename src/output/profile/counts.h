@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
+#include "base/huge_pages.h"
 #include "output/profile/target.h"
 
 namespace branchline::output::profile {
@@ -48,17 +50,18 @@ class LegTable {
     }
   }
   void add(const LegTable& other);
+  void reserve(size_t entries);
 
+  size_t size() const { return used_; }
   bool empty() const { return used_ == 0; }
-  const std::vector<Entry>& slots() const { return slots_; }
+  std::span<const Entry> slots() const { return slots_; }
 
  private:
   static constexpr int kFirstBits = 10;
 
   void insert(Entry& slot, const Entry& entry);
-  void reserve(size_t entries);
 
-  std::vector<Entry> slots_ = std::vector<Entry>(size_t{1} << kFirstBits);
+  std::pmr::vector<Entry> slots_{size_t{1} << kFirstBits, huge_pages()};
   int shift_ = 64 - kFirstBits;
   size_t used_ = 0;
 };

@@ -1,0 +1,95 @@
+// The Synthesizer's shortcuts for long periods, where nearly all steps hold no sample.
+
+#include <algorithm>
+
+#include "analysis/synthesizer.h"
+
+namespace branchline::analysis {
+
+using trace::Step;
+namespace branch = code::branch;
+
+// Passes the steps that hold no sample, with far less work than taking each.
+const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
+  StreamState& stream = *stream_;
+  if ((first->marks & Step::kContinued) != 0 || stream.skipped_frequency ||
+      stream.cycles == StreamState::Cycles::kFresh) {
+    return first;
+  }
+  Period::Lull lull = stream.period.lull();
+  const code::BranchFlags stops = recipe_.itrace.flushes_branch_stacks ? branch::kTraceEnd : 0;
+  uint64_t instructions = 0;
+  const Step* step = first;
+  for (; step != end; ++step) {
+    const bool plain = step->kind <= Step::Kind::kRange || step->kind == Step::Kind::kPath ||
+                       step->kind == Step::Kind::kTrail;
+    if (plain && (step->flags & stops) == 0 && lull.clock + step->count < lull.end) [[likely]] {
+      lull.clock += step->count;
+      instructions += step->count;
+    } else if (step->kind == Step::Kind::kProgress && stream.period.in_time() &&
+               step->from >= lull.earliest && step->from < lull.end) {
+      lull.clock = step->from;
+    } else {
+      break;
+    }
+  }
+  if (step == first) return first;
+  stream.period.resume_after(lull);
+  stream.totals.instructions += instructions;
+  if (stack_ != nullptr) remember_last_branches({first, step});
+  return step;
+}
+
+// Only as many as a branch stack holds.
+void Synthesizer::remember_last_branches(std::span<const Step> steps) {
+  const auto is_kept = [this](const Step& step) {
+    return step.kind == Step::Kind::kBranch && enters_branch_stack(step);
+  };
+  auto recent = steps.end();
+  for (size_t found = 0; found < recipe_.itrace.branch_stack_size && recent != steps.begin();) {
+    --recent;
+    found += recent->kind == Step::Kind::kTrail ? std::ranges::count_if(unfold(*recent), is_kept)
+                                                : static_cast<ptrdiff_t>(is_kept(*recent));
+  }
+  for (const Step& step : std::span(recent, steps.end())) {
+    for (const Step& one : step.kind == Step::Kind::kTrail ? unfold(step) : std::span(&step, 1)) {
+      if (one.kind == Step::Kind::kBranch) take_branch(one);
+    }
+  }
+}
+
+std::span<const Step> Synthesizer::unfold(const Step& trail) {
+  unfolded_.clear();
+  batch_->unfold(trail, unfolded_);
+  return unfolded_;
+}
+
+void Synthesizer::take_trail(const Step& trail) {
+  for (const Step& step : unfold(trail)) {
+    take_instructions(step);
+    if (step.kind == Step::Kind::kBranch) take_branch(step);
+  }
+}
+
+// A path is followed only if a sample falls into it.
+void Synthesizer::take_path(const Step& path) {
+  Period& period = stream_->period;
+  period.look_at_clock();
+  if (path.count < period.due()) [[likely]] {
+    period.advance(path.count);
+    stream_->totals.instructions += path.count;
+    return;
+  }
+  const code::Block* block = path.block;
+  const uint64_t bias = path.from - block->offset;
+  for (uint64_t bits = path.to; bits != 1; bits >>= 1) {
+    const code::Block* next = block->next[bits & 1];
+    const bool taken = (bits & block->flags & branch::kBranch) != 0;
+    take_instructions({bias + block->offset + block->last_offset, taken ? bias + next->offset : 0,
+                       path.time, block, block->flags, block->last(), block->count,
+                       taken ? Step::Kind::kBranch : Step::Kind::kRange, 0});
+    block = next;
+  }
+}
+
+}  // namespace branchline::analysis

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <type_traits>
+
+#include "base/huge_pages.h"
+
+namespace branchline {
+
+// An array that grows up to a limit and never moves, so other threads may read what they were told
+// of while it grows. It takes memory only as it fills.
+template <typename T>
+class ReservedArray {
+  static_assert(std::is_trivially_destructible_v<T>);
+
+ public:
+  explicit ReservedArray(size_t limit)
+      : items_(static_cast<T*>(huge_pages()->allocate(limit * sizeof(T), alignof(T)))),
+        limit_(limit) {}
+  ReservedArray(const ReservedArray&) = delete;
+  ~ReservedArray() { huge_pages()->deallocate(items_, limit_ * sizeof(T), alignof(T)); }
+
+  T* data() const { return items_; }
+  T& operator[](size_t index) const { return items_[index]; }
+  size_t size() const { return size_; }
+  size_t room() const { return limit_ - size_; }
+
+  // There must be room.
+  void add(const T& item, size_t copies = 1) {
+    std::uninitialized_fill_n(items_ + size_, copies, item);
+    size_ += copies;
+  }
+
+ private:
+  T* const items_;
+  const size_t limit_;
+  size_t size_ = 0;
+};
+
+}  // namespace branchline

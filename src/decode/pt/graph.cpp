@@ -1,0 +1,199 @@
+#include "decode/pt/graph.h"
+
+#include "trace/batch.h"
+
+namespace branchline::decode::pt {
+namespace {
+
+using code::Block;
+using code::Exit;
+using code::Place;
+
+constexpr size_t kMostBiases = size_t{1} << 18;
+// The most that one call of enter() or edge_for() adds.
+constexpr size_t kSpareNodes = 4 * (Block::kMaxPlainRun + 1);
+// Recursion could otherwise make a new node for each level.
+constexpr int kMostCallers = 16;
+
+}  // namespace
+
+Graph::Graph(code::BlockCache& blocks, bool return_compression, bool tells_legs)
+    : blocks_(blocks),
+      return_compression_(return_compression),
+      tells_legs_(tells_legs),
+      edges_(kMostEdges),
+      instructions_(kMostEdges),
+      nodes_(kMostEdges / kEdgesInNode),
+      biases_(kMostBiases) {
+  add_node({});
+}
+
+bool Graph::is_full() const { return nodes_.room() < kSpareNodes || biases_.room() == 0; }
+
+NodeId Graph::add_node(const Node& node) {
+  const auto id = static_cast<NodeId>(edges_.size());
+  nodes_.add(node);
+  edges_.add({}, kEdgesInNode);
+  instructions_.add(0, kEdgesInNode);
+  return id;
+}
+
+NodeId Graph::find_node(Node wanted) {
+  if (!tells_legs_) {
+    wanted.after_return = false;
+    wanted.leg_start = nullptr;
+    if (wanted.arrival != Arrival::kStandIn) wanted.arrival = Arrival::kPlain;
+  }
+  NodeId& first = wanted.block->first_node;
+  for (NodeId id = first; id != 0; id = node_of(id).sibling) {
+    const Node& node = node_of(id);
+    if (node.caller == wanted.caller && node.arrival == wanted.arrival &&
+        node.after_return == wanted.after_return && node.leg_start == wanted.leg_start) {
+      return id;
+    }
+  }
+  wanted.sibling = first;
+  first = add_node(wanted);
+  if (wanted.arrival == Arrival::kTip) {
+    wanted.after_return = true;
+    add_node(wanted);
+  }
+  return first;
+}
+
+Spot Graph::enter(Place place, Arrival arrival, const code::BlockCache::View& view) {
+  const code::Image* unreadable = nullptr;
+  if (is_full() ||
+      (place.block->exit == Exit::kElsewhere && !blocks_.prepare(place, view, unreadable))) {
+    return 0;
+  }
+  const auto [number, is_new] = bias_numbers_.try_emplace(place.bias, biases_.size());
+  if (is_new) biases_.add(place.bias);
+  const bool returned = arrival == Arrival::kReturn;
+  return Spot{number->second} << 32 |
+         find_node({place.block, 0, returned ? Arrival::kPlain : arrival, returned, place.block});
+}
+
+EdgeId Graph::edge_for(NodeId node, uint8_t token, const code::BlockCache::View& view) {
+  const unsigned zeros = token & token::kZerosMask;
+  const auto fits = [&](NodeId from) {
+    const unsigned taken = edges_[from + zeros].token();
+    return taken == token || (taken == 0 && !is_full() && build(from + zeros, token, view));
+  };
+  if (fits(node)) return node + zeros;
+  if ((token & token::kTip) == 0 || is_full()) return 0;
+  Node stand_in = node_of(node);
+  stand_in.arrival = Arrival::kStandIn;
+  node = find_node(stand_in);
+  return fits(node) ? node + zeros : 0;
+}
+
+// 0 if there can be none.
+NodeId Graph::node_after_call(const Block& call, NodeId caller) {
+  int callers = 0;
+  for (NodeId id = caller; id != 0; id = node_of(id).caller) ++callers;
+  Block* const next = call.next[0];
+  if (next->exit == Exit::kElsewhere || callers == kMostCallers) return 0;
+  return find_node({next, caller, Arrival::kPlain, true, next});
+}
+
+// Refuses whatever the hot loop would leave to the general code, and what leaves the mapping.
+bool Graph::build(EdgeId id, uint8_t token, const code::BlockCache::View& view) {
+  Node state = node_of(id);
+  const unsigned zeros = token & token::kZerosMask;
+  unsigned decided = 0;
+  unsigned instructions = 0;
+  for (;;) {
+    Place place{state.block, 0};
+    const Block& block = *state.block;
+    const code::Image* unreadable = nullptr;
+    if (block.exit == Exit::kElsewhere ||
+        (block.plain_exit == Exit::kUndecoded && !blocks_.prepare(place, view, unreadable))) {
+      return false;
+    }
+    const Exit exit = block.plain_exit;
+    instructions += block.count;
+    if (exit == Exit::kUndecoded || instructions > UINT16_MAX) return false;
+    if (return_compression_ && (exit == Exit::kCall || exit == Exit::kIndirectCall)) {
+      state.caller = node_after_call(block, state.caller);
+      if (state.caller == 0) return false;
+    }
+    if (block.is_direct()) {
+      state.leg_start = state.block = block.next[1];
+      state.after_return = false;
+      continue;
+    }
+    if (decided != zeros && exit != Exit::kConditional) return false;
+    if (decided == zeros || ++decided == token::kOnlyZeros) {
+      instructions_[id] = instructions;
+      return finish_edge(id, token, block, state);
+    }
+    state.block = block.next[0];
+  }
+}
+
+bool Graph::finish_edge(EdgeId id, uint8_t token, const Block& last, Node state) {
+  const bool by_tip = (token & token::kTip) != 0;
+  const bool is_stand_in = state.arrival == Arrival::kStandIn;
+  using enum Edge::Stack;
+  const auto going_to = [&](NodeId next) {
+    return Edge(token, next, state.caller != 0 ? kPushes : kStays, state.caller);
+  };
+  Edge edge;
+  if (last.exit == Exit::kConditional && !by_tip) {
+    const bool taken = (token & token::kZerosMask) != token::kOnlyZeros;
+    Block* const next = last.next[taken ? 1 : 0];
+    if (next->exit == Exit::kElsewhere) return false;
+    edge = going_to(find_node(
+        {next, 0, Arrival::kPlain, !taken && state.after_return, taken ? next : state.leg_start}));
+  } else if (last.exit == Exit::kReturn && !by_tip && return_compression_) {
+    edge = Edge(token, state.caller, state.caller != 0 ? kStays : kPops, 0);
+  } else if (last.exit == Exit::kReturn && by_tip && (is_stand_in || !return_compression_)) {
+    edge = going_to(tells_legs_ ? kEdgesInNode : 0);
+  } else if ((last.exit == Exit::kIndirectJump || last.exit == Exit::kIndirectCall) && by_tip &&
+             !is_stand_in) {
+    edge = going_to(0);
+  } else {
+    return false;
+  }
+  edges_[id] = edge;
+  return true;
+}
+
+uint32_t Graph::add_jump(EdgeId edge, NodeId target) {
+  jumps_.emplace_back(edge, target);
+  return 2 * jumps_.size() - 1;
+}
+
+void Graph::unfold(std::span<const uint64_t> ways, uint64_t time,
+                   std::vector<trace::Step>& steps) const {
+  using trace::Step;
+  for (size_t i = 0; i + 1 < ways.size(); ++i) {
+    const uint64_t bias = place_of(ways[i]).bias;
+    walk(ways[i], [&](const Block& block, bool taken, bool decides) {
+      const uint64_t to = !taken    ? 0
+                          : decides ? place_of(ways[i + 1]).address()
+                                    : bias + block.next[1]->offset;
+      steps.push_back({bias + block.offset + block.last_offset, to, time, &block, block.flags,
+                       block.last(), block.count, taken ? Step::Kind::kBranch : Step::Kind::kRange,
+                       0});
+    });
+  }
+}
+
+// The last leg of an indirect edge belongs to its jumps.
+void Graph::for_each_leg(uint32_t way, const std::function<void(const trace::Leg&)>& visit) const {
+  const bool is_jump = way % 2 != 0;
+  const auto [id, target] = is_jump ? jumps_[way / 2] : std::pair(way / 2, edges_[way / 2].next());
+  const bool is_indirect = edges_[id].is_indirect();
+  trace::Leg leg{.first = node_of(id).leg_start, .after_return = node_of(id).after_return};
+  walk(id, [&, target = target](const Block& block, bool taken, bool decides) {
+    if (!taken) return;
+    leg.last = &block;
+    leg.target = decides ? node_of(target).block : block.next[1];
+    if (is_jump == (decides && is_indirect)) visit(leg);
+    leg = {.first = leg.target};
+  });
+}
+
+}  // namespace branchline::decode::pt

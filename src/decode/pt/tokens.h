@@ -1,0 +1,94 @@
+#pragma once
+
+// Cuts the common packets into tokens, without looking at any code. A token is a few branches that
+// were not taken and then one that was, so a return or an indirect branch can only end one.
+//
+//   TNT 0 0 1 1 0 0 | TNT 0 1 0 | TIP    becomes    001  1  000  1  0T
+//
+// Which packet comes next cannot be predicted, so TNT and TIP take the same instructions.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/bytes.h"
+#include "decode/pt/clock.h"
+
+namespace branchline::decode::pt {
+
+namespace token {
+
+constexpr uint8_t kZerosMask = 3;  // the branches that were not taken
+constexpr uint8_t kOnlyZeros = 3;  // that many, and no taken one
+constexpr uint8_t kTip = 4;        // it ends with a TIP packet and not with a bit
+constexpr uint8_t kPresent = 8;    // in every token
+
+}  // namespace token
+
+// What reading packets changes.
+struct Reading {
+  const uint8_t* at;
+  const uint8_t* cyc_end;  // of the last CYC, and of any padding after it
+  uint64_t last_ip;
+  Clock clock;
+  int bits_taken = 0;  // of the packet at `at`
+};
+
+class Tokens {
+ public:
+  static constexpr size_t kMost = 1024;
+  static constexpr size_t kWindow = 256;  // in bytes
+  static constexpr size_t kRoom = kMost + 6 * kWindow + 64;
+
+  struct Tip {
+    uint64_t token;
+    uint64_t target;
+  };
+
+  // A timing packet, which came after `zeros` bits of a token.
+  struct Tick {
+    uint32_t token;
+    uint32_t zeros;
+    uint64_t now;
+  };
+
+  // Packets begin before `limit`, which is at least kLongestPacket short of the end of `bytes`.
+  struct Bounds {
+    Bytes bytes;
+    const uint8_t* limit;
+    uint64_t end_time;
+  };
+
+  // Reads about `wanted` tokens, or fewer if a rarer packet or a bound comes first.
+  void read(const Config& config, const Bounds& bounds, const Reading& from, size_t wanted);
+  // Keeps the first `count`, and ends right after the last bit of those.
+  void cut(const Config& config, const Bounds& bounds, const Reading& from, size_t count);
+
+  std::span<const uint8_t> all() const { return {tokens_.data(), count_}; }
+  std::span<const Tip> tips() const { return {tips_.data(), tip_count_}; }
+  std::span<const Tick> ticks() const { return {ticks_.data(), tick_count_}; }
+
+  // Whether end() is true of all() as it is. If not, it needs a cut().
+  bool ends_cleanly() const { return ends_cleanly_; }
+  const Reading& end() const { return end_; }
+
+ private:
+  void begin(const Reading& from);
+  bool read_window(const Config& config, const Bounds& bounds, size_t size);
+  bool take_packet(const Config& config, const Bounds& bounds, size_t most);
+  bool take_timing(const Config& config, const Bounds& bounds);
+  void finish();
+
+  std::array<uint8_t, kRoom> tokens_;
+  std::array<Tip, kRoom> tips_;  // until finish(), `target` points at the packet
+  std::array<Tick, kRoom> ticks_;
+  size_t count_ = 0;
+  size_t zeros_ = 0;  // since the last token
+  size_t tip_count_ = 0;
+  size_t tick_count_ = 0;
+  bool ends_cleanly_ = true;
+  Reading end_{};
+};
+
+}  // namespace branchline::decode::pt

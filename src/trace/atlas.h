@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "code/block.h"
+
+namespace branchline::trace {
+
+struct Step;
+
+// Straight code from the start of `first` to the end of `last`, and the taken branch from there.
+struct Leg {
+  const code::Block* first;
+  const code::Block* last;
+  const code::Block* target;
+  bool after_return;  // how `first` was reached
+};
+
+// How often one of an atlas's ways was taken.
+struct Hits {
+  uint32_t way;
+  uint32_t count;
+};
+
+// A decoder may know short ways through the code by number, and write those in place of steps. Its
+// atlas spells them out, for the few that a consumer looks at. It lasts as long as the decoder.
+class Atlas {
+ public:
+  virtual ~Atlas() = default;
+
+  // Appends a step for each block. The last way only tells where the one before it led.
+  // Safe to call from any thread.
+  virtual void unfold(std::span<const uint64_t> ways, uint64_t time,
+                      std::vector<Step>& steps) const = 0;
+
+  // Only once decoding has ended.
+  virtual void for_each_leg(uint32_t way, const std::function<void(const Leg&)>& visit) const = 0;
+};
+
+}  // namespace branchline::trace
