@@ -40,12 +40,6 @@ void write_address(char* end, uint64_t address) {
   }
 }
 
-// Rows that need the same widths.
-bool are_alike(const Face& left, const Face& right) {
-  return left.origin == right.origin && left.place->image == right.place->image &&
-         left.place->symbol == right.place->symbol;
-}
-
 void append_symbol(std::string& out, const Place& place, char level, uint64_t address) {
   out += {'[', level, ']', ' '};
   if (place.symbol != nullptr) {
@@ -88,15 +82,12 @@ Columns::Columns(const Settings& settings, const history::History& history, cons
     if (std::ranges::count(settings.elided, key) != 0) continue;
     columns_.push_back({heading_of(key), heading_of(key).size(), Figure::kNone, key});
   }
-  const Face* measured = nullptr;
-  for (const Row& row : table.rows()) {
-    if (measured != nullptr && are_alike(row.face, *measured)) continue;
-    measured = &row.face;
+  table.for_each_face([this](const Face& face) {
     for (Column& column : columns_) {
       if (column.figure != Figure::kNone) continue;
-      column.width = std::max(column.width, width_needed(column.key, row.face));
+      column.width = std::max(column.width, width_needed(column.key, face));
     }
-  }
+  });
 }
 
 // The name that the thread ended with.
@@ -192,9 +183,10 @@ void Columns::append_key(std::string& out, const Column& column, const Row& row)
 
 // True of most rows of an exact profile of code without symbols.
 bool Columns::differs_in_address_alone(const Row& row) const {
-  if (laid_out_ == nullptr || totals_.size() != 1 || settings_.branches) return false;
+  if (!laid_out_ || totals_.size() != 1 || settings_.branches) return false;
   const Face& last = laid_out_->face;
-  return row.leader == laid_out_->leader && are_alike(row.face, last) &&
+  return row.leader == laid_out_->leader && row.face.origin == last.origin &&
+         row.face.place->image == last.place->image && row.face.place->symbol == nullptr &&
          last.place->symbol == nullptr && row.face.level == last.level && row.face.address != 0 &&
          last.address != 0 && settings_.separator.empty();
 }
@@ -211,7 +203,7 @@ void Columns::append_row(std::string& out, const Row& row) {
 }
 
 void Columns::lay_out(const Row& row) {
-  laid_out_ = &row;
+  laid_out_ = row;
   address_ends_.clear();
   std::string& out = line_;
   out.clear();

@@ -38,7 +38,7 @@ class Columns {
   const history::History& history_;
   const std::vector<Weight>& totals_;
   std::vector<Column> columns_;
-  const Row* laid_out_ = nullptr;
+  std::optional<Row> laid_out_;
   std::string line_;                              // of that row
   std::vector<size_t> address_ends_;              // where its address ends, wherever it is shown
   mutable std::optional<history::Thread> ended_;  // the last thread that was looked up

@@ -1,50 +1,105 @@
 #include "output/report/instruction_counts.h"
 
-namespace branchline::output::report {
+#include <algorithm>
+#include <numeric>
 
-size_t InstructionCounts::Hash::operator()(const Key& key) const {
-  return mix(mix(bits(key.origin), bits(key.place.symbol)), key.place.address);
+#include "output/report/address_rows.h"
+
+namespace branchline::output::report {
+namespace {
+
+constexpr size_t kHints = 1 << 14;
+
+}  // namespace
+
+size_t InstructionCounts::Hash::operator()(const Site& site) const {
+  return mix(mix(bits(site.origin), bits(site.place.symbol) + bits(site.place.image)),
+             site.place.address);
 }
 
 size_t InstructionCounts::Hash::operator()(const Origin& origin) const {
   return mix(mix(bits(origin.comm.text.data()), origin.thread), origin.cpu);
 }
 
-const InstructionCounts::Stretch& InstructionCounts::stretch_at(const analysis::Sample& sample,
-                                                                uint64_t address) {
+bool InstructionCounts::holds(const Stretch& stretch, const analysis::Sample& sample,
+                              uint64_t address) const {
+  return address - stretch.first < stretch.size && stretch.origin == origin_ &&
+         stretch.version == sample.thread->memory.version;
+}
+
+void InstructionCounts::enter_stretch(const analysis::Sample& sample, uint64_t address) {
   constexpr size_t kRecent = 1 << 12;
   constexpr uint64_t kFunctionAlignment = 16;
-  const history::Memory& memory = sample.thread->memory;
-  const auto holds_it = [&](const Stretch& stretch) {
-    return address - stretch.first < stretch.size && stretch.key.origin == origin_ &&
-           stretch.version == memory.version;
-  };
-  if (holds_it(stretch_)) return stretch_;
   recent_.resize(kRecent);
-  Stretch& recent = recent_[mix(0, address / kFunctionAlignment) % kRecent];
-  if (!holds_it(recent)) {
+  Stretch& recent = recent_[address / kFunctionAlignment % kRecent];
+  if (!holds(recent, sample, address)) {
+    const history::Memory& memory = sample.thread->memory;
     const code::Location location = code::resolve(images_, memory, address, sample.mode);
-    recent = {{origin_, Place::of(location)}, memory.version, address, location.reach};
-    if (location.symbol != nullptr) recent.weight = &counts_[recent.key].second;
+    recent = {origin_, memory.version, address, location.reach};
+    if (location.symbol != nullptr) {
+      recent.function = &functions_[{origin_, Place::of(location)}].second;
+    } else {
+      recent.bias = address - location.relative_address;
+      auto& [site, number] =
+          site_numbers_[{origin_, {location.image, nullptr, recent.bias, 0, location.mode}}];
+      if (site_numbers_.size() > sites_.size()) {
+        number = sites_.size();
+        sites_.push_back(&site);
+      }
+      recent.site = number;
+    }
   }
-  return stretch_ = recent;
+  stretch_ = recent;
+}
+
+// A table of all addresses would miss the cache for each. So one that the hints do not find is
+// listed again, and the list is tidied whenever it is full.
+inline void InstructionCounts::add_address(const AddressCount& count) {
+  if (addresses_.size() == addresses_.capacity()) make_room();
+  Hint& hint = hints_[count.address % kHints];
+  const auto address = static_cast<uint32_t>(count.address);
+  if (hint.address == address && hint.position < addresses_.size()) {
+    AddressCount& known = addresses_[hint.position];
+    if (known.address == count.address && known.site == count.site) {
+      known.weight += count.weight;
+      return;
+    }
+  }
+  hint = {address, static_cast<uint32_t>(addresses_.size())};
+  addresses_.push_back(count);
+}
+
+void InstructionCounts::make_room() {
+  constexpr size_t kLeastRoom = 1 << 19;
+  std::pmr::vector<AddressCount> spare(huge_pages());
+  std::vector<uint32_t> groups(sites_.size());
+  std::iota(groups.begin(), groups.end(), 0);
+  add_up(addresses_, spare, groups);
+  addresses_.reserve(std::max(kLeastRoom, 2 * addresses_.size()));
+  hints_.resize(kHints);
 }
 
 void InstructionCounts::add(const Origin& origin, const analysis::Sample& sample,
                             std::span<const uint16_t> starts) {
   if (origin_ == nullptr || *origin_ != origin) origin_ = &origins_[origin].first;
   const Weight weight{sample.period * sample.repeats, sample.repeats};
-  for (const uint16_t start : starts) {
-    const uint64_t address = sample.ip + start;
-    const Stretch& stretch = stretch_at(sample, address);
-    if (stretch.weight != nullptr) {
-      *stretch.weight += weight;
-      continue;
+  while (!starts.empty()) {
+    const uint64_t address = sample.ip + starts[0];
+    if (!holds(stretch_, sample, address)) enter_stretch(sample, address);
+    const auto is_inside = [&](uint16_t start) {
+      return sample.ip + start - stretch_.first < stretch_.size;
+    };
+    const size_t count = is_inside(starts.back())
+                             ? starts.size()
+                             : std::ranges::find_if_not(starts, is_inside) - starts.begin();
+    if (stretch_.function != nullptr) {
+      *stretch_.function += {count * weight.period, count * weight.samples};
+    } else {
+      const uint64_t first = sample.ip - stretch_.bias;
+      const uint32_t site = stretch_.site;
+      for (const uint16_t start : starts.first(count)) add_address({first + start, weight, site});
     }
-    Key key = stretch.key;
-    key.place.address = address;
-    key.place.relative_address += address - stretch.first;
-    counts_[key].second += weight;
+    starts = starts.subspan(count);
   }
 }
 

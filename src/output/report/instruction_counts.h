@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory_resource>
 #include <span>
 #include <variant>
 #include <vector>
@@ -13,47 +14,58 @@
 namespace branchline::output::report {
 
 // Adds up the instructions of a trace. An address is resolved once for all that follow it in its
-// function, and code without a symbol, where each address has a count of its own, takes little
-// room.
+// function.
 class InstructionCounts {
  public:
-  struct Key {
-    const Origin* origin;  // without a place
-    Place place;
-
-    bool operator==(const Key&) const = default;
-  };
   struct Hash {
-    size_t operator()(const Key& key) const;
+    size_t operator()(const Site& site) const;
     size_t operator()(const Origin& origin) const;
   };
-  using Counts = StableMap<Key, Weight, Hash>;
+  using Functions = StableMap<Site, Weight, Hash>;
 
   explicit InstructionCounts(code::ImageStore& images) : images_(images) {}
 
   // The sample, at each of the offsets `starts` from its address.
   void add(const Origin& origin, const analysis::Sample& sample, std::span<const uint16_t> starts);
 
-  const Counts& counts() const { return counts_; }
+  const Functions& functions() const { return functions_; }
+  AddressCounts addresses() const { return {sites_, addresses_}; }
 
  private:
   // Addresses that are in one function, or in none.
   struct Stretch {
-    Key key{};  // of the first
+    const Origin* origin = nullptr;
     uint64_t version = 0;
     uint64_t first = 0;
     uint64_t size = 0;
-    Weight* weight = nullptr;  // null without a symbol
+    Weight* function = nullptr;
+    // Without a function:
+    uint64_t bias = 0;
+    uint32_t site = 0;
   };
 
-  const Stretch& stretch_at(const analysis::Sample& sample, uint64_t address);
+  // Where in `addresses_` an address was last put.
+  struct Hint {
+    uint32_t address = 0;
+    uint32_t position = 0;
+  };
+
+  bool holds(const Stretch& stretch, const analysis::Sample& sample, uint64_t address) const;
+  void enter_stretch(const analysis::Sample& sample, uint64_t address);
+  void add_address(const AddressCount& count);
+  void make_room();
 
   code::ImageStore& images_;
   StableMap<Origin, std::monostate, Hash> origins_;
-  Counts counts_;
   const Origin* origin_ = nullptr;  // the last one
   Stretch stretch_;
   std::vector<Stretch> recent_;  // by address
+
+  Functions functions_;
+  StableMap<Site, uint32_t, Hash> site_numbers_;
+  std::vector<const Site*> sites_;
+  std::pmr::vector<AddressCount> addresses_{huge_pages()};
+  std::vector<Hint> hints_;  // by the low bits of an address
 };
 
 }  // namespace branchline::output::report

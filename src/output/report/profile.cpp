@@ -196,17 +196,25 @@ void Profile::merge(Profile&& other) {
 
 bool Profile::empty() const {
   return std::ranges::all_of(parts_, [](const auto& part) {
-    return part->tallies.size() == 0 && part->instructions.counts().size() == 0;
+    return part->tallies.size() == 0 && part->instructions.functions().size() == 0 &&
+           part->instructions.addresses().counts.empty();
   });
 }
 
 void Profile::for_each(const Visit& visit) const {
   for (const auto& part : parts_) {
     for (const auto& [origin, tally] : part->tallies) visit(origin, *origin.place, tally);
-    for (const auto& [key, weight] : part->instructions.counts()) {
-      visit(*key.origin, key.place, {weight});
+    for (const auto& [site, weight] : part->instructions.functions()) {
+      visit(*site.origin, site.place, {weight});
     }
   }
+}
+
+std::vector<AddressCounts> Profile::addresses() const {
+  std::vector<AddressCounts> all;
+  all.reserve(parts_.size());
+  for (const auto& part : parts_) all.push_back(part->instructions.addresses());
+  return all;
 }
 
 }  // namespace branchline::output::report

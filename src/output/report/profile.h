@@ -29,6 +29,8 @@ class Profile {
   // In no fixed order. After a merge, equal origins may come more than once.
   using Visit = std::function<void(const Origin&, const Place&, const Tally&)>;
   void for_each(const Visit& visit) const;
+  // What that leaves out.
+  std::vector<AddressCounts> addresses() const;
 
  private:
   struct Part;

@@ -1,6 +1,7 @@
 #include "output/report/render.h"
 
 #include <map>
+#include <set>
 #include <utility>
 
 #include "base/text.h"
@@ -11,7 +12,6 @@ namespace branchline::output::report {
 namespace {
 
 constexpr size_t kPieceSize = 1 << 16;
-constexpr size_t kLookAhead = 12;  // rows
 
 // Events that were counted together share a table. Any other event is a group of its own.
 struct Group {
@@ -81,14 +81,17 @@ void render(const Profile& profile, const Settings& settings, const engine::Sour
             const std::function<void(std::string_view)>& write) {
   Groups groups;
   if (source.recording() != nullptr) groups = recorded_groups(*source.recording(), settings);
-  const perfdata::Event* event = nullptr;
-  Groups::iterator current;
   profile.for_each([&](const Origin& origin, const Place& place, const Tally& tally) {
-    if (std::exchange(event, origin.event) != origin.event) {
-      current = group_of(*event, settings, groups);
-    }
-    current->second.table.add(event->index - current->first, origin, place, tally);
+    const auto group = group_of(*origin.event, settings, groups);
+    group->second.table.add(origin.event->index - group->first, origin, place, tally);
   });
+  for (const AddressCounts& counts : profile.addresses()) {
+    std::set<const perfdata::Event*> events;
+    for (const Site* site : counts.sites) events.insert(site->origin->event);
+    for (const perfdata::Event* event : events) {
+      group_of(*event, settings, groups)->second.table.add(*event, counts);
+    }
+  }
 
   std::string out;
   if (!settings.quiet) append(out, "#\n# Total Lost Samples: {}\n#\n", source.lost_samples());
@@ -96,32 +99,26 @@ void render(const Profile& profile, const Settings& settings, const engine::Sour
     const std::vector<Weight>& totals = group.table.totals();
     // Like perf, this skips a group whose leader has no samples.
     if (totals[0].samples == 0) continue;
-    const std::vector<Row*> rows = group.table.sorted_rows();
+    group.table.sort();
     Columns columns(settings, source.history(), group.table);
     if (!settings.quiet) {
       append_summary(out, group, settings);
       columns.append_headings(out);
     }
     const uint64_t total = totals[0].period;
-    for (size_t i = 0; i < rows.size(); ++i) {
-      // The rows lie in another order.
-      if (i + 2 * kLookAhead < rows.size()) {
-        __builtin_prefetch(rows[i + 2 * kLookAhead]);
-        __builtin_prefetch(&rows[i + 2 * kLookAhead]->extra);
-        __builtin_prefetch(rows[i + kLookAhead]->face.place);
-      }
-      Row* const row = rows[i];
-      const uint64_t period = row->leader.with_children;
+    group.table.for_each_row([&](Row& row) {
+      const uint64_t period = row.leader.with_children;
       const float percent = total != 0 ? period * 100.0 / total : 0;
-      if (percent < settings.percent_limit) break;
-      columns.append_row(out, *row);
-      if (row->extra != nullptr && !row->extra->paths.empty())
-        append_call_graph(out, std::move(row->extra->paths), period, total, settings);
+      if (percent < settings.percent_limit) return false;
+      columns.append_row(out, row);
+      if (row.extra != nullptr && !row.extra->paths.empty())
+        append_call_graph(out, std::move(row.extra->paths), period, total, settings);
       if (out.size() >= kPieceSize) {
         write(out);
         out.clear();
       }
-    }
+      return true;
+    });
     out += "\n\n";
   }
   write(out);

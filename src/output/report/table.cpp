@@ -1,10 +1,10 @@
 #include "output/report/table.h"
 
 #include <algorithm>
+#include <optional>
 #include <tuple>
 #include <utility>
 
-#include "base/radix_sort.h"
 #include "output/report/access.h"
 #include "perfdata/event.h"
 
@@ -22,6 +22,12 @@ std::string_view image_name(const Place& place) {
   return place.image != nullptr ? place.image->short_name() : std::string_view();
 }
 
+uint64_t position_of(const Face& face) {
+  return face.place->symbol != nullptr ? face.place->symbol->start : face.address;
+}
+
+}  // namespace
+
 bool is_earlier(const Face& left, const Face& right) {
   const auto facts = [](const Face& face) {
     return std::tuple(face.origin->event->index, face.time, face.origin->thread, face.origin->pid,
@@ -32,12 +38,6 @@ bool is_earlier(const Face& left, const Face& right) {
   if (*left.place != *right.place) return precedes(*left.place, *right.place);
   return left.origin->source != nullptr && precedes(*left.origin->source, *right.origin->source);
 }
-
-uint64_t position_of(const Face& face) {
-  return face.place->symbol != nullptr ? face.place->symbol->start : face.address;
-}
-
-}  // namespace
 
 char branch_level(const Place& place) {
   return place.image != nullptr ? level_of(place.mode) : 'H';
@@ -126,16 +126,41 @@ void Table::add(size_t member, const Origin& origin, const Place& place, const T
   if (origin.hidden) return;
   // perf 6.1 knows nameless code by its offset where it was sampled, but by its address where it
   // is a caller or a branch's target. So one instruction can have two rows.
-  Face face = {&origin, &place, settings_.branches ? place.address : place.relative_address,
-               level_of(origin.sample_mode), tally.first_time};
+  add(member,
+      {&origin, &place, settings_.branches ? place.address : place.relative_address,
+       level_of(origin.sample_mode), tally.first_time},
+      tally.weight);
+}
+
+void Table::add(const perfdata::Event& event, AddressCounts counts) {
+  std::vector<std::optional<Face>> faces;
+  for (const Site* site : counts.sites) {
+    const Origin& origin = *site->origin;
+    faces.emplace_back();
+    if (origin.event != &event || origin.hidden) continue;
+    faces.back() = {&origin, &site->place, 0, level_of(origin.sample_mode), Tally().first_time};
+  }
+  const bool row_each = settings_.has(Key::kSymbol);
+  for (const AddressCount& count : counts.counts) {
+    if (counts.sites[count.site]->origin->event == &event) totals_[0] += count.weight;
+    if (row_each || !faces[count.site]) continue;
+    Face face = *faces[count.site];
+    face.address = count.address;
+    add(0, face, count.weight);
+  }
+  if (row_each) address_rows_.add(counts.counts, std::move(faces));
+}
+
+void Table::add(size_t member, Face face, Weight weight) {
+  const Origin& origin = *face.origin;
   ++tallies_;
   Row& own = row_for(face);
-  own.share(member).self += tally.weight;
-  own.share(member).with_children += tally.weight.period;
+  own.share(member).self += weight;
+  own.share(member).with_children += weight.period;
   own.last_tally = tallies_;
   if (origin.stack == nullptr) return;
 
-  const Path path = Path::of(*origin.stack, settings_.graph, tally.weight);
+  const Path path = Path::of(*origin.stack, settings_.graph, weight);
   add_path(own, member, path);
   for (size_t i = 0; settings_.children && i < path.size; ++i) {
     face.place = &path[i];
@@ -143,7 +168,7 @@ void Table::add(size_t member, const Origin& origin, const Place& place, const T
     if (path[i].image != nullptr) face.level = level_of(path[i].mode);
     Row& row = row_for(face);
     if (std::exchange(row.last_tally, tallies_) == tallies_) continue;
-    row.share(member).with_children += tally.weight.period;
+    row.share(member).with_children += weight.period;
     add_path(row, member, path.from(i));
   }
 }
@@ -164,36 +189,36 @@ bool Table::comes_before(const Row& left, const Row& right) const {
   return (order != 0 ? order : compare_cells(left.face, right.face)) < 0;
 }
 
-std::vector<Row*> Table::sorted_rows() {
-  // Two numbers decide nearly all of the order, and comes_before() is left with the ties.
-  struct Item {
-    uint64_t weight;
-    uint64_t position;
-    Row* row;
-  };
-  const bool position_is_next = !settings_.children && totals_.size() == 1;
-  std::pmr::vector<Item> items(huge_pages());
+void Table::sort() {
+  // What decides most comparisons is copied out, so that they touch no row.
+  std::vector<std::pair<uint64_t, Row*>> items;
   items.reserve(rows_.size());
-  for (Row& row : rows_) {
-    items.push_back({row.leader.with_children, position_is_next ? position_of(row.face) : 0, &row});
-  }
-  std::pmr::vector<Item> spare(huge_pages());
-  radix_sort(items, spare, [](const Item& item) { return item.position; });
-  radix_sort(items, spare, [](const Item& item) { return ~item.weight; });
-  for (auto first = items.begin(), end = first; first != items.end(); first = end) {
-    while (end != items.end() && end->weight == first->weight && end->position == first->position) {
-      ++end;
-    }
-    if (end - first == 1) continue;
-    std::sort(first, end, [this](const Item& left, const Item& right) {
-      return comes_before(*left.row, *right.row);
-    });
-  }
+  for (Row& row : rows_) items.emplace_back(row.leader.with_children, &row);
+  std::ranges::sort(items, [this](const auto& left, const auto& right) {
+    return left.first != right.first ? left.first > right.first
+                                     : comes_before(*left.second, *right.second);
+  });
+  for (const auto& [weight, row] : items) sorted_.push_back(row);
+  address_rows_.sort(
+      [this](const Face& left, const Face& right) { return compare_cells(left, right); });
+}
 
-  std::vector<Row*> rows;
-  rows.reserve(items.size());
-  for (const Item& item : items) rows.push_back(item.row);
-  return rows;
+void Table::for_each_row(const std::function<bool(Row&)>& visit) {
+  auto next = sorted_.begin();
+  for (size_t i = 0; i < address_rows_.size(); ++i) {
+    Row row = address_rows_[i];
+    while (next != sorted_.end() && (*next)->leader.with_children >= row.leader.with_children &&
+           comes_before(**next, row)) {
+      if (!visit(**next++)) return;
+    }
+    if (!visit(row)) return;
+  }
+  while (next != sorted_.end() && visit(**next)) ++next;
+}
+
+void Table::for_each_face(const std::function<void(const Face&)>& visit) const {
+  for (const Row& row : rows_) visit(row.face);
+  for (const Face& face : address_rows_.faces()) visit(face);
 }
 
 }  // namespace branchline::output::report

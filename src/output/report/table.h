@@ -3,50 +3,17 @@
 #include <compare>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <string_view>
 #include <vector>
 
-#include "output/report/call_graph.h"
+#include "output/report/address_rows.h"
+#include "output/report/row.h"
 #include "output/report/settings.h"
 #include "output/report/stable_map.h"
 #include "output/report/tally.h"
 
 namespace branchline::output::report {
-
-// What a row shows. The samples of a row agree on its keys, but may differ in the rest, such as
-// the thread whose name sets a column's width. As in perf, the earliest speaks for them all.
-struct Face {
-  const Origin* origin = nullptr;
-  const Place* place = nullptr;  // the sample's, or one of its callers'
-  uint64_t address = 0;          // to show if the place has no symbol
-  char level = '.';              // the letter in "[k]"
-  uint64_t time = 0;
-};
-
-struct Row {
-  struct Share {
-    Weight self;
-    uint64_t with_children = 0;
-
-    bool operator==(const Share&) const = default;
-  };
-  // Kept apart, since an exact profile has a great many rows and needs none of this.
-  struct Extra {
-    std::vector<Share> shares;  // of the group's other events
-    std::vector<Path> paths;
-    uint32_t depth = 0;  // of the longest path
-  };
-
-  Face face;
-  Share leader;  // the group's first event, whose paths are kept
-  Extra* extra = nullptr;
-  uint64_t last_tally = 0;  // keeps a recursive function from counting twice
-
-  Share& share(size_t member) { return member == 0 ? leader : extra->shares[member - 1]; }
-  const Share& share(size_t member) const {
-    return member == 0 ? leader : extra->shares[member - 1];
-  }
-};
 
 // The rows of one event, or of one group of events.
 class Table {
@@ -56,11 +23,17 @@ class Table {
 
   // `origin` and `place` must outlive the table.
   void add(size_t member, const Origin& origin, const Place& place, const Tally& tally);
+  // Takes those of `event`, which is in no group.
+  void add(const perfdata::Event& event, AddressCounts counts);
 
   const std::vector<Weight>& totals() const { return totals_; }  // by member
-  const StableSet<Row>& rows() const { return rows_; }
+
   // Heaviest first. Of equal rows, callers come before their callees, then low addresses first.
-  std::vector<Row*> sorted_rows();
+  void sort();
+  // These are for a sorted table. It visits rows for as long as `visit` returns true.
+  void for_each_row(const std::function<bool(Row&)>& visit);
+  // Rows that differ only in an address may have one face between them.
+  void for_each_face(const std::function<void(const Face&)>& visit) const;
 
  private:
   // One key's value.
@@ -80,12 +53,15 @@ class Table {
   std::strong_ordering compare_cells(const Face& left, const Face& right) const;
   uint64_t hash_cells(const Face& face);
   bool comes_before(const Row& left, const Row& right) const;
+  void add(size_t member, Face face, Weight weight);
   Row& row_for(const Face& face);
   void add_path(Row& row, size_t member, const Path& path);
 
   const Settings& settings_;
   std::vector<Weight> totals_;
   StableSet<Row> rows_;
+  std::vector<Row*> sorted_;
+  AddressRows address_rows_;
   std::deque<Row::Extra> extras_;
   std::vector<HashedText> last_texts_;  // by key
   uint64_t tallies_ = 0;

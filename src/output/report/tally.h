@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -92,6 +93,27 @@ struct Weight {
 struct Tally {
   Weight weight;
   uint64_t first_time = UINT64_MAX;
+};
+
+// Where the instructions of a trace ran: in a function, or in a mapping's code without symbols. The
+// place of that is the one whose relative address is 0.
+struct Site {
+  const Origin* origin;  // without a place
+  Place place;
+
+  bool operator==(const Site&) const = default;
+};
+
+struct AddressCount {
+  uint64_t address;  // relative
+  Weight weight;
+  uint32_t site;
+};
+
+// Instructions without a symbol. An address may come more than once.
+struct AddressCounts {
+  std::span<const Site* const> sites;
+  std::span<const AddressCount> counts;
 };
 
 inline uint64_t bits(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
