@@ -127,6 +127,11 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
 
   StreamRules rules{.switch_source =
                         static_cast<SwitchSource>(std::min<uint64_t>(info[kSwitchSource], 3))};
+  rules.sees_switches = source.per_cpu && !source.timeless && !traced.attr.exclude_kernel &&
+                        std::none_of(events.begin(), events.end(), samples_trace) &&
+                        (rules.switch_source == SwitchSource::kTracepoint ||
+                         rules.switch_source == SwitchSource::kCpuWide);
+  if (rules.sees_switches) config.switching_kernel = survey.kernel_text;
   if (info[kSnapshotMode] != 0 || std::any_of(events.begin(), events.end(), samples_trace)) {
     rules.remove_overlap = [&recording, has_tsc = config.tsc](Bytes earlier, Bytes later) {
       const pt::Novelty novelty = pt::remove_overlap(earlier, later, has_tsc);

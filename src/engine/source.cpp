@@ -69,7 +69,7 @@ Source::Source(const SourceOptions& options, Warnings& warnings) : search_(optio
   recording_ = std::make_unique<perfdata::Recording>(options.path, warnings, options.live);
   search_.supply.archive = recording_->archive();
   search_.supply.has_recorded_root = !search_.symfs.empty();
-  survey_ = std::make_unique<Survey>(*recording_, history_);
+  survey_ = std::make_unique<Survey>(*recording_, history_, search_);
   if (options.decode && is_growing() && survey_->info &&
       !can_be_live(*recording_, *survey_, options)) {
     warnings.add("this trace can be decoded only as a whole, so nothing comes until it ends");

@@ -7,6 +7,8 @@ namespace {
 
 using Change = Survey::ThreadChange;
 
+constexpr uint64_t kLongestSwitch = 50'000;  // in nanoseconds
+
 bool decides_thread(const Change& change, const TraceSource& source, SwitchSource switches) {
   switch (change.kind) {
     case Change::Kind::kTraceStart: return source.per_cpu;
@@ -48,8 +50,20 @@ void StreamBuilder::add_switches(const Survey::Queue& queue, const TraceSource& 
   while (ring.changes < changes->second.size()) {
     const Change& change = changes->second[ring.changes++];
     if (!decides_thread(change, source, rules_.switch_source)) continue;
-    if (!switches.empty() && switches.back().thread.tid == change.thread.tid) continue;
-    switches.push_back({source.ticks_at(change.instant.time), change.thread});
+    const uint64_t time = source.ticks_at(change.instant.time);
+    if (!switches.empty() && switches.back().time > time) switches.back().time = time;
+    if (!switches.empty() && switches.back().thread.tid == change.thread.tid &&
+        !switches.back().is_early) {
+      continue;
+    }
+    const bool is_tracepoint = change.kind == Change::Kind::kTracepoint;
+    const bool is_early =
+        rules_.sees_switches && (is_tracepoint || change.kind == Change::Kind::kSwitchOut);
+    switches.push_back({time, change.thread, is_early});
+    // No second record says when a tracepoint's switch is over.
+    if (is_early && is_tracepoint) {
+      switches.push_back({time + source.scale.duration_in_ticks(kLongestSwitch), change.thread});
+    }
     if (change.instant.moment < ring.span.moment) ring.span.owner = change.thread;
   }
 }

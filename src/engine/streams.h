@@ -15,6 +15,7 @@ enum class SwitchSource : uint8_t { kNone, kTracepoint, kPerTask, kCpuWide };
 
 struct StreamRules {
   SwitchSource switch_source = SwitchSource::kNone;
+  bool sees_switches = false;  // the decoder can find the kernel's switch in the trace
   // Set if buffers may repeat each other. Gives what `later` adds, and whether there is no gap.
   std::function<std::pair<Bytes, bool>(Bytes earlier, Bytes later)> remove_overlap;
 };

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/jit_code.h"
+#include "engine/kernel_code.h"
 #include "perfdata/records.h"
 
 namespace branchline::engine {
@@ -44,23 +46,44 @@ bool reports_lost_trace(const perfdata::Record& record) {
          (perfdata::read_aux(record).flags & PERF_AUX_FLAG_TRUNCATED) != 0;
 }
 
-Survey::Survey(const perfdata::Recording& recording, history::History& history)
+Survey::Survey(const perfdata::Recording& recording, history::History& history,
+               const code::ImageOptions& search)
     : recording_(recording),
       history_(history),
       cursor_(recording),
+      jit_code_(std::make_unique<JitCode>(recording, search, history, now_, sideband)),
+      kernel_code_(std::make_unique<KernelCode>(recording, search, history)),
       next_pid_offset_(find_next_pid(recording.features())) {
   history.add_build_ids(recording.features());
   catch_up();
 }
 
+Survey::~Survey() = default;
+
+bool Survey::traces_kernel() const {
+  if (!info || info->words.empty()) return false;
+  // CoreSight's description starts with its version, and then has the type in a word's upper half.
+  const bool is_coresight = info->type == perfdata::AuxtraceType::kCoreSight;
+  const uint64_t type =
+      is_coresight && info->words.size() > 1 ? info->words[1] >> 32 : info->words[0];
+  return std::ranges::any_of(recording_.events(), [&](const perfdata::Event& event) {
+    return event.attr.type == type && !event.attr.exclude_kernel;
+  });
+}
+
 void Survey::catch_up() {
+  jit_code_->read_more();
   while (const perfdata::Record* record = cursor_.next()) {
     const perfdata::Sample sample = recording_.sample(*record);
+    jit_code_->before(*record, sample);
+    kernel_code_->before(*record, [this] { return traces_kernel(); });
     if (sample.time != perfdata::Sample::kNoTime) now_.time = std::max(now_.time, sample.time);
     add(*record, sample, now_);
     history_.apply(*record, sample, ++now_.moment);
+    jit_code_->after(*record);
     if (info) opened_files.take(*record, sample, history_, now_.moment, now_.time);
   }
+  if (recording_.inflow() == nullptr) jit_code_->finish();
   record_count = now_.moment;
 }
 

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "code/image.h"
 #include "engine/opened_files.h"
 #include "history/history.h"
 #include "perfdata/cursor.h"
@@ -15,6 +17,9 @@
 #include "trace/stream.h"
 
 namespace branchline::engine {
+
+class JitCode;
+class KernelCode;
 
 // What a first reading of a recording finds out about its trace. It fills the history as it goes.
 struct Survey {
@@ -63,7 +68,9 @@ struct Survey {
     uint64_t offset;  // of its record
   };
 
-  Survey(const perfdata::Recording& recording, history::History& history);
+  Survey(const perfdata::Recording& recording, history::History& history,
+         const code::ImageOptions& search);
+  ~Survey();
   // Reads what a live recording has gained.
   void catch_up();
 
@@ -86,12 +93,15 @@ struct Survey {
  private:
   void add(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant);
   void add_sample(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant);
+  bool traces_kernel() const;
   void add_buffer(uint32_t index, int32_t cpu, int32_t tid, Buffer buffer);
 
   const perfdata::Recording& recording_;
   history::History& history_;
   perfdata::OrderedCursor cursor_;
   Instant now_;
+  std::unique_ptr<JitCode> jit_code_;
+  std::unique_ptr<KernelCode> kernel_code_;
   uint64_t round_time_ = 0;
   std::map<uint64_t, perfdata::IdIndexEntry> rings_;  // by sample id
   std::deque<std::vector<uint8_t>> copies_;           // of trace that was compressed

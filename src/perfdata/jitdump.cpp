@@ -13,6 +13,7 @@ namespace {
 constexpr uint32_t kMagic = 0x4a695444;  // "JiTD"
 constexpr uint32_t kNewestVersion = 2;   // as OpenJDK writes it; the layout is that of version 1
 constexpr uint64_t kCountsTicks = 1;
+constexpr uint64_t kLongestStart = 60'000'000'000;  // in nanoseconds, before the first function
 constexpr size_t kFileHeaderSize = 40;
 constexpr size_t kRecordHeaderSize = 16;
 
@@ -56,6 +57,11 @@ class Reader {
     // As for perf, the code is what the record ends with.
     function.offset = rest.last(function.size).data() - file_.data();
     if (auto lines = lines_.extract(function.address)) function.lines = lines.mapped();
+    // V8 stamps its header with the wall clock.
+    if (dump_.first_stamp == 0 || dump_.first_stamp > stamp ||
+        (loads_.empty() && stamp - dump_.first_stamp > kLongestStart)) {
+      dump_.first_stamp = stamp;
+    }
     loads_[index] = dump_.functions.size();
     dump_.functions.push_back(function);
     return true;
@@ -98,7 +104,9 @@ size_t read_header(Bytes bytes, JitDump& dump) {
   const uint32_t size = header.u32();
   if (size < kFileHeaderSize || size > bytes.size()) return refuse("its header is damaged");
   dump.machine = header.u32();
-  header.bytes(16);  // padding, the pid, and a stamp that V8 takes from the wall clock
+  header.bytes(8);  // padding and the pid
+  dump.first_stamp = header.u64();
+  dump.header_size = size;
   dump.counts_ticks = (header.u64() & kCountsTicks) != 0;
   return size;
 }
@@ -124,7 +132,7 @@ JitDump read_jitdump(Bytes bytes) {
         !reader.take(type, stamp, record.part(size - kRecordHeaderSize))) {
       return stop("damaged");
     }
-    at += size;
+    dump.intact_size = at += size;
   }
   return dump;
 }

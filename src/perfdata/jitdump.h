@@ -29,9 +29,12 @@ struct JitDump {
     std::string_view file;
   };
 
-  uint16_t machine = 0;             // EM_*
-  bool counts_ticks = false;        // the stamps are the processor's counter, not CLOCK_MONOTONIC
-  bool swapped = false;             // written in the other byte order
+  uint16_t machine = 0;       // EM_*
+  bool counts_ticks = false;  // the stamps are the processor's counter, not CLOCK_MONOTONIC
+  bool swapped = false;       // written in the other byte order
+  uint64_t first_stamp = 0;   // when it was begun, or else that of its first function
+  uint64_t header_size = 0;
+  uint64_t intact_size = 0;         // up to the end of the last record that was read
   std::vector<Function> functions;  // as they were written
   std::string problem;              // why the rest of the file could not be read, if it could not
 

@@ -11,6 +11,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "perfdata/backup.h"
 
 namespace branchline::perfdata {
 namespace {
@@ -31,15 +32,6 @@ Bytes bytes_of(const perf_event_attr& attr) {
 
 Bytes bytes_of(const std::vector<uint64_t>& ids) {
   return {reinterpret_cast<const uint8_t*>(ids.data()), ids.size() * sizeof ids[0]};
-}
-
-void keep_as_old(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return;
-  const std::string old = path + ".old";
-  if (std::rename(path.c_str(), old.c_str()) != 0) {
-    throw system_error(fmt::format("cannot rename {} to {}", path, old));
-  }
 }
 
 }  // namespace

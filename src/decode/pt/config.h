@@ -45,6 +45,8 @@ struct Config {
   uint32_t tsc_per_crystal_denominator = 0;
   unsigned nominal_ratio = 0;  // of the TSC to the bus clock
   uint64_t kernel_start = uint64_t{1} << 63;
+  // An address in the kernel if threads change where it switches them; 0 if at their records.
+  uint64_t switching_kernel = 0;
   Errata errata;
   std::vector<AddressFilter> filters;
 };

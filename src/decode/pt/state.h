@@ -74,6 +74,9 @@ struct State {
   std::optional<uint64_t> wait_hint;
   std::optional<uint64_t> power_entry;
 
+  uint64_t switch_address = 0;  // of __switch_to, if that is where threads change
+  uint64_t switch_made = 0;     // the time of the latest switch record, once its thread runs
+
   std::optional<uint8_t> reported_ratio;
   // perf reports a PSB that it had to search for under the offset of the one before.
   uint64_t psb_offset = 0;

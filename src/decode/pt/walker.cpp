@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "decode/pt/context_switch.h"
+
 namespace branchline::decode::pt {
 namespace {
 
@@ -79,6 +81,10 @@ Walker::Reached Walker::walk(const Goal& goal) {
       pass(here_, 0);
       state_.last_branch = {};
       return Reached::kGoal;
+    }
+    if (state_.switch_address != 0 && ip() == state_.switch_address &&
+        reach_switch(stream_, state_)) {
+      attribute();
     }
     const code::Image* unreadable = nullptr;
     if (state_.guest || !setup_.blocks.prepare(here_, view_, unreadable)) {
@@ -279,6 +285,7 @@ void Walker::mark(const Mark& mark) {
   if (!mark.lags) settle();
   if (mark.at_psb && state_.clock.last_tsc != 0) time.settled = state_.clock.last_tsc;
   enters_user_space(mark.from, mark.to) ? stamp_estimate() : stamp();
+  if (mark.from == 0 && mark.to != 0 && stop_delaying_switch(stream_, state_)) attribute();
 
   if (state_.reported_ratio != state_.clock.core_ratio) {
     state_.reported_ratio = state_.clock.core_ratio;
@@ -381,6 +388,8 @@ void Walker::reach_time() {
 void Walker::attribute() {
   const size_t span = std::min(state_.reader.position.span, stream_.spans.size() - 1);
   out_.attribute(stream_.spans[span], state_.time.horizon);
+  const int32_t delayed = delayed_thread(setup_, stream_, out_.context().thread.memory, state_);
+  if (delayed != -1) out_.attribute(stream_.spans[span], state_.time.horizon, delayed);
   refresh_view();
 }
 

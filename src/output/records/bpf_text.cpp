@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "output/records/notation.h"
+#include "perfdata/bpf_programs.h"
 
 namespace branchline::output {
 namespace {
@@ -56,12 +57,7 @@ std::string_view type_name(const Fields& table, uint32_t id) {
   return body.at(header.str_off).at(type.name_off).terminated_string();
 }
 
-struct Program {
-  bpf_prog_info info;  // its pointers are offsets into `arrays`
-  Fields arrays;
-};
-
-void append_function(std::string& out, const Program& program, uint64_t index,
+void append_function(std::string& out, const BpfProgram& program, uint64_t index,
                      const Fields* types) {
   const bpf_prog_info& info = program.info;
   const auto element = [&](uint64_t array, uint64_t size) {
@@ -83,17 +79,7 @@ void append_function(std::string& out, const Program& program, uint64_t index,
 }  // namespace
 
 void append_bpf_programs(std::string& out, const Features& features) {
-  std::map<uint32_t, Program> programs;
-  Fields in = features.sections.at(Feature::kBpfProgInfo).fields;
-  for (uint32_t count = in.swapped() ? 0 : in.u32(); count > 0; --count) {
-    const uint32_t info_size = in.u32();
-    const uint32_t arrays_size = in.u32();
-    in.u64();  // which arrays are present
-    bpf_prog_info info{};
-    std::memcpy(&info, in.bytes(info_size).data(), std::min<size_t>(info_size, sizeof info));
-    programs.emplace(info.id, Program{info, in.part(arrays_size)});
-  }
-
+  const std::map<uint32_t, BpfProgram> programs = read_bpf_programs(features);
   const std::map<uint32_t, Fields> tables = read_type_tables(features);
   for (const auto& [id, program] : programs) {
     const uint32_t functions = program.info.nr_jited_ksyms;

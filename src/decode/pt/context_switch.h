@@ -1,0 +1,19 @@
+#pragma once
+
+#include "decode/pt/walker.h"
+
+// perf's "sync_switch". The kernel writes the record of a context switch a little before it makes
+// the switch. Where its code can be walked, the thread changes at the branch into __switch_to.
+namespace branchline::decode::pt {
+
+// The thread that still runs although a record has named the next, or -1.
+int32_t delayed_thread(const Setup& setup, const trace::Stream& stream,
+                       const history::Memory& memory, State& state);
+
+// Each returns whether the thread may have changed.
+// Trace that begins after the record has no branch to wait for.
+bool stop_delaying_switch(const trace::Stream& stream, State& state);
+// If the trace's time is still before the record's, it moves up to that.
+bool reach_switch(const trace::Stream& stream, State& state);
+
+}  // namespace branchline::decode::pt
