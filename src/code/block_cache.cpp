@@ -31,6 +31,12 @@ bool needs_trace(Exit exit) {
          exit == Exit::kIndirectCall || exit == Exit::kFar;
 }
 
+// Neighbours in the code stay neighbours in the index, since they are looked up together.
+size_t first_slot(const Region* region, uint64_t offset) {
+  const uint64_t stretch = (offset >> 7) + reinterpret_cast<uintptr_t>(region);
+  return (stretch * 0x9e3779b97f4a7c15 >> 32) + (offset & 127) / 4;
+}
+
 }  // namespace
 
 Place Place::at(uint64_t address) { return {&unlocated, address}; }
@@ -99,10 +105,8 @@ bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable
   return true;
 }
 
-// Neighbours in the code stay neighbours in the index, since they are looked up together.
 Block*& BlockCache::index_slot(const Region* region, uint64_t offset) {
-  const uint64_t stretch = (offset >> 7) + reinterpret_cast<uintptr_t>(region);
-  for (size_t slot = (stretch * 0x9e3779b97f4a7c15 >> 32) + (offset & 127) / 4;; ++slot) {
+  for (size_t slot = first_slot(region, offset);; ++slot) {
     Block*& block = index_[slot & (index_.size() - 1)];
     if (block == nullptr || (block->offset == offset && block->region == region)) return block;
   }
@@ -112,8 +116,13 @@ Block* BlockCache::block_at(Region& region, uint64_t offset) {
   if (3 * block_count_ > index_.size()) {
     std::pmr::vector<Block*> old(4 * index_.size(), huge_pages());
     index_.swap(old);
-    for (Block* block : old) {
-      if (block != nullptr) index_slot(block->region, block->offset) = block;
+    std::erase(old, nullptr);
+    constexpr size_t kLookahead = 16;
+    for (size_t i = 0; i < old.size(); ++i) {
+      if (i + kLookahead < old.size()) __builtin_prefetch(old[i + kLookahead]);
+      size_t slot = first_slot(old[i]->region, old[i]->offset);
+      while (index_[slot & (index_.size() - 1)] != nullptr) ++slot;
+      index_[slot & (index_.size() - 1)] = old[i];
     }
   }
   Block*& block = index_slot(&region, offset);
@@ -156,6 +165,12 @@ void BlockCache::decode(Block& block) {
   block.flags = last.flags;
   block.set = region.set;
   block.exit = last.exit;
+  if (last.exit <= Exit::kCall) {
+    // Both are far from the cache, and one of them is likely to be needed next.
+    const uint64_t target = end + last.displacement;
+    __builtin_prefetch(&index_[first_slot(&region, target) & (index_.size() - 1)]);
+    if (target < limit) __builtin_prefetch(&region.file[target]);
+  }
   block.next[0] = block_at(region, end);
   if (block.is_direct() || last.exit == Exit::kConditional) {
     block.next[1] = block_at(region, end + last.displacement);

@@ -36,7 +36,7 @@ class Edge {
   uint8_t token() const { return rest_; }  // 0 if the edge has not been made
   // After a TIP, it is added to the target's node.
   NodeId next() const { return next_; }
-  int depth_change() const { return static_cast<int32_t>(rest_) >> 30; }
+  ptrdiff_t depth_change() const { return ptrdiff_t{static_cast<int32_t>(rest_)} >> 30; }
   bool pops() const { return static_cast<int32_t>(rest_) < 0; }
   NodeId pushed() const { return rest_ << 2 >> 10; }
   bool is_indirect() const { return (rest_ & (1U << 31 | token::kTip)) != 0; }

@@ -52,7 +52,6 @@ class Decoder final : public trace::Decoder {
     }
     if (!can_sprint(setup_)) return;
     sprint_ = std::make_unique<Sprint>(setup.config, setup.blocks, counts_legs());
-    setup_.sprint = sprint_.get();
   }
 
   std::unique_ptr<trace::Seam> start(const trace::Stream& stream, Position from, Position end,
@@ -75,8 +74,14 @@ class Decoder final : public trace::Decoder {
   std::unique_ptr<trace::Seam> run(const trace::Stream& stream, State state, Position end,
                                    trace::Batch& batch) {
     state.clock.anchor_use = {};
+    // Handing over the counts takes a pass over the graph, which a warm-up would not repay.
+    const bool sprints =
+        sprint_ &&
+        (!counts_legs() || 64 * (stream.offset_of(end) - stream.offset_of(state.reader.position)) >
+                               sprint_->graph().edge_count());
+    setup_.sprint = sprints ? sprint_.get() : nullptr;
     Flow(setup_, stream, state, batch).run(end);
-    if (sprint_) {
+    if (sprints) {
       batch.atlas = &sprint_->graph();
       if (counts_legs()) add_hits(batch);
     }

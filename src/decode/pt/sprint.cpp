@@ -44,8 +44,15 @@ bool Sprint::run(const Tokens::Bounds& bounds, Reading& reading, Returns returns
   reading = tokens_.end();
   log_[taken] = here_;
   length_ += taken;
-  if (counts_) counts_->add(log());
+  if (counts_) count_jumps();
   return whole && read >= wanted;
+}
+
+void Sprint::count_jumps() {
+  for (const Tokens::Tip& tip : tokens_.tips()) counts_->add_jump(&log_[tip.token]);
+  for (const uint32_t token : std::span(pops_).first(std::exchange(pop_count_, 0))) {
+    counts_->add_jump(&log_[token]);
+  }
 }
 
 void Sprint::stop(Returns returns) {
@@ -84,37 +91,44 @@ size_t Sprint::follow(size_t count, Returns returns) {
   stack_.resize(std::max(stack_.size(), depth_ + count + 3));
   size_t index = 0;
   do {
-    index = follow_known(index, count);
+    index = counts_ ? follow_known<true>(index, count) : follow_known<false>(index, count);
   } while (index != count && prepare(index, returns));
   return index;
 }
 
 // Stops at an edge that is not there yet, and at a return to a call from before the sprint.
+template <bool kCounts>
 size_t Sprint::follow_known(size_t index, size_t count) {
   const Edge* const edges = graph_.edges();
   const uint8_t* const tokens = tokens_.all().data();
   Spot* const stack = stack_.data();
+  uint32_t* const hits = kCounts ? counts_->edge_hits() : nullptr;
+  size_t pops = pop_count_;
   auto depth = static_cast<ptrdiff_t>(depth_);
   Spot here = here_;
   for (; index != count; ++index) {
     const uint8_t token = tokens[index];
-    const size_t zeros = token & token::kZerosMask;
-    const Edge* column = edges + zeros;
-    asm("" : "+r"(column));  // keeps this sum out of the chain from node to node
-    const Edge& edge = column[static_cast<NodeId>(here)];
-    const ptrdiff_t new_depth = depth + edge.depth_change();
-    if (edge.token() != token || new_depth < 0) [[unlikely]]
+    const Spot way = here + (token & token::kZerosMask);
+    const auto id = static_cast<EdgeId>(way);
+    const Edge& edge = edges[id];
+    const ptrdiff_t change = edge.depth_change();
+    if (edge.token() != token || depth + change < 0) [[unlikely]]
       break;
-    const Spot bias = here & Graph::kBiasMask;
+    const Spot bias = way - id;
     const Spot base = choose((token & token::kTip) != 0, log_[index], bias);
-    const Spot next = choose(edge.pops(), stack[depth], base + edge.next());
+    here = choose(change < 0, stack[depth], base + edge.next());
     stack[depth + 1] = bias | edge.pushed();
-    log_[index] = here + zeros;
-    depth = new_depth;
-    here = next;
+    log_[index] = way;
+    depth += change;
+    if constexpr (kCounts) {
+      ++hits[id];
+      pops_[pops] = index;
+      pops += change < 0 ? 1 : 0;
+    }
   }
   here_ = here;
   depth_ = depth;
+  pop_count_ = pops;
   return index;
 }
 
@@ -142,6 +156,7 @@ void Sprint::take_uncompressed_return(EdgeId id, size_t index, Returns returns) 
   const Edge edge = graph_.edges()[id];
   const Spot bias = here_ & Graph::kBiasMask;
   here_ = std::exchange(log_[index], bias | id) + edge.next();
+  if (counts_) ++counts_->edge_hits()[id];
   if (edge.pushed() != 0) stack_[++depth_] = bias | edge.pushed();
   if (depth_ == 0) {
     returns.count -= returns.count != 0 ? 1 : 0;

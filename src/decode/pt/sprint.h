@@ -57,9 +57,11 @@ class Sprint {
     return address != 0 && (address >= view_.kernel_start) == in_kernel_;
   }
   size_t follow(size_t count, Returns returns);
+  template <bool kCounts>
   size_t follow_known(size_t index, size_t count);
   bool prepare(size_t& index, Returns returns);
   void take_uncompressed_return(EdgeId id, size_t index, Returns returns);
+  void count_jumps();
   void hand_over(Spot spot, Returns returns) const;
 
   const Config& config_;
@@ -75,6 +77,8 @@ class Sprint {
   size_t depth_ = 0;
   // Until a TIP's token is taken, its entry holds the target.
   std::array<Spot, Tokens::kRoom> log_{};
+  std::array<uint32_t, Tokens::kRoom> pops_{};  // the tokens that popped, where legs are counted
+  size_t pop_count_ = 0;
   std::array<Target, size_t{1} << kTargetBits> targets_;
 
   size_t length_ = 0;  // in tokens

@@ -37,7 +37,7 @@ struct Reading {
 
 class Tokens {
  public:
-  static constexpr size_t kMost = 1024;
+  static constexpr size_t kMost = 4096;
   static constexpr size_t kWindow = 256;  // in bytes
   static constexpr size_t kRoom = kMost + 6 * kWindow + 64;
 

@@ -1,65 +1,59 @@
 #include "decode/pt/way_counts.h"
 
 #include <algorithm>
-#include <array>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 namespace branchline::decode::pt {
 
-void WayCounts::add(std::span<const Spot> spots) {
+uint32_t* WayCounts::edge_hits() {
   has_hits_ = true;
-  edge_hits_.add(0, graph_.edge_count() - edge_hits_.size());
-  uint32_t* const hits = edge_hits_.data();
-  for (const Spot spot : spots.first(spots.size() - 1)) ++hits[static_cast<EdgeId>(spot)];
-
-  // Each is written and kept only if it is wanted, since that cannot be predicted.
-  const Edge* const edges = graph_.edges();
-  std::array<uint64_t, Tokens::kRoom> keys;
-  size_t count = 0;
-  for (size_t i = 0; i + 1 < spots.size(); ++i) {
-    keys[count] = spots[i + 1] << 32 | static_cast<EdgeId>(spots[i]);
-    count += edges[static_cast<EdgeId>(spots[i])].is_indirect() ? 1 : 0;
-  }
-  for (uint64_t& key : std::span(keys).first(count)) {
-    key &= ~(uint64_t{token::kZerosMask} << 32);
-    __builtin_prefetch(&jumps_[hash(key) & (jumps_.size() - 1)]);
-  }
-  for (const uint64_t key : std::span(keys).first(count)) {
-    Jump& jump = slot_for(key);
-    ++(jump.key != 0 ? jump : insert(key)).hits;
-  }
+  while (edge_hits_.size() < graph_.edge_count()) edge_hits_.add(0, kGroup);
+  return edge_hits_.data();
 }
 
 WayCounts::Jump& WayCounts::slot_for(uint64_t key) {
-  for (size_t slot = hash(key);; ++slot) {
+  for (size_t slot = hash(key) >> shift_;; ++slot) {
     Jump& jump = jumps_[slot & (jumps_.size() - 1)];
     if (jump.key == key || jump.key == 0) return jump;
   }
 }
 
-WayCounts::Jump& WayCounts::insert(uint64_t key) {
-  if (3 * ++jump_count_ > jumps_.size()) {
+// A jump that was taken is likely to be taken again soon. The one that gives way moves further
+// along a run of used slots, where a search still finds it.
+WayCounts::Jump& WayCounts::move_to_front(uint64_t key) {
+  if (2 * jump_count_ > jumps_.size()) {
     std::pmr::vector<Jump> old(2 * jumps_.size(), huge_pages());
     jumps_.swap(old);
+    --shift_;
     for (const Jump& jump : old) {
       if (jump.key != 0) slot_for(jump.key) = jump;
     }
   }
-  const auto target = static_cast<NodeId>(key >> 32);
-  return slot_for(key) = {key, graph_.add_jump(static_cast<EdgeId>(key), target)};
+  Jump& found = slot_for(key);
+  if (found.key == 0) {
+    found = {key, graph_.add_jump(static_cast<EdgeId>(key), key >> 32)};
+    ++jump_count_;
+  }
+  Jump& front = jumps_[hash(key) >> shift_];
+  std::swap(front, found);
+  return front;
 }
 
 void WayCounts::move_to(GrowingArray<trace::Hits>& hits) {
   if (!std::exchange(has_hits_, false)) return;
-  constexpr size_t kPiece = 1024;
-  for (size_t first = 0; first < edge_hits_.size(); first += kPiece) {
-    trace::Hits* out = hits.room(kPiece).data();
-    for (size_t edge = first; edge < std::min(first + kPiece, edge_hits_.size()); ++edge) {
-      const uint32_t count = std::exchange(edge_hits_[edge], 0);
-      *out = {Graph::way_of_edge(edge), count};
-      out += count != 0 ? 1 : 0;
+  // Much of the code ran only once, so whole groups of edges have no hits.
+  for (size_t first = 0; first < edge_hits_.size(); first += kGroup) {
+    const std::span<uint32_t, kGroup> group(&edge_hits_[first], kGroup);
+    if (std::reduce(group.begin(), group.end(), 0U, std::bit_or()) == 0) continue;
+    trace::Hits* out = hits.room(kGroup).data();
+    for (size_t i = 0; i < kGroup; ++i) {
+      *out = {Graph::way_of_edge(first + i), group[i]};
+      out += group[i] != 0 ? 1 : 0;
     }
     hits.commit(out);
+    std::ranges::fill(group, 0);
   }
   trace::Hits* out = hits.room(jump_count_ + 1).data();
   for (Jump& jump : jumps_) {

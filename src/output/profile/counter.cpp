@@ -105,13 +105,26 @@ class Worker {
     }
   }
 
+  // `totals` has a count for each way.
+  void take(const trace::Atlas& atlas, std::span<const uint64_t> totals) {
+    legs.reserve(std::ranges::count_if(totals, std::identity()) / 2);
+    for (uint32_t way = 0; way < totals.size(); ++way) {
+      if (totals[way] != 0) take(atlas, way, totals[way]);
+    }
+    add_waiting();
+  }
+
+  LegTable legs;
+  Findings findings;
+
+ private:
   void take(const trace::Atlas& atlas, uint32_t way, uint64_t count) {
     atlas.for_each_leg(way, [this, count](const trace::Leg& leg) {
       const bool from_target = is_target(leg.last->image());
       const bool to_target =
           leg.target->region == leg.last->region ? from_target : is_target(leg.target->image());
       if (!from_target && !to_target) return;
-      legs.add({.start = from_target ? leg.first->offset : kOutside,
+      add_soon({.start = from_target ? leg.first->offset : kOutside,
                 .from = from_target ? leg.last->offset + leg.last->last_offset : kOutside,
                 .to = to_target ? leg.target->offset : kOutside,
                 .marks = leg.after_return ? Leg::kAfterReturn : 0U},
@@ -119,10 +132,19 @@ class Worker {
     });
   }
 
-  LegTable legs;
-  Findings findings;
+  // In batches, since each is a miss of the cache.
+  void add_soon(const Leg& leg, uint64_t count) {
+    constexpr size_t kBatch = 32;
+    legs.prefetch(leg);
+    waiting_.push_back({leg, count});
+    if (waiting_.size() == kBatch) add_waiting();
+  }
 
- private:
+  void add_waiting() {
+    for (const auto& [leg, count] : waiting_) legs.add(leg, count);
+    waiting_.clear();
+  }
+
   void note(const trace::Event& error) {
     ++findings.errors;
     if (error.unreadable == nullptr || !unreadable_.insert(error.unreadable).second) return;
@@ -167,6 +189,7 @@ class Worker {
   std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
   size_t next_region_ = 0;
   std::unordered_map<const code::Image*, bool> verdicts_;
+  std::vector<LegTable::Entry> waiting_;
   const code::Image* last_target_ = nullptr;
   std::set<const code::Image*> unreadable_;
 };
@@ -185,13 +208,8 @@ class WayTotals {
   void hand_to(std::vector<std::unique_ptr<Worker>>& workers, TaskPool& pool) const {
     std::vector<TaskPool::Handle> tasks;
     for (const auto& entry : totals_) {
-      tasks.push_back(pool.submit([&](unsigned worker) {
-        const auto& [atlas, totals] = entry;
-        workers[worker]->legs.reserve(std::ranges::count_if(totals, std::identity()) / 2);
-        for (uint32_t way = 0; way < totals.size(); ++way) {
-          if (totals[way] != 0) workers[worker]->take(*atlas, way, totals[way]);
-        }
-      }));
+      tasks.push_back(
+          pool.submit([&](unsigned worker) { workers[worker]->take(*entry.first, entry.second); }));
     }
     for (const TaskPool::Handle& task : tasks) pool.wait(task);
   }

@@ -37,9 +37,7 @@ class LegTable {
   };
 
   void add(const Leg& leg, uint64_t count = 1) {
-    const uint64_t hash =
-        (leg.start + (leg.from << 20) + (uint64_t{leg.to} << 40)) * 0x9e3779b97f4a7c15;
-    for (size_t at = hash >> shift_;; at = (at + 1) & (slots_.size() - 1)) {
+    for (size_t at = first_slot(leg);; at = (at + 1) & (slots_.size() - 1)) {
       Entry& entry = slots_[at];
       if (entry.count == 0) [[unlikely]]
         return insert(entry, {leg, count});
@@ -49,6 +47,7 @@ class LegTable {
       }
     }
   }
+  void prefetch(const Leg& leg) const { __builtin_prefetch(&slots_[first_slot(leg)]); }
   void add(const LegTable& other);
   void reserve(size_t entries);
 
@@ -59,6 +58,9 @@ class LegTable {
  private:
   static constexpr int kFirstBits = 10;
 
+  size_t first_slot(const Leg& leg) const {
+    return (leg.start + (leg.from << 20) + (uint64_t{leg.to} << 40)) * 0x9e3779b97f4a7c15 >> shift_;
+  }
   void insert(Entry& slot, const Entry& entry);
 
   std::pmr::vector<Entry> slots_{size_t{1} << kFirstBits, huge_pages()};
