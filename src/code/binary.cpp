@@ -58,17 +58,24 @@ Binary::Binary(Elf* elf) : elf_(elf) {
   if (elf_kind(elf_) != ELF_K_ELF || gelf_getehdr(elf_, &header) == nullptr) return;
   is_64_bit_ = gelf_getclass(elf_) == ELFCLASS64;
   machine_ = header.e_machine;
-  read_segments();
   read_sections();
+  read_segments();
   build_id_ = read_build_id();
 }
 
 Binary::~Binary() { elf_end(elf_); }
 
 void Binary::read_segments() {
+  const bool is_debug_file = section(".text", SHT_NOBITS) != nullptr;
   GElf_Phdr header;
   for (int i = 0; gelf_getphdr(elf_, i, &header) != nullptr; ++i) {
     if (header.p_type != PT_LOAD) continue;
+    // A debug file has lost the offsets that maps refer to. Linkers put each segment at the first
+    // one that suits its address.
+    if (is_debug_file && !segments_.empty() && header.p_align != 0) {
+      const uint64_t free = segments_.back().file_offset + segments_.back().memory_size;
+      header.p_offset = free + (header.p_vaddr - free) % header.p_align;
+    }
     segments_.push_back({header.p_vaddr, header.p_offset, header.p_filesz, header.p_memsz,
                          (header.p_flags & PF_X) != 0});
   }
@@ -136,7 +143,7 @@ std::string_view Binary::contents(size_t section) const {
   return {static_cast<const char*>(data->d_buf), data->d_size};
 }
 
-Binary::DebugLink Binary::separate_debug_link() const {
+Binary::DebugLink Binary::debug_link() const {
   const Section* section = this->section(".gnu_debuglink");
   const std::string_view link = section != nullptr ? contents(*section) : "";
   if (link.size() <= sizeof(uint32_t)) return {};

@@ -63,8 +63,7 @@ class Binary {
     std::string path;
     uint32_t checksum = 0;
   };
-  DebugLink separate_debug_link() const;
-  std::string debug_link() const { return separate_debug_link().path; }
+  DebugLink debug_link() const;
   struct SharedDebugLink {
     std::string path;
     std::string build_id;

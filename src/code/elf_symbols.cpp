@@ -81,18 +81,27 @@ void add_plt_entries(const Binary& binary, SymbolTable& table) {
   }
 }
 
-}  // namespace
-
-void read_program_symbols(const Binary& names, const Binary& layout, SymbolTable& table) {
+void read_tables(const Binary& full, const Binary& dynamic, const Binary& layout,
+                 SymbolTable& table) {
   const auto file_offset = [&](uint64_t address, const Section& section) {
     const Segment* segment = layout.segment_at(address);
     return segment != nullptr ? address - segment->address + segment->file_offset
                               : address - section.address + section.file_offset;
   };
-  add_symbols(names, names.section(".symtab", SHT_SYMTAB), layout, table, file_offset);
-  add_symbols(names, names.section(".dynsym", SHT_DYNSYM), layout, table, file_offset);
+  add_symbols(full, full.section(".symtab", SHT_SYMTAB), layout, table, file_offset);
+  add_symbols(dynamic, dynamic.section(".dynsym", SHT_DYNSYM), layout, table, file_offset);
   // perf 6.1 names no PLT entries in a file that has no other symbols.
   if (!table.empty()) add_plt_entries(layout, table);
+}
+
+}  // namespace
+
+void read_program_symbols(const Binary& names, const Binary& layout, SymbolTable& table) {
+  read_tables(names, names, layout, table);
+}
+
+void read_embedded_symbols(const Binary& names, const Binary& layout, SymbolTable& table) {
+  read_tables(names, layout, layout, table);
 }
 
 uint64_t kernel_relocation(const Binary& vmlinux, const history::File& kernel) {

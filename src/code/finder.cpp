@@ -1,14 +1,12 @@
 #include "code/finder.h"
 
 #include <elf.h>
-#include <sys/auxv.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#include <cstdlib>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "code/debuginfod.h"
+#include "code/expand.h"
 #include "code/jit_symbols.h"
 #include "code/symbol_readers.h"
 
@@ -17,151 +15,119 @@ namespace {
 
 using history::File;
 using Kind = File::Kind;
+namespace role = perfdata::role;
 
-constexpr const char* kDebugRoot = "/usr/lib/debug";
-
-std::string build_id_path(const std::string& root, const std::string& build_id) {
-  return root + "/.build-id/" + hex_digits(build_id).insert(2, "/");
+bool is_stored(const File& file) {
+  return file.kind == Kind::kProgram || file.kind == Kind::kVdso || file.kind == Kind::kKernel ||
+         file.kind == Kind::kModule;
 }
 
-bool is_file(const std::string& path) {
-  struct stat status = {};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+bool has_symbols(const Binary& binary) { return binary.section(".symtab", SHT_SYMTAB) != nullptr; }
+
+bool has_lines(const Binary& binary) {
+  return binary.section(".debug_line") != nullptr || binary.section(".zdebug_line") != nullptr;
 }
 
-// The vDSO of this process. Its section headers come last.
-std::unique_ptr<Binary> own_vdso() {
-  const auto* start = reinterpret_cast<const uint8_t*>(getauxval(AT_SYSINFO_EHDR));
-  if (start == nullptr) return nullptr;
-  const auto header = load<Elf64_Ehdr>(start);
-  return Binary::view({start, header.e_shoff + size_t{header.e_shnum} * header.e_shentsize});
+// An archive's word is not taken for a file's ID either.
+std::unique_ptr<Binary> fitting(std::shared_ptr<const Contents> contents, std::string_view id) {
+  auto binary = Binary::of(std::move(contents));
+  return binary != nullptr && binary->fits(id) ? std::move(binary) : nullptr;
 }
 
 }  // namespace
 
-Finder::Finder(ImageOptions options) : options_(std::move(options)) {
+Finder::Finder(ImageOptions options) : options_(std::move(options)), places_(options_.symfs) {
   for (const std::string* path : {&options_.symfs, &options_.kallsyms, &options_.vmlinux}) {
     if (!path->empty() && access(path->c_str(), R_OK) != 0) throw system_error(*path);
   }
-  const char* home = std::getenv("HOME");
-  if (!options_.symfs.empty()) {
-    cache_ = options_.symfs + "/.debug";
-    options_.symfs += '/';
-  } else {
-    cache_ = home != nullptr ? std::string(home) + "/.debug" : ".debug";
-  }
+  cache_ = options_.symfs.empty() ? BuildIdCache().root() : options_.symfs + "/.debug";
+  if (!options_.symfs.empty()) options_.symfs += '/';
 }
 
-// An entry of the cache is a folder of files by kind. It used to be the one file.
-std::string Finder::cached(const std::string& build_id, std::string_view kind) const {
-  if (build_id.empty()) return {};
-  const std::string entry = build_id_path(cache_, build_id);
-  return is_file(entry) ? entry : fmt::format("{}/{}", entry, kind);
+bool Finder::is_named(const File& file) const {
+  return file.kind == Kind::kKernel && !options_.vmlinux.empty();
 }
 
-std::vector<std::string> Finder::code_paths(const File& file) const {
-  const std::string in_cache = cached(file.build_id, file.kind == Kind::kVdso ? "vdso" : "elf");
-  switch (file.kind) {
-    case Kind::kProgram:
-    case Kind::kModule:
-    case Kind::kVdso: return {in_cache, options_.symfs + file.path};
-    case Kind::kKernel:
-      if (!options_.vmlinux.empty()) return {options_.vmlinux};
-      return {in_cache, options_.symfs + file.path};
-    default: return {};
-  }
+Places::Found Finder::search_for_code(const File& file) const {
+  if (is_named(file)) return Places::code_at(options_.vmlinux, file);
+  if (auto found = places_.code(file)) return found;
+  // The running kernel has its own symbols, which spares a download of hundreds of megabytes.
+  if (file.kind == Kind::kKernel && is_running_kernel(file.build_id)) return nullptr;
+  const std::string& spare = options_.spare_binary;
+  if (auto found = file.build_id.empty() ? nullptr : Places::code_at(spare, file)) return found;
+  return Places::download_code(file);
 }
 
 std::unique_ptr<Binary> Finder::find_code(const File& file) const {
-  // With nothing to identify it by, the vDSO is taken to be this machine's.
-  if (file.kind == Kind::kVdso && file.build_id.empty() && options_.symfs.empty()) {
-    return own_vdso();
-  }
-  for (const std::string& path : code_paths(file)) {
-    auto binary = Binary::open(path);
-    if (binary != nullptr && binary->fits(file.build_id)) return binary;
-  }
+  if (!is_stored(file)) return nullptr;
+  const auto search = [&] { return search_for_code(file); };
+  Places::Found found =
+      options_.supply.get({role::kCode, file.path, file.build_id}, search, is_named(file));
   const std::string& spare = options_.spare_binary;
-  if (file.build_id.empty() && file.short_name != spare.substr(spare.rfind('/') + 1))
-    return nullptr;
-  auto binary = Binary::open(spare);
-  return binary != nullptr && binary->fits(file.build_id) ? std::move(binary) : nullptr;
+  if (found == nullptr && file.short_name == spare.substr(spare.rfind('/') + 1)) {
+    found = Places::code_at(spare, file);
+  }
+  return fitting(std::move(found), file.build_id);
 }
 
 std::string Finder::explain(const File& file) const {
-  if (file.kind == Kind::kModule) return {};  // the kernel's message covers them
-  const std::vector<std::string> paths = code_paths(file);
-  if (paths.empty()) return {};
-  const std::string id = file.build_id.empty() ? "" : " with build ID " + hex_digits(file.build_id);
-  const bool other_build = !id.empty() && Binary::open(paths.back()) != nullptr;
-  return printable(fmt::format("{}{} was not found{}; {}", file.path, id,
-                               other_build ? " (the file there is another build)" : "",
-                               file.kind == Kind::kKernel
-                                   ? "give --vmlinux FILE, or --kallsyms FILE for its symbols"
-                                   : "give --symfs DIR, a copy of the recorded machine's files"));
+  if (!is_stored(file) || file.kind == Kind::kModule) return {};  // the kernel's message has those
+  std::string reasons = places_.obstacle(file);
+  if (is_named(file)) reasons = options_.vmlinux + " is another build";
+  if (const std::string_view remark = debuginfod::remark();
+      !remark.empty() && !file.build_id.empty() && file.kind != Kind::kKernel) {
+    append(reasons, "{}{}", reasons.empty() ? "" : ", and ", remark);
+  }
+  return printable(fmt::format(
+      "{}{} was not found{}; {}", file.path,
+      file.build_id.empty() ? "" : " with build ID " + hex_digits(file.build_id),
+      reasons.empty() ? "" : " (" + reasons + ")",
+      file.kind == Kind::kKernel
+          ? "record with --kcore, or give --vmlinux FILE, or --kallsyms FILE for its symbols"
+          : "give --symfs DIR, a copy of the recorded machine's files"));
 }
 
-std::vector<std::string> Finder::symbol_paths(const File& file, const std::string& build_id,
-                                              const std::string& debug_link) const {
-  const std::string path = options_.symfs + file.path;
-  const std::string folder = path.substr(0, path.rfind('/') + 1);
-  const std::string debug_root = options_.symfs + kDebugRoot;
-  std::vector<std::string> paths;
-  if (!debug_link.empty()) {
-    for (const std::string& place :
-         {std::string(), folder, folder + ".debug/", kDebugRoot + folder}) {
-      paths.push_back(place + debug_link);
-    }
-  }
-  paths.push_back(cached(build_id, file.kind == Kind::kVdso ? "vdso" : "elf"));
-  paths.push_back(cached(build_id, "debug"));
-  paths.push_back(debug_root + file.path + ".debug");
-  paths.push_back(debug_root + file.path);
-  if (!build_id.empty()) paths.push_back(build_id_path(debug_root, build_id) + ".debug");
-  paths.push_back(path);
-  paths.push_back(folder + ".debug/" + path.substr(folder.size()));
-  // Where /lib is a link to /usr/lib, a package may use either name.
-  if (file.path.starts_with("/usr/lib/")) paths.push_back(debug_root + file.path.substr(4));
-  return paths;
+std::unique_ptr<Binary> Finder::find_debug_file(std::string_view role, const File& file,
+                                                const Binary* code, Places::Test test) const {
+  const std::string& id = code != nullptr ? code->build_id() : file.build_id;
+  const auto search = [&] {
+    const Places::Found found = places_.debug_file(file, code, test);
+    return found != nullptr ? found : Places::download_debug_file(id, test);
+  };
+  return fitting(options_.supply.get({role, file.path, file.build_id}, search), id);
 }
 
 void Finder::load_program(const File& file, SymbolTable& table) const {
-  // The first file with a full symbol table, and the first with the dynamic one.
-  std::shared_ptr<Binary> names;
-  std::shared_ptr<Binary> layout;
-  const auto consider = [&](const std::shared_ptr<Binary>& binary) {
-    if (names == nullptr && binary->section(".symtab", SHT_SYMTAB) != nullptr) names = binary;
-    if (layout == nullptr && binary->section(".dynsym", SHT_DYNSYM) != nullptr) layout = binary;
-  };
-
   const std::shared_ptr<Binary> code = find_code(file);
-  const std::string& id = code != nullptr ? code->build_id() : file.build_id;
-  for (const std::string& path :
-       symbol_paths(file, id, code != nullptr ? code->debug_link() : "")) {
-    const std::shared_ptr<Binary> binary = Binary::open(path);
-    if (binary != nullptr && binary->fits(id)) consider(binary);
-    if (names != nullptr && layout != nullptr) break;
+  std::shared_ptr<Binary> names = find_debug_file(role::kSymbols, file, code.get(), has_symbols);
+  if (names == nullptr && code == nullptr) return;
+  const Binary& layout = code != nullptr ? *code : *names;
+  if (names == nullptr && !has_symbols(*code) && (names = embedded_symbols(*code)) != nullptr) {
+    read_embedded_symbols(*names, layout, table);
+  } else {
+    read_program_symbols(names != nullptr ? *names : *code, layout, table);
   }
-  // A static program has no dynamic table, and the vDSO may have no path.
-  if (layout == nullptr) layout = code != nullptr ? code : names;
-  if (names == nullptr) names = layout;
-  if (names == nullptr) return;
-  read_program_symbols(*names, *layout, table);
   table.keep(names);
-  table.keep(layout);
+  table.keep(code);
 }
 
 std::unique_ptr<Binary> Finder::find_dwarf(const File& file) const {
-  const auto has_lines = [](const Binary& binary) {
-    return binary.section(".debug_line") != nullptr || binary.section(".zdebug_line") != nullptr;
-  };
   std::unique_ptr<Binary> code = find_code(file);
   if (code == nullptr || has_lines(*code)) return code;
-  for (const std::string& path : symbol_paths(file, code->build_id(), code->debug_link())) {
-    auto binary = Binary::open(path);
-    if (binary != nullptr && binary->fits(code->build_id()) && has_lines(*binary)) return binary;
-  }
-  return nullptr;
+  return find_debug_file(role::kLines, file, code.get(), has_lines);
+}
+
+std::unique_ptr<Binary> Finder::find_shared_dwarf(const Binary* dwarf) const {
+  const auto link = dwarf != nullptr ? dwarf->shared_debug_link() : Binary::SharedDebugLink();
+  if (link.build_id.empty()) return nullptr;
+  const auto search = [&] {
+    const Places::Found found = places_.shared_debug_file(*dwarf, link);
+    return found != nullptr
+               ? found
+               : Places::download_debug_file(link.build_id, [](const Binary&) { return true; });
+  };
+  return fitting(options_.supply.get({role::kSharedLines, link.path, link.build_id}, search),
+                 link.build_id);
 }
 
 std::unique_ptr<SymbolTable> Finder::find_symbols(const File& file, std::string& remark) const {

@@ -2,18 +2,20 @@
 
 #include <memory>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "code/binary.h"
 #include "code/image.h"
 #include "code/kernel_symbols.h"
+#include "code/places.h"
 #include "code/symbol_table.h"
 #include "history/history.h"
 
 namespace branchline::code {
 
-// Looks for a recorded file's code and symbols in the places where perf does, in the same order.
-// A file with another build ID is passed over. Safe to use from any thread.
+// Gets a recorded file's code, symbols and source lines: from the archive, from this machine, or
+// from a debuginfod server. A file with another build ID is never used. Safe to use from any
+// thread.
 class Finder {
  public:
   // Throws Error if a file or folder that the options name cannot be read.
@@ -25,17 +27,20 @@ class Finder {
   std::unique_ptr<SymbolTable> find_symbols(const history::File& file, std::string& remark) const;
   // The first file with line tables, among those that may hold the symbols. Null if there is none.
   std::unique_ptr<Binary> find_dwarf(const history::File& file) const;
+  // What dwz has moved out of that file, which may be null. Null if there is none.
+  std::unique_ptr<Binary> find_shared_dwarf(const Binary* dwarf) const;
   // What to tell the user once find_code() has failed.
   std::string explain(const history::File& file) const;
 
  private:
-  std::string cached(const std::string& build_id, std::string_view kind) const;
-  std::vector<std::string> code_paths(const history::File& file) const;
-  std::vector<std::string> symbol_paths(const history::File& file, const std::string& build_id,
-                                        const std::string& debug_link) const;
+  bool is_named(const history::File& file) const;
+  Places::Found search_for_code(const history::File& file) const;
+  std::unique_ptr<Binary> find_debug_file(std::string_view role, const history::File& file,
+                                          const Binary* code, Places::Test test) const;
   void load_program(const history::File& file, SymbolTable& table) const;
 
   ImageOptions options_;
+  Places places_;
   std::string cache_;  // perf's build-ID cache
   KernelSymbols kernel_symbols_{*this, options_, cache_};
 };

@@ -52,8 +52,10 @@ const SymbolTable& Image::symbols() const {
 const SourceLines& Image::source_lines() const {
   std::call_once(lines_once_, [this] {
     const std::span<const Segment> layout = segments();
+    std::unique_ptr<Binary> dwarf = finder_.find_dwarf(file_);
+    std::unique_ptr<Binary> shared = finder_.find_shared_dwarf(dwarf.get());
     lines_ = std::make_unique<SourceLines>(
-        finder_.find_dwarf(file_), layout,
+        std::move(dwarf), std::move(shared), layout,
         file_.kind == Kind::kKernel ? std::optional(relocation_) : std::nullopt);
   });
   return *lines_;
@@ -130,6 +132,14 @@ const Image& ImageStore::image(const history::File& file) {
   std::unique_ptr<Image>& image = images_[file.index];
   if (image == nullptr) image = std::make_unique<Image>(file, *finder_, original);
   return *image;
+}
+
+std::string ImageStore::fetch_all(const history::File& file, bool needs_code) const {
+  const Image image(file, *finder_);
+  const std::string problem = image.problem();
+  const bool has_symbols = image.has_symbols();
+  finder_->find_shared_dwarf(finder_->find_dwarf(file).get());
+  return needs_code || !has_symbols ? problem : "";
 }
 
 void ImageStore::warn_about_missing() {

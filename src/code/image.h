@@ -103,6 +103,10 @@ class ImageStore {
 
   const Image& image(const history::File& file);
 
+  // Has the supply deliver all that the file's image could ask for, and keeps none of it. Returns
+  // Image::problem() if the symbols are missing, or code that is needed.
+  std::string fetch_all(const history::File& file, bool needs_code) const;
+
   // Names the images whose symbols were wanted and not found. Loading itself is silent, since
   // workers reach images in no fixed order. Call it once they have finished.
   void warn_about_missing();

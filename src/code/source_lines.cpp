@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "code/binary.h"
+#include "code/expand.h"
 
 namespace branchline::code {
 namespace {
@@ -60,13 +61,29 @@ std::string_view text_of(Dwarf_Die& die, std::initializer_list<unsigned> names) 
   return {};
 }
 
-// libelf rewrites the header of each section that it decompresses.
-Dwarf* begin_dwarf(const Binary* binary) {
-  if (binary == nullptr || binary->file() == nullptr || !binary->file()->allow_writing()) {
-    return nullptr;
+struct DwarfFile {
+  explicit DwarfFile(std::unique_ptr<Binary> file)
+      : binary(with_zstd_sections_expanded(std::move(file))) {
+    // libelf rewrites the header of each section that it decompresses.
+    if (binary != nullptr && binary->file() != nullptr && binary->file()->allow_writing()) {
+      dwarf.reset(dwarf_begin_elf(binary->elf(), DWARF_C_READ, nullptr));
+    }
   }
-  return dwarf_begin_elf(binary->elf(), DWARF_C_READ, nullptr);
-}
+
+  void share(const DwarfFile& shared) const {
+    if (dwarf == nullptr) return;
+    if (shared.dwarf != nullptr) return dwarf_setalt(dwarf.get(), shared.dwarf.get());
+    // libdw would follow the link itself, and take whichever build it found.
+    for (const Binary::Section& section : binary->sections()) {
+      if (section.name != ".gnu_debugaltlink") continue;
+      const std::string_view link = binary->contents(section);
+      std::fill_n(const_cast<char*>(link.data()), link.size(), '\0');
+    }
+  }
+
+  std::unique_ptr<Binary> binary;
+  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf{nullptr, dwarf_end};
+};
 
 // A function, or a call that was inlined into one.
 struct Scope {
@@ -172,11 +189,13 @@ struct Unit {
 // Clang leaves .debug_aranges out, and libdw needs it, so the units are indexed here.
 class SourceLines::Reader {
  public:
-  explicit Reader(std::unique_ptr<Binary> binary)
-      : binary_(std::move(binary)), dwarf_(begin_dwarf(binary_.get()), dwarf_end) {
+  Reader(std::unique_ptr<Binary> dwarf, std::unique_ptr<Binary> shared)
+      : shared_(std::move(shared)), file_(std::move(dwarf)) {
+    shared_.share(DwarfFile(nullptr));
+    file_.share(shared_);
     Dwarf_Die die;
     for (Dwarf_CU* unit = nullptr;
-         dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
+         dwarf_get_units(file_.dwarf.get(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
       const size_t before = ranges_.size();
       add_ranges(die, units.size(), ranges_);
       if (ranges_.size() > before) units.push_back({die});
@@ -193,14 +212,15 @@ class SourceLines::Reader {
   std::vector<Unit> units;
 
  private:
-  std::unique_ptr<Binary> binary_;
-  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_;
+  DwarfFile shared_;
+  DwarfFile file_;
   std::vector<Range> ranges_;
 };
 
-SourceLines::SourceLines(std::unique_ptr<Binary> dwarf, std::span<const Segment> layout,
-                         std::optional<uint64_t> relocation)
-    : relocation_(relocation), reader_(std::make_unique<Reader>(std::move(dwarf))) {
+SourceLines::SourceLines(std::unique_ptr<Binary> dwarf, std::unique_ptr<Binary> shared,
+                         std::span<const Segment> layout, std::optional<uint64_t> relocation)
+    : relocation_(relocation),
+      reader_(std::make_unique<Reader>(std::move(dwarf), std::move(shared))) {
   std::copy_if(layout.begin(), layout.end(), std::back_inserter(code_),
                [](const Segment& segment) { return segment.executable; });
 }

@@ -39,10 +39,11 @@ struct LineRow {
 // Location::relative_address. Safe to use from any thread, under one lock: cache what is hot.
 class SourceLines {
  public:
-  // `dwarf` may be null. `layout` is that of the file that ran. A kernel's positions are addresses,
-  // `relocation` above those at which it was linked.
-  SourceLines(std::unique_ptr<Binary> dwarf, std::span<const Segment> layout,
-              std::optional<uint64_t> relocation);
+  // `dwarf` may be null, as may `shared`, which has what dwz moved out of it. `layout` is that of
+  // the file that ran. A kernel's positions are addresses, `relocation` above those at which it was
+  // linked.
+  SourceLines(std::unique_ptr<Binary> dwarf, std::unique_ptr<Binary> shared,
+              std::span<const Segment> layout, std::optional<uint64_t> relocation);
   ~SourceLines();
 
   bool empty() const;

@@ -14,7 +14,7 @@ std::shared_ptr<const Contents> Supply::get(const perfdata::FileKey& key, const 
   } else if (!key.build_id.empty() || has_recorded_root) {
     found = search();
   }
-  if (found != nullptr && on_found) on_found(key, *found);
+  if (found != nullptr && on_found) on_found(key, found);
   return found;
 }
 

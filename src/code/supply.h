@@ -27,7 +27,7 @@ struct Supply {
   // An archive was made elsewhere or earlier, so what has no build ID is not looked for here,
   // unless the user has said where the recorded machine's files are.
   bool has_recorded_root = false;
-  std::function<void(const perfdata::FileKey&, const Contents&)> on_found;
+  std::function<void(const perfdata::FileKey&, std::shared_ptr<const Contents>)> on_found;
 };
 
 }  // namespace branchline::code

@@ -15,6 +15,9 @@ namespace branchline::code {
 // the symbols were split off into a debug file.
 void read_program_symbols(const Binary& names, const Binary& layout, SymbolTable& table);
 
+// The same from MiniDebugInfo, which leaves out what the dynamic table has.
+void read_embedded_symbols(const Binary& names, const Binary& layout, SymbolTable& table);
+
 // How far above its link address the kernel ran.
 uint64_t kernel_relocation(const Binary& vmlinux, const history::File& kernel);
 

@@ -19,7 +19,6 @@ constexpr std::string_view kSymbols = "symbols";  // its symbol table, if that i
 constexpr std::string_view kLines = "lines";      // its DWARF, likewise
 constexpr std::string_view kSharedLines = "shared-lines";  // what dwz moved out of several of those
 constexpr std::string_view kKallsyms = "kallsyms";
-constexpr std::string_view kModules = "modules";
 constexpr std::string_view kKcore = "kcore";
 constexpr std::string_view kJitDump = "jitdump";
 constexpr std::string_view kPerfMap = "perf-map";
