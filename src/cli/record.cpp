@@ -1,13 +1,17 @@
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
+#include "code/build_id_cache.h"
 #include "emulate/recorder.h"
 #include "record/recorder.h"
 
@@ -44,6 +48,16 @@ Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
   request.file.path = settings.path;
   request.file.per_thread = settings.per_thread;
   request.file.build_ids = settings.build_ids;
+  const code::BuildIdCache cache;
+  if (settings.fills_cache && cache.has_home()) {
+    // At once, since simulated time does not notice.
+    request.file.on_binary = [&](const emulate::Mapping& mapping) {
+      std::string id(mapping.build_id.begin(), mapping.build_id.end());
+      id.resize(std::min<size_t>(id.size(), perfdata::kBuildIdSize));
+      const Descriptor file(open(mapping.source.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+      cache.keep_binary(mapping.path, id, file.get(), warnings);
+    };
+  }
   request.file.command_line = settings.command_line;
   if (request.cpus_given) {
     if (settings.cpus.back() > kHighestCpu) throw UsageError("--cpu: at most {}", kHighestCpu);

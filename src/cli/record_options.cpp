@@ -150,7 +150,8 @@ void RecordOptions::add_to(Options& options) {
   options.flag("buildid-mmap", "build IDs in the records of maps (the default)",
                [&] { settings.build_ids = true; });
   options.flag("B,no-buildid", "no build IDs", [&] { settings.build_ids = false; });
-  options.flag("N,no-buildid-cache", "", [] {});  // perf's clients pass it; we cache nothing
+  options.flag("N,no-buildid-cache", "keep no copies of the binaries in ~/.debug",
+               [&] { settings.fills_cache = false; });
   options.flag("q,quiet", "no closing line", quiet);
   options.flag("v,verbose", "twice: print each attr and each fallback", [&] { ++verbosity; });
 }

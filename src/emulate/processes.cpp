@@ -46,7 +46,7 @@ void narrow_to_segment(const GElf_Phdr& segment, uint64_t address, Mapping& mapp
 }
 
 void read_elf(uint64_t address, Mapping& mapping) {
-  const int descriptor = open(mapping.path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  const int descriptor = open(mapping.source.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   if (descriptor < 0) return;
   elf_version(EV_CURRENT);
   Elf* elf = elf_begin(descriptor, ELF_C_READ, nullptr);
@@ -74,6 +74,11 @@ Mapping find_code(int32_t tid, uint64_t address) {
     if (address < mapping.start || address >= mapping.end) continue;
     if (line[path_column] == '/') {
       mapping.path = line.substr(path_column);
+      mapping.source = fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, mapping.start, mapping.end);
+      // Only a privileged user may follow that link.
+      if (!mapping.path.ends_with(" (deleted)") || access(mapping.source.c_str(), R_OK) != 0) {
+        mapping.source = mapping.path;
+      }
       read_elf(address, mapping);
     } else {
       mapping.offset = mapping.start;  // as the kernel gives it for anonymous memory

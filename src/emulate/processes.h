@@ -15,6 +15,7 @@ struct Mapping {
   uint32_t device_minor = 0;
   uint64_t inode = 0;
   std::string path = "//anon";
+  std::string source;  // where the file can be opened for now, even if it has been deleted
   std::vector<uint8_t> build_id;
 };
 

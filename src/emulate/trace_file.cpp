@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "perfdata/build_id_field.h"
 #include "perfdata/preamble.h"
 
 namespace branchline::emulate {
@@ -114,17 +115,30 @@ void TraceFile::comm(const Origin& origin, const std::string& name, bool exec) {
         Payload().add(origin.task).add_name(name), Event::kTracking, origin);
 }
 
+// The header has one ID for each path, and a pipe has no header. False if the map must have its
+// own.
+bool TraceFile::rely_on_header(const Mapping& mapping) {
+  if (settings_.path == "-") return false;
+  const auto [listed, is_new] = listed_ids_.try_emplace(mapping.path, mapping.build_id);
+  if (is_new) writer_.add_build_id(mapping.path, mapping.build_id);
+  return listed->second == mapping.build_id;
+}
+
 void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
   constexpr uint64_t kInodeGeneration = 0;
+  const bool has_id = settings_.build_ids && !mapping.build_id.empty();
+  if (has_id && settings_.on_binary) settings_.on_binary(mapping);
+  uint16_t misc = PERF_RECORD_MISC_USER;
   Payload body;
   body.add(origin.task, mapping.start, mapping.end - mapping.start, mapping.offset);
-  body.add(mapping.device_major, mapping.device_minor, mapping.inode, kInodeGeneration);
-  body.add(uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE}).add_name(mapping.path);
-  write(RecordType::kMmap2, PERF_RECORD_MISC_USER, body, Event::kTracking, origin);
-  if (settings_.build_ids && !mapping.build_id.empty() &&
-      files_with_build_id_.insert(mapping.path).second) {
-    writer_.add_build_id(mapping.path, mapping.build_id);
+  if (has_id && !rely_on_header(mapping)) {
+    misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+    body.add(perfdata::build_id_field(mapping.build_id));
+  } else {
+    body.add(mapping.device_major, mapping.device_minor, mapping.inode, kInodeGeneration);
   }
+  body.add(uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE}).add_name(mapping.path);
+  write(RecordType::kMmap2, misc, body, Event::kTracking, origin);
 }
 
 void TraceFile::fork(const Origin& origin, TaskId child) {

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,8 @@ struct FileSettings {
   std::vector<uint32_t> cpus = {0, 1, 2, 3};
   bool per_thread = false;
   bool build_ids = true;
-  std::vector<std::string> command_line;  // for the header
+  std::vector<std::string> command_line;          // for the header
+  std::function<void(const Mapping&)> on_binary;  // for each map that has a build ID
 };
 
 struct TaskId {
@@ -60,6 +62,7 @@ class TraceFile {
   uint64_t id_of(Event event, size_t cpu) const;
   size_t ids_per_event() const { return settings_.per_thread ? 1 : settings_.cpus.size(); }
   perf_event_attr attr_of(Event event) const;
+  bool rely_on_header(const Mapping& mapping);
   void set_features();
   void write_targets(int32_t pid);
   void write(perfdata::RecordType type, uint16_t misc, perfdata::Payload body, Event event,
@@ -70,7 +73,7 @@ class TraceFile {
   const Protocol& protocol_;
   const Protocol::Description hardware_;
   perfdata::Writer writer_;
-  std::set<std::string> files_with_build_id_;
+  std::map<std::string, std::vector<uint8_t>> listed_ids_;  // the header's, by path
 };
 
 }  // namespace branchline::emulate

@@ -5,6 +5,8 @@
 #include <bit>
 
 #include "base/error.h"
+#include "perfdata/build_id_field.h"
+#include "perfdata/records.h"
 #include "record/hardware.h"
 #include "record/host.h"
 
@@ -18,14 +20,32 @@ using perfdata::RecordType;
 // Offsets in the kernel's records.
 constexpr size_t kLostCount = 16;
 constexpr size_t kAuxFlags = 24;
-constexpr size_t kMapProcess = 8;
-constexpr size_t kMapPath = 40;
-constexpr size_t kMap2BuildIdSize = 40;
-constexpr size_t kMap2BuildId = 44;
-constexpr size_t kMap2Path = 72;
+constexpr size_t kMap2BuildId = 40;
+
+constexpr std::string_view kVdso = "[vdso]";
 
 Bytes bytes_of(std::string_view text) {
   return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
+}
+
+Payload with_build_id(RecordHeader header, Bytes map, const std::string& id) {
+  const auto field = perfdata::build_id_field(bytes_of(id));
+  header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+  Payload record;
+  record.add(header).add_bytes(map.first(kMap2BuildId).subspan(sizeof header)).add(field);
+  record.add_bytes(map.subspan(kMap2BuildId + field.size()));
+  return record;
+}
+
+void write_part(perfdata::Writer& writer, const RingSpan& records, size_t start, size_t end) {
+  const size_t border = records.first.size();
+  if (start < std::min(end, border)) {
+    writer.write_records(records.first.first(std::min(end, border)).subspan(start));
+  }
+  if (std::max(start, border) < end) {
+    writer.write_records(
+        records.second.first(end - border).subspan(std::max(start, border) - border));
+  }
 }
 
 // Intel PT has only the low bytes of the time stamp counter. A decoder takes the rest from this.
@@ -55,7 +75,10 @@ void describe_groups(perfdata::Writer& writer, const std::vector<Event>& events)
 }  // namespace
 
 Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32_t>& threads)
-    : plan_(plan), events_(events), writer_(plan.settings.path) {
+    : plan_(plan),
+      events_(events),
+      writer_(plan.settings.path),
+      mapped_(plan.settings.fills_cache) {
   std::vector<perfdata::IdIndexEntry> index;
   for (size_t number = 0; number < plan.events.size(); ++number) {
     std::vector<uint64_t> ids;
@@ -95,14 +118,18 @@ void Output::write_name(int32_t process, int32_t thread, std::string_view name) 
 }
 
 void Output::write_map(int32_t process, const CodeMap& map, uint16_t mode) {
-  const bool with_id =
-      ids_in_maps_ && !map.build_id.empty() && map.build_id.size() <= perfdata::kBuildIdSize;
+  bool with_id = !map.build_id.empty() && map.build_id.size() <= perfdata::kBuildIdSize;
+  if (mode == PERF_RECORD_MISC_KERNEL) {
+    with_id = with_id && ids_in_maps_;
+  } else if (with_id && ids_in_maps_) {
+    mention(map.path, map.build_id);
+  } else if (with_id) {
+    with_id = !rely_on_header(map.path, map.build_id);
+  }
   Payload body;
   body.add(process, std::max(process, 0), map.start, map.size, map.offset);
   if (with_id) {
-    std::array<uint8_t, 4 + perfdata::kBuildIdSize> field{uint8_t(map.build_id.size())};
-    std::copy(map.build_id.begin(), map.build_id.end(), field.begin() + 4);
-    body.add(field);
+    body.add(perfdata::build_id_field(bytes_of(map.build_id)));
   } else {
     constexpr uint64_t kInodeGeneration = 0;
     body.add(map.major, map.minor, map.inode, kInodeGeneration);
@@ -122,6 +149,7 @@ void Output::write_kernel(Warnings& warnings) {
     files_[map.path.substr(0, map.path.find(']') + 1)] = {map.build_id, PERF_RECORD_MISC_KERNEL};
     write_map(-1, map, PERF_RECORD_MISC_KERNEL);
   }
+  if (!maps.empty()) mapped_.note_kernel(maps.front().build_id);
 }
 
 void Output::write_process(int32_t process) {
@@ -129,40 +157,61 @@ void Output::write_process(int32_t process) {
     write_name(process, thread, read_text(fmt::format("/proc/{}/task/{}/comm", process, thread)));
   }
   for (CodeMap& map : read_code_maps(process)) {
-    if (plan_.settings.build_ids) map.build_id = build_id_of(process, map.path);
+    if (plan_.settings.build_ids) map.build_id = mapped_.build_id_of(process, map);
     write_map(process, map, PERF_RECORD_MISC_USER);
   }
 }
 
-// Read when the file is first met, since it may be gone or rebuilt by the end.
-const std::string& Output::build_id_of(int32_t process, const std::string& path) {
-  const auto [file, is_new] = files_.try_emplace(path, KnownFile{"", PERF_RECORD_MISC_USER});
-  if (const auto binary = is_new ? open_mapped_file(process, path) : nullptr) {
-    file->second.build_id = binary->build_id();
-  }
-  return file->second.build_id;
+// The header has one ID for each path, and a pipe has no header. False if the map must have its
+// own.
+bool Output::rely_on_header(const std::string& path, const std::string& build_id) {
+  mention(path, build_id);
+  if (plan_.settings.path == "-" || path == kVdso) return false;
+  KnownFile& file = files_[path];
+  if (file.build_id != build_id) return false;
+  file.is_needed = ids_in_header_ = true;
+  return true;
 }
 
-void Output::note(RecordHeader header, Bytes record) {
-  const auto text_at = [&](size_t offset) {
-    return reinterpret_cast<const char*>(&record[offset]);
-  };
+void Output::mention(const std::string& path, const std::string& build_id) {
+  // perf looks for a vDSO that the header lists only in the cache.
+  if (path == kVdso && !mapped_.fills_cache()) return;
+  KnownFile& file = files_[path];
+  if (!file.is_needed) file = {build_id, PERF_RECORD_MISC_USER};
+}
+
+void Output::note_loss(RecordHeader header, Bytes record) {
   if (header.type == RecordType::kLost) {
     totals_.lost_records += load<uint64_t>(&record[kLostCount]);
-  } else if (header.type == RecordType::kAux) {
-    if ((load<uint64_t>(&record[kAuxFlags]) & PERF_AUX_FLAG_TRUNCATED) != 0) ++totals_.truncations;
-  } else if (plan_.settings.build_ids) {
-    const std::string path = text_at(header.type == RecordType::kMmap ? kMapPath : kMap2Path);
-    if (header.type == RecordType::kMmap2 && (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0) {
-      files_[path] = {{text_at(kMap2BuildId), record[kMap2BuildIdSize]}, PERF_RECORD_MISC_USER};
-    } else if (!build_id_of(load<int32_t>(&record[kMapProcess]), path).empty()) {
-      // A new kernel gives none either, if that page of the file is not in memory.
-      ids_in_header_ = true;
-    }
+  } else if ((load<uint64_t>(&record[kAuxFlags]) & PERF_AUX_FLAG_TRUNCATED) != 0) {
+    ++totals_.truncations;
   }
+}
+
+// Returns the build ID that has to be put into the record, if any.
+std::string Output::note_map(RecordHeader header, Bytes record) {
+  if (!plan_.settings.build_ids) return {};
+  const perfdata::Mmap mmap =
+      perfdata::read_mmap({.type = header.type, .misc = header.misc, .bytes = record});
+  const CodeMap map{.start = mmap.start,
+                    .size = mmap.length,
+                    .path = std::string(mmap.path),
+                    .major = mmap.major,
+                    .minor = mmap.minor,
+                    .inode = mmap.inode,
+                    .build_id = {mmap.build_id.begin(), mmap.build_id.end()}};
+  std::string id = mapped_.build_id_of(mmap.pid, map);
+  if (!map.build_id.empty()) {
+    mention(map.path, id);
+    return {};
+  }
+  // A new kernel gives none either, for the vDSO or if that page of the file is not in memory.
+  if (id.empty() || rely_on_header(map.path, id) || header.type != RecordType::kMmap2) return {};
+  return id;
 }
 
 void Output::write_records(const RingSpan& records) {
+  size_t written = 0;
   for (size_t at = 0; at < records.size();) {
     const auto header = load<RecordHeader>(records.joined(at, sizeof(RecordHeader), spare_).data());
     if (header.size < sizeof header || header.size > records.size() - at) {
@@ -171,15 +220,22 @@ void Output::write_records(const RingSpan& records) {
     switch (header.type) {
       case RecordType::kSample: ++totals_.samples; break;
       case RecordType::kLost:
-      case RecordType::kAux:
+      case RecordType::kAux: note_loss(header, records.joined(at, header.size, spare_)); break;
       case RecordType::kMmap:
-      case RecordType::kMmap2: note(header, records.joined(at, header.size, spare_)); break;
+      case RecordType::kMmap2: {
+        const Bytes record = records.joined(at, header.size, spare_);
+        const std::string id = note_map(header, record);
+        if (id.empty()) break;
+        write_part(writer_, records, written, at);
+        written = at + header.size;
+        writer_.write_records(with_build_id(header, record, id).bytes());
+        break;
+      }
       default: break;
     }
     at += header.size;
   }
-  writer_.write_records(records.first);
-  writer_.write_records(records.second);
+  write_part(writer_, records, written, records.size());
 }
 
 void Output::write_trace(size_t buffer, RingSpan trace) {
@@ -195,7 +251,7 @@ void Output::write_trace(size_t buffer, RingSpan trace) {
   totals_.trace_bytes += trace.size();
 }
 
-void Output::finish() {
+void Output::finish(Warnings& warnings) {
   // A LOST record comes only with the next record that fits, so the last losses have none.
   totals_.lost_records = std::max(totals_.lost_records, events_.lost_records());
   // If the header has any build ID, `perf buildid-list` looks nowhere else.
@@ -206,6 +262,7 @@ void Output::finish() {
   }
   writer_.finish();
   totals_.file_size = writer_.size();
+  mapped_.fill_cache(warnings);
 }
 
 }  // namespace branchline::record

@@ -9,6 +9,7 @@
 #include "perfdata/writer.h"
 #include "record/event_set.h"
 #include "record/existing.h"
+#include "record/mapped_files.h"
 
 namespace branchline::record {
 
@@ -37,26 +38,30 @@ class Output {
 
   perfdata::Writer& writer() { return writer_; }
   const Totals& totals() const { return totals_; }
-  void finish();
+  void finish(Warnings& warnings);
 
  private:
   struct KnownFile {
-    std::string build_id;  // as bytes
-    uint16_t mode;         // PERF_RECORD_MISC_USER or PERF_RECORD_MISC_KERNEL
+    std::string build_id;    // as bytes
+    uint16_t mode;           // PERF_RECORD_MISC_USER or PERF_RECORD_MISC_KERNEL
+    bool is_needed = false;  // a map has no ID but this one
   };
 
   void write_made_up(perfdata::RecordType type, uint16_t misc, perfdata::Payload body);
   void write_map(int32_t process, const CodeMap& map, uint16_t mode);
-  const std::string& build_id_of(int32_t process, const std::string& path);
-  void note(perfdata::RecordHeader header, Bytes record);
+  bool rely_on_header(const std::string& path, const std::string& build_id);
+  void mention(const std::string& path, const std::string& build_id);
+  void note_loss(perfdata::RecordHeader header, Bytes record);
+  std::string note_map(perfdata::RecordHeader header, Bytes record);
 
   const Plan& plan_;
   const EventSet& events_;
   perfdata::Writer writer_;
   Totals totals_;
-  bool ids_in_maps_ = false;    // whether the kernel puts them there
-  bool ids_in_header_ = false;  // whether a map lacks one
-  std::map<std::string, KnownFile> files_;
+  bool ids_in_maps_ = false;                // whether the kernel puts them there
+  bool ids_in_header_ = false;              // whether a map lacks one
+  std::map<std::string, KnownFile> files_;  // the header's table
+  MappedFiles mapped_;
   std::vector<uint8_t> spare_;
 };
 

@@ -243,7 +243,7 @@ Outcome Recorder::run() {
     take_snapshot();
   }
   drain();
-  output_->finish();
+  output_->finish(warnings_);
 
   Outcome outcome{output_->totals()};
   outcome.totals.snapshots = snapshots_;

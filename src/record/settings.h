@@ -30,6 +30,7 @@ struct Settings {
   std::vector<std::string> command_line;  // for the header
   int compression_level = 0;
   bool build_ids = true;
+  bool fills_cache = true;  // of binaries, by build ID
 
   std::vector<std::string> command;
   std::vector<int32_t> processes;
