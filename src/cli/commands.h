@@ -14,6 +14,7 @@ struct Command {
 };
 
 // Each returns the exit status, or throws Error.
+int archive_command(Arguments arguments, Warnings& warnings);
 int buildid_list_command(Arguments arguments, Warnings& warnings);
 int export_command(Arguments arguments, Warnings& warnings);
 int inject_command(Arguments arguments, Warnings& warnings);

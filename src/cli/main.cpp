@@ -33,6 +33,7 @@ const std::vector<Command> kCommands = {
     {"inject", "replace a recording's trace with samples", inject_command},
     {"export", "write samples and calls into a database", export_command},
     {"repair", "copy what is intact of a damaged recording, for perf", repair_command},
+    {"archive", "pack a recording and its code into one file", archive_command},
     {"buildid-list", "list the build IDs of a recording's files", buildid_list_command},
 };
 
@@ -75,6 +76,8 @@ int run(Arguments command_line) {
     write_manual(kCommands, arguments[1]);
     return 0;
   }
+  // Those who ask perf for an archive expect its tar file.
+  if (as_perf && name == "archive") hand_to_real_perf(command_line);
   for (const Command& command : kCommands) {
     if (command.name != name) continue;
     Warnings warnings([](const std::string& text) { print_message("warning: " + text); });

@@ -1,0 +1,117 @@
+#include <unistd.h>
+
+#include <optional>
+
+#include "base/error.h"
+#include "base/staged_file.h"
+#include "base/task_pool.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output_file.h"
+#include "cli/terminal.h"
+#include "output/archive/pack.h"
+#include "output/archive/unpack.h"
+
+namespace branchline::cli {
+namespace {
+
+constexpr const char* kUsage =
+    "usage: branchline archive [OPTIONS] [FILE]\n\n"
+    "Packs a recording and all the code that it needs into one compressed file, which every "
+    "command\n"
+    "reads with -i, on any machine.";
+
+perfdata::Input open_archive(const std::string& path) {
+  perfdata::Input input(path);
+  if (!perfdata::Archive::starts_like_one(input.bytes())) {
+    throw Error("{}: is not an archive", input.name());
+  }
+  return input;
+}
+
+int unpack(const std::string& path, const std::string& folder) {
+  std::vector<std::string> problems;
+  write_output(output::archive::unpack(perfdata::Archive(open_archive(path)), folder, problems));
+  for (const std::string& problem : problems) print_message(problem);
+  return problems.empty() ? 0 : 1;
+}
+
+std::string default_output(std::string input) {
+  if (input == "-") throw UsageError("name the archive with -o");
+  while (input.size() > 1 && input.ends_with('/')) input.pop_back();
+  return input + ".bla";
+}
+
+output::archive::PackTotals pack(const analysis::SessionOptions& input, const std::string& path,
+                                 const output::archive::PackSettings& settings,
+                                 Warnings& warnings) {
+  if (path == "-") {
+    if (isatty(STDOUT_FILENO) != 0)
+      throw UsageError("'-o -' would write the archive to the terminal");
+    return output::archive::pack(input, settings, write_output, warnings);
+  }
+  refuse_to_overwrite(path, input);
+  StagedFile staged(path, StagedFile::Access::kPrivate);
+  const OutputFile file(staged.path());
+  const auto totals = output::archive::pack(
+      input, settings, [&](std::string_view bytes) { file.write(bytes); }, warnings);
+  staged.publish();
+  return totals;
+}
+
+}  // namespace
+
+int archive_command(Arguments arguments, Warnings& warnings) {
+  constexpr uint64_t kHighestLevel = 19;
+  constexpr uint64_t kMostJobs = 1024;
+  analysis::SessionOptions input{.jobs = available_cores(), .on_progress = show_progress};
+  output::archive::PackSettings settings;
+  std::optional<std::string> named;
+  std::string output;
+  std::optional<std::string> folder;
+  bool lists = false;
+  bool quiet = false;
+
+  Options options(kUsage);
+  options.value("i,input", "FILE", "the recording (default: perf.data); - is standard input",
+                [&](std::string_view path) { named = path; });
+  options.value("o,output", "FILE", "the archive, or - for a pipe (default: INPUT.bla)", output);
+  options.value("z,compression-level", "N", "from 1, the fastest, to 19, the smallest",
+                [&](std::string_view text) { settings.level = number(text, 1, kHighestLevel); });
+  options.flag("all", "also the files that no sample fell in", settings.all_files);
+  options.value("symfs", "DIR", "look for binaries under this folder", input.images.symfs);
+  options.value("k,vmlinux", "FILE", "the recorded machine's kernel", input.images.vmlinux);
+  options.value("kallsyms", "FILE", "the recorded machine's kernel symbols", input.images.kallsyms);
+  options.value("j,jobs", "N", "compress on N cores (default: all)",
+                [&](std::string_view text) { input.jobs = number(text, 1, kMostJobs); });
+  options.flag("q,quiet", "no closing line", quiet);
+  options.flag("l,list", "list what is in the archive FILE", lists);
+  options.value("unpack", "DIR", "write what is in the archive FILE into this new folder",
+                [&](std::string_view path) { folder = path; });
+  const std::vector<std::string> rest = options.parse(arguments);
+  if (rest.size() + named.has_value() > 1) throw UsageError("give one input, after the options");
+  if (!rest.empty()) named = rest.front();
+  if (lists + folder.has_value() + !output.empty() > 1) {
+    throw UsageError("--list, --unpack and --output exclude each other");
+  }
+
+  if (lists || folder) {
+    const std::string path = named.value_or(default_output(input.source.path));
+    if (folder) return unpack(path, *folder);
+    write_output(output::archive::list(perfdata::Archive(open_archive(path))));
+    return 0;
+  }
+  if (named) input.source.path = *named;
+  if (output.empty()) output = default_output(input.source.path);
+  const auto [files, original_size, size] = pack(input, output, settings, warnings);
+  hide_progress();
+  if (!quiet) {
+    print_message(
+        fmt::format("packed the recording and {} file{} into {} ({:.3f} MB, from {:.3f} MB)", files,
+                    files == 1 ? "" : "s", output == "-" ? "standard output" : output, size / 1e6,
+                    original_size / 1e6));
+  }
+  return 0;
+}
+
+}  // namespace branchline::cli

@@ -1,0 +1,153 @@
+#include "output/archive/pack.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+#include "output/archive/needs.h"
+#include "perfdata/archive.h"
+
+namespace branchline::output::archive {
+namespace {
+
+using perfdata::FileKey;
+namespace role = perfdata::role;
+
+// The recording may have gigabytes. Code is small beside it, and repays more effort.
+constexpr int kRecordingLevel = 5;
+constexpr int kCodeLevel = 13;
+
+// A file that has been found, with a key of its own.
+struct Found {
+  std::string role;
+  std::string name;
+  std::string build_id;
+  std::shared_ptr<const Contents> contents;
+};
+
+// Tells files apart, so that one with several names or roles is stored once.
+std::vector<size_t> fingerprint(const Contents& contents) {
+  constexpr size_t kPart = 4 << 20;
+  const std::string_view text = contents.text();
+  std::vector<size_t> words = {text.size()};
+  for (size_t at = 0; at < text.size(); at += kPart) {
+    words.push_back(std::hash<std::string_view>()(text.substr(at, kPart)));
+    contents.release();
+  }
+  return words;
+}
+
+class Packer {
+ public:
+  Packer(const PackSettings& settings, const perfdata::ArchiveWriter::Sink& sink, unsigned jobs)
+      : settings_(settings), writer_(sink, jobs) {}
+
+  void add_recording(const perfdata::Recording& recording,
+                     const std::function<void(std::optional<double>)>& on_progress) {
+    uint64_t size = 0;
+    for (const auto& part : recording.parts()) size += part.input.bytes().size();
+    if (recording.parts().size() > perfdata::archive::kMostRecordingParts) {
+      throw Error("{}: an archive holds a recording of at most {} files", recording.name(),
+                  perfdata::archive::kMostRecordingParts);
+    }
+    for (size_t i = 0; i < recording.parts().size(); ++i) {
+      const perfdata::Input& input = recording.parts()[i].input;
+      const auto done = [&](Bytes bytes) {
+        input.release(bytes);
+        totals_.original_size += bytes.size();
+        if (on_progress) on_progress(static_cast<double>(totals_.original_size) / size);
+      };
+      const int level = settings_.level.value_or(kRecordingLevel);
+      writer_.add_member({role::kRecording, part_name(recording, i)},
+                         writer_.add_file(input.bytes(), level, input.modified(), done));
+    }
+  }
+
+  void add(const Found& found) {
+    if (!keys_.emplace(found.role, found.name, found.build_id).second) return;
+    const Contents& contents = *found.contents;
+    const auto [file, is_new] = files_.try_emplace(fingerprint(contents));
+    if (is_new) {
+      file->second = writer_.add_file(contents.bytes(), settings_.level.value_or(kCodeLevel), 0,
+                                      [&](Bytes) { contents.release(); });
+      ++totals_.files;
+      totals_.original_size += contents.bytes().size();
+    }
+    writer_.add_member({found.role, found.name, found.build_id}, file->second);
+  }
+
+  PackTotals finish() {
+    totals_.size = writer_.finish();
+    return totals_;
+  }
+
+ private:
+  static std::string part_name(const perfdata::Recording& recording, size_t part) {
+    if (part != 0) return fmt::format("data.{}", part - 1);
+    const bool is_directory = recording.archive() != nullptr
+                                  ? recording.archive()->recording_parts()[0]->key.name ==
+                                        perfdata::archive::kDirectoryHead
+                                  : recording.parts().front().input.name() != recording.name();
+    return std::string(is_directory ? perfdata::archive::kDirectoryHead : "perf.data");
+  }
+
+  const PackSettings& settings_;
+  perfdata::ArchiveWriter writer_;
+  std::set<std::tuple<std::string, std::string, std::string>> keys_;
+  std::map<std::vector<size_t>, uint32_t> files_;  // by fingerprint
+  PackTotals totals_;
+};
+
+}  // namespace
+
+PackTotals pack(analysis::SessionOptions input, const PackSettings& settings,
+                const perfdata::ArchiveWriter::Sink& sink, Warnings& warnings) {
+  std::vector<Found> found;
+  input.source.decode = false;
+  input.images.supply.on_found = [&](const FileKey& key, std::shared_ptr<const Contents> contents) {
+    found.push_back({std::string(key.role), std::string(key.name), std::string(key.build_id),
+                     std::move(contents)});
+  };
+  analysis::Session session(input, warnings);
+  if (session.recording() == nullptr) {
+    throw Error("{}: only a perf.data recording can be archived", input.source.path);
+  }
+  const std::vector<NeededFile> needed = needed_files(session.source(), settings.all_files);
+
+  Packer packer(settings, sink, input.jobs);
+  packer.add_recording(*session.recording(), input.on_progress);
+  const auto add_found = [&](bool is_code) {
+    for (const Found& one : std::exchange(found, {})) {
+      // A database that was mapped has neither code nor symbols, and is not ours to pass on.
+      if (is_code || one.role != role::kCode || one.contents->text().starts_with(ELFMAG)) {
+        packer.add(one);
+      }
+    }
+  };
+  add_found(true);
+  const bool has_trace = session.source().trace_type() != perfdata::AuxtraceType::kUnknown;
+  for (const auto [file, is_code] : needed) {
+    const std::string problem = session.images().fetch_all(*file, has_trace && !file->kernel);
+    if (is_code && !problem.empty()) warnings.add("left out of the archive: " + problem);
+    add_found(is_code);
+  }
+  // What an earlier archive holds may be the last copy, whether or not this release has a use for
+  // it.
+  if (const auto& earlier = session.recording()->archive()) {
+    for (const perfdata::Archive::Member& member : earlier->members()) {
+      const auto [role, name, build_id] = member.key;
+      if (role == role::kRecording) continue;
+      packer.add(
+          {std::string(role), std::string(name), std::string(build_id), earlier->open(member)});
+    }
+  }
+  return packer.finish();
+}
+
+}  // namespace branchline::output::archive
