@@ -70,6 +70,16 @@ constexpr std::string_view kBashBody = R"(  esac
 complete -F _branchline branchline
 )";
 
+// What follows "--" is a command line of its own.
+constexpr std::string_view kZshProgram = R"(    local dashes=${words[(i)--]}
+    if ((dashes < CURRENT)); then
+      shift $dashes words
+      ((CURRENT -= dashes))
+      _normal
+      return
+    fi
+)";
+
 // Within single quotes, and with a backslash before each of `special`.
 std::string for_zsh(std::string_view text, std::string_view special) {
   std::string out;
@@ -146,10 +156,10 @@ local curcontext=${curcontext%:*:*}:branchline-$words[1]:
 case $words[1] in
 )";
   for (const CommandHelp& command : commands) {
-    append(out, "  {})\n    _arguments -s -S \\\n        '--help[list the options]' \\\n",
-           command.name);
+    append(out, "  {})\n{}    _arguments -s -S \\\n        '--help[list the options]' \\\n",
+           command.name, runs_program(command) ? kZshProgram : "");
     for (const Option& option : command.help.options) append_zsh_option(out, option);
-    append(out, "        '{}' ;;\n", runs_program(command) ? "*:: :_normal" : "*: :_default");
+    out += "        '*: :_default' ;;\n";
   }
   return out + "esac\n";
 }
