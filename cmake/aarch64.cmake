@@ -1,0 +1,16 @@
+# A toolchain file for AArch64. AARCH64_LIBRARIES is the folder of scripts/unpack-aarch64-libraries.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES AARCH64_LIBRARIES)
+
+set(CMAKE_SYSROOT ${AARCH64_LIBRARIES})
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_SYSROOT_DIR} ${AARCH64_LIBRARIES})
+set(ENV{PKG_CONFIG_LIBDIR} ${AARCH64_LIBRARIES}/usr/lib/aarch64-linux-gnu/pkgconfig)
+
+# This processor has no pointer authentication or SVE, which are slow to emulate.
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -cpu cortex-a72 -L ${AARCH64_LIBRARIES})
