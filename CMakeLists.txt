@@ -67,6 +67,8 @@ target_compile_definitions(base PUBLIC BRANCHLINE_VERSION="${PROJECT_VERSION}")
 include(cmake/plugin.cmake)
 include(cmake/library.cmake)
 include(cmake/precompile.cmake)
+include(cmake/install.cmake)
+include(cmake/package.cmake)
 
 add_subdirectory(examples)
 if(BRANCHLINE_TESTS)
