@@ -15,13 +15,18 @@ configure-sanitized = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DBRANCHLI
   -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold -DBRANCHLINE_PRECOMPILE=ON
 THREADED_TESTS := tests/test_jobs.py tests/test_live.py tests/test_sanitizers.py
 
-.PHONY: build build-all test test-asan test-tsan fuzz demo bench check-hardware lint cross-check format clean
+.PHONY: build build-all test test-asan test-tsan fuzz demo bench check-hardware lint format clean
+.PHONY: package cross-check check-qemu-10
 .NOTPARALLEL:
 
 build:
 	@scripts/install-packages build
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -DBRANCHLINE_TESTS=OFF
-	cmake --build $(BUILD) --target branchline
+	cmake --build $(BUILD) --target distribution
+
+package: build
+	@scripts/install-packages package
+	cd $(BUILD) && cpack
 
 build-all:
 	@scripts/install-packages build test
@@ -76,9 +81,12 @@ lint:
 	@$(CONFIGURE) -DBRANCHLINE_TESTS=ON
 	scripts/lint $(BUILD)
 
-cross-check:
-	@scripts/install-packages build cross
-	scripts/check-aarch64
+cross-check: build-all
+	@scripts/install-packages cross
+	scripts/check-aarch64 $(BUILD)
+
+check-qemu-10: build-all
+	scripts/check-qemu-10 $(BUILD)
 
 format:
 	@scripts/install-packages lint
