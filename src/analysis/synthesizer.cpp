@@ -67,7 +67,7 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
       case Step::Kind::kCounted:
       case Step::Kind::kHits: break;
       case Step::Kind::kPath: take_path(step); break;
-      case Step::Kind::kRepeat: take_repeat(step); break;
+      case Step::Kind::kRepeat: take_repeat(step, end); break;
       case Step::Kind::kSighting: take_sighting(step); break;
       case Step::Kind::kEvent: take_event(step, run.batch->events[step.to]); break;
       case Step::Kind::kOperation: take_operation(step, run.batch->operations[step.to]); break;

@@ -81,7 +81,7 @@ class Synthesizer {
   std::span<const trace::Step> unfold(const trace::Step& trail);
   void take_trail(const trace::Step& trail);
   void take_path(const trace::Step& path);
-  void take_repeat(const trace::Step& step);
+  void take_repeat(const trace::Step& step, const trace::Step* end);
   void take_sighting(const trace::Step& step);
   bool enters_branch_stack(const trace::Step& step) const;
   void flush_branch_stack(const trace::Step& end);

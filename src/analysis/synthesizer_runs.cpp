@@ -13,8 +13,6 @@ namespace branch = code::branch;
 
 namespace {
 
-constexpr size_t kLookAhead = 64;  // steps
-
 // An instruction of the program's own that branched, with both ends in the trace.
 bool is_plain(const Step& step) {
   constexpr code::BranchFlags kUnusual =
@@ -39,10 +37,7 @@ const Step* Synthesizer::take_branch_run(const Step* first, const Step* end) {
   end = first + std::min<size_t>(end - first, Branch::kMostAtOnce);
   uint64_t instructions = 0;
   const Step* stop = first;
-  for (; stop != end && is_plain(*stop); ++stop) {
-    __builtin_prefetch(stop + kLookAhead);  // another core may have written them
-    instructions += stop->count;
-  }
+  for (; stop != end && is_plain(*stop); ++stop) instructions += stop->count;
   if (stop == first) return first;
   stream.totals.instructions += instructions;
 
@@ -64,6 +59,7 @@ const Step* Synthesizer::take_branch_run(const Step* first, const Step* end) {
   Branch* next = branches.data();
   const uint32_t* depth = depths.data();
   for (const Step& step : steps) {
+    __builtin_prefetch(&step + Branch::kMostAtOnce);  // another core may have written the next run
     *next = {step.from, step.to,    scale.to_nanoseconds(step.time),
              *depth++,  step.flags, step.from >= kernel_start ? CpuMode::kKernel : CpuMode::kUser};
     next += (step.flags & wanted) != 0 ? 1 : 0;
@@ -76,8 +72,13 @@ const Step* Synthesizer::take_branch_run(const Step* first, const Step* end) {
   return stop;
 }
 
-void Synthesizer::take_repeat(const Step& step) {
+void Synthesizer::take_repeat(const Step& step, const Step* end) {
   if (gate_ == nullptr) return;
+  // These come by address, which is not the order in which their blocks lie in memory.
+  if (constexpr ptrdiff_t kAhead = 12; end - &step > 2 * kAhead) {
+    __builtin_prefetch((&step)[2 * kAhead].block);
+    if (const code::Block* block = (&step)[kAhead].block) __builtin_prefetch(block->starts);
+  }
   const perfdata::Event& event = *recipe_.events.instructions();
   const uint64_t kernel_start = recipe_.source.kernel_start;
   sample_.period = 1;

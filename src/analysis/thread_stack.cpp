@@ -20,7 +20,7 @@ void ThreadStack::take_call_or_return(const trace::Step& step) {
     const uint64_t return_address = step.from + step.instruction().size();
     // A call of the next instruction only fetches its address, and never returns.
     if (step.to != 0 && step.to != return_address) {
-      frames_.push_back({return_address, (step.flags & branch::kTraceEnd) != 0});
+      frames_.emplace_back(return_address, (step.flags & branch::kTraceEnd) != 0);
     }
   } else if ((step.flags & branch::kTraceBegin) != 0) {
     return_to(step.to);
@@ -36,6 +36,7 @@ void ThreadStack::take_plain_branches(std::span<const trace::Step> steps, uint32
   frames_.resize(depth + steps.size());
   Frame* const frames = frames_.data();
   for (const trace::Step& step : steps) {
+    __builtin_prefetch(&step + steps.size());  // another core may have written the next run
     const uint64_t return_address = step.from + step.length();
     const size_t calls = (step.flags & branch::kCall) != 0 ? 1 : 0;
     const size_t returns = (step.flags & branch::kCallOrReturn) == branch::kReturn ? 1 : 0;
@@ -68,14 +69,14 @@ void ThreadStack::follow(const trace::Step& step, const calls::Corrections& corr
       step.flags & ~(branch::kBranch | branch::kConditional | branch::kInTransaction);
   if (!begins && step.to != 0) {
     const uint64_t return_address = step.from + step.instruction().size();
-    if (kind == branch::kCall && step.to != return_address) frames_.push_back({return_address});
+    if (kind == branch::kCall && step.to != return_address) frames_.emplace_back(return_address);
     if (kind == branch::kReturn && !frames_.empty()) frames_.pop_back();
   }
   auto& left = *corrections_;
   for (; !left.empty() && left[0].position <= 2 * instructions_ + (begins ? 1 : 0);
        left = left.subspan(1)) {
-    frames_.resize(left[0].frames_kept);
-    for (const uint64_t address : left[0].return_addresses) frames_.push_back({address});
+    frames_.resize(left[0].frames_kept, Frame(0));
+    for (const uint64_t address : left[0].return_addresses) frames_.emplace_back(address);
   }
 }
 

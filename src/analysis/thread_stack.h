@@ -38,6 +38,9 @@ class ThreadStack {
 
  private:
   struct Frame {
+    Frame() {}  // so that making room writes nothing
+    Frame(uint64_t address, bool ended = false) : return_address(address), ended_trace(ended) {}
+
     uint64_t return_address;
     bool ended_trace;  // the callee was not traced, so its return will not be seen
   };
