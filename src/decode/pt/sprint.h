@@ -1,6 +1,6 @@
 #pragma once
 
-// The fastest way through trace, for commands that look at few of its steps. It takes a thousand
+// The fastest way through trace, for commands that look at few of its steps. It takes thousands of
 // tokens at a time through the graph, with no branch that depends on the trace. The hot loop starts
 // it, works out the times from what it logs, and takes over where it stops.
 

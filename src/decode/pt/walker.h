@@ -88,6 +88,8 @@ class Walker {
  private:
   template <trace::Depth, bool>
   friend class HotLoop;
+  template <trace::Depth>
+  friend class Stepper;
 
   bool wants_instructions() const { return setup_.request.depth >= trace::Depth::kInstructions; }
   bool wants_branch(code::BranchFlags flags) const;
