@@ -55,7 +55,7 @@ CoreSight read_snapshot(const std::string& path, history::History& history, Warn
 
 // Splits the fragments into a stream for each CPU or thread.
 TraceSource open_coresight(const CoreSight& input, bool ignore_time, Warnings& warnings,
-                           unsigned jobs = 1);
+                           unsigned jobs);
 
 // Lists the fragments that lie within `buffer`, or all if it is null. See Source::list_packets().
 void list_coresight(const CoreSight& input, Bytes buffer, std::string& out,

@@ -63,7 +63,8 @@ Source::Source(const SourceOptions& options, Warnings& warnings) : search_(optio
   }
   if (is_snapshot(options.path)) {
     coresight_ = std::make_unique<CoreSight>(read_snapshot(options.path, history_, warnings));
-    if (options.decode) trace_ = open_coresight(*coresight_, options.ignore_time, warnings);
+    if (options.decode)
+      trace_ = open_coresight(*coresight_, options.ignore_time, warnings, options.jobs);
     return;
   }
   recording_ = std::make_unique<perfdata::Recording>(options.path, warnings, options.live);
@@ -138,7 +139,9 @@ void Source::open_trace(const SourceOptions& options, Warnings& warnings) {
     using enum perfdata::AuxtraceType;
     case kIntelPt: trace_ = open_intel_pt(*recording_, *survey_, options.ignore_time); break;
     case kIntelBts: trace_ = open_bts(*recording_, *survey_); break;
-    case kCoreSight: trace_ = open_coresight(*coresight_, options.ignore_time, warnings); break;
+    case kCoreSight:
+      trace_ = open_coresight(*coresight_, options.ignore_time, warnings, options.jobs);
+      break;
     case kArmSpe: trace_ = open_spe(*recording_, *survey_, options.ignore_time); break;
     default:
       throw file_error(recording_->name(), survey_->info->offset,
