@@ -137,3 +137,14 @@ def test_a_thread_of_its_own_equals_perfs_text(tmp_path):
         ours, perfs = (tool("script", "-i", path, f"--itrace={itrace}").stdout
                        for tool in (branchline, perf))
         assert ours.splitlines() == perfs.splitlines()
+
+
+@pytest.mark.parametrize("itrace", ["i257i", "i9001il40", "i70000il8", "i3us"])
+def test_trails_give_what_single_steps_give(migrating, itrace):
+    """Asking for branches too makes the decoder write a step for each block."""
+    def samples(letters, *options):
+        fields = "event,cpu,tid,time,ip,addr,period" + (",brstack" if "l" in itrace else "")
+        output = branchline("script", "-i", migrating.path, "--ns", f"--itrace={letters}", "-F", fields, *options)
+        return [line.split() for line in output.stdout.splitlines() if " instructions" in line]
+
+    assert samples(itrace, "--jobs", 2, "--chunk-size", 3000) == samples(f"b{itrace}") != []

@@ -44,6 +44,22 @@ void fit_to_content(Itrace& itrace, engine::TraceSource::Content content, Warnin
   }
 }
 
+// A trail costs more than its steps if it has to be unfolded, so few may hold a sample, or one of
+// the last branches before it.
+uint16_t trail_length_for(const Recipe& recipe) {
+  constexpr uint64_t kSparsePeriod = 256;
+  constexpr uint64_t kTrailsInPeriod = 8;
+  const Itrace& itrace = recipe.itrace;
+  if (itrace.branches || itrace.ranges || recipe.keeps_calls) return 0;
+  const Period period = recipe.period();
+  const uint64_t length = std::min<uint64_t>(period.due() / kTrailsInPeriod, UINT16_MAX / 2);
+  if (!recipe.uses_threads())
+    return period.in_time() || period.due() >= kSparsePeriod ? std::max<uint64_t>(length, 1) : 0;
+  const bool has_lulls =
+      recipe.filter.times.empty() && !(period.in_time() && recipe.source.coarse_clock);
+  return has_lulls && length >= trace::Request::kLongTrail ? length : 0;
+}
+
 trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   const Itrace& itrace = recipe.itrace;
   trace::Request request{.quickness = itrace.quickness};
@@ -60,15 +76,8 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   if (needs.adds_up && request.samples_each_instruction && plain) {
     request.depth = Depth::kCounts;
   } else if (itrace.instructions || needs.cycles) {
-    constexpr uint64_t kSparsePeriod = 256;
     request.depth = Depth::kInstructions;
-    const bool only_samples = !itrace.branches && !recipe.keeps_calls && !needs.cycles;
-    request.paths = only_samples && !recipe.uses_threads() &&
-                    (request.progress || recipe.period().due() >= kSparsePeriod);
-    // A trail is some thousand instructions, and costs more than its steps if it is unfolded.
-    constexpr uint64_t kVerySparsePeriod = 8192;
-    request.ways = only_samples && recipe.filter.times.empty() && !itrace.ranges &&
-                   recipe.period().due() >= kVerySparsePeriod;
+    if (!needs.cycles) request.trail_length = trail_length_for(recipe);
   } else if (itrace.branch_stack_size != 0 ||
              (itrace.branches && !itrace.calls && !itrace.returns)) {
     request.depth = Depth::kBranches;

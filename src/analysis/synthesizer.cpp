@@ -66,7 +66,6 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
       case Step::Kind::kTrail: take_trail(step); break;
       case Step::Kind::kCounted:
       case Step::Kind::kHits: break;
-      case Step::Kind::kPath: take_path(step); break;
       case Step::Kind::kRepeat: take_repeat(step, end); break;
       case Step::Kind::kSighting: take_sighting(step); break;
       case Step::Kind::kEvent: take_event(step, run.batch->events[step.to]); break;

@@ -80,7 +80,6 @@ class Synthesizer {
   void take_instructions(const trace::Step& step);
   std::span<const trace::Step> unfold(const trace::Step& trail);
   void take_trail(const trace::Step& trail);
-  void take_path(const trace::Step& path);
   void take_repeat(const trace::Step& step, const trace::Step* end);
   void take_sighting(const trace::Step& step);
   bool enters_branch_stack(const trace::Step& step) const;

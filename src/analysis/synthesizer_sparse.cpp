@@ -21,8 +21,7 @@ const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
   uint64_t instructions = 0;
   const Step* step = first;
   for (; step != end; ++step) {
-    const bool plain = step->kind <= Step::Kind::kRange || step->kind == Step::Kind::kPath ||
-                       step->kind == Step::Kind::kTrail;
+    const bool plain = step->kind <= Step::Kind::kRange || step->kind == Step::Kind::kTrail;
     if (plain && (step->flags & stops) == 0 && lull.clock + step->count < lull.end) [[likely]] {
       lull.clock += step->count;
       instructions += step->count;
@@ -65,30 +64,16 @@ std::span<const Step> Synthesizer::unfold(const Step& trail) {
 }
 
 void Synthesizer::take_trail(const Step& trail) {
+  Period& period = stream_->period;
+  period.look_at_clock();
+  if (stack_ == nullptr && trail.count < period.due()) {
+    period.advance(trail.count);
+    stream_->totals.instructions += trail.count;
+    return;
+  }
   for (const Step& step : unfold(trail)) {
     take_instructions(step);
     if (step.kind == Step::Kind::kBranch) take_branch(step);
-  }
-}
-
-// A path is followed only if a sample falls into it.
-void Synthesizer::take_path(const Step& path) {
-  Period& period = stream_->period;
-  period.look_at_clock();
-  if (path.count < period.due()) [[likely]] {
-    period.advance(path.count);
-    stream_->totals.instructions += path.count;
-    return;
-  }
-  const code::Block* block = path.block;
-  const uint64_t bias = path.from - block->offset;
-  for (uint64_t bits = path.to; bits != 1; bits >>= 1) {
-    const code::Block* next = block->next[bits & 1];
-    const bool taken = (bits & block->flags & branch::kBranch) != 0;
-    take_instructions({bias + block->offset + block->last_offset, taken ? bias + next->offset : 0,
-                       path.time, block, block->flags, block->last(), block->count,
-                       taken ? Step::Kind::kBranch : Step::Kind::kRange, 0});
-    block = next;
   }
 }
 

@@ -29,15 +29,17 @@ ChunkSize choose_chunk_size(const trace::Request& request, size_t streams, uint6
                             unsigned workers) {
   constexpr size_t kKibibyte = 1024;
   const trace::Depth depth = request.depth;
-  const bool compact = depth == trace::Depth::kEvents || depth == trace::Depth::kCounts ||
-                       (depth == trace::Depth::kBranches && request.ways);
+  const bool compact =
+      depth == trace::Depth::kEvents || depth == trace::Depth::kCounts || request.adds_up_branches;
   const size_t largest = (compact ? 1024 : 32) * kKibibyte;
   const size_t fitting = 16 * largest / std::max<size_t>(streams, 1);
   const size_t sharing = std::max<size_t>(bytes / (16 * workers), 32 * kKibibyte);
   const size_t size = std::clamp(std::min(fitting, sharing), kKibibyte, largest);
   // With a step for each block, a larger chunk would no longer be in the cache when it is read.
   const size_t least =
-      depth == trace::Depth::kInstructions && !request.ways ? std::min(size, 4 * kKibibyte) : size;
+      depth == trace::Depth::kInstructions && request.trail_length < trace::Request::kLongTrail
+          ? std::min(size, 4 * kKibibyte)
+          : size;
   return {least, 4 * size};
 }
 

@@ -31,7 +31,7 @@ class Atlas {
  public:
   virtual ~Atlas() = default;
 
-  // Appends a step for each block. The last way only tells where the one before it led.
+  // Appends a step for each block of a trail, whose words mean what the decoder likes.
   // Safe to call from any thread.
   virtual void unfold(std::span<const uint64_t> ways, uint64_t time,
                       std::vector<Step>& steps) const = 0;

@@ -31,13 +31,10 @@ struct Step {
     kEvent,     // `to` indexes Batch::events
     kProgress,  // the clock for periods in time is set to `from`, and ticks with each instruction
     kPause,     // tracing stopped, so the next period in time starts afresh
-    // `count` instructions in whole blocks that end in direct branches. `from` is the first one's
-    // address. `to` has a bit for each block, from the lowest up to a final 1: whether it branched.
-    kPath,
-    kCycles,  // `from` cycles have passed in all, as of the next step
+    kCycles,    // `from` cycles have passed in all, as of the next step
     // `to` indexes Batch::operations.
     kOperation,
-    // `count` instructions in whole blocks: `last` ways of Batch::ways, from number `to` on.
+    // `count` instructions in whole blocks: `last` words of Batch::ways, from number `to` on.
     kTrail,
     // Branches are left out here, since they are among Batch::hits. The last of them led to `to`,
     // and `flags` tell whether it was a return.
@@ -144,7 +141,7 @@ class Batch {
   std::span<const Step> steps() const { return steps_.items(); }
   // Appends a step for each block of a kTrail.
   void unfold(const Step& trail, std::vector<Step>& blocks) const {
-    atlas->unfold(ways.items().subspan(trail.to, trail.last + 1), trail.time, blocks);
+    atlas->unfold(ways.items().subspan(trail.to, trail.last), trail.time, blocks);
   }
   size_t end_of_segment(size_t index) const {
     return index + 1 < segments.size() ? segments[index + 1].first_step : steps().size();

@@ -27,14 +27,15 @@ enum class Depth : uint8_t {
 };
 
 struct Request {
+  static constexpr uint16_t kLongTrail = 1024;
+
   Depth depth = Depth::kEvents;
   bool progress = false;  // kProgress and kPause steps
   enum class Cycles : uint8_t { kNone, kExact, kApproximate } cycles = Cycles::kNone;
   bool samples_each_instruction = false;
-  bool paths = false;  // few instructions and no branches are looked at, so kPath steps will do
-  // At Depth::kInstructions: few instructions are looked at, so kTrail steps will do.
-  // At Depth::kBranches: branches are only added up, so kCounted and kHits steps will do.
-  bool ways = false;
+  // If few instructions are looked at: kTrail steps will do, of about this many.
+  uint16_t trail_length = 0;
+  bool adds_up_branches = false;  // so kCounted and kHits steps will do
   // 1: take addresses from the trace and walk no code. 2: look only at sync points.
   int quickness = 0;
 };

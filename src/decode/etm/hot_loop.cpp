@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "code/instruction.h"
+#include "decode/etm/trail.h"
 
 namespace branchline::decode::etm {
 
@@ -30,7 +31,10 @@ class HotLoop {
   static constexpr bool kWritesSteps = kDepth != Depth::kEvents && kDepth != Depth::kCounts;
   static constexpr size_t kLongestPacket = 16;
   static constexpr unsigned kMostAtoms = 63;
-  static constexpr unsigned kLongestPath = 60000;  // so that one more block still fits in a step
+  static constexpr bool kWritesTrails = kWritesSteps && kPaths;
+  // So that a trail of the longest length, a path and two blocks still fit in a step.
+  static constexpr unsigned kLongestPath = 20000;
+  static constexpr size_t kMostWords = 1024 * Stretch::kWords;  // in a trail
 
   HotLoop(Walker& walker, const Packets& packets)
       : walker_(walker),
@@ -49,11 +53,42 @@ class HotLoop {
       out_ = room.data();
       out_limit_ = out_ + room.size() - 2 * kMostAtoms;
     }
+    if constexpr (kWritesTrails) {
+      walker.out_.batch().atlas = &atlas_of_stretches();
+      open_trail();
+    }
+  }
+
+  void open_trail() {
+    words_ = walker_.out_.batch().ways.room(kMostWords + 2 * Stretch::kWords).data();
+    words_limit_ = words_ + kMostWords;
+    trail_instructions_ = 0;
+  }
+
+  void close_trail(Place end) {
+    if (trail_instructions_ == 0) return;
+    GrowingArray<uint64_t>& ways = walker_.out_.batch().ways;
+    const size_t first = ways.items().size();
+    ways.commit(Stretch{end, 1}.write(words_));
+    *out_++ = {.to = first,
+               .time = time_,
+               .last = static_cast<uint16_t>(ways.items().size() - first),
+               .count = static_cast<uint16_t>(trail_instructions_),
+               .kind = Step::Kind::kTrail};
+  }
+
+  // The last block is held back, so it has to leave its stretch again.
+  void close_last_trail() {
+    const uint64_t end = std::bit_floor(words_[2]) >> 1;
+    words_[2] = (words_[2] & (end - 1)) | end;
+    words_ += Stretch::kWords;
+    close_trail(last_);
   }
 
   void finish(const Packets& packets) {
     WalkState& state = walker_.state_;
     packets.offset = at_ - packets.trace.data();
+    if constexpr (kWritesTrails) close_last_trail();
     if constexpr (kWritesSteps) walker_.out_.batch().commit(out_);
     state.held = {.range = last_step(0), .time = time_, .awaits_timestamp = true};
     state.knowledge = awaits_address_ ? WalkState::Address::kAwaited : WalkState::Address::kKnown;
@@ -117,18 +152,10 @@ class HotLoop {
       bits >>= 1;
     }
     const unsigned length = atoms.count + std::countl_zero(bits) - 63;
-    if constexpr (kWritesSteps) {
-      const uint64_t end = uint64_t{1} << length;
-      *out_ = {here_.address(),
-               (atoms.bits & (end - 1)) | end,
-               time_,
-               here_.block,
-               0,
-               0,
-               static_cast<uint16_t>(instructions),
-               Step::Kind::kPath,
-               0};
-      out_ += length != 0 ? 1 : 0;
+    if constexpr (kWritesTrails) {
+      const uint64_t end = uint64_t{2} << length;
+      Stretch{here_, (atoms.bits & (end - 1)) | end}.write(words_);
+      trail_instructions_ += instructions;
     }
     atoms.drop(length);
     here_.block = block;
@@ -190,7 +217,14 @@ class HotLoop {
 
   // A step is always written, and kept only if it is wanted, since `taken_` cannot be predicted.
   void write_last() {
-    if constexpr (kWritesSteps) {
+    if constexpr (kWritesTrails) {
+      words_ += Stretch::kWords;
+      trail_instructions_ += last_.block->count;
+      if (trail_instructions_ < walker_.setup_.request.trail_length && words_ < words_limit_)
+        return;
+      close_trail(here_);
+      open_trail();
+    } else if constexpr (kWritesSteps) {
       *out_ = last_step(here_.address() & -static_cast<uint64_t>(taken_));
       const bool wanted =
           kDepth == Depth::kBranches || (last_.block->flags & branch::kCallOrReturn) != 0;
@@ -212,6 +246,9 @@ class HotLoop {
   const uint8_t* limit_;
   Step* out_ = nullptr;
   Step* out_limit_ = nullptr;
+  uint64_t* words_ = nullptr;  // of the stretch that `last_` ends
+  uint64_t* words_limit_ = nullptr;
+  unsigned trail_instructions_ = 0;
 };
 
 Atoms run_hot_loop(Walker& walker, const Setup& setup, Atoms atoms, const Packets& packets) {
@@ -222,8 +259,9 @@ Atoms run_hot_loop(Walker& walker, const Setup& setup, Atoms atoms, const Packet
     case Depth::kCounts: return HotLoop<Depth::kCounts, false>::run(walker, atoms, packets);
     case Depth::kInstructions: break;
   }
-  return setup.request.paths ? HotLoop<Depth::kInstructions, true>::run(walker, atoms, packets)
-                             : HotLoop<Depth::kInstructions, false>::run(walker, atoms, packets);
+  return setup.request.trail_length != 0
+             ? HotLoop<Depth::kInstructions, true>::run(walker, atoms, packets)
+             : HotLoop<Depth::kInstructions, false>::run(walker, atoms, packets);
 }
 
 }  // namespace branchline::decode::etm

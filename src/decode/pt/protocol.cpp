@@ -39,9 +39,8 @@ class Seam final : public trace::Seam {
 bool can_sprint(const Setup& setup) {
   const trace::Request& request = setup.request;
   if (request.cycles != trace::Request::Cycles::kNone || request.quickness != 0) return false;
-  return request.depth == trace::Depth::kEvents ||
-         (request.ways && (request.depth == trace::Depth::kBranches ||
-                           (request.depth == trace::Depth::kInstructions && !setup.config.cyc)));
+  return request.depth == trace::Depth::kEvents || request.adds_up_branches ||
+         (request.trail_length >= trace::Request::kLongTrail && !setup.config.cyc);
 }
 
 class Decoder final : public trace::Decoder {
@@ -90,7 +89,7 @@ class Decoder final : public trace::Decoder {
     return std::make_unique<Seam>(std::move(state));
   }
 
-  bool counts_legs() const { return setup_.request.depth == trace::Depth::kBranches; }
+  bool counts_legs() const { return setup_.request.adds_up_branches; }
 
   void add_hits(trace::Batch& batch) {
     sprint_->move_hits_to(batch.hits);

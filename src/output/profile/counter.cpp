@@ -274,7 +274,7 @@ Findings count_legs(analysis::Session& session, const Target& target, LegTable& 
   Findings all;
   all.statistics = engine::run_pipeline(
       session.source(), session.images(),
-      {.request = {.depth = trace::Depth::kBranches, .ways = takes_all},
+      {.request = {.depth = trace::Depth::kBranches, .adds_up_branches = takes_all},
        .selection = analysis::selection_for(options.filter, *session.source().trace()),
        .jobs = options.jobs,
        .chunk_size = options.chunk_size,

@@ -1,0 +1,46 @@
+#include "decode/etm/trail.h"
+
+#include <bit>
+
+#include "trace/batch.h"
+
+namespace branchline::decode::etm {
+namespace {
+
+using trace::Step;
+
+Stretch read_stretch(std::span<const uint64_t> words) {
+  return {{std::bit_cast<code::Block*>(words[0]), words[1]}, words[2]};
+}
+
+class Atlas final : public trace::Atlas {
+ public:
+  void unfold(std::span<const uint64_t> ways, uint64_t time,
+              std::vector<Step>& steps) const override {
+    for (; ways.size() > Stretch::kWords; ways = ways.subspan(Stretch::kWords)) {
+      const code::Place end = read_stretch(ways.subspan(Stretch::kWords)).start;
+      for (auto [place, atoms] = read_stretch(ways); atoms != 1; atoms >>= 1) {
+        const code::Block& block = *place.block;
+        const code::Place next = atoms > 3 ? place.next((atoms & 1) != 0) : end;
+        const bool taken = (atoms & block.flags & code::branch::kBranch) != 0;
+        steps.push_back({place.last_address(), taken ? next.address() : 0, time, &block,
+                         block.flags, block.last(), block.count,
+                         taken ? Step::Kind::kBranch : Step::Kind::kRange, 0});
+        place = next;
+      }
+    }
+  }
+
+  // This decoder writes every branch, so it has no hits to spell out.
+  void for_each_leg(uint32_t /*way*/,
+                    const std::function<void(const trace::Leg&)>& /*visit*/) const override {}
+};
+
+}  // namespace
+
+const trace::Atlas& atlas_of_stretches() {
+  static const Atlas atlas;
+  return atlas;
+}
+
+}  // namespace branchline::decode::etm
