@@ -9,11 +9,14 @@ import subprocess
 
 import pytest
 
-from support import archive
+import test_kernel as kernel
+from support import archive, pt
 from support.binaries import BASE, build, build_id, describe, id_path, samples_in, split
 from support.emulated import arm_program, record, record_arm
+from support.jitdump import JitDump
 from support.perfdata import KERNEL, PerfData
 from support.run import BUILD, ENVIRONMENT, SANITIZER, branchline, perf, run
+from test_kernel import k  # a fixture
 
 TEXT = 0xFFFFFFFF81000000
 NO_PROCESS = 0x7FFFFFF0
@@ -36,7 +39,7 @@ def output_of(command, path, *options, **others):
 def packed(tmp_path_factory):
     """An archive whose recording and binaries are gone, and what each command gave before."""
     folder = tmp_path_factory.mktemp("original")
-    path = build(folder / "demo")
+    path = build(folder / "demo", "-static")
     split(path, path, folder / "demo.dbg", "--compress-debug-sections=zlib")
     run("objcopy", f"--add-gnu-debuglink={folder / 'demo.dbg'}", path)
     data = record(folder / "input", path, stdin=subprocess.DEVNULL).path
@@ -119,6 +122,39 @@ def test_kernel_symbols_and_perf_maps(tmp_path):
     assert " compiled_function+0x4" in text and " schedule+0x4" in text
     (tmp_path / "kallsyms").write_text(f"{TEXT:x} T _text\n{TEXT + 16:x} T renamed\n{TEXT + 64:x} T _etext\n")
     assert " renamed+0x4" in describe(tmp_path / "perf.data.bla", "--kallsyms", tmp_path / "kallsyms").stdout
+
+
+def test_jit_code(tmp_path):
+    code, address = pt.assemble("nop"), 0x7000000
+    dump = JitDump(pt.PID)
+    dump.load("first", address, bytes.fromhex("90 ffe0"), stamp=pt.nanoseconds(pt.START + 10))
+    dump.load("second", address, bytes.fromhex("9090 ffe0"), stamp=pt.nanoseconds(pt.START + 2000))
+    data, path = pt.empty_recording(code), dump.write(tmp_path)
+    data.mmap2(str(path), 0x6000000, 0x1000, pid=pt.PID, time=1)
+    data.mmap2("//anon", address, 0x1000, pid=pt.PID, time=1)
+    visits = [pt.tsc(pt.START + ticks) + pt.mode(64) + pt.enable(address) + pt.disable() for ticks in (1000, 3000)]
+    data.auxtrace(pt.psb() + b"".join(visits), reference=pt.START * 1000, tid=pt.PID)
+    arguments = ["script", "--itrace=i1ie", "-F", "ip,sym,insn", "-i"]
+    before = branchline(*arguments, data.write(tmp_path / "perf.data")).stdout
+    assert re.findall("first|second|error", before) == ["first"] * 2 + ["second"] * 3
+    branchline("archive", cwd=tmp_path)
+    assert ("jitdump", str(path)) in keys_in(tmp_path / "perf.data.bla")
+    path.unlink()
+    assert branchline(*arguments, tmp_path / "perf.data.bla").stdout == before
+
+
+def test_kernel_code(tmp_path, k):
+    data = kernel.add_trace(kernel.kernel_recording(k), kernel.system_call(k, pt.START + 100, kernel.MODULE))
+    folder = kernel.with_kcore(tmp_path, k, data)
+    arguments = ["script", "--itrace=i1ie", "-F", "ip,sym,insn", "-i"]
+    before = branchline(*arguments, folder).stdout
+    assert " work " in before and " play " in before and "error" not in before
+    branchline("archive", folder)
+    assert keys_in(tmp_path / "recording.bla") >= {("kcore", ""), ("kallsyms", "kcore")}
+    shutil.rmtree(folder)
+    branchline("archive", "--unpack", tmp_path / "out", f"{folder}.bla")
+    for path in f"{folder}.bla", tmp_path / "out/perf.data":
+        assert branchline(*arguments, path).stdout == before
 
 
 def test_a_directory(demo, tmp_path):

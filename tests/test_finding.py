@@ -303,12 +303,13 @@ def test_two_code_segments_whose_offsets_are_not_their_addresses(linker, page, t
 
 
 def test_libraries_unloaded_and_loaded_at_one_address(tmp_path):
-    first, second = library(tmp_path / "a.so", "one"), library(tmp_path / "b.so", "another")
+    # QEMU does not hand out a freed address again unless it is asked for.
+    first, second = (library(tmp_path / file, name, "-Wl,-Ttext-segment=0x50000000")
+                     for file, name in [("a.so", "one"), ("b.so", "another")])
     data = record(tmp_path / "perf.data", program("loader.c"), first, second, first).path
     maps = branchline("script", "-i", data, "--no-itrace", "--show-mmap-events").stdout
     starts = re.findall(r"\[(0x\w+)\(.*/[ab]\.so", maps)
-    if len(set(starts)) != 1:
-        pytest.fail(f"the libraries did not share an address: {starts}")
+    assert len(starts) == 3 and len(set(starts)) == 1
     assert [name for name in functions(data) if name in ("one", "another")] == ["one", "another", "one"]
 
 

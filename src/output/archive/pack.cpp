@@ -19,9 +19,10 @@ namespace {
 using perfdata::FileKey;
 namespace role = perfdata::role;
 
-// The recording may have gigabytes. Code is small beside it, and repays more effort.
-constexpr int kRecordingLevel = 5;
-constexpr int kCodeLevel = 13;
+constexpr int kRecordingLevel = 5;  // it may have gigabytes
+
+// Code repays more effort, for as long as that takes seconds.
+int level_for_code(Bytes bytes) { return bytes.size() <= 16 << 20 ? 17 : 13; }
 
 // A file that has been found, with a key of its own.
 struct Found {
@@ -74,8 +75,9 @@ class Packer {
     const Contents& contents = *found.contents;
     const auto [file, is_new] = files_.try_emplace(fingerprint(contents));
     if (is_new) {
-      file->second = writer_.add_file(contents.bytes(), settings_.level.value_or(kCodeLevel), 0,
-                                      [&](Bytes) { contents.release(); });
+      const int level = settings_.level.value_or(level_for_code(contents.bytes()));
+      file->second =
+          writer_.add_file(contents.bytes(), level, 0, [&](Bytes) { contents.release(); });
       ++totals_.files;
       totals_.original_size += contents.bytes().size();
     }
