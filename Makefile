@@ -6,14 +6,15 @@ BUILD ?= build
 PYTHON := /usr/bin/python3
 CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
 export BRANCHLINE_BUILD := $(BUILD)
-# A file's tests share recordings, so each file stays with one worker.
-PYTEST := $(PYTHON) -m pytest -rs --numprocesses auto --dist loadfile
+PYTEST := $(PYTHON) -m pytest -rs --numprocesses $(shell nproc)
 
 # $(call configure-sanitized,FOLDER,SANITIZER,OPTIMISATION)
 configure-sanitized = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DBRANCHLINE_SANITIZE=$(2) \
   -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_CXX_FLAGS=$(3) \
   -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold -DBRANCHLINE_PRECOMPILE=ON
-THREADED_TESTS := tests/test_jobs.py tests/test_live.py tests/test_sanitizers.py
+# A file's tests share recordings, so each file stays with one worker.
+ALL_TESTS := --dist loadfile tests
+THREADED_TESTS := tests -k 'jobs or test_live or test_library or test_sanitizers'
 
 .PHONY: build build-all test test-asan test-tsan fuzz demo bench check-hardware lint format clean
 .PHONY: package cross-check check-qemu-10
@@ -36,15 +37,15 @@ build-all:
 test: build-all
 	@scripts/unpack-guest-kernel $(BUILD)/guest
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	$(PYTEST) tests
+	$(PYTEST) $(ALL_TESTS)
 
 test-asan:
 	@scripts/install-packages build test sanitize
 	@$(call configure-sanitized,$(BUILD)-asan,address,-O1)
 	cmake --build $(BUILD)-asan
 	ctest --test-dir $(BUILD)-asan --output-on-failure --no-tests=error
-	BRANCHLINE_BUILD=$(BUILD)-asan fuzz/run.py --seconds 0
-	BRANCHLINE_BUILD=$(BUILD)-asan $(PYTEST) tests
+	BRANCHLINE_BUILD=$(BUILD)-asan fuzz/run.py --seeds
+	BRANCHLINE_BUILD=$(BUILD)-asan $(PYTEST) $(ALL_TESTS)
 
 test-tsan:
 	@scripts/install-packages build test sanitize
@@ -54,7 +55,7 @@ test-tsan:
 
 # For example: make fuzz FUZZ_OPTIONS='intel arm --seconds 60'
 fuzz:
-	@scripts/install-packages build sanitize
+	@scripts/install-packages build test sanitize
 	@$(call configure-sanitized,$(BUILD)-fuzz,address,-O1) -DBRANCHLINE_FUZZ=ON
 	cmake --build $(BUILD)-fuzz --target branchline fuzzer
 	BRANCHLINE_BUILD=$(BUILD)-fuzz fuzz/run.py $(FUZZ_OPTIONS)

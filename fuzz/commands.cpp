@@ -3,15 +3,20 @@
 #include <sanitizer/common_interface_defs.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <zstd.h>
 
+#include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 
+#include "base/contents.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/record_options.h"
 #include "emulate/coresight.h"
 #include "emulate/intel_pt.h"
+#include "perfdata/archive_format.h"
 #include "record/plan.h"
 
 namespace branchline::fuzz {
@@ -33,7 +38,29 @@ int plan_recording(cli::Arguments arguments, Warnings& warnings) {
   return 0;
 }
 
+// A checksum guards an archive's index, so mutations of a whole archive never get to it. This makes
+// the file `sealed` of the files `blocks` and `index`, and then runs the rest of its command line.
+int seal_archive(cli::Arguments arguments, Warnings& /*warnings*/) {
+  const auto index = Contents::open("index");
+  const std::string_view plain = index != nullptr ? index->text() : "";
+  std::string frame(ZSTD_compressBound(plain.size()), '\0');
+  static ZSTD_CCtx* const context = ZSTD_createCCtx();
+  ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+  frame.resize(ZSTD_compress2(context, frame.data(), frame.size(), plain.data(), plain.size()));
+
+  const auto blocks = Contents::open("blocks");
+  const uint64_t offset = blocks->text().size();
+  std::remove("sealed");
+  std::ofstream("sealed", std::ios::binary)
+      << blocks->text() << frame << perfdata::archive::kTrailerStart
+      << std::string_view(reinterpret_cast<const char*>(&offset), sizeof offset)
+      << perfdata::archive::kTrailerEnd;
+  run_command({arguments.begin() + 1, arguments.end()});
+  return 0;
+}
+
 const std::map<std::string, int (*)(cli::Arguments, Warnings&)> kCommands = {
+    {"archive", cli::archive_command},
     {"buildid-list", cli::buildid_list_command},
     {"check", cli::check_command},
     {"export", cli::export_command},
@@ -43,8 +70,10 @@ const std::map<std::string, int (*)(cli::Arguments, Warnings&)> kCommands = {
     {"latency", cli::latency_command},
     {"plan-recording", plan_recording},
     {"profile", cli::profile_command},
+    {"repair", cli::repair_command},
     {"report", cli::report_command},
     {"script", cli::script_command},
+    {"seal-archive", seal_archive},
     {"timeline", cli::timeline_command},
 };
 

@@ -1,24 +1,13 @@
-"""Files about code: ELF with its symbols, PLT, unwind and line tables; kallsyms; perf maps."""
+"""Files about code: ELF with its symbols, PLT, unwind and line tables; a kernel's; a JIT's."""
+
+import gzip
+import lzma
 
 from folder import Folder, reading
-from support.perfdata import KERNEL, PerfData, Type
 from support.run import run
+from targets import jit, kernel
 
-TEXT = 0xffffffff81000000
-KALLSYMS = (f"{TEXT:x} T _text\n{TEXT + 0x40:x} t local\n{TEXT + 0x40:x} W weak\n"
-            f"{TEXT + 0x80:x} r constant\n{TEXT + 0x100000:x} t play\t[snd_pcm]\n")
 NAMES = "script --itrace=i5i -F ip,sym,symoff,dso"
-
-
-def kernel_samples() -> bytes:
-    data = PerfData()
-    data.event("cycles")
-    data.mmap("[kernel.kallsyms]_text", TEXT, 0x10000, TEXT, pid=-1, misc=KERNEL)
-    data.mmap("/lib/modules/snd-pcm.ko", TEXT + 0x100000, 0x1000, pid=-1, misc=KERNEL)
-    data.record(Type.KSYMBOL, data.pack("QIHH", TEXT + 0x200000, 32, 1, 0) + b"bpf\0", misc=0)
-    for offset in 0, 0x44, 0x90, 0x100004, 0x200000:
-        data.sample(ip=TEXT + offset, misc=KERNEL, pid=7, time=10)
-    return bytes(data.as_file())
 
 
 def add_programs(folder: Folder) -> None:
@@ -38,19 +27,17 @@ def add_programs(folder: Folder) -> None:
     run("objcopy", "--strip-all", "--add-gnu-debuglink=split.debug", "program", "split",
         cwd=folder.path)
     folder.write("split.data", folder.record("split", "intel_pt//u", "--per-thread"))
-    for name in "split", "split.debug":
-        folder.subject(name, reading("-i split.data", f"{NAMES},srcline"))
-
-
-def add_kernel(folder: Folder) -> None:
-    folder.write("kernel.data", kernel_samples())
-    folder.subject("kallsyms", reading("-i kernel.data --kallsyms kallsyms", "script"), [KALLSYMS])
-    run("gcc", "-xassembler", "-", "-g", "-nostdlib", "-static", "-o", folder.path / "vmlinux",
-        f"-Wl,-n,-Ttext={TEXT - 0x200000:#x},-e_text",
-        input=b".globl _text; _text: .fill 64; .type schedule, @function; schedule: ret\n")
-    folder.subject("vmlinux", reading("-i kernel.data --vmlinux vmlinux", "script -F +srcline"))
+    debug = folder.read("split.debug")
+    folder.write("debug.xz", lzma.compress(debug, preset=0, check=lzma.CHECK_NONE))
+    run("objcopy", "--strip-all", "--add-section=.gnu_debugdata=debug.xz", "program", "mini",
+        cwd=folder.path)
+    run("objcopy", "--compress-debug-sections=zstd", "split.debug", "zstd.debug", cwd=folder.path)
+    commands = reading("-i split.data", f"{NAMES},srcline")
+    folder.subject("split", commands, [folder.read("mini"), gzip.compress(folder.read("split"))])
+    folder.subject("split.debug", commands, [folder.read("zstd.debug"), folder.read("debug.xz")])
 
 
 def fill(folder: Folder) -> None:
     add_programs(folder)
-    add_kernel(folder)
+    kernel.add(folder)
+    jit.add(folder)

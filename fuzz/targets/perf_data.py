@@ -69,7 +69,8 @@ def fill(folder: Folder) -> None:
             specimens.counter_samples(big, big_endian=big), specimens.tracepoints(big_endian=big),
             compressed(ToolType.COMPRESSED2 if big else ToolType.COMPRESSED, big_endian=big)]]
     pipes = [data.as_pipe() for data in recordings]
-    folder.subject("perf.data", [*reading("-i perf.data", *COMMANDS), "buildid-list -H"],
+    folder.subject("perf.data", [*reading("-i perf.data", *COMMANDS), "buildid-list -H",
+                                 "repair -o out"],
                    pipes + [data.as_file() for data in recordings])
     folder.subject(NO_FILE, reading("-i {pipe}", COMMANDS[0], COMMANDS[2]), pipes)
 

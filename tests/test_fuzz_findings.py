@@ -1,0 +1,22 @@
+"""What the fuzzer found. Some of these faults show only in a sanitized build."""
+
+from support import etm
+from support.perfdata import PerfData
+from support.run import branchline
+
+
+def test_a_swapped_sample_whose_events_disagree_on_the_place_of_the_id(tmp_path):
+    data = PerfData(big_endian=True)
+    data.event("first", "IP ID", ids=[1])
+    data.event("second", "IP TID", ids=[2])
+    data.sample(data.events[1], ip=0x10, pid=0, tid=2)
+    data.sample(data.events[0], ip=0x20)
+    result = branchline("script", "-F", "ip", "-i", data.write(tmp_path / "perf.data"))
+    assert result.stdout.split() == ["20"] and "belong to no event" in result.stderr
+
+
+def test_etm3_trace_that_never_synchronizes(tmp_path):
+    """OpenCSD says so in an element whose other fields are uninitialised."""
+    data = etm.Recording(tmp_path, etm.a64(etm.NOP), magic=etm.ETM3)
+    data.collect(etm.frames((etm.trace_id(0), etm.start(etm.at(0), 7) + etm.atoms("E" * 30))))
+    assert branchline("script", "--itrace=b", "-i", data.save()).stdout == ""
