@@ -89,7 +89,8 @@ def test_any_number_of_jobs_and_a_pipe(packed):
 def test_coresight_and_a_profile(tmp_path):
     path = shutil.copy(arm_program("calls.c", "-static"), tmp_path / "calls")
     data = record_arm(tmp_path / "perf.data", path).path
-    commands = [["script", "--itrace=be"], ["profile", "--format", "pprof", "-o", "-"]]
+    commands = [["script", "--itrace=be"],
+                ["profile", "--format", "autofdo", "--binary", arm_program("calls.c", "-static")]]
     before = [branchline(*command, "-i", data).stdout for command in commands]
     branchline("archive", cwd=tmp_path)
     path.unlink()
@@ -130,6 +131,7 @@ def test_jit_code(tmp_path):
     dump.load("first", address, bytes.fromhex("90 ffe0"), stamp=pt.nanoseconds(pt.START + 10))
     dump.load("second", address, bytes.fromhex("9090 ffe0"), stamp=pt.nanoseconds(pt.START + 2000))
     data, path = pt.empty_recording(code), dump.write(tmp_path)
+    data.events[0].attr.update(use_clockid=1, clockid=1)  # the dump's clock
     data.mmap2(str(path), 0x6000000, 0x1000, pid=pt.PID, time=1)
     data.mmap2("//anon", address, 0x1000, pid=pt.PID, time=1)
     visits = [pt.tsc(pt.START + ticks) + pt.mode(64) + pt.enable(address) + pt.disable() for ticks in (1000, 3000)]
@@ -298,12 +300,24 @@ def test_perf_reads_what_is_unpacked(packed, tmp_path):
     out = tmp_path / "out"
     branchline("archive", "--unpack", out, path)
     assert (out / "perf.data").read_bytes() == original
-    arguments = ["script", "--itrace=be", "-F", "ip,sym"]
+    arguments = ["script", "--itrace=be", "-F", "ip,sym,srcline"]
     text = branchline(*arguments, "-i", path).stdout
-    assert " hidden\n" in text and perf(*arguments, "-i", out / "perf.data", "--symfs", out).stdout == text
-    lines = [*arguments, "-F", "+srcline"]
-    assert branchline(*lines, "-i", out / "perf.data", "--symfs", out).stdout == branchline(*lines, "-i", path).stdout
+    assert " hidden\n" in text and branchline(*arguments, "-i", out / "perf.data", "--symfs", out).stdout == text
+    # Without names, since perf misplaces those of a static program's debug file.
+    arguments = ["script", "--itrace=be", "-F", "ip,addr"]
+    text = branchline(*arguments, "-i", path).stdout
+    assert "error" not in text and perf(*arguments, "-i", out / "perf.data", "--symfs", out).stdout == text
     assert "not empty" in branchline("archive", "--unpack", out, path, status=1).stderr
+
+
+def test_perf_finds_the_names_in_what_is_unpacked(demo, tmp_path):
+    split(demo, tmp_path / "code", tmp_path / "debug")
+    key = "/gone/demo", build_id(demo)
+    path = saved(tmp_path, archive.write([("recording", "perf.data", b"", samples_in(*key).as_file()),
+                                          ("code", *key, (tmp_path / "code").read_bytes()),
+                                          ("symbols", *key, (tmp_path / "debug").read_bytes())]))
+    branchline("archive", "--unpack", tmp_path / "out", path)
+    assert " hidden" in perf("script", "-F", "ip,sym", "--symfs", ".", cwd=tmp_path / "out").stdout
 
 
 def test_names_are_never_paths(members, tmp_path):
