@@ -63,6 +63,9 @@ def test_utf_16_is_named(corpus, tmp_path):
     ("s1=ETB_1", "s1=ETB_2", "names the buffer 'ETB_2', but the snapshot has only ETB_1"),
     ("^ETE_0_s1=", "ETE_0=", "gives no buffer for 'ETE_0_s1'"),
     ("^cpu_0=ETE_0_s1", "cpu_0=ETE_0", "gives no core for 'ETE_0_s1'"),
+    ("class=core", "class=cpu", "needs a core, but 'cpu_0' has the class 'cpu'"),
+    ("type=ETE", "type=STM", "no buffer with instruction trace; 'ETE_0_s1' has the type 'STM'"),
+    ("metadata=.*", "metadata=", "[trace] lacks metadata"),
     ("buffers=buffer1", "buffers=buffer2", "the buffer 'buffer2' has no section"),
 ])
 def test_a_name_that_matches_nothing_is_named(corpus, tmp_path, old, new, message):

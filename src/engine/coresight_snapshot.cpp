@@ -110,8 +110,9 @@ class Reader {
     }
     if (out_.sinks.empty()) {
       if (!loose_ends_.empty()) throw Error("{}: {}", trace_.name(), loose_ends_.front());
-      throw Error("{}: lists no buffer {}with instruction trace", trace_.name(),
-                  chosen.empty() ? "" : chosen + ' ');
+      throw Error("{}: lists no buffer {}with instruction trace{}", trace_.name(),
+                  chosen.empty() ? "" : chosen + ' ',
+                  passed_over_.empty() ? "" : "; " + passed_over_.begin()->second);
     }
     for (const std::string& problem : loose_ends_) {
       warnings_.add(fmt::format("{}: {}; that trace is skipped", trace_.name(), problem));
@@ -128,7 +129,12 @@ class Reader {
     const std::string* kind = device.find("device", "class");
     const std::string lower = kind != nullptr ? lower_case(*kind) : "";
     if (lower == "core") return add_core(device, name);
-    if (lower == "trace_source") sources_.emplace(name, read_unit(device));
+    if (lower != "trace_source") {
+      passed_over_.emplace(name, fmt::format("'{}' has the class '{}'", name, lower));
+    } else if (!sources_.emplace(name, read_unit(device)).first->second) {
+      passed_over_.emplace(
+          name, fmt::format("'{}' has the type '{}'", name, device.text("device", "type")));
+    }
   }
 
   void add_core(const Ini& device, const std::string& name) {
@@ -213,8 +219,12 @@ class Reader {
   }
 
   template <typename Map>
-  void note_unknown(std::string_view section, std::string_view kind, std::string_view name,
+  void note_unknown(std::string_view section, std::string_view kind, const std::string& name,
                     const Map& known) {
+    if (const auto other = passed_over_.find(name); other != passed_over_.end()) {
+      loose_ends_.push_back(fmt::format("[{}] needs a {}, but {}", section, kind, other->second));
+      return;
+    }
     constexpr size_t kMostNamed = 8;
     std::string names;
     size_t count = 0;
@@ -267,7 +277,8 @@ class Reader {
   std::map<std::string, int32_t> cores_;  // their CPU numbers
   std::map<std::string, std::optional<Unit>> sources_;
   std::map<std::string, std::vector<std::pair<int32_t, Unit>>> writers_;  // by a buffer's section
-  std::vector<std::string> loose_ends_;                                   // names that lead nowhere
+  std::map<std::string, std::string> passed_over_;  // why a device is of no use
+  std::vector<std::string> loose_ends_;             // names that lead nowhere
   std::vector<std::shared_ptr<perfdata::Input>> inputs_;
   CoreSight out_;
 };

@@ -63,7 +63,8 @@ const std::string* Ini::find(std::string_view section, std::string_view key) con
 }
 
 const std::string& Ini::text(std::string_view section, std::string_view key) const {
-  if (const std::string* value = find(section, key)) return *value;
+  const std::string* value = find(section, key);
+  if (value != nullptr && !value->empty()) return *value;
   throw Error("{}: [{}] lacks {}", name_, printable(section), key);
 }
 
