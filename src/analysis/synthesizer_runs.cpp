@@ -17,8 +17,11 @@ namespace {
 bool is_plain(const Step& step) {
   constexpr code::BranchFlags kUnusual =
       branch::kAsync | branch::kAbort | branch::kTraceBegin | branch::kTraceEnd;
-  return step.kind == Step::Kind::kBranch && (step.marks & Step::kSuperseded) == 0 &&
-         (step.flags & (kUnusual | branch::kBranch)) == branch::kBranch && step.from != 0;
+  // Joined as bits, so that the processor has one test to predict.
+  const unsigned odd =
+      (unsigned(step.kind) ^ unsigned(Step::Kind::kBranch)) | (step.marks & Step::kSuperseded) |
+      ((step.flags & (kUnusual | branch::kBranch)) ^ branch::kBranch) | unsigned{step.from == 0};
+  return odd == 0;
 }
 
 }  // namespace
