@@ -229,6 +229,21 @@ def test_trace(trace, options):
     assert "leaf" in same_report("-i", trace, *options.split())
 
 
+@pytest.fixture(scope="module")
+def stripped_trace(program):
+    stripped, path = program.with_name("stripped"), program.with_name("stripped.data")
+    run("strip", "-o", stripped, program)
+    branchline("record", "--emulate", "-o", path, "--", stripped)
+    return path
+
+
+@pytest.mark.parametrize("options", ["--itrace=i1i -n", "--itrace=i7i -s sym,cpu,dso",
+                                     "--itrace=i1i -s dso", "--itrace=i1i --dsos stripped"])
+def test_code_without_symbols(stripped_trace, options):
+    report = same_report("-i", stripped_trace, *options.split())
+    assert "stripped" in report and "leaf" not in report
+
+
 def test_trace_is_counted_exactly_by_default(trace):
     assert (branchline("report", "-i", trace).stdout
             == branchline("report", "-i", trace, "--itrace=i1i").stdout)

@@ -90,6 +90,16 @@ def test_option(calls, options):
     assert_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("view", ["--itrace=b", "--call-ret-trace"])
+def test_lines_much_longer_than_a_wide_copy(tmp_path, view):
+    name = "descend" * 100
+    source = f"int {name}(int n) {{ return n ? {name}(n - 1) : 0; }} int main() {{ return {name}(99); }}"
+    run("gcc", "-xc", "-", "-static", "-o", tmp_path / "long", input=source.encode())
+    ours, theirs = both(record(tmp_path / "perf.data", tmp_path / "long").path, view)
+    assert sum(name in line for line in ours) >= 200
+    assert_equal(ours, theirs)
+
+
 def test_limits_on_call_chains_hold_for_trace_too(calls):
     """perf ignores both options once --itrace has a g."""
     assert_equal(both(calls, "--itrace=i1000ig", "-G")[0], both(calls, "--itrace=i1000i")[1])
