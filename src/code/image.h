@@ -59,6 +59,7 @@ class Image {
   // Why bytes() is empty, and the option that would help. Empty if there is nothing to say.
   std::string problem() const;
 
+  const SymbolTable& symbols() const;
   // The symbol that covers a position, in the terms of Symbol::start, or null.
   const Symbol* find_symbol(uint64_t position) const;
   // The first symbol of that name, or null. Slow: it demangles them all.
@@ -73,7 +74,6 @@ class Image {
 
   const Binary* binary() const;
   std::unique_ptr<Binary> load_binary() const;
-  const SymbolTable& symbols() const;
 
   const history::File& file_;
   const Finder& finder_;

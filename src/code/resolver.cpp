@@ -2,6 +2,8 @@
 
 #include <linux/perf_event.h>
 
+#include "code/symbol_table.h"
+
 namespace branchline::code {
 
 using perfdata::CpuMode;
@@ -18,7 +20,8 @@ Location resolve(ImageStore& images, const history::Memory& memory, uint64_t add
   location.relative_address = address - mapping.start + mapping.file_offset;
   const bool by_address = mapping.file->kind == history::File::Kind::kModule;
   const uint64_t position = by_address ? address : location.relative_address;
-  location.symbol = location.image->find_symbol(position);
+  location.reach = mapping.end - address;
+  location.symbol = location.image->symbols().find(position, &location.reach);
   if (location.symbol == nullptr) return location;
   location.symbol_offset = position - location.symbol->start;
   // For a symbol without a size, such as lld's PLT entries, perf 6.1 takes the start off twice.
