@@ -92,7 +92,7 @@ size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
   constexpr size_t kSteps = 8192;
   constexpr size_t kInstructionsPerStep = 6;
   // Each step is then a line of some 250 bytes.
-  if (request.depth == Depth::kBranches && recipe.itrace.branches) return kSteps / 4;
+  if (request.depth == Depth::kBranches && recipe.itrace.branches) return kSteps / 2;
   if (request.depth != Depth::kInstructions || recipe.itrace.branches || recipe.itrace.ranges) {
     return kSteps;
   }
