@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstddef>
 #include <memory>
 #include <type_traits>
@@ -17,7 +19,10 @@ class ReservedArray {
  public:
   explicit ReservedArray(size_t limit)
       : items_(static_cast<T*>(huge_pages()->allocate(limit * sizeof(T), alignof(T)))),
-        limit_(limit) {}
+        limit_(limit) {
+    // Clearing a huge page takes longer than decoding a small recording.
+    if (limit * sizeof(T) >= kHugePageSize) madvise(items_, kHugePageSize, MADV_NOHUGEPAGE);
+  }
   ReservedArray(const ReservedArray&) = delete;
   ~ReservedArray() { huge_pages()->deallocate(items_, limit_ * sizeof(T), alignof(T)); }
 
