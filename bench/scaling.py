@@ -88,16 +88,16 @@ class Dimension:
 
 
 DIMENSIONS = [
-    Dimension("threads", IntelPt, threads_on_cpus, 2000),
-    Dimension("threads with rings", IntelPt, threads_with_rings, 2000),
-    Dimension("processes", IntelPt, processes, 2000),
-    Dimension("snapshots", IntelPt, snapshots, 2000),
-    Dimension("maps", IntelPt, maps, 2000),
+    Dimension("threads", IntelPt, threads_on_cpus, 1000),
+    Dimension("threads with rings", IntelPt, threads_with_rings, 1000),
+    Dimension("processes", IntelPt, processes, 1000),
+    Dimension("snapshots", IntelPt, snapshots, 1000),
+    Dimension("maps", IntelPt, maps, 1000),
     Dimension("CPUs", IntelPt, cpus, 64),
     Dimension("KiB of trace", IntelPt, kibibytes, 100),
     Dimension("KiB of trace", IntelPt, kibibytes, 5000, ("report",)),
-    Dimension("threads, CoreSight", CoreSight, threads_on_cpus, 2000),
-    Dimension("maps, CoreSight", CoreSight, maps, 2000),
+    Dimension("threads, CoreSight", CoreSight, threads_on_cpus, 1000),
+    Dimension("maps, CoreSight", CoreSight, maps, 1000),
     Dimension("CPUs, CoreSight", CoreSight, cpus, 64),
     Dimension("KiB, CoreSight", CoreSight, kibibytes, 300),
     Dimension("KiB, CoreSight", CoreSight, kibibytes, 5000, ("report",)),
