@@ -83,7 +83,8 @@ def trickle(processes, pieces, *arguments, gap):
 @pytest.fixture(scope="module", params=[[], ["--per-thread"]], ids=["per-cpu", "per-thread"])
 def piped(request, tmp_path_factory):
     result = subprocess.run([BUILD / "branchline", "record", "--emulate", "-o", "-", *request.param, "--",
-                             program("threads.c"), "30000"], capture_output=True, check=True)
+                             program("threads.c"), "30000"], capture_output=True, check=True,
+                            env=ENVIRONMENT)
     path = tmp_path_factory.mktemp("live") / "pipe.data"
     path.write_bytes(result.stdout)
     return path, recorded_instructions(result.stderr.decode())

@@ -136,7 +136,8 @@ def test_pipe_format_over_many_rounds(data, options):
     command = [program("threads.c"), "8000"]
     with data.open("wb") as pipe:
         result = subprocess.run([BUILD / "branchline", "record", "-o", "-", *options, *command],
-                                stdout=pipe, stderr=subprocess.PIPE, text=True, check=True)
+                                stdout=pipe, stderr=subprocess.PIPE, text=True, check=True,
+                                env=ENVIRONMENT)
     assert run(*command).stdout in result.stderr
     assert libipt_instructions(data) == recorded_instructions(result.stderr)
     # perf 6.1 loses its place if it can seek in pipe format, so it gets a true pipe.
@@ -181,7 +182,8 @@ def test_stopping_keeps_the_recording(data, send, number):
     with subprocess.Popen([BUILD / "branchline", "record", "-o", data, "cat"], text=True,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                           start_new_session=True,
-                          preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as recorder:
+                          preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+                          env=ENVIRONMENT) as recorder:
         print("running", file=recorder.stdin, flush=True)
         assert recorder.stdout.readline() == "running\n"
         send(recorder.pid, number)

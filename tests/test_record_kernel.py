@@ -157,7 +157,8 @@ def test_whole_cpus(data, spin, option):
 @pytest.mark.parametrize("options", [[], ["-z"]])
 def test_pipe(spin, options):
     piped = subprocess.run([BUILD / "branchline", "record", "-e", "cpu-clock:u", "-o", "-",
-                            *options, spin], capture_output=True, check=True)
+                            *options, spin], capture_output=True, check=True,
+                           env=ENVIRONMENT)
     assert piped.stderr.startswith(b"spinning\n")
     for tool in (perf, branchline):
         result = tool("script", "-i", "-", *FIELDS, input=piped.stdout)
