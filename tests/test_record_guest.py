@@ -1,5 +1,6 @@
 """Records trace through a real kernel's AUX ring. One boot makes all the recordings."""
 
+import itertools
 import re
 import struct
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import pytest
 
 from support import guest, sysfs
 from support.attrs import attrs, opened_events
-from support.emulated import record
+from support.emulated import program, record
 from support.guest import records, trace_pieces
 from support.run import ROOT, branchline, perf, run
 
@@ -17,6 +18,7 @@ PT = "-e intel_pt/tsc=0,mtc=0/u --per-thread"
 TIMED_PT = "-e intel_pt/mtc=0/u"
 ALL = 1 << 20
 EMPTY_FRAMES = "dd if=/dev/zero of=/dev/standin bs=64 count=1"
+IN_KERNEL = "dd if=/dev/urandom of=/dev/null bs=64k count=20"
 SAMPLES = "-e '{intel_pt/tsc=0,mtc=0/u,mem:LANDMARK:x}' --per-thread"
 
 # For each recording: its options, and the steps of tests/guest/feeder.c.
@@ -61,6 +63,12 @@ OTHERS = {
                          f"branchline record -o counted_snapshots.data CONTROL "
                          f"{FED['snapshots'][0]} "
                          f"FEEDER /trace counted_snapshots.log {FED['snapshots'][1]}",
+    "kcore": "for turn in 1 2; do branchline record --kcore -o kcore.data -e cpu-clock:k "
+             f"{IN_KERNEL} || exit; done; ls kcore.data.old; rm -r kcore.data.old",
+    "running_kernel": f"branchline record -o running.data -e intel_pt// -e cpu-clock:k {IN_KERNEL}; "
+                      "for tool in perf branchline; do "
+                      "$tool script -i running.data --no-itrace -F ip,sym,insn >$tool.code; done",
+    "jit": "branchline record -o jit.data -e cpu-clock:u /jit 10000000",
     "bad_term": "branchline record -e intel_pt/mtc_period=1/u true",
     "paused": "branchline record -vv -e intel_pt/aux-action=start-paused/u "
               "-e cpu-clock/aux-action=resume/u true",
@@ -77,6 +85,7 @@ OTHERS = {
                     f"branchline record -vv -o unprivileged.data {TIMED_PT} "
                     f"FEEDER /trace unprivileged.log cpu=1 timed {ALL}'",
     "too_large": "su nobody -c 'ulimit -l 64; branchline record -e intel_pt//u -m ,4M true'",
+    "kcore_unprivileged": "su nobody -c 'branchline record --kcore -e cpu-clock:u true'",
     "user_only": "su nobody -c 'branchline record -o user_only.data -e cpu-clock true'",
     "whole_machine": "su nobody -c 'branchline record -e cpu-clock -a true'",
     "full_disk": "mkdir /small; mount -t tmpfs -o size=64k none /small; "
@@ -123,6 +132,7 @@ def results(tmp_path_factory):
                       emulated.instructions)
     guest.install(root, feeder, feeder)
     guest.install(root, ROOT / "scripts/check-hardware", "check-hardware")
+    guest.install(root, program("jit.c", "-static"), "jit")
     (root / "trace").write_bytes(results.trace)
     (root / "etc").mkdir()
     (root / "etc/passwd").write_text("nobody:x:65534:65534::/:/bin/sh\n")
@@ -375,3 +385,27 @@ def test_refusals_name_the_limit(results):
 def test_an_unprivileged_user_samples_user_space(results):
     results.output("user_only")
     assert perf("evlist", "-f", "-i", results.data("user_only")).stdout == "cpu-clock:u\n"
+
+
+def test_kcore_has_the_kernels_code(results):
+    assert "kcore_dir" in results.output("kcore")
+    arguments = ["script", "-i", results.data("kcore"), "-F", "ip,sym,symoff,dso,insn"]
+    ours = branchline(*arguments)
+    assert (ours.stdout, ours.stderr) == (perf(*arguments).stdout, "")
+    assert re.search(r"chacha\w*\+\w+ \(\[kernel.kallsyms\]\) insn: \w\w", ours.stdout)
+    assert "--kcore needs root" in results.output("kcore_unprivileged", 1)
+
+
+def test_kernel_trace_uses_the_running_kernel(results):
+    results.output("running_kernel")
+    ours = (results.folder / "branchline.code").read_text()
+    assert ours == (results.folder / "perf.code").read_text()
+    assert re.search(r"chacha\w* insn: \w\w", ours)
+
+
+def test_jit_stamps_are_tied_to_the_kernels_clock(results):
+    results.output("jit")
+    result = branchline("script", "-i", results.data("jit"), "-F", "ip,sym")
+    assert "reused" not in result.stderr
+    names = re.findall(r" (first|second\w*)$", result.stdout, re.MULTILINE)
+    assert [name for name, _ in itertools.groupby(names)] == ["first", "second", "second_again"]

@@ -3,6 +3,7 @@
 #include <bit>
 #include <climits>
 #include <cstdio>
+#include <ctime>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -51,6 +52,22 @@ void add_ids(std::vector<int32_t>& ids, std::string_view list) {
   for (const auto part : parts) ids.push_back(number(part, 1, INT_MAX));
 }
 
+int32_t parse_clock(std::string_view text) {
+  constexpr std::pair<std::string_view, int32_t> kClocks[] = {
+      {"mono", CLOCK_MONOTONIC},    {"monotonic", CLOCK_MONOTONIC},
+      {"raw", CLOCK_MONOTONIC_RAW}, {"monotonic_raw", CLOCK_MONOTONIC_RAW},
+      {"real", CLOCK_REALTIME},     {"realtime", CLOCK_REALTIME},
+      {"boot", CLOCK_BOOTTIME},     {"boottime", CLOCK_BOOTTIME}};
+  if (const auto id = parse_unsigned(text); id && *id <= INT_MAX) return static_cast<int32_t>(*id);
+  std::string name(trim(text));
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  if (name.starts_with("clock_")) name.erase(0, name.find('_') + 1);
+  for (const auto& [known, id] : kClocks) {
+    if (known == name) return id;
+  }
+  throw UsageError("the clocks are mono, raw, real and boot");
+}
+
 void add_event_options(Options& options, Settings& settings) {
   options.value("e,event", "EVENTS", "as in intel_pt/cyc/u or cpu-clock (default: the best trace)",
                 [&](auto text) {
@@ -75,6 +92,9 @@ void add_event_options(Options& options, Settings& settings) {
     settings.call_chains = true;
   });
   options.flag("T,timestamp", "times in samples, also with --per-thread", settings.timestamps);
+  options.value("k,clockid", "CLOCK", "the clock for samples; JIT compilers use mono",
+                [&](auto text) { settings.clock = parse_clock(text); });
+  options.flag("kcore", "record into a folder, with a copy of the kernel's code", settings.kcore);
   options.flag("sample-cpu", "the CPU in each sample", settings.sample_cpu);
   options.flag("switch-events", "record context switches", [&] { settings.switch_events = true; });
   options.flag("no-switch-events", "do not, even for a trace",
@@ -132,6 +152,8 @@ const char* kernel_only_option(const Settings& settings) {
                                                {settings.aux_sample_size != 0, "--aux-sample"},
                                                {!settings.control.empty(), "--control"},
                                                {settings.delay != 0, "--delay"},
+                                               {settings.clock.has_value(), "--clockid"},
+                                               {settings.kcore, "--kcore"},
                                                {filtered, "--filter"}};
   for (const auto& [used, name] : uses) {
     if (used) return name;
@@ -163,6 +185,7 @@ void RecordOptions::check() {
   const bool on_cpus = settings.all_cpus || !settings.cpus.empty();
   exclusive(on_cpus && settings.per_thread, "whole CPUs (-a, --cpu) and --per-thread");
   exclusive(on_cpus && settings.attaches(), "whole CPUs (-a, --cpu) and -p or -t");
+  exclusive(settings.kcore && settings.path == "-", "--kcore and '-o -'");
   exclusive(settings.frequency != 0 && settings.period != 0, "--freq and --count");
   if (settings.command.empty() && !on_cpus && !settings.attaches()) {
     throw UsageError("no program to record, and no -p, -t, -a or -C");

@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "base/error.h"
 #include "perfdata/build_id_field.h"
+#include "perfdata/jitdump.h"
 #include "perfdata/records.h"
+#include "record/clock_pair.h"
 #include "record/hardware.h"
 #include "record/host.h"
+#include "record/kcore_folder.h"
 
 namespace branchline::record {
 namespace {
@@ -77,7 +81,7 @@ void describe_groups(perfdata::Writer& writer, const std::vector<Event>& events)
 Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32_t>& threads)
     : plan_(plan),
       events_(events),
-      writer_(plan.settings.path),
+      writer_(plan.settings.kcore ? make_kcore_folder(plan.settings.path) : plan.settings.path),
       mapped_(plan.settings.fills_cache) {
   std::vector<perfdata::IdIndexEntry> index;
   for (size_t number = 0; number < plan.events.size(); ++number) {
@@ -97,6 +101,7 @@ Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32
 
   const perfdata::CounterClock clock = events.buffers().front().ring->clock();
   if (clock.has_zero) writer_.write(RecordType::kTimeConv, 0, Payload().add(clock));
+  unwritten_clocks_ = read_clock_pair(clock);
   totals_.traced = plan.hardware != nullptr;
   if (totals_.traced) {
     writer_.write(RecordType::kAuxtraceInfo, 0, plan.hardware->describe(plan, clock));
@@ -113,11 +118,23 @@ void Output::write_made_up(RecordType type, uint16_t misc, Payload body) {
   writer_.write(type, misc, body);
 }
 
+void Output::write_clocks() {
+  const auto now = read_clock_pair(events_.buffers().front().ring->clock());
+  if (!has_jit_dump_) {
+    unwritten_clocks_ = now;
+    return;
+  }
+  for (const auto& reading : {std::exchange(unwritten_clocks_, std::nullopt), now}) {
+    if (reading) write_made_up(RecordType::kRead, 0, Payload().add(*reading));
+  }
+}
+
 void Output::write_name(int32_t process, int32_t thread, std::string_view name) {
   write_made_up(RecordType::kComm, 0, Payload().add(process, thread).add_name(name));
 }
 
 void Output::write_map(int32_t process, const CodeMap& map, uint16_t mode) {
+  has_jit_dump_ = has_jit_dump_ || perfdata::names_jitdump(map.path);
   bool with_id = !map.build_id.empty() && map.build_id.size() <= perfdata::kBuildIdSize;
   if (mode == PERF_RECORD_MISC_KERNEL) {
     with_id = with_id && ids_in_maps_;
@@ -190,9 +207,10 @@ void Output::note_loss(RecordHeader header, Bytes record) {
 
 // Returns the build ID that has to be put into the record, if any.
 std::string Output::note_map(RecordHeader header, Bytes record) {
-  if (!plan_.settings.build_ids) return {};
   const perfdata::Mmap mmap =
       perfdata::read_mmap({.type = header.type, .misc = header.misc, .bytes = record});
+  has_jit_dump_ = has_jit_dump_ || perfdata::names_jitdump(mmap.path);
+  if (!plan_.settings.build_ids) return {};
   const CodeMap map{.start = mmap.start,
                     .size = mmap.length,
                     .path = std::string(mmap.path),

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/warnings.h"
+#include "perfdata/clock_reading.h"
 #include "perfdata/writer.h"
 #include "record/event_set.h"
 #include "record/existing.h"
@@ -35,6 +37,8 @@ class Output {
 
   void write_records(const RingSpan& records);
   void write_trace(size_t buffer, RingSpan trace);
+  // For each round. Once a JIT compiler has mapped its dump, this ties its clock to ours.
+  void write_clocks();
 
   perfdata::Writer& writer() { return writer_; }
   const Totals& totals() const { return totals_; }
@@ -62,6 +66,8 @@ class Output {
   bool ids_in_header_ = false;              // whether a map lacks one
   std::map<std::string, KnownFile> files_;  // the header's table
   MappedFiles mapped_;
+  bool has_jit_dump_ = false;
+  std::optional<perfdata::ClockReading> unwritten_clocks_;  // the last before a dump was seen
   std::vector<uint8_t> spare_;
 };
 

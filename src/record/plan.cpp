@@ -157,6 +157,8 @@ void set_sampling(Event& event, const Plan& plan) {
   const Settings& settings = plan.settings;
   perf_event_attr& attr = event.attr;
   attr.sample_id_all = 1;
+  attr.use_clockid = settings.clock.has_value();
+  attr.clockid = settings.clock.value_or(0);
   attr.inherit = plan.per_cpu() && !settings.no_inherit && settings.threads.empty();
   attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
   attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID;
@@ -209,6 +211,9 @@ Plan make_plan(const Settings& settings, Warnings& warnings) {
   if (plan.rings.data == 0) plan.rings.data = kDefaultDataRing / page_size();
   find_trace(plan);
   if (plan.hardware != nullptr) {
+    if (settings.clock) {
+      throw UsageError("--clockid would leave trace without times, and JIT code does not need it");
+    }
     choose_aux_ring(plan);
     Event& trace = plan.trace();
     if (!trace.filter.empty()) {

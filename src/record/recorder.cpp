@@ -214,6 +214,7 @@ void Recorder::drain() {
     had_trace_[index] = trace.size() != 0;
   }
   const bool empty = output_->writer().size() == size_before;
+  output_->write_clocks();
   // One more round after the last records lets a reader of a pipe release them.
   if (!std::exchange(last_round_was_empty_, empty) || !empty) output_->writer().finish_round();
 }

@@ -45,6 +45,8 @@ struct Settings {
   uint64_t period = 0;
   bool call_chains = false;
   bool timestamps = false;
+  std::optional<int32_t> clock;  // CLOCK_*, in place of perf's own
+  bool kcore = false;
   bool sample_cpu = false;
   bool bpf_events = true;
   std::optional<bool> switch_events;
