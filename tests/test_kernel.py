@@ -40,8 +40,9 @@ FLOW = ["--itrace=be", "-F", "tid,ip,sym,symoff,dso,addr,flags"]
 
 class Kernel(pt.Code):
     def __init__(self, folder):
-        run("gcc", "-xassembler", "-", "-nostdlib", "-static", f"-Wl,-Ttext={TEXT:#x},-eentry",
-            "-o", folder / "vmlinux", input=SOURCE.encode())
+        (folder / "kernel.s").write_text(SOURCE)
+        run("gcc", "-g", folder / "kernel.s", "-nostdlib", "-static", f"-Wl,-Ttext={TEXT:#x},-eentry",
+            "-o", folder / "vmlinux")
         run("objcopy", "-Obinary", "-j.text", folder / "vmlinux", folder / "text")
         super().__init__(folder / "vmlinux")
         self.bytes = (folder / "text").read_bytes()
@@ -149,6 +150,20 @@ def test_relocated_vmlinux_with_a_patch(tmp_path, k):
     output = decode(data.write(tmp_path / "perf.data"), *FLOW, "--vmlinux", k.path)
     assert branches(output)[1:5] == ["call entry work", "return work site", "jmp site tracing",
                                      "jmp tracing dispatch"]
+
+
+def test_source_lines_of_a_relocated_kcore(tmp_path, k):
+    moved = 0x200000
+    data = pt.PerfData()
+    data.event("cycles")
+    data.mmap("[kernel.kallsyms]_text", TEXT + moved, 0x1000, TEXT + moved, misc=KERNEL, pid=-1)
+    data.sample(ip=k.work + moved, misc=KERNEL, pid=PID, time=10)
+    path = with_kcore(tmp_path, k, data)
+    (path / "kcore_dir/kcore").write_bytes(core_file({TEXT + moved: k.bytes}))
+    (path / "kcore_dir/kallsyms").write_text(k.kallsyms.replace("f8100", "f8120"))
+    line = SOURCE[:SOURCE.index("work: ")].count("\n") + 1
+    assert decode(path, "-F", "ip,sym,srcline", "--vmlinux", k.path).split()[1:] == [
+        "work", f"kernel.s:{line}"]
 
 
 def test_patches_come_and_go(tmp_path, k):

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "code/finder.h"
+#include "code/jit_symbols.h"
 #include "code/patch.h"
 #include "code/source_lines.h"
 #include "code/symbol_readers.h"
@@ -51,12 +52,19 @@ const SymbolTable& Image::symbols() const {
 
 const SourceLines& Image::source_lines() const {
   std::call_once(lines_once_, [this] {
+    if (file_.kind == Kind::kJitDump) {
+      lines_ = std::make_unique<SourceLines>(read_jit_lines(file_.contents));
+      return;
+    }
     const std::span<const Segment> layout = segments();
     std::unique_ptr<Binary> dwarf = finder_.find_dwarf(file_);
     std::unique_ptr<Binary> shared = finder_.find_shared_dwarf(dwarf.get());
+    // A kcore has the addresses of the run, but the DWARF is still that of vmlinux.
+    const uint64_t relocation =
+        file_.core != nullptr && dwarf != nullptr ? kernel_relocation(*dwarf, file_) : relocation_;
     lines_ = std::make_unique<SourceLines>(
         std::move(dwarf), std::move(shared), layout,
-        file_.kind == Kind::kKernel ? std::optional(relocation_) : std::nullopt);
+        file_.kind == Kind::kKernel ? std::optional(relocation) : std::nullopt);
   });
   return *lines_;
 }

@@ -26,4 +26,15 @@ std::string load_jit_symbols(const history::File& file, const ImageOptions& opti
   return problem.empty() ? "" : file.path + ": " + problem;
 }
 
+std::vector<LineRow> read_jit_lines(Bytes dump) {
+  const perfdata::JitDump parsed = perfdata::read_jitdump(dump);
+  std::vector<LineRow> rows;
+  for (const perfdata::JitDump::Function& function : parsed.functions) {
+    for (const perfdata::JitDump::Line& line : parsed.lines_of(function)) {
+      rows.push_back({line.offset, line.size, {line.file, line.number}, true});
+    }
+  }
+  return rows;
+}
+
 }  // namespace branchline::code

@@ -225,9 +225,13 @@ SourceLines::SourceLines(std::unique_ptr<Binary> dwarf, std::unique_ptr<Binary> 
                [](const Segment& segment) { return segment.executable; });
 }
 
+SourceLines::SourceLines(std::vector<LineRow> rows) : SourceLines(nullptr, nullptr, {}, {}) {
+  rows_ = std::move(rows);
+}
+
 SourceLines::~SourceLines() = default;
 
-bool SourceLines::empty() const { return reader_->units.empty(); }
+bool SourceLines::empty() const { return rows_.empty() && reader_->units.empty(); }
 
 std::optional<uint64_t> SourceLines::address_of(uint64_t position) const {
   if (relocation_) return position - *relocation_;
@@ -248,6 +252,9 @@ std::optional<uint64_t> SourceLines::position_of(uint64_t address) const {
 }
 
 SourceLine SourceLines::line_at(uint64_t position) const {
+  const auto after = std::ranges::upper_bound(rows_, position, {}, &LineRow::start);
+  if (after != rows_.begin() && position - after[-1].start < after[-1].size)
+    return after[-1].source;
   const std::optional<uint64_t> address = address_of(position);
   Unit* unit = reader_->unit_at(address);
   if (!address || unit == nullptr) return {};
@@ -264,6 +271,7 @@ std::vector<SourceFrame> SourceLines::frames_at(uint64_t position) const {
 }
 
 void SourceLines::for_each_row(const std::function<void(const LineRow&)>& visit) const {
+  for (const LineRow& row : rows_) visit(row);
   for (Unit& unit : reader_->units) {
     std::unique_lock lock(reader_->mutex);
     const std::vector<LineRow> rows = unit.rows();

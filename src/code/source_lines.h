@@ -44,6 +44,8 @@ class SourceLines {
   // linked.
   SourceLines(std::unique_ptr<Binary> dwarf, std::unique_ptr<Binary> shared,
               std::span<const Segment> layout, std::optional<uint64_t> relocation);
+  // For code without DWARF. The rows are sorted by start.
+  explicit SourceLines(std::vector<LineRow> rows);
   ~SourceLines();
 
   bool empty() const;
@@ -59,6 +61,7 @@ class SourceLines {
   std::optional<uint64_t> address_of(uint64_t position) const;
   std::optional<uint64_t> position_of(uint64_t address) const;
 
+  std::vector<LineRow> rows_;
   std::vector<Segment> code_;
   std::optional<uint64_t> relocation_;
   std::unique_ptr<Reader> reader_;

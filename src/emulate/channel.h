@@ -35,6 +35,8 @@ enum class Notice : uint8_t {
   kHandler,       // first: a signal; second: its handler
   kMapped,        // first: an address in new code. Awaits Ring::code
   kReached,       // the same, for the address that the thread is about to execute
+  kAboutToRun,    // first: an address whose mapping is known
+  kCheckpoint,    // first: CLOCK_MONOTONIC; second: the processor's counter. The thread waits
   kExit,
 };
 
@@ -90,6 +92,7 @@ struct Ring {
   // Written by the recorder.
   std::atomic<uint64_t> tail;
   AddressRange code;  // the answer to kMapped and kReached
+  bool is_jit_dump;   // likewise
   Doorbell drained;
 
   alignas(64) uint64_t words[kRingWords];

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "perfdata/jitdump.h"
 
 namespace branchline::emulate {
 namespace {
@@ -89,17 +90,28 @@ void Collector::handle_in_thread(Thread& thread, const Message& message) {
     case Notice::kHandler:
       return processes_[task.id.pid].handlers.set(message.first, message.second);
     case Notice::kReached: thread.flow.reach(message.first); [[fallthrough]];
-    case Notice::kMapped: {
-      const Mapping mapping = find_code(task.id.tid, message.first);
-      thread.ring->code = {mapping.start, mapping.end};
-      if (mapping.inode == 0) {
-        warnings_.add("the program ran generated code, which is in no file for a decoder to read");
-      }
-      return machine_.map(task, mapping);
-    }
+    case Notice::kMapped: return map_code(thread, message.first);
+    case Notice::kAboutToRun: return thread.flow.reach(message.first);
+    case Notice::kCheckpoint: return machine_.checkpoint(task, message.first, message.second);
     case Notice::kExit: return end_thread(task.id.tid);
     default: return;
   }
+}
+
+void Collector::map_code(Thread& thread, uint64_t address) {
+  Task& task = thread.task;
+  const Mapping mapping = find_code(task.id.tid, address);
+  bool& has_jit_dump = processes_[task.id.pid].has_jit_dump;
+  thread.ring->code = {mapping.start, mapping.end};
+  thread.ring->is_jit_dump = perfdata::names_jitdump(mapping.path);
+  if (thread.ring->is_jit_dump) {
+    has_jit_dump = true;
+    machine_.checkpoint(task, 0, 0);  // tells a reader that times are not the dump's
+  }
+  if (mapping.inode == 0 && !has_jit_dump) {
+    warnings_.add("the program ran generated code, which is in no file for a decoder to read");
+  }
+  machine_.map(task, mapping);
 }
 
 Collector::Thread& Collector::add_thread(Task& task) {

@@ -35,6 +35,7 @@ class Collector {
   struct Process {
     Handlers handlers;
     std::string name;
+    bool has_jit_dump = false;
   };
   struct Thread {
     Task& task;
@@ -47,6 +48,7 @@ class Collector {
   std::optional<Message> run_to_message(Ring& ring, uint64_t head);
   void handle(Ring& ring, const Message& message);
   void handle_in_thread(Thread& thread, const Message& message);
+  void map_code(Thread& thread, uint64_t address);
   Thread& add_thread(Task& task);
   void exec(Ring& ring, const std::string& name);
   void start_thread(Ring& ring);

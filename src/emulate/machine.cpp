@@ -87,9 +87,19 @@ void Machine::rename(Task& task, const std::string& name, bool exec) {
   file_.comm(origin_of(task), name, exec);
 }
 
+void Machine::map(Task& task, const Mapping& mapping) {
+  change_code(task, [&](const Origin& origin) { file_.mmap(origin, mapping); });
+}
+
+void Machine::checkpoint(Task& task, uint64_t monotonic, uint64_t ticks) {
+  // CoreSight is decoded in pieces, each with the code as it was when the piece ended.
+  if (has_sink_) switch_out(task, true);
+  change_code(task, [&](const Origin& origin) { file_.checkpoint(origin, monotonic, ticks); });
+}
+
 // The process's other threads stop meanwhile. What they ran before then has an earlier time than
 // the record, and what they run afterwards a later one.
-void Machine::map(Task& task, const Mapping& mapping) {
+void Machine::change_code(Task& task, const std::function<void(const Origin&)>& write_record) {
   std::vector<Task*> others;
   uint64_t stopped = 0;
   for (auto& [tid, other] : tasks_) {
@@ -102,7 +112,7 @@ void Machine::map(Task& task, const Mapping& mapping) {
   wait_until(task, stopped);
   switch_in(task);
   spend(task, kRecordCycles);
-  file_.mmap(origin_of(task), mapping);
+  write_record(origin_of(task));
   spend(task, kRecordCycles);
   buffer_of(task).encoder->restate_time(task.clock);
   for (Task* other : others) other->clock = task.clock;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -50,6 +51,8 @@ class Machine {
   Task& fork(Task& parent, TaskId child);
   void rename(Task& task, const std::string& name, bool exec);
   void map(Task& task, const Mapping& mapping);
+  // Notes that the real clocks had reached these values before what the process runs next.
+  void checkpoint(Task& task, uint64_t monotonic, uint64_t ticks);
   void exit(Task& task);
 
   // Goes to user space at task.address.
@@ -74,6 +77,7 @@ class Machine {
   };
 
   Task& add_task(TaskId id, TaskId parent, uint64_t clock);
+  void change_code(Task& task, const std::function<void(const Origin&)>& write_record);
   TraceBuffer& buffer_of(Task& task);
   void spend(Task& task, uint64_t cycles);
   bool one_time_in(unsigned times);

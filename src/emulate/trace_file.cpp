@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "perfdata/build_id_field.h"
+#include "perfdata/clock_reading.h"
 #include "perfdata/preamble.h"
 
 namespace branchline::emulate {
@@ -139,6 +140,16 @@ void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
   }
   body.add(uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE}).add_name(mapping.path);
   write(RecordType::kMmap2, misc, body, Event::kTracking, origin);
+}
+
+void TraceFile::checkpoint(const Origin& origin, uint64_t monotonic, uint64_t ticks) {
+  const perfdata::ClockReading reading{.pid = origin.task.pid,
+                                       .tid = origin.task.tid,
+                                       .kind = perfdata::ClockReading::Kind::kCheckpoint,
+                                       .monotonic = monotonic,
+                                       .ticks = ticks,
+                                       .time = nanoseconds(origin.time)};
+  write(RecordType::kRead, 0, Payload().add(reading), Event::kTracking, origin);
 }
 
 void TraceFile::fork(const Origin& origin, TaskId child) {

@@ -43,6 +43,7 @@ class TraceFile {
 
   void comm(const Origin& origin, const std::string& name, bool exec);
   void mmap(const Origin& origin, const Mapping& mapping);
+  void checkpoint(const Origin& origin, uint64_t monotonic, uint64_t ticks);
   void fork(const Origin& origin, TaskId child);
   void exit(const Origin& origin, TaskId parent);
   void itrace_start(const Origin& origin);

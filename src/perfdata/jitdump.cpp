@@ -17,6 +17,10 @@ constexpr uint64_t kLongestStart = 60'000'000'000;  // in nanoseconds, before th
 constexpr size_t kFileHeaderSize = 40;
 constexpr size_t kRecordHeaderSize = 16;
 
+// V8 adds the size of an ELF header to its lines' addresses, as an early perf needed.
+constexpr uint32_t kPaddingOfV8 = 0xdeadbeef;
+constexpr uint64_t kLineBiasOfV8 = 64;
+
 enum class Type : uint32_t { kLoad, kMove, kDebugInfo, kClose };
 
 // The fields before the name, of a move, and before the first line.
@@ -38,6 +42,10 @@ class Reader {
       case Type::kMove: return move(stamp, body);
       case Type::kDebugInfo:
         if (body.rest().size() < kDebugInfoSize) return false;
+        if (body.rest().size() >= kDebugInfoSize + sizeof(uint64_t) &&
+            body.at(kDebugInfoSize).u64() - body.at(0).u64() < dump_.line_bias) {
+          dump_.line_bias = 0;
+        }
         lines_[body.at(0).u64()] = body.rest();
         return true;
       default: return true;
@@ -104,7 +112,8 @@ size_t read_header(Bytes bytes, JitDump& dump) {
   const uint32_t size = header.u32();
   if (size < kFileHeaderSize || size > bytes.size()) return refuse("its header is damaged");
   dump.machine = header.u32();
-  header.bytes(8);  // padding and the pid
+  if (header.u32() == kPaddingOfV8) dump.line_bias = kLineBiasOfV8;
+  header.u32();  // the pid
   dump.first_stamp = header.u64();
   dump.header_size = size;
   dump.counts_ticks = (header.u64() & kCountsTicks) != 0;
@@ -144,13 +153,16 @@ std::vector<JitDump::Line> JitDump::lines_of(const Function& function) const {
   Fields in = fields_of(function.lines, swapped).at(sizeof(uint64_t));
   std::string_view file;
   for (uint64_t count = in.u64(); count > 0 && in.rest().size() > kLineSize; --count) {
-    const uint64_t distance = in.u64() - function.address;
+    const uint64_t distance = in.u64() - function.address - line_bias;
+    const uint64_t offset = function.offset + distance;
+    if (distance > function.size || (!lines.empty() && offset < lines.back().offset)) return {};
     const uint32_t number = in.u32();
-    const uint32_t discriminator = in.u32();
+    in.u32();  // a discriminator or a column, as the compiler chooses
     const std::string_view name = text_of(in.rest());
     in.bytes(std::min(name.size() + 1, in.rest().size()));
     if (name != "\xff") file = name;  // which stands for the same file again
-    lines.push_back({function.offset + distance, number, discriminator, file});
+    if (!lines.empty()) lines.back().size = offset - lines.back().offset;
+    lines.push_back({offset, function.size - distance, number, file});
   }
   return lines;
 }

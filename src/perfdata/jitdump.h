@@ -24,8 +24,8 @@ struct JitDump {
 
   struct Line {
     uint64_t offset;  // in the dump, of the first byte that it describes
+    uint64_t size;
     uint32_t number;
-    uint32_t discriminator;
     std::string_view file;
   };
 
@@ -33,11 +33,13 @@ struct JitDump {
   bool counts_ticks = false;  // the stamps are the processor's counter, not CLOCK_MONOTONIC
   bool swapped = false;       // written in the other byte order
   uint64_t first_stamp = 0;   // when it was begun, or else that of its first function
+  uint64_t line_bias = 0;     // how far past its code each line's address is
   uint64_t header_size = 0;
   uint64_t intact_size = 0;         // up to the end of the last record that was read
   std::vector<Function> functions;  // as they were written
   std::string problem;              // why the rest of the file could not be read, if it could not
 
+  // None unless they all lie in the function, in order: Node.js 20 writes some damaged tables.
   std::vector<Line> lines_of(const Function& function) const;
 };
 

@@ -10,9 +10,9 @@ import struct
 
 
 class JitDump:
-    def __init__(self, pid, ticks=False, stamp=0, big_endian=False, machine=62):
+    def __init__(self, pid, ticks=False, stamp=0, big_endian=False, machine=62, padding=0):
         self.pid, self.order, self.functions = pid, ">" if big_endian else "<", []
-        self.records = [self.pack("IIIIIIQQ", 0x4A695444, 1, 40, machine, 0, pid, stamp, ticks)]
+        self.records = [self.pack("IIIIIIQQ", 0x4A695444, 1, 40, machine, padding, pid, stamp, ticks)]
 
     def pack(self, layout, *values):
         return struct.pack(self.order + layout, *values)

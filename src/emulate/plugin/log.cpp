@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "perfdata/clock_reading.h"
 
 namespace branchline::emulate::plugin {
 namespace {
@@ -27,6 +28,7 @@ Ring unread_ring;  // for threads that are not recorded
 std::mutex known_code_mutex;
 // Never destroyed, since other threads still run while one exits.
 auto& known_code = *new std::vector<AddressRange>;
+std::atomic<bool> jit_dump_mapped = false;
 
 Ring* claim_ring() {
   if (!is_recording()) return &unread_ring;
@@ -150,7 +152,17 @@ void announce_code(Notice notice, uint64_t address) {
   const auto holds = [&](AddressRange code) { return address >= code.start && address < code.end; };
   if (std::any_of(known_code.begin(), known_code.end(), holds)) return;
   send(notice, address);
-  if (wait_for_recorder(*own_ring, 0)) known_code.push_back(own_ring->code);
+  if (!wait_for_recorder(*own_ring, 0)) return;
+  known_code.push_back(own_ring->code);
+  if (own_ring->is_jit_dump) jit_dump_mapped = true;
+}
+
+bool has_jit_dump() { return jit_dump_mapped; }
+
+void send_checkpoint(uint64_t address) {
+  send(Notice::kAboutToRun, address);
+  send(Notice::kCheckpoint, perfdata::read_monotonic_clock(), perfdata::read_ticks());
+  wait_for_recorder(*own_ring, 0);
 }
 
 void forget_code(AddressRange range) {

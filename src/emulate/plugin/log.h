@@ -32,4 +32,9 @@ void send_forked(int32_t parent_tid);
 void announce_code(Notice notice, uint64_t address);
 void forget_code(AddressRange range);
 
+// Whether one of those mappings was a jitdump.
+bool has_jit_dump();
+// Waits until the recorder has noted the real clocks, before the code at `address` runs.
+void send_checkpoint(uint64_t address);
+
 }  // namespace branchline::emulate::plugin

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "emulate/plugin/checkpoints.h"
 #include "emulate/plugin/log.h"
 #include "emulate/plugin/qemu.h"
 #include "emulate/plugin/system_calls.h"
@@ -96,7 +97,10 @@ void on_translation(QemuPluginId /*id*/, QemuBlock* translated) {
   static bool started = false;  // QEMU translates under a lock
   if (!std::exchange(started, true)) start_program(translated);
   const bool is_own = kernel_code == KernelCode::kNo;
-  if (is_own) announce_code(Notice::kReached, address);
+  if (is_own) {
+    announce_code(Notice::kReached, address);
+    checkpoint_if_new(address);
+  }
 
   const auto [block, offsets, marks] =
       is_own ? describe_block(translated) : describe_signal_return(address);
