@@ -1,6 +1,5 @@
 """Whether time grows no faster than the input, at ten times the usual size of each dimension."""
 
-import math
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -13,8 +12,6 @@ from settings import Settings
 from synthetic import BASE, PID, Builder, CoreSight, IntelPt
 
 GROWTH = 10
-# Lookups in trees grow with the logarithm, and larger tables fall out of the processor's caches.
-MOST_GROWTH = 1.5 * GROWTH
 TURN = 20  # packets
 
 COMMANDS = {
@@ -122,30 +119,19 @@ def cpu_seconds(arguments: Command, path: Path, repeats: int) -> float:
     return min(run(command, stdout=subprocess.DEVNULL).cpu_seconds for _ in range(repeats))
 
 
-def growth_of(arguments: Command, paths: list[Path], repeats: int) -> tuple[float, float]:
-    """The time on the largest input, and how many times longer that is than on the usual one."""
-    # Starting the program would hide the growth.
-    start, usual = (cpu_seconds(arguments, path, repeats) for path in paths[:2])
-    large = math.inf
-    for _ in range(repeats):
-        large = min(large, cpu_seconds(arguments, paths[2], 1))
-        growth = (large - start) / max(usual - start, 1e-4)
-        if growth <= MOST_GROWTH:
-            break
-    return large, growth
-
-
 def measure(settings: Settings, results: Results) -> None:
-    table = results.table("Scaling", f"CPU time with one job at {GROWTH} times the usual size, and its "
-                                     "growth from the usual size. Starting up is left out of the "
-                                     f"growth, whose limit is {MOST_GROWTH:.0f}x.")
+    table = results.table("Scaling", f"How CPU time with one job grows from the usual size to {GROWTH} "
+                                     f"times that. The limit is {GROWTH}. In brackets is the same "
+                                     "without the time to start up.")
     for dimension in DIMENSIONS:
         usual = max(2, round(dimension.usual * min(settings.scale, 1)))
         cells = {}
         with tempfile.TemporaryDirectory(prefix="branchline-scaling-") as folder:
             paths = [written(dimension, count, Path(folder)) for count in (1, usual, GROWTH * usual)]
             for name in dimension.commands:
-                seconds, growth = growth_of(COMMANDS[name], paths, settings.repeats)
-                cells[name] = results.judge(f"{seconds:.2f} s, {growth:.1f}x", growth <= MOST_GROWTH,
+                start, small, large = (cpu_seconds(COMMANDS[name], path, settings.repeats)
+                                       for path in paths)
+                net = (large - start) / max(small - start, 1e-4)
+                cells[name] = results.judge(f"{large / small:.1f} ({net:.1f})", large <= GROWTH * small,
                                             f"{name} with {GROWTH} times the {dimension.name}")
         table.put({"Input": f"{GROWTH * usual:,} {dimension.name}"}, cells)
