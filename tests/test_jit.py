@@ -14,7 +14,7 @@ from support.emulated import arm_program, program, record, record_arm
 from support.jitdump import JitDump
 from support.perfdata import PerfData, Type
 from support.pt import PID, START, disable, enable, nanoseconds, psb, tip, tnt, tsc
-from support.run import BUILD, ENVIRONMENT, branchline, perf
+from support.run import BUILD, ENVIRONMENT, SANITIZER, branchline, perf
 from support.texts import SAVED_AS
 
 HEAP = 0x7000_0000
@@ -294,6 +294,7 @@ def test_compiler_sampled_by_the_kernel(tmp_path, options):
         "first", "second", "second_again"]
 
 
+@pytest.mark.skipif(SANITIZER != "", reason="Node.js 18 runs nearly a billion instructions to start")
 def test_node(tmp_path):
     if shutil.which("node", path=ENVIRONMENT["PATH"]) is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Node.js is not installed")
