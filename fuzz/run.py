@@ -20,6 +20,7 @@ sys.path.append(str(HERE.parent / "tests"))
 
 from folder import NO_FILE, Folder
 from support.run import BUILD
+from support.sanitizers import KNOWN_LEAKS
 
 TARGETS = ["perf_data", "intel", "arm", "code_files", "text", "archive"]
 LIMITS = ["-rss_limit_mb=2048", "-malloc_limit_mb=2048", "-max_len=32768"]
@@ -27,6 +28,7 @@ ENVIRONMENT = {
     "HOME": "/nonexistent", "PERF_CONFIG": "perfconfig", "SYSFS_PATH": "sys", "TZ": "UTC",
     "PATH": os.environ["PATH"],
     "ASAN_OPTIONS": "quarantine_size_mb=64:malloc_context_size=8:detect_stack_use_after_return=0",
+    "LSAN_OPTIONS": KNOWN_LEAKS,
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 _REPORTS = tempfile.TemporaryDirectory(prefix="branchline-reports-")
 os.chmod(_REPORTS.name, 0o1777)  # some tests run as another user
 REPORTS = Path(_REPORTS.name)
+KNOWN_LEAKS = f"suppressions='{Path(__file__).with_name('leaks.txt')}':print_suppressions=0"
 
 
 def sanitizer_of(build):
@@ -21,6 +22,7 @@ def settings(folder=REPORTS):
     """The environment variables that send reports to a folder."""
     common = f"log_path={folder}/sanitizer:print_cmdline=1:handle_abort=1:exitcode=86"
     return {"ASAN_OPTIONS": f"{common}:malloc_context_size=8:quarantine_size_mb=32",
+            "LSAN_OPTIONS": KNOWN_LEAKS,
             "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
             "TSAN_OPTIONS": f"{common}:atexit_sleep_ms=0"}
 
