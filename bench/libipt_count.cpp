@@ -50,7 +50,7 @@ class Counter {
 
  private:
   void add_code(const perfdata::Mmap& map) {
-    if (map.data || map.inode == 0) return;
+    if (map.data || (map.inode == 0 && map.build_id.empty())) return;
     const std::string path(map.path);
     if (files_.emplace(map.start, path).first->second != path) {
       throw Error("{} and {} are both at {:#x}", files_[map.start], path, map.start);

@@ -1,5 +1,6 @@
 """Records software events from this machine's kernel. perf must read each without a warning."""
 
+import collections
 import contextlib
 import os
 import re
@@ -70,6 +71,16 @@ def samples(data, *options):
     ours = branchline("script", "-i", data, *FIELDS, *options)
     assert (result.stderr, ours.stderr) == ("", "")
     assert ours.stdout == result.stdout
+    return result.stdout
+
+
+def unfinished_samples(data):
+    """perf stops at the last round that the header counts. We read on, and warn."""
+    result = perf("script", "-i", data, *FIELDS)
+    ours = branchline("script", "-i", data, *FIELDS)
+    assert result.stderr == "" and ours.stderr.count("\n") == 1
+    assert "the recorder did not finish" in ours.stderr
+    assert collections.Counter(result.stdout.splitlines()) <= collections.Counter(ours.stdout.splitlines())
     return result.stdout
 
 
@@ -178,10 +189,10 @@ def test_build_ids_are_in_map_records(data, spin, options, has_ids):
 @pytest.mark.parametrize("options", [[], ["-z"]])
 def test_the_file_is_valid_while_recording_and_after_sigkill(data, spin, options):
     with recorder(data, "-F", 200, *options, spin, 60000) as process:
-        samples(data)
+        unfinished_samples(data)
         time.sleep(1.2)
         process.kill()
-    assert len(threads_in(samples(data))) == 2
+    assert len(threads_in(unfinished_samples(data))) == 2
     times = [float(word[:-1]) for word in perf("script", "-i", data, "-F", "time").stdout.split()]
     assert times[-1] - times[0] > 0.2
     assert perf("report", "-i", data, "--stdio").stderr == ""
@@ -233,7 +244,7 @@ def test_control_descriptors(data, spin):
     with recorder(data, "-D", -1, "--control", f"fd:{commands_in},{acks_out}", spin, 60000,
                   pass_fds=(commands_in, acks_out)) as process:
         time.sleep(0.6)
-        assert samples(data) == ""
+        assert unfinished_samples(data) == ""
         ask(b"enable\n")
         time.sleep(0.2)
         ask(b"bogus\n")

@@ -45,12 +45,12 @@ std::string default_output(std::string input) {
 output::archive::PackTotals pack(const analysis::SessionOptions& input, const std::string& path,
                                  const output::archive::PackSettings& settings,
                                  Warnings& warnings) {
+  refuse_to_overwrite(path, input);
   if (path == "-") {
     if (isatty(STDOUT_FILENO) != 0)
       throw UsageError("'-o -' would write the archive to the terminal");
     return output::archive::pack(input, settings, write_output, warnings);
   }
-  refuse_to_overwrite(path, input);
   StagedFile staged(path, StagedFile::Access::kPrivate);
   const OutputFile file(staged.path());
   const auto totals = output::archive::pack(
