@@ -63,7 +63,7 @@ class Counter {
   }
 
   void add_code(const perfdata::Mmap& map) {
-    if (map.data || map.inode == 0) return;
+    if (map.data || (map.inode == 0 && map.build_id.empty())) return;
     const auto [entry, is_new] = files_.try_emplace(map.start, std::string(map.path));
     if (!is_new) return;
     const Bytes code = entry->second.bytes().subspan(map.file_offset);
