@@ -60,20 +60,13 @@ int seal_archive(cli::Arguments arguments, Warnings& /*warnings*/) {
 }
 
 const std::map<std::string, int (*)(cli::Arguments, Warnings&)> kCommands = {
-    {"archive", cli::archive_command},
-    {"buildid-list", cli::buildid_list_command},
-    {"check", cli::check_command},
-    {"export", cli::export_command},
-    {"flame", cli::flame_command},
-    {"inject", cli::inject_command},
-    {"last", cli::last_command},
-    {"latency", cli::latency_command},
-    {"plan-recording", plan_recording},
-    {"profile", cli::profile_command},
-    {"repair", cli::repair_command},
-    {"report", cli::report_command},
-    {"script", cli::script_command},
-    {"seal-archive", seal_archive},
+    {"archive", cli::archive_command},   {"buildid-list", cli::buildid_list_command},
+    {"check", cli::check_command},       {"export", cli::export_command},
+    {"flame", cli::flame_command},       {"inject", cli::inject_command},
+    {"last", cli::last_command},         {"latency", cli::latency_command},
+    {"plan-recording", plan_recording},  {"profile", cli::profile_command},
+    {"repair", cli::repair_command},     {"report", cli::report_command},
+    {"script", cli::script_command},     {"seal-archive", seal_archive},
     {"timeline", cli::timeline_command},
 };
 
