@@ -49,7 +49,7 @@ test-asan:
 
 test-tsan:
 	@scripts/install-packages build test sanitize
-	@$(call configure-sanitized,$(BUILD)-tsan,thread,-O0)
+	@$(call configure-sanitized,$(BUILD)-tsan,thread,-O1)
 	cmake --build $(BUILD)-tsan --target branchline libbranchline
 	BRANCHLINE_BUILD=$(BUILD)-tsan $(PYTEST) $(THREADED_TESTS)
 

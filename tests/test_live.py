@@ -11,7 +11,7 @@ import pytest
 from support import pt
 from support.emulated import program, recorded_instructions
 from support.perfdata import ToolType
-from support.run import BUILD, ENVIRONMENT, branchline, run
+from support.run import BUILD, ENVIRONMENT, SANITIZER, branchline, run
 
 PIPE = subprocess.PIPE
 
@@ -24,7 +24,7 @@ def start(*arguments, **streams):
 def processes():
     """Kills what a test started, also if it hangs."""
     started = []
-    timer = threading.Timer(60, lambda: [process.kill() for process in started])
+    timer = threading.Timer(300 if SANITIZER else 60, lambda: [process.kill() for process in started])
     timer.start()
     yield started
     timer.cancel()
@@ -125,6 +125,7 @@ def test_top_runs_a_program_and_passes_its_status_on():
     assert min(counts["before_the_wait"], counts["after_the_wait"]) > 5 * 5000
 
 
+@pytest.mark.skipif(SANITIZER != "", reason="sized for the speed of a plain build")
 def test_top_drops_what_it_cannot_keep_up_with(processes):
     """Each bit of this trace stands for 4,000 instructions, and each of those becomes a sample."""
     c = pt.assemble("loop: .rept 3999; nop; .endr; jnz loop")
