@@ -168,7 +168,8 @@ void BlockCache::decode(Block& block) {
   if (last.exit <= Exit::kCall) {
     // Both are far from the cache, and one of them is likely to be needed next.
     const uint64_t target = end + last.displacement;
-    __builtin_prefetch(&index_[first_slot(&region, target) & (index_.size() - 1)]);
+    const size_t slot = first_slot(&region, target) & (index_.size() - 1);
+    __builtin_prefetch(static_cast<const void*>(&index_[slot]));
     if (target < limit) __builtin_prefetch(&region.file[target]);
   }
   block.next[0] = block_at(region, end);

@@ -102,7 +102,9 @@ void Finder::load_program(const File& file, SymbolTable& table) const {
   std::shared_ptr<Binary> names = find_debug_file(role::kSymbols, file, code.get(), has_symbols);
   if (names == nullptr && code == nullptr) return;
   const Binary& layout = code != nullptr ? *code : *names;
-  if (names == nullptr && !has_symbols(*code) && (names = embedded_symbols(*code)) != nullptr) {
+  const bool is_stripped = names == nullptr && !has_symbols(*code);
+  if (is_stripped) names = embedded_symbols(*code);
+  if (is_stripped && names != nullptr) {
     read_embedded_symbols(*names, layout, table);
   } else {
     read_program_symbols(names != nullptr ? *names : *code, layout, table);

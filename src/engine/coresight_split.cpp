@@ -29,7 +29,7 @@ struct Piece {
 // Splits consecutive fragments into lanes of its own.
 class Splitter {
  public:
-  Splitter(const CoreSight& input, std::deque<Lane>::iterator lanes)
+  Splitter(const CoreSight& input, const std::deque<Lane>::iterator& lanes)
       : input_(input), lanes_(lanes) {}
 
   void add(const Fragment& fragment) {

@@ -124,7 +124,8 @@ bool Graph::build(EdgeId id, uint8_t token, const code::BlockCache::View& view) 
       continue;
     }
     if (decided != zeros && exit != Exit::kConditional) return false;
-    if (decided == zeros || ++decided == token::kOnlyZeros) {
+    ++decided;
+    if (decided > zeros || decided == token::kOnlyZeros) {
       instructions_[id] = instructions;
       return finish_edge(id, token, block, state);
     }

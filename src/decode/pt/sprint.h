@@ -28,7 +28,10 @@ class Sprint {
   Sprint(const Config& config, code::BlockCache& blocks, bool counts_legs);
 
   // Asked at each packet where one could start. After short sprints, it says no for a while.
-  bool is_rested() { return rest_ == 0 || --rest_ == 0; }
+  bool is_rested() {
+    if (rest_ != 0) --rest_;
+    return rest_ == 0;
+  }
 
   // Whether it can start there. If so, stop() must follow.
   bool start(code::Place place, bool after_return, const code::BlockCache::View& view);

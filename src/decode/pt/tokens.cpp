@@ -150,12 +150,11 @@ bool Tokens::take_packet(const Config& config, const Bounds& bounds, size_t most
 bool Tokens::take_timing(const Config& config, const Bounds& bounds) {
   const uint8_t*& at = end_.at;
   const bool after_cyc = at == end_.cyc_end;
+  if (*at != 0 && tick_count_ == ticks_.size()) return false;
   bool timed = false;
   if (*at == 0) {
     ++at;
     if (after_cyc) end_.cyc_end = at;
-  } else if (tick_count_ == ticks_.size()) {
-    return false;
   } else if (*at == kMtcHeader) {
     at += 2;
     const Lookahead ahead(bounds.bytes.subspan(at - bounds.bytes.data()));
