@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-struct search {
+struct Search {
   const char* function;
   int inside;
   uint32_t track;
@@ -16,10 +16,10 @@ struct search {
 };
 
 static int on_call(void* state, const branchline_call* call) {
-  struct search* search = state;
+  struct Search* search = state;
   if (!search->inside) {
     if (call->action != BRANCHLINE_ENTER || strcmp(call->function, search->function) != 0) return 0;
-    *search = (struct search){search->function, 1, call->track, call->depth};
+    *search = (struct Search){search->function, 1, call->track, call->depth};
   }
   if (call->track != search->track) return 0; /* one thread at a time */
   if (call->action == BRANCHLINE_LEAVE) {
@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   branchline_recording* recording = NULL;
-  struct search search = {argv[2], 0, 0, 0};
+  struct Search search = {argv[2], 0, 0, 0};
   int status = branchline_open(argv[1], NULL, &recording);
   if (status == BRANCHLINE_OK) status = branchline_walk_calls(recording, on_call, &search);
   if (status < 0) fprintf(stderr, "%s\n", branchline_last_error());

@@ -205,6 +205,7 @@ void Archive::decompress(const File& file, int target, uint64_t offset,
   }
   const std::vector<Block>& blocks = file.blocks;
   std::vector<uint64_t> places;
+  places.reserve(blocks.size());
   for (const Block& block : blocks) places.push_back(std::exchange(offset, offset + block.size));
 
   // Workers take blocks in order and finish what they took, so the first damage is always found.

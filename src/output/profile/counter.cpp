@@ -207,6 +207,7 @@ class WayTotals {
 
   void hand_to(std::vector<std::unique_ptr<Worker>>& workers, TaskPool& pool) const {
     std::vector<TaskPool::Handle> tasks;
+    tasks.reserve(totals_.size());
     for (const auto& entry : totals_) {
       tasks.push_back(
           pool.submit([&](unsigned worker) { workers[worker]->take(*entry.first, entry.second); }));

@@ -90,7 +90,7 @@ uint64_t Table::hash_cells(const Face& face) {
     const Cell value = cell(key, face);
     if (!value.text.empty()) {
       if (value.text.data() != last->text) {
-        *last = {value.text.data(), std::hash<std::string_view>()(value.text)};
+        *last = {&value.text.front(), std::hash<std::string_view>()(value.text)};
       }
       hash ^= last->hash;
     }
