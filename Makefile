@@ -17,7 +17,7 @@ ALL_TESTS := --dist loadfile tests
 THREADED_TESTS := tests -k 'jobs or test_live or test_library or test_sanitizers'
 
 .PHONY: build build-all test test-asan test-tsan fuzz demo bench check-hardware lint format clean
-.PHONY: package cross-check check-qemu-10
+.PHONY: package cross-syntax cross-check check-qemu-10
 .NOTPARALLEL:
 
 build:
@@ -81,6 +81,10 @@ lint:
 	@scripts/install-packages build test lint
 	@$(CONFIGURE) -DBRANCHLINE_TESTS=ON
 	scripts/lint $(BUILD)
+
+cross-syntax:
+	@scripts/install-packages build cross
+	scripts/check-aarch64-syntax
 
 cross-check: build-all
 	@scripts/install-packages cross
