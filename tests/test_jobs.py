@@ -99,8 +99,9 @@ def test_sprints_give_what_single_steps_give(tmp_path, long_recordings, seed):
         return branchline(*command.split(), "-i", path, *options).stdout
 
     events = [line for line in output("script --ns --itrace=bpe").splitlines() if " branches:" not in line]
-    assert [line.split() for line in output("script --ns --itrace=pe", *chunks).splitlines()] == [
-        line.split() for line in events]
+    # Among CPUs, the order within one instant depends on the steps in between.
+    assert sorted(map(str.split, output("script --ns --itrace=pe", *chunks).splitlines())) == sorted(
+        map(str.split, events))
     loader = re.search(r"/\S+/ld-linux\S*", output("script --no-itrace --show-mmap-events"))[0]
     for command in (f"profile --format bolt --binary {loader}",
                     "script --ns --itrace=i8192il40 -F time,ip,period,brstack",

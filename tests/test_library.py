@@ -130,7 +130,11 @@ def test_a_parallel_walk_gives_the_same_in_the_same_order(client, threads):
     expected = client("walk", "rbg", threads.path, "jobs=1")
     for how, jobs in ("walk", 3), ("parallel", 1), ("parallel", 4):
         assert client(how, "rbg", threads.path, f"jobs={jobs}") == expected
-    assert only("branch", client("parallel", "b", threads.path)) == only("branch", expected)
+
+    def by_thread(rows):  # among threads, the order within one instant depends on the kinds asked for
+        return sorted(only("branch", rows), key=lambda row: row[0])
+
+    assert by_thread(client("parallel", "b", threads.path)) == by_thread(expected)
 
 
 @pytest.mark.parametrize("cut", [False, True], ids=["whole", "from the middle"])
