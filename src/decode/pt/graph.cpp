@@ -137,18 +137,20 @@ bool Graph::finish_edge(EdgeId id, uint8_t token, const Block& last, Node state)
   const bool by_tip = (token & token::kTip) != 0;
   const bool is_stand_in = state.arrival == Arrival::kStandIn;
   using enum Edge::Stack;
-  const auto going_to = [&](NodeId next) {
-    return Edge(token, next, state.caller != 0 ? kPushes : kStays, state.caller);
+  const auto distance_to = [id](NodeId node) { return static_cast<int32_t>(node - id); };
+  const auto going_to = [&](int32_t next) {
+    return Edge(token, next, state.caller != 0 ? kPushes : kStays, distance_to(state.caller));
   };
   Edge edge;
   if (last.exit == Exit::kConditional && !by_tip) {
     const bool taken = (token & token::kZerosMask) != token::kOnlyZeros;
     Block* const next = last.next[taken ? 1 : 0];
     if (next->exit == Exit::kElsewhere) return false;
-    edge = going_to(find_node(
-        {next, 0, Arrival::kPlain, !taken && state.after_return, taken ? next : state.leg_start}));
+    edge = going_to(distance_to(find_node(
+        {next, 0, Arrival::kPlain, !taken && state.after_return, taken ? next : state.leg_start})));
   } else if (last.exit == Exit::kReturn && !by_tip && return_compression_) {
-    edge = Edge(token, state.caller, state.caller != 0 ? kStays : kPops, 0);
+    edge = state.caller != 0 ? Edge(token, distance_to(state.caller), kStays, 0)
+                             : Edge(token, 0, kPops, 0);
   } else if (last.exit == Exit::kReturn && by_tip && (is_stand_in || !return_compression_)) {
     edge = going_to(tells_legs_ ? kEdgesInNode : 0);
   } else if ((last.exit == Exit::kIndirectJump || last.exit == Exit::kIndirectCall) && by_tip &&
@@ -185,10 +187,11 @@ void Graph::unfold(std::span<const uint64_t> ways, uint64_t time,
 // The last leg of an indirect edge belongs to its jumps.
 void Graph::for_each_leg(uint32_t way, const std::function<void(const trace::Leg&)>& visit) const {
   const bool is_jump = way % 2 != 0;
-  const auto [id, target] = is_jump ? jumps_[way / 2] : std::pair(way / 2, edges_[way / 2].next());
+  const EdgeId id = is_jump ? jumps_[way / 2].first : way / 2;
+  const NodeId target = is_jump ? jumps_[way / 2].second : id + edges_[id].next();
   const bool is_indirect = edges_[id].is_indirect();
   trace::Leg leg{.first = node_of(id).leg_start, .after_return = node_of(id).after_return};
-  walk(id, [&, target = target](const Block& block, bool taken, bool decides) {
+  walk(id, [&](const Block& block, bool taken, bool decides) {
     if (!taken) return;
     leg.last = &block;
     leg.target = decides ? node_of(target).block : block.next[1];

@@ -24,26 +24,26 @@ using EdgeId = uint32_t;
 // A node or an edge, with the number of its mapping's bias in the upper half. 0 is none.
 using Spot = uint64_t;
 
-// Its fields are placed so that each takes the loop one instruction.
+// One load gives the loop all of it. Nodes are given by their distance from the edge, so adding one
+// to a spot keeps the bias.
 class Edge {
  public:
   enum class Stack : int8_t { kPops = -1, kStays = 0, kPushes = 1 };
 
   Edge() = default;
-  Edge(uint8_t token, NodeId next, Stack stack, NodeId pushed)
-      : next_(next), rest_(token | pushed << 8 | static_cast<uint32_t>(stack) << 30) {}
+  Edge(uint8_t token, int64_t next, Stack stack, int64_t pushed)
+      : bits_(next << 40 | (pushed & 0xffffff) << 16 | static_cast<uint8_t>(stack) << 8 | token) {}
 
-  uint8_t token() const { return rest_; }  // 0 if the edge has not been made
-  // After a TIP, it is added to the target's node.
-  NodeId next() const { return next_; }
-  ptrdiff_t depth_change() const { return ptrdiff_t{static_cast<int32_t>(rest_)} >> 30; }
-  bool pops() const { return static_cast<int32_t>(rest_) < 0; }
-  NodeId pushed() const { return rest_ << 2 >> 10; }
-  bool is_indirect() const { return (rest_ & (1U << 31 | token::kTip)) != 0; }
+  uint8_t token() const { return bits_; }  // 0 if the edge has not been made
+  // After a TIP, the distance is from the target's node.
+  ptrdiff_t next() const { return bits_ >> 40; }
+  ptrdiff_t pushed() const { return bits_ << 24 >> 40; }
+  ptrdiff_t depth_change() const { return static_cast<int8_t>(bits_ >> 8); }
+  bool pops() const { return (bits_ & 0x8000) != 0; }
+  bool is_indirect() const { return pops() || (token() & token::kTip) != 0; }
 
  private:
-  NodeId next_ = 0;
-  uint32_t rest_ = 0;
+  int64_t bits_ = 0;
 };
 
 // Each worker has its own. Nodes never move, so other threads may unfold the ways that it wrote.

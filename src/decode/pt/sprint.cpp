@@ -10,9 +10,16 @@ namespace {
 constexpr size_t kWorthwhile = 64;
 constexpr unsigned kLongestRest = 4096;
 
+// Keeps the compiler from reordering or putting off the work behind a value.
+Spot settled(Spot value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 // Both values are made first, or the compiler would branch, and the choice cannot be predicted.
 Spot choose(bool first, Spot one, Spot other) {
-  asm("" : "+r"(one), "+r"(other));
+  one = settled(one);
+  other = settled(other);
   return __builtin_expect_with_probability(first, true, 0.5) ? one : other;
 }
 
@@ -56,8 +63,8 @@ void Sprint::count_jumps() {
 }
 
 void Sprint::stop(Returns returns) {
-  for (size_t i = 1; i <= depth_; ++i) hand_over(stack_[i], returns);
-  depth_ = 0;
+  for (size_t i = kBottom + 1; i <= depth_; ++i) hand_over(stack_[i], returns);
+  depth_ = kBottom;
   const NodeId caller = graph_.node_of(here_).caller;
   if (caller != 0) hand_over((here_ & Graph::kBiasMask) | caller, returns);
   last_rest_ = length_ < kWorthwhile ? std::min(2 * last_rest_ + 1, kLongestRest) : last_rest_ / 4;
@@ -99,36 +106,44 @@ size_t Sprint::follow(size_t count, Returns returns) {
 // Stops at an edge that is not there yet, and at a return to a call from before the sprint.
 template <bool kCounts>
 size_t Sprint::follow_known(size_t index, size_t count) {
-  const Edge* const edges = graph_.edges();
-  const uint8_t* const tokens = tokens_.all().data();
-  Spot* const stack = stack_.data();
   uint32_t* const hits = kCounts ? counts_->edge_hits() : nullptr;
-  size_t pops = pop_count_;
-  auto depth = static_cast<ptrdiff_t>(depth_);
-  Spot here = here_;
+  const Edge* const edges = graph_.edges();
+  Spot* top = &stack_[depth_];
+  uint32_t* pop = &pops_[pop_count_];
+  // Each load of an edge waits for the one before, so whatever can be added sooner is.
+  const uint8_t* const tokens = tokens_.all().data();
+  unsigned token = tokens[index];
+  Spot way = here_ + (token & token::kZerosMask);
   for (; index != count; ++index) {
-    const uint8_t token = tokens[index];
-    const Spot way = here + (token & token::kZerosMask);
-    const auto id = static_cast<EdgeId>(way);
-    const Edge& edge = edges[id];
-    const ptrdiff_t change = edge.depth_change();
-    if (edge.token() != token || depth + change < 0) [[unlikely]]
+    const Edge edge = edges[static_cast<EdgeId>(way)];
+    if (edge.token() != token) [[unlikely]]
       break;
-    const Spot bias = way - id;
-    const Spot base = choose((token & token::kTip) != 0, log_[index], bias);
-    here = choose(change < 0, stack[depth], base + edge.next());
-    stack[depth + 1] = bias | edge.pushed();
+    const Spot start = choose((token & token::kTip) != 0, log_[index], way);
+    token = tokens[index + 1];
+    const Spot zeros = token & token::kZerosMask;
+    const Spot next = choose(edge.pops(), *top + zeros, settled(start + zeros) + edge.next());
     log_[index] = way;
-    depth += change;
+    top[1] = way + edge.pushed();
+    top += edge.depth_change();
     if constexpr (kCounts) {
-      ++hits[id];
-      pops_[pops] = index;
-      pops += change < 0 ? 1 : 0;
+      ++hits[static_cast<EdgeId>(way)];
+      *pop = index;
+      pop += edge.pops() ? 1 : 0;
+    }
+    way = next;
+  }
+  // The bottom of the stack is no node, so the loop ends right after a return to there.
+  if (top == &stack_[kBottom - 1]) {
+    way = log_[--index];
+    ++top;
+    if constexpr (kCounts) {
+      --hits[static_cast<EdgeId>(way)];
+      --pop;
     }
   }
-  here_ = here;
-  depth_ = depth;
-  pop_count_ = pops;
+  here_ = way & ~Spot{token::kZerosMask};
+  depth_ = top - stack_.data();
+  pop_count_ = pop - pops_.data();
   return index;
 }
 
@@ -139,14 +154,14 @@ bool Sprint::prepare(size_t& index, Returns returns) {
   if (id == 0) return false;
   if (id - node >= Graph::kEdgesInNode) {
     take_uncompressed_return(id, index++, returns);
-  } else if (graph_.edges()[id].pops() && depth_ == 0) {
+  } else if (graph_.edges()[id].pops() && depth_ == kBottom) {
     if (returns.count == 0) return false;
     const code::Place place = returns.places[returns.count - 1];
     if (!is_in_reach(place.address())) return false;
-    stack_[1] = graph_.enter(place, Graph::Arrival::kReturn, view_);
-    if (stack_[1] == 0) return false;
+    const Spot spot = graph_.enter(place, Graph::Arrival::kReturn, view_);
+    if (spot == 0) return false;
     --returns.count;
-    depth_ = 1;
+    stack_[++depth_] = spot;
   }
   return true;
 }
@@ -154,11 +169,11 @@ bool Sprint::prepare(size_t& index, Returns returns) {
 // It pops one address, though a node may stand for several.
 void Sprint::take_uncompressed_return(EdgeId id, size_t index, Returns returns) {
   const Edge edge = graph_.edges()[id];
-  const Spot bias = here_ & Graph::kBiasMask;
-  here_ = std::exchange(log_[index], bias | id) + edge.next();
+  const Spot way = (here_ & Graph::kBiasMask) | id;
+  here_ = std::exchange(log_[index], way) + edge.next();
   if (counts_) ++counts_->edge_hits()[id];
-  if (edge.pushed() != 0) stack_[++depth_] = bias | edge.pushed();
-  if (depth_ == 0) {
+  if (edge.depth_change() > 0) stack_[++depth_] = way + edge.pushed();
+  if (depth_ == kBottom) {
     returns.count -= returns.count != 0 ? 1 : 0;
   } else if (const NodeId caller = graph_.node_of(stack_[depth_]).caller; caller != 0) {
     stack_[depth_] = (stack_[depth_] & Graph::kBiasMask) | caller;

@@ -54,6 +54,7 @@ class Sprint {
   };
 
   static constexpr int kTargetBits = 12;
+  static constexpr size_t kBottom = 1;  // of the stack; a pop too many goes one below
 
   size_t find_targets();
   bool is_in_reach(uint64_t address) const {
@@ -61,7 +62,7 @@ class Sprint {
   }
   size_t follow(size_t count, Returns returns);
   template <bool kCounts>
-  size_t follow_known(size_t index, size_t count);
+  [[gnu::noinline]] size_t follow_known(size_t index, size_t count);
   bool prepare(size_t& index, Returns returns);
   void take_uncompressed_return(EdgeId id, size_t index, Returns returns);
   void count_jumps();
@@ -75,9 +76,9 @@ class Sprint {
   bool in_kernel_ = false;  // perf estimates the time of the way out, so a sprint stays on one side
 
   Spot here_ = 0;
-  // Return addresses above the walker's, after one that is unused.
+  // Return addresses above the walker's. Up to kBottom it holds zeros.
   std::vector<Spot> stack_;
-  size_t depth_ = 0;
+  size_t depth_ = kBottom;
   // Until a TIP's token is taken, its entry holds the target.
   std::array<Spot, Tokens::kRoom> log_{};
   std::array<uint32_t, Tokens::kRoom> pops_{};  // the tokens that popped, where legs are counted
