@@ -103,6 +103,7 @@ double Clock::measure_ticks_per_cycle(const Config& config, Lookahead ahead) con
   uint64_t cycles = 0;
   uint8_t ratio = 0;
   for (bool after_cyc = true;;) {
+    cycles += ahead.pass_common(after_cyc);
     const Packet packet = ahead.next();
     if (breaks_cycle_count(packet.type)) return kUnmeasured;
     if (packet.type == PacketType::kCyc) cycles += packet.payload;

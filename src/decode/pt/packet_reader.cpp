@@ -1,5 +1,7 @@
 #include "decode/pt/packet_reader.h"
 
+#include <array>
+
 namespace branchline::decode::pt {
 
 namespace {
@@ -8,7 +10,29 @@ using enum PacketType;
 
 bool has_reserved_bits(Bytes tma) { return tma[4] != 0 || tma[6] > 1; }
 
+// By header: the size of a short TNT, a TIP or a CYC of one byte, and 0 for the rest.
+constexpr auto kCommonSizes = [] {
+  std::array<uint8_t, 256> sizes{};
+  for (unsigned header = 0; header < sizes.size(); ++header) {
+    if (is_short_tnt(header) || (header & 7) == 3) sizes[header] = 1;
+    if ((header & kOpcodeMask) == kTipOpcode) sizes[header] = 1 + kAddressBytes[header >> 5];
+  }
+  return sizes;
+}();
+
 }  // namespace
+
+uint64_t Lookahead::pass_common(bool& after_cyc) {
+  uint64_t cycles = 0;
+  while (item_size_ == 0 && bytes_.size() >= kLongestPacket && kCommonSizes[bytes_[0]] != 0) {
+    const unsigned header = bytes_[0];
+    const unsigned is_cyc = header & header >> 1 & 1;
+    cycles += (header >> 3) * is_cyc;
+    after_cyc = is_cyc != 0;
+    bytes_ = bytes_.subspan(kCommonSizes[header]);
+  }
+  return cycles;
+}
 
 Packet Lookahead::next_untimed() {
   for (;;) {
