@@ -177,6 +177,7 @@ def test_only_what_is_needed_is_packed(demo, tmp_path):
     data = samples_in(demo, build_id(demo))
     data.mmap2(str(idle), 2 * BASE, 0x2000, pid=NO_PROCESS, time=4)
     data.mmap2(str(secret), 3 * BASE, 0x2000, prot=1, misc=2 | 1 << 13, pid=NO_PROCESS, time=4)
+    data.sample(ip=BASE, callchain=[BASE, 3 * BASE + 8], pid=NO_PROCESS, time=5)  # a chain that has gone astray
     path = data.write(tmp_path / "perf.data")
     for options, names in ([], {demo}), (["--all"], {demo, idle}):
         branchline("archive", *options, path)
@@ -299,7 +300,7 @@ def test_perf_reads_what_is_unpacked(packed, tmp_path):
     path, _, original = packed
     out = tmp_path / "out"
     branchline("archive", "--unpack", out, path)
-    assert (out / "perf.data").read_bytes() == original
+    assert (out / "perf.data").read_bytes() == original and (out / "perf.data").stat().st_mtime == 10**9
     arguments = ["script", "--itrace=be", "-F", "ip,sym,srcline"]
     text = branchline(*arguments, "-i", path).stdout
     assert " hidden\n" in text and branchline(*arguments, "-i", out / "perf.data", "--symfs", out).stdout == text

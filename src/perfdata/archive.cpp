@@ -1,6 +1,7 @@
 #include "perfdata/archive.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <zstd.h>
 
@@ -263,7 +264,11 @@ Input Archive::open_as_input(const Member& member, std::string name) const {
 }
 
 void Archive::extract(const Member& member, int file, const std::string& target) const {
-  decompress(files_[member.file], file, 0, target);
+  const File& source = files_[member.file];
+  decompress(source, file, 0, target);
+  // --header shows it as the time of capture.
+  const timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = source.modified}};
+  if (source.modified != 0) futimens(file, times);
 }
 
 }  // namespace branchline::perfdata

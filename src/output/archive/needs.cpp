@@ -29,10 +29,19 @@ class FileSet {
     needed.is_code = needed.is_code || is_code;
   }
 
+  void note_mapping(const history::File* file, bool executable) {
+    if (file != nullptr) executable_[file->index] |= executable;
+  }
+
+  // A call chain that has gone astray may point into any mapping, which does not make that code.
   std::vector<NeededFile> list() const {
     std::vector<NeededFile> files;
     files.reserve(files_.size());
-    for (const auto& [index, file] : files_) files.push_back(file);
+    for (const auto& [index, needed] : files_) {
+      const auto mapped = executable_.find(index);
+      const bool is_only_data = mapped != executable_.end() && !mapped->second;
+      files.push_back({needed.file, needed.is_code && !is_only_data});
+    }
     return files;
   }
 
@@ -46,7 +55,9 @@ class FileSet {
   };
 
   std::array<Seen, 4093> seen_;
+  // By File::index.
   std::map<uint32_t, NeededFile> files_;
+  std::map<uint32_t, bool> executable_;  // whether any of its mappings is
 };
 
 void add_sample(const perfdata::Sample& sample, const history::Memory& memory, FileSet& files) {
@@ -74,9 +85,11 @@ std::vector<NeededFile> needed_files(const engine::Source& source, bool all) {
     if (record->type == RecordType::kSample) {
       const perfdata::Sample sample = recording.sample(*record);
       add_sample(sample, source.history().thread(sample.pid, sample.tid, moment).memory, files);
-    } else if (all && (record->type == RecordType::kMmap || record->type == RecordType::kMmap2)) {
+    } else if (record->type == RecordType::kMmap || record->type == RecordType::kMmap2) {
       const perfdata::Mmap map = perfdata::read_mmap(*record);
       const history::Memory memory = source.history().thread(map.pid, map.tid, moment).memory;
+      files.note_mapping(memory.find_user(map.start).file, !map.data);
+      if (!all) continue;
       // Functions from a jitdump may lie over a part of it.
       files.add(memory, map.start, !map.data);
       if (map.length != 0) files.add(memory, map.start + map.length - 1, !map.data);
