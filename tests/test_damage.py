@@ -13,7 +13,7 @@ import pytest
 
 from support import etm, pt, specimens
 from support.emulated import program, record
-from support.perfdata import PerfData, ToolType, Type
+from support.perfdata import Feature, PerfData, ToolType, Type
 from support.run import BUILD, ENVIRONMENT, branchline, perf
 
 SAMPLES = ["script", "-f", "--ns", "-G", "-F", "tid,time,ip"]
@@ -330,6 +330,29 @@ def test_repair_leaves_out_damaged_records(tmp_path):
     message = branchline("repair", "-i", path, "-o", copy).stderr
     assert "2 damaged records" in message and "size 3; leaving out all from there on" in message
     assert addresses(perf(*SAMPLES, "-i", copy)) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", [Type.NAMESPACES, ToolType.AUXTRACE_ERROR, ToolType.THREAD_MAP, ToolType.CPU_MAP,
+                                  ToolType.EVENT_UPDATE], ids=lambda kind: kind.name)
+def test_repair_leaves_out_whatever_record_would_stop_a_command(tmp_path, kind):
+    data = numbered(2)
+    data.record(kind, {Type.NAMESPACES: data.words([0, 2**40]), ToolType.CPU_MAP: data.pack("4H", 0, 9, 0, 0)}
+                .get(kind, data.words([9])))
+    path = data.write(tmp_path / "perf.data")
+    assert "too short" in branchline("script", "-D", "-i", path, status=1).stderr
+    copy = repaired(path)
+    assert branchline("script", "-D", "-i", copy).stderr == ""
+    assert addresses(perf(*SAMPLES, "-i", copy)) == [1, 2]
+
+
+def test_repair_leaves_out_a_damaged_feature(tmp_path):
+    data = numbered(2)
+    data.features[Feature.PMU_MAPPINGS] = data.pack("II", 9, 9)
+    path = data.write(tmp_path / "perf.data")
+    assert "too short" in the_warning(branchline(*SAMPLES, "-i", path))
+    copy = repaired(path)
+    for result in branchline(*SAMPLES, "-i", copy), perf(*SAMPLES, "-i", copy):
+        assert (addresses(result), result.stderr) == ([1, 2], "")
 
 
 def test_a_repair_that_fails_leaves_the_old_output(tmp_path):

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "history/history.h"
 #include "output/wording.h"
 #include "perfdata/coresight_info.h"
 #include "perfdata/cursor.h"
@@ -25,6 +24,41 @@ using perfdata::Sample;
 using perfdata::Writer;
 
 constexpr int32_t kMostCpus = 1 << 16;
+
+// Throws the Error that any other command would, if the record is too short for its fields.
+void read_fields(const Record& record) {
+  using namespace perfdata;
+  using enum RecordType;
+  switch (record.type) {
+    case kMmap:
+    case kMmap2: read_mmap(record); break;
+    case kLost: read_lost(record); break;
+    case kComm: read_comm(record); break;
+    case kExit:
+    case kFork: read_task(record); break;
+    case kThrottle:
+    case kUnthrottle: read_throttle(record); break;
+    case kAux: read_aux(record); break;
+    case kItraceStart: read_itrace_start(record); break;
+    case kLostSamples: read_lost_samples(record); break;
+    case kSwitchCpuWide: read_switch(record); break;
+    case kNamespaces: read_namespaces(record); break;
+    case kKsymbol: read_ksymbol(record); break;
+    case kBpfEvent: read_bpf_event(record); break;
+    case kCgroup: read_cgroup(record); break;
+    case kTextPoke: read_text_poke(record); break;
+    case kAuxOutputHwId: read_aux_output_hw_id(record); break;
+    case kIdIndex: read_id_index(record); break;
+    case kAuxtraceInfo: read_auxtrace_info(record); break;
+    case kAuxtrace: read_auxtrace(record); break;
+    case kAuxtraceError: read_auxtrace_error(record); break;
+    case kThreadMap: read_thread_map(record); break;
+    case kCpuMap: read_cpu_map(record); break;
+    case kEventUpdate: read_event_update(record); break;
+    case kTimeConv: read_time_conv(record); break;
+    default: break;
+  }
+}
 
 // Reads the records that make sense, up to the first that does not tell where the next begins.
 class SoundRecords {
@@ -53,14 +87,7 @@ class SoundRecords {
   bool is_sound(const Record& record) {
     try {
       sample_ = recording_.sample(record);
-      switch (record.type) {
-        case RecordType::kAux: perfdata::read_aux(record); break;
-        case RecordType::kAuxtrace: perfdata::read_auxtrace(record); break;
-        case RecordType::kAuxtraceInfo: perfdata::read_auxtrace_info(record); break;
-        case RecordType::kIdIndex: perfdata::read_id_index(record); break;
-        case RecordType::kTimeConv: perfdata::read_time_conv(record); break;
-        default: history_.apply(record, sample_, ++moment_);
-      }
+      read_fields(record);
       return true;
     } catch (const Error& error) {
       if (dropped_++ == 0) first_problem_ = error.what();
@@ -72,14 +99,12 @@ class SoundRecords {
   Warnings& warnings_;
   perfdata::FileCursor cursor_;
   Sample sample_;
-  history::History history_;  // it reads every record about threads and maps
-  history::Moment moment_ = 0;
   uint64_t dropped_ = 0;
   std::string first_problem_;
 };
 
 // What the records tell of a recording whose header may not.
-struct Contents {
+struct Stock {
   AuxtraceType trace_type = AuxtraceType::kUnknown;
   std::string_view arch;
   int32_t highest_cpu = 0;
@@ -93,24 +118,24 @@ std::string_view arch_of(const perfdata::AuxtraceInfo& info) {
   return !cpus.empty() && cpus[0].magic == perfdata::CoreSightInfo::kEtm3 ? "arm" : "aarch64";
 }
 
-Contents take_stock(const Recording& recording, Warnings& warnings) {
-  Contents contents;
+Stock take_stock(const Recording& recording, Warnings& warnings) {
+  Stock stock;
   SoundRecords records(recording, warnings);
   while (const Record* record = records.next()) {
     int32_t cpu = records.sample().cpu;
     if (record->type == RecordType::kAuxtraceInfo) {
       const perfdata::AuxtraceInfo info = perfdata::read_auxtrace_info(*record);
-      contents.trace_type = info.type;
-      contents.arch = arch_of(info);
+      stock.trace_type = info.type;
+      stock.arch = arch_of(info);
     } else if (record->type == RecordType::kAuxtrace) {
       const perfdata::Auxtrace trace = perfdata::read_auxtrace(*record);
       cpu = trace.cpu;
-      int64_t& end = contents.ring_ends[{cpu, cpu == -1 ? trace.tid : -1}];
+      int64_t& end = stock.ring_ends[{cpu, cpu == -1 ? trace.tid : -1}];
       end = std::max(end, static_cast<int64_t>(trace.offset + record->payload.size()));
     }
-    if (cpu < kMostCpus) contents.highest_cpu = std::max(contents.highest_cpu, cpu);
+    if (cpu < kMostCpus) stock.highest_cpu = std::max(stock.highest_cpu, cpu);
   }
-  return contents;
+  return stock;
 }
 
 // perf refuses a file with a tracepoint whose format it lacks.
@@ -138,7 +163,17 @@ bool carries_over(Feature feature) {
          feature != Feature::kDirFormat && feature != Feature::kCompressed;
 }
 
-void add_features(const Recording& recording, const Contents& contents, Writer& writer,
+// Opening the recording has warned of one that is not.
+bool is_readable(Feature feature, const perfdata::Features::Section& section) {
+  try {
+    perfdata::Features().add(feature, section);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void add_features(const Recording& recording, const Stock& stock, Writer& writer,
                   Warnings& warnings) {
   const perfdata::Features& features = recording.features();
   const auto set_text = [&](Feature feature, std::string_view text) {
@@ -147,12 +182,12 @@ void add_features(const Recording& recording, const Contents& contents, Writer& 
   set_text(Feature::kOsRelease, features.os_release);
   set_text(Feature::kCpuId, features.cpuid);
   // perf would take its own for the architecture, and accept no CPU for -C.
-  set_text(Feature::kArch, features.arch.empty() ? contents.arch : features.arch);
-  const uint32_t cpus = std::max<uint32_t>(features.cpus_available, contents.highest_cpu + 1);
+  set_text(Feature::kArch, features.arch.empty() ? stock.arch : features.arch);
+  const uint32_t cpus = std::max<uint32_t>(features.cpus_available, stock.highest_cpu + 1);
   writer.set_feature(Feature::kNrCpus, Payload().add(cpus, cpus));
 
   for (const auto& [feature, section] : features.sections) {
-    if (!carries_over(feature)) continue;
+    if (!carries_over(feature) || !is_readable(feature, section)) continue;
     // Tracing data states its own byte order.
     if (!recording.is_swapped() || feature == Feature::kTracingData) {
       writer.set_feature(feature, Payload().add_bytes(section.fields.rest()));
@@ -163,16 +198,16 @@ void add_features(const Recording& recording, const Contents& contents, Writer& 
 }
 
 // perf decodes CoreSight trace only where an AUX record lies wholly within a buffer.
-void write_aux_within_trace(const Record& record, const Sample& sample, const Contents& contents,
+void write_aux_within_trace(const Record& record, const Sample& sample, const Stock& stock,
                             Writer& writer) {
   constexpr uint64_t kUnframed = 0x100;
   constexpr uint64_t kFrameSize = 16;
-  auto ring = contents.ring_ends.find({sample.cpu, -1});
-  if (ring == contents.ring_ends.end()) ring = contents.ring_ends.find({-1, sample.tid});
+  auto ring = stock.ring_ends.find({sample.cpu, -1});
+  if (ring == stock.ring_ends.end()) ring = stock.ring_ends.find({-1, sample.tid});
   perfdata::Aux aux = perfdata::read_aux(record);
   const bool offset_is_end = (aux.flags & PERF_AUX_FLAG_OVERWRITE) != 0;
   const uint64_t end = aux.offset + (offset_is_end ? 0 : aux.size);
-  uint64_t excess = ring != contents.ring_ends.end() ? end - ring->second : aux.size;
+  uint64_t excess = ring != stock.ring_ends.end() ? end - ring->second : aux.size;
   if (static_cast<int64_t>(excess) < 0) excess = 0;
   if ((aux.flags & kUnframed) == 0) excess = (excess + kFrameSize - 1) / kFrameSize * kFrameSize;
   aux.size -= std::min(aux.size, excess);
@@ -184,9 +219,9 @@ void write_aux_within_trace(const Record& record, const Sample& sample, const Co
 }  // namespace
 
 Salvage repair(const Recording& recording, Writer& writer, Warnings& warnings) {
-  const Contents contents = take_stock(recording, warnings);
+  const Stock stock = take_stock(recording, warnings);
   add_events(recording, writer, warnings);
-  add_features(recording, contents, writer, warnings);
+  add_features(recording, stock, writer, warnings);
   writer.begin();
   for (const perfdata::BuildId& entry : recording.features().build_ids) {
     writer.add_build_id(entry.path, entry.id, static_cast<uint16_t>(entry.mode), entry.pid);
@@ -213,9 +248,9 @@ Salvage repair(const Recording& recording, Writer& writer, Warnings& warnings) {
                      Payload().add_bytes(record->bytes.subspan(sizeof(perfdata::RecordHeader))));
         break;
       default:
-        if (record->type == RecordType::kAux && contents.trace_type == AuxtraceType::kCoreSight &&
+        if (record->type == RecordType::kAux && stock.trace_type == AuxtraceType::kCoreSight &&
             recording.is_damaged()) {
-          write_aux_within_trace(*record, records.sample(), contents, writer);
+          write_aux_within_trace(*record, records.sample(), stock, writer);
         } else {
           writer.write_records(record->bytes);
         }
