@@ -1,13 +1,13 @@
 """Threads, maps and symbols, on recordings built around programs compiled here."""
 
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from support.binaries import build_id
 from support.perfdata import KERNEL, PerfData, Type
 from support.run import ENVIRONMENT, branchline, perf, run
 
@@ -40,10 +40,6 @@ def compile_program(path, *flags):
     path.parent.mkdir(parents=True, exist_ok=True)
     run("g++", "-xc++", "-", "-o", path, "-Wl,--build-id", *flags, input=SOURCE.encode())
     return path
-
-
-def build_id(path):
-    return bytes.fromhex(re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1])
 
 
 def new_recording():
@@ -196,6 +192,31 @@ def test_relocated_kallsyms_modules_and_generated_code(tmp_path, same):
     for expected in "sys_read+0x8 ([kernel.kallsyms])", "stop+0x4 ([snd_pcm])", "bpf_prog_1+0x4":
         assert expected in text
     assert text.endswith("[unknown] ([unknown])\n")
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz", ".xz", ".zst"])
+def test_a_module_is_known_by_its_name_however_it_is_compressed(suffix, tmp_path):
+    start = TEXT + 0x100000
+    (tmp_path / "kallsyms").write_text(f"{TEXT:x} T _text\n{start:x} t play\t[snd_pcm]\n")
+    data = new_recording()
+    data.mmap("[kernel.kallsyms]_text", TEXT, 0x3000, TEXT, misc=KERNEL, pid=-1)
+    data.mmap(f"/lib/modules/snd-pcm.ko{suffix}", start, 0x1000, misc=KERNEL, pid=-1)
+    data.sample(ip=start + 4, misc=KERNEL, pid=7, time=10)
+    result = branchline("script", "-i", data.write(tmp_path / "perf.data"), *FIELDS, "--kallsyms", tmp_path / "kallsyms")
+    assert result.stdout.endswith(" play+0x4 ([snd_pcm])\n")
+
+
+@pytest.mark.parametrize("sequence, is_valid", [
+    ("ed9fbf", True), ("eda080", False), ("edbfbf", False), ("ee8080", True),  # around the surrogates
+    ("f48fbfbf", True), ("f4908080", False),  # around the end of Unicode
+    ("c29b", False), ("e08080", False), ("e282", False)])
+def test_names_come_out_as_valid_utf_8(sequence, is_valid, tmp_path):
+    name = bytes.fromhex(sequence)
+    data = new_recording()
+    data.sample(ip=1, pid=7, time=2)
+    (path := tmp_path / "perf.data").write_bytes(data.as_file().replace(b"demo", name.ljust(4, b"\0")))
+    expected = name.decode() if is_valid else "".join(f"\\x{byte:02x}" for byte in name)
+    assert branchline("script", "-i", path, "-F", "comm").stdout.split() == [expected]
 
 
 def test_relocated_vmlinux(tmp_path, same):

@@ -23,7 +23,9 @@ size_t printable_length(std::string_view text) {
   }
   const bool c1_control = lead == 0xc2 && byte(1) < 0xa0;
   const bool overlong = (lead == 0xe0 && byte(1) < 0xa0) || (lead == 0xf0 && byte(1) < 0x90);
-  return c1_control || overlong ? 0 : length;
+  const bool surrogate = lead == 0xed && byte(1) >= 0xa0;
+  const bool past_unicode = lead == 0xf4 && byte(1) >= 0x90;
+  return c1_control || overlong || surrogate || past_unicode ? 0 : length;
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ bool names_kernel(std::string_view path) {
 std::string module_name(std::string_view path) {
   std::string name(base_name(path));
   if (name.starts_with('[') || name.find('.') == std::string::npos) return name;
-  for (const std::string_view suffix : {".ko", ".ko.gz", ".ko.xz"}) {
+  for (const std::string_view suffix : {".ko", ".ko.gz", ".ko.xz", ".ko.zst"}) {
     if (name.ends_with(suffix)) name = '[' + name.substr(0, name.size() - suffix.size()) + ']';
   }
   std::replace(name.begin(), name.end(), '-', '_');
