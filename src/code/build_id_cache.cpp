@@ -16,6 +16,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "base/write_all.h"
 #include "code/binary.h"
 
 namespace branchline::code {
@@ -40,15 +41,6 @@ bool can_share_inode(std::string_view name, const struct stat& status) {
          !lies_in("/usr/local/") &&
          std::ranges::any_of(
              std::initializer_list<std::string_view>{"/usr/", "/lib", "/bin/", "/sbin/"}, lies_in);
-}
-
-bool write_all(int file, Bytes bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes = bytes.subspan(written);
-  }
-  return true;
 }
 
 // The file appears whole or not at all, even to another recorder. `source` may be -1.

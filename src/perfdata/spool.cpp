@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/write_all.h"
 #include "perfdata/input.h"
 
 namespace branchline::perfdata {
@@ -49,7 +50,7 @@ Spool::~Spool() {
 void Spool::copy() {
   constexpr int kBufferSize = 1 << 20;
   fcntl(source_.get(), F_SETPIPE_SZ, kBufferSize);  // fewer wake-ups, where it is allowed
-  std::vector<char> buffer(kBufferSize);
+  std::vector<uint8_t> buffer(kBufferSize);
   std::array<pollfd, 2> files = {{{source_.get(), POLLIN}, {stop_.get(), POLLIN}}};
   for (;;) {
     if (poll(files.data(), files.size(), -1) < 0) continue;
@@ -57,12 +58,9 @@ void Spool::copy() {
     const ssize_t size = read(source_.get(), buffer.data(), buffer.size());
     if (size == 0) return;
     if (size < 0 && errno != EINTR && errno != EAGAIN) throw system_error(name_);
-    for (ssize_t done = 0; done < size;) {
-      const ssize_t written = write(file_.get(), buffer.data() + done, size - done);
-      if (written < 0 && errno != EINTR) throw system_error(kFailure);
-      done += std::max<ssize_t>(written, 0);
-    }
-    if (size > 0) note_arrival(size);
+    if (size < 0) continue;
+    if (!write_all(file_.get(), Bytes(buffer).first(size))) throw system_error(kFailure);
+    note_arrival(size);
   }
 }
 

@@ -7,10 +7,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstdio>
 
 #include "base/error.h"
+#include "base/write_all.h"
 #include "perfdata/backup.h"
 
 namespace branchline::perfdata {
@@ -83,15 +82,16 @@ void Writer::set_feature(Feature feature, Payload payload) {
 
 void Writer::add_build_id(std::string_view path, Bytes id, uint16_t misc, int32_t guest) {
   constexpr uint16_t kSizeIsGiven = 1 << 15;
-  constexpr size_t kLongestId = 20;
-  std::array<uint8_t, kLongestId + 4> field{};
-  field[kLongestId] = std::min(id.size(), kLongestId);
-  std::copy_n(id.begin(), field[kLongestId], field.begin());
+  std::array<uint8_t, kBuildIdSize + 4> field{};
+  field[kBuildIdSize] = std::min(id.size(), kBuildIdSize);
+  std::copy_n(id.begin(), field[kBuildIdSize], field.begin());
 
   Payload body;
   body.add(guest, field).add_name(path, kNameUnit);
+  const size_t size = sizeof(RecordHeader) + body.bytes().size();
+  if (size > UINT16_MAX) return;  // no file can have such a path
   const RecordHeader header{RecordType{}, static_cast<uint16_t>(misc | kSizeIsGiven),
-                            static_cast<uint16_t>(sizeof header + body.bytes().size())};
+                            static_cast<uint16_t>(size)};
   features_[Feature::kBuildId].add(header).add_bytes(body.bytes());
 }
 
@@ -276,18 +276,11 @@ void Writer::flush() {
 }
 
 void Writer::send(Bytes bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes = bytes.subspan(written);
-    } else if (errno != EINTR) {
-      if (!final_name_.empty()) throw system_error("cannot write " + final_name_);
-      const Error error =
-          system_error("cannot write " + (is_pipe() ? "to standard output" : path_));
-      if (committed_ == 0) throw Error("{}", error.what());
-      throw Error("{}; its first {} bytes are a valid recording", error.what(), committed_);
-    }
-  }
+  if (write_all(descriptor_, bytes)) return;
+  if (!final_name_.empty()) throw system_error("cannot write " + final_name_);
+  const Error error = system_error("cannot write " + (is_pipe() ? "to standard output" : path_));
+  if (committed_ == 0) throw Error("{}", error.what());
+  throw Error("{}; its first {} bytes are a valid recording", error.what(), committed_);
 }
 
 }  // namespace branchline::perfdata
