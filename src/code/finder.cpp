@@ -40,7 +40,6 @@ Finder::Finder(ImageOptions options) : options_(std::move(options)), places_(opt
   for (const std::string* path : {&options_.symfs, &options_.kallsyms, &options_.vmlinux}) {
     if (!path->empty() && access(path->c_str(), R_OK) != 0) throw system_error(*path);
   }
-  cache_ = options_.symfs.empty() ? BuildIdCache().root() : options_.symfs + "/.debug";
   if (!options_.symfs.empty()) options_.symfs += '/';
 }
 

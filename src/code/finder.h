@@ -41,8 +41,7 @@ class Finder {
 
   ImageOptions options_;
   Places places_;
-  std::string cache_;  // perf's build-ID cache
-  KernelSymbols kernel_symbols_{*this, options_, cache_};
+  KernelSymbols kernel_symbols_{*this, options_};
 };
 
 }  // namespace branchline::code

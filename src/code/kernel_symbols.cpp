@@ -1,6 +1,12 @@
 #include "code/kernel_symbols.h"
 
+#include <elf.h>
+
+#include <algorithm>
+#include <cstring>
+
 #include "base/text.h"
+#include "code/build_id_cache.h"
 #include "code/finder.h"
 #include "code/symbol_readers.h"
 #include "history/kernel_code.h"
@@ -10,9 +16,29 @@ namespace branchline::code {
 using history::File;
 using Kind = File::Kind;
 
+std::string build_id_in_notes(const std::string& path) {
+  const auto file = Contents::open(path);
+  std::string_view notes = file != nullptr ? file->text() : "";
+  const auto take = [&](size_t size) {
+    const std::string_view field = notes.substr(0, size);
+    notes.remove_prefix(std::min((size + 3) / 4 * 4, notes.size()));
+    return field;
+  };
+  for (Elf64_Nhdr note; notes.size() >= sizeof note;) {
+    std::memcpy(&note, take(sizeof note).data(), sizeof note);
+    const std::string_view owner = take(note.n_namesz);
+    const std::string_view value = take(note.n_descsz);
+    if (note.n_type == NT_GNU_BUILD_ID && owner.starts_with("GNU")) return std::string(value);
+  }
+  return {};
+}
+
 bool is_running_kernel(std::string_view build_id) {
-  const auto notes = Contents::open("/sys/kernel/notes");
-  return build_id.empty() || (notes && notes->text().find(build_id) != std::string_view::npos);
+  if (build_id.empty()) return true;
+  std::string own = build_id_in_notes(kKernelNotes);
+  if (own.empty()) return false;
+  own.resize(build_id.size());  // a recording cuts a long ID, and may pad a short one
+  return own == build_id;
 }
 
 std::shared_ptr<const Contents> KernelSymbols::find_kallsyms(const File& kernel) const {
@@ -20,7 +46,8 @@ std::shared_ptr<const Contents> KernelSymbols::find_kallsyms(const File& kernel)
   if (!options_.symfs.empty() || !options_.vmlinux.empty()) return nullptr;
   // As in perf, a kernel without a build ID is taken to be this machine's.
   if (is_running_kernel(kernel.build_id)) return Contents::open("/proc/kallsyms");
-  const std::string entry = cache_ + "/[kernel.kallsyms]/" + hex_digits(kernel.build_id);
+  const std::string entry =
+      BuildIdCache().root() + "/[kernel.kallsyms]/" + hex_digits(kernel.build_id);
   const auto old_style = Contents::open(entry);
   return old_style != nullptr ? old_style : Contents::open(entry + "/kallsyms");
 }

@@ -16,9 +16,9 @@ class Finder;
 // Looks for the symbols of the kernel and its modules. Safe to use from any thread.
 class KernelSymbols {
  public:
-  // `cache` is perf's build-ID cache. All three must outlive it.
-  KernelSymbols(const Finder& finder, const ImageOptions& options, const std::string& cache)
-      : finder_(finder), options_(options), cache_(cache) {}
+  // Both must outlive it.
+  KernelSymbols(const Finder& finder, const ImageOptions& options)
+      : finder_(finder), options_(options) {}
 
   // Returns a warning about their source, or nothing.
   std::string load(const history::File& file, SymbolTable& table) const;
@@ -32,11 +32,16 @@ class KernelSymbols {
 
   const Finder& finder_;
   const ImageOptions& options_;
-  const std::string& cache_;
   // The kernel is slow to produce its kallsyms, and each module needs it.
   mutable std::once_flag kallsyms_once_;
   mutable std::shared_ptr<const Contents> kallsyms_;
 };
+
+constexpr const char* kKernelNotes = "/sys/kernel/notes";
+
+// The raw build ID in a file of ELF notes, as the kernel has for itself and each module. Empty if
+// there is none.
+std::string build_id_in_notes(const std::string& path);
 
 // Whether this machine runs a kernel with that build ID. An empty one fits any.
 bool is_running_kernel(std::string_view build_id);

@@ -1,14 +1,12 @@
 #include "output/build_ids/build_ids.h"
 
-#include <elf.h>
-
-#include <fstream>
 #include <unordered_map>
 #include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "code/binary.h"
+#include "code/kernel_symbols.h"
 #include "history/history.h"
 #include "perfdata/cursor.h"
 #include "perfdata/records.h"
@@ -99,20 +97,9 @@ std::string list_build_ids(const std::string& path, bool only_hit, Warnings& war
 }
 
 std::string kernel_build_id() {
-  constexpr const char* kNotes = "/sys/kernel/notes";
-  constexpr uint32_t kLongestNote = 1 << 16;
-  std::ifstream notes(kNotes);
-  const auto read_padded = [&](uint32_t size) {
-    std::string bytes(std::min(size, kLongestNote), '\0');
-    notes.read(bytes.data(), bytes.size()).ignore(-size % 4);
-    return bytes;
-  };
-  for (Elf64_Nhdr note; notes.read(reinterpret_cast<char*>(&note), sizeof note);) {
-    const std::string owner = read_padded(note.n_namesz);
-    const std::string id = read_padded(note.n_descsz);
-    if (note.n_type == NT_GNU_BUILD_ID && owner.starts_with("GNU")) return hex_digits(id) + '\n';
-  }
-  throw Error("{} gives no build ID", kNotes);
+  const std::string id = code::build_id_in_notes(code::kKernelNotes);
+  if (id.empty()) throw Error("{} gives no build ID", code::kKernelNotes);
+  return hex_digits(id) + '\n';
 }
 
 }  // namespace branchline::output
