@@ -86,8 +86,7 @@ const AddressSpace* AddressSpaceEditor::lay(const AddressSpace* space, const Map
     const uint64_t offset = last.file_offset + (mapping.end - last.start);
     result = join(result, make({mapping.end, last.end, offset, last.file}));
   }
-  result = join(result, above);
-  return result != nullptr ? writable(result) : nullptr;
+  return join(result, above);
 }
 
 AddressSpace* AddressSpaceEditor::make(const Mapping& mapping) {

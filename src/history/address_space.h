@@ -17,8 +17,6 @@ class AddressSpace {
   static Mapping find(const AddressSpace* space, uint64_t address);
   // The same, but between two mappings it gives the bounds of the gap.
   static Mapping find_or_gap(const AddressSpace* space, uint64_t address);
-  // Differs between any two spaces of one editor. 0 for the empty one.
-  static uint32_t serial(const AddressSpace* space) { return space != nullptr ? space->edit_ : 0; }
 
  private:
   friend class AddressSpaceEditor;

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <random>
-#include <set>
 
 #include "history/address_space.h"
 
@@ -39,11 +38,7 @@ TEST(AddressSpace, EveryStateAgreesWithAPageTable) {
     states.push_back(state);
   }
 
-  std::set<const AddressSpace*> spaces;
-  std::set<uint32_t> serials;
   for (const State& state : states) {
-    spaces.insert(state.space);
-    serials.insert(AddressSpace::serial(state.space));
     for (uint64_t page = 0; page < kPages; ++page) {
       const Mapping found = AddressSpace::find(state.space, page);
       ASSERT_EQ(found.file, state.pages[page].file);
@@ -51,7 +46,6 @@ TEST(AddressSpace, EveryStateAgreesWithAPageTable) {
       ASSERT_EQ(found.file_offset + page - found.start, state.pages[page].offset);
     }
   }
-  EXPECT_EQ(serials.size(), spaces.size());
 }
 
 TEST(History, ProcessMadeByHand) {
