@@ -101,6 +101,13 @@ def test_a_slow_pipe_gives_the_same_as_a_file(processes, piped, jobs):
     assert sorted(live.splitlines()) == sorted(whole.splitlines())
 
 
+def test_true_stacks_wait_for_the_end_of_a_slow_pipe(processes, piped):
+    path, _ = piped
+    view = ["script", "--itrace=i100003ieg", "--true-stacks"]
+    live = trickle(processes, rounds_of(path.read_bytes()), *view, gap=0.08)
+    assert "collatz_steps" in live and live == branchline(*view, "-i", path).stdout
+
+
 def tables(output):
     """Each table's total, dropped share and counts by function."""
     for table in output.strip().split("\n\n"):
