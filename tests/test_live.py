@@ -125,6 +125,19 @@ def test_top_counts_as_report_does(processes, piped):
     assert counts["collatz_steps"] == int(re.search(r"(\d+) +\[\.\] collatz_steps", report)[1])
 
 
+def test_top_counts_no_other_event_as_instructions(tmp_path):
+    code = pt.assemble("start: nop; jz start; end: hlt")
+    data = pt.empty_recording(code)
+    data.sample(data.event("cycles"), ip=code.start, pid=pt.PID, time=pt.nanoseconds(pt.START), period=1000)
+    data.auxtrace(pt.start(code.start) + pt.tnt("TTN") + pt.fup(code.end) + pt.disable(),
+                  reference=pt.START * 2, tid=pt.PID)
+    top = ["top", "-i", data.write(tmp_path / "perf.data")]
+    assert branchline(*top).stdout.startswith("6 instructions")
+    assert branchline(*top, "--itrace=i1ib").stdout.startswith("6 instructions")
+    assert branchline(*top, "--no-itrace").stdout.startswith("1000 events")
+    assert re.match(r"100\d events", branchline(*top, "--itrace=b").stdout)
+
+
 def test_top_runs_a_program_and_passes_its_status_on():
     result = branchline("top", "--emulate", "--", program("phases.c"), 5000, input=b"", status=3)
     total, _, counts = list(tables(result.stdout))[-1]

@@ -42,6 +42,7 @@ class Top::Counter final : public analysis::Consumer {
   }
 
   void sample(const analysis::Sample& sample) override {
+    if (top_.instructions_ != nullptr && sample.event != top_.instructions_) return;
     const auto& place = worker_->resolver.resolve(sample.thread->memory, sample.ip, sample.mode);
     const Function function{place.image, place.symbol};
     if (count_ == nullptr || function != last_) count_ = &worker_->counts[last_ = function];
@@ -55,7 +56,11 @@ class Top::Counter final : public analysis::Consumer {
   uint64_t* count_ = nullptr;
 };
 
-Top::Top(analysis::Session& session) : session_(session), workers_(session.options().jobs) {}
+Top::Top(analysis::Session& session)
+    : session_(session),
+      instructions_(session.trace_events() != nullptr ? session.trace_events()->instructions()
+                                                      : nullptr),
+      workers_(session.options().jobs) {}
 
 Top::~Top() = default;
 
@@ -80,12 +85,14 @@ std::string Top::heading(const engine::Statistics& statistics, Counts all) {
   const auto now = std::chrono::steady_clock::now();
   const std::chrono::duration<double> elapsed = now - std::exchange(last_table_, now);
   const double millions_per_second = static_cast<double>(all.recent) / elapsed.count() / 1e6;
-  if (session_.source().trace() == nullptr) {
-    return fmt::format("{} events, {:.1f} M/s", all.total, millions_per_second);
+  std::string text =
+      fmt::format("{} {}, {:.1f} M/s", all.total,
+                  instructions_ != nullptr ? "instructions" : "events", millions_per_second);
+  if (session_.source().trace() != nullptr) {
+    append(text, ", {:.1f}% of the trace dropped",
+           percent(statistics.dropped_bytes, statistics.trace_bytes));
   }
-  return fmt::format("{} instructions, {:.1f} M/s, {:.1f}% of the trace dropped", all.total,
-                     millions_per_second,
-                     percent(statistics.dropped_bytes, statistics.trace_bytes));
+  return text;
 }
 
 std::string Top::table(const engine::Statistics& statistics, Size size) {

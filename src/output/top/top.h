@@ -44,6 +44,8 @@ class Top {
   std::string heading(const engine::Statistics& statistics, Counts all);
 
   analysis::Session& session_;
+  // If trace gives instructions, no other event is counted with them.
+  const perfdata::Event* instructions_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::map<Function, Counts> functions_;
   std::chrono::steady_clock::time_point last_table_ = std::chrono::steady_clock::now();
