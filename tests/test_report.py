@@ -135,6 +135,15 @@ def test_first_name_covers_earlier_samples(program, functions, tmp_path):
     assert re.search(r"100\.00% +first", text)
 
 
+def test_a_column_cuts_a_name_between_characters(program, functions, tmp_path):
+    data = new_recording(program, "")
+    data.comm("éééé", pid=7, time=10)
+    data.sample(ip=functions["main"], pid=7, time=11)
+    data.comm("short", pid=7, time=12)
+    text = branchline("report", "-i", data.write(tmp_path / "perf.data"), "-s", "comm", "-q").stdout
+    assert text.split() == ["100.00%", "ééé"]
+
+
 @pytest.mark.parametrize("options", ["", "-n -t ,", "--percent-limit 20"])
 def test_group_and_single_event(options, program, functions, tmp_path):
     data = new_recording(program, "")

@@ -3,11 +3,13 @@
 import os
 import pty
 import re
+import shutil
 import subprocess
 from collections import defaultdict
 
 import pytest
 
+from support import pt
 from support.emulated import program, record
 from support.run import BUILD, ENVIRONMENT, branchline, perf, run
 
@@ -98,6 +100,17 @@ def test_lines_much_longer_than_a_wide_copy(tmp_path, view):
     ours, theirs = both(record(tmp_path / "perf.data", tmp_path / "long").path, view)
     assert sum(name in line for line in ours) >= 200
     assert_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("name", ["é" * 30, "x" + "é" * 30], ids=["even", "odd"])
+def test_a_call_trace_cuts_a_path_between_characters(tmp_path, name):
+    code = pt.assemble("start: call inner; hlt; inner: nop; end: hlt")
+    data = pt.empty_recording(code)
+    data.mmap2(f"/{name}", pt.BASE, 0x10000, 0x1000, pid=pt.PID)
+    shutil.copy(code.path, tmp_path / name)
+    data.auxtrace(pt.start(code.start) + pt.fup(code.end) + pt.disable(), reference=pt.START * 2, tid=pt.PID)
+    text = pt.decode(data.write(tmp_path / "perf.data"), "--call-trace", "--symfs", tmp_path)
+    assert re.search(r"\(/x?é{23,24} +\)", text)
 
 
 def test_limits_on_call_chains_hold_for_trace_too(calls):

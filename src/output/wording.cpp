@@ -33,6 +33,11 @@ std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string_view cut(std::string_view text, size_t size) {
+  while (size != 0 && size < text.size() && (text[size] & 0xc0) == 0x80) --size;
+  return text.substr(0, size);
+}
+
 std::string_view clock_name(Clock clock) {
   return clock == Clock::kReal ? "real" : clock == Clock::kSimulated ? "simulated" : "none";
 }

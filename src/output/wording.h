@@ -1,6 +1,6 @@
 #pragma once
 
-// How the commands that give answers write times, shares and JSON text.
+// How commands write times, shares, names and JSON text.
 
 #include <cstdint>
 #include <functional>
@@ -23,6 +23,9 @@ std::string window_text(uint64_t start, uint64_t end);
 double percent(uint64_t part, uint64_t whole);
 // "1 gap", "2 gaps"
 std::string counted(uint64_t count, std::string_view noun);
+
+// At most `size` bytes of a printable text, and no broken character.
+std::string_view cut(std::string_view text, size_t size);
 
 // "real", "simulated" or "none"
 std::string_view clock_name(Clock clock);

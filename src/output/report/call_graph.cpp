@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "output/report/stable_map.h"
+#include "output/wording.h"
 
 namespace branchline::output::report {
 namespace {
@@ -38,7 +39,7 @@ Identity identity(const Place& place) { return {place.image, place.symbol, place
 
 struct IdentityHash {
   size_t operator()(const Identity& frame) const {
-    return mix(reinterpret_cast<uintptr_t>(std::get<1>(frame)), std::get<2>(frame));
+    return mix(bits(std::get<1>(frame)), std::get<2>(frame));
   }
 };
 
@@ -151,7 +152,7 @@ uint64_t Printer::least_under(const Node& node) const {
 
 void Printer::print_name(const Place& place) {
   if (place.symbol != nullptr) {
-    out_ += place.symbol->name.substr(0, kLongestName);
+    out_ += cut(place.symbol->name, kLongestName);
   } else if (place.address != 0) {
     append(out_, "{:#x}", place.address);
   } else {

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "output/report/access.h"
+#include "output/wording.h"
 
 namespace branchline::output::report {
 namespace {
@@ -18,7 +19,7 @@ constexpr size_t kAddressDigits = 16;
 constexpr std::string_view kGap = "  ";
 
 void append_cut(std::string& out, std::string_view text, size_t width) {
-  append_left(out, text.substr(0, width), width);
+  append_left(out, cut(text, width), width);
 }
 
 void append_image(std::string& out, const Place& place, size_t width) {

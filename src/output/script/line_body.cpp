@@ -10,6 +10,7 @@
 #include "output/records/sample_fields.h"
 #include "output/script/source_text.h"
 #include "output/script/trace_text.h"
+#include "output/wording.h"
 
 namespace branchline::output::script {
 namespace {
@@ -301,7 +302,7 @@ void LineBody::append_dso(std::string& out, const code::Location& location) cons
       location.image != nullptr ? location.image->long_name() : "[unknown]";
   const size_t width = shared_.settings.dso_width;
   out += '(';
-  append_left(out, width != 0 ? name.substr(0, width - 1) : name, width);
+  append_left(out, width != 0 ? cut(name, width - 1) : name, width);
   out += ')';
 }
 

@@ -6,21 +6,15 @@
 
 #include "base/text.h"
 #include "code/resolver.h"
+#include "output/wording.h"
 
 namespace branchline::output::top {
 namespace {
 
 constexpr std::string_view kUnknown = "[unknown]";
 
-double percent(uint64_t part, uint64_t whole) {
-  return whole == 0 ? 0 : 100.0 * static_cast<double>(part) / static_cast<double>(whole);
-}
-
-// Cuts at the start of a character, so that no broken one reaches the terminal.
 void append_line(std::string& out, std::string_view line, size_t columns) {
-  size_t end = std::min(line.size(), columns);
-  while (end < line.size() && (line[end] & 0xc0) == 0x80) --end;
-  out.append(line.substr(0, end)) += '\n';
+  out.append(cut(line, columns)) += '\n';
 }
 
 }  // namespace
