@@ -11,6 +11,7 @@ import pytest
 
 from support import pt
 from support.emulated import program, record
+from support.perfdata import Feature, PerfData
 from support.run import BUILD, ENVIRONMENT, branchline, perf, run
 
 SETUPS = {"per-cpu": ("", []), "per-cpu-cyc": ("cyc", []), "per-thread": ("", ["--per-thread"]),
@@ -139,6 +140,23 @@ def test_several_time_windows(calls):
     times = [line.strip(" :") for line in both(calls, "--itrace=b", "--ns", "-F", "time")[0]]
     windows = f"{times[100]},{times[200]} {times[-300]},{times[-200]}"
     assert_equal(*both(calls, "--itrace=b", "--ns", "--time", windows))
+
+
+def test_shares_of_a_recording_on_the_wall_clock(tmp_path):
+    first = 1_700_000_000 * 10**9 + 130
+    data = PerfData()
+    data.event("cycles")
+    for number in range(5):
+        data.sample(time=first + 100 * number, period=number)
+
+    def periods(span, share, **options):
+        data.features[Feature.SAMPLE_TIME] = data.words(span)
+        path = data.write(tmp_path / "perf.data")
+        return branchline("script", "-i", path, "-F", "period", "--time", share, **options).stdout.split()
+
+    assert periods([first, first + 400], "50%/1") == ["0", "1"]
+    assert periods([first, first + 400], "50%/2") == ["2", "3", "4"]
+    assert periods([first + 400, first], "50%/2", status=2) == []
 
 
 def test_filters_on_threads(threads):

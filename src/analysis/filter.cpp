@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -46,7 +47,9 @@ double parse_share(std::string_view text) {
 }
 
 TimeRange parse_relative(std::string_view text, const perfdata::Features& features) {
-  if (features.last_sample_time == 0) {
+  const uint64_t start = features.first_sample_time;
+  const uint64_t end = features.last_sample_time;
+  if (end == 0 || end < start) {
     throw UsageError("--time: the recording does not state its duration, so give times in seconds");
   }
   const size_t sign = std::min(text.find_first_of("-/"), text.size());
@@ -65,13 +68,13 @@ TimeRange parse_relative(std::string_view text, const perfdata::Features& featur
   if (!is_part) {
     throw UsageError("--time: '{}' is not a part of the recording", text);
   }
-  const uint64_t start = features.first_sample_time;
-  const auto duration = static_cast<double>(features.last_sample_time - start);
+  // A double cannot hold every time, so only the distance from the start is one.
+  const auto duration = static_cast<double>(end - start);
   const auto at = [&](double share) {
-    return static_cast<uint64_t>(static_cast<double>(start) + __builtin_round(share * duration));
+    return share == 1 ? end : start + static_cast<uint64_t>(std::round(share * duration));
   };
   // A slice ends just before the next one starts.
-  const bool touches_next = at(to) > at(from) && at(to) != features.last_sample_time;
+  const bool touches_next = at(to) > at(from) && at(to) != end;
   return {at(from), at(to) - (touches_next ? 1 : 0)};
 }
 
