@@ -143,6 +143,13 @@ def test_a_gap_is_shown_and_the_stack_rebuilt(tmp_path):
     assert "0 calls, and 2 not seen" in branchline("latency", "middle", "-i", path).stdout
 
 
+def test_a_program_named_gap_is_no_gap(tmp_path):
+    code = pt.assemble("start: nop; nop; end: hlt")
+    run("strip", code.path, "-o", tmp_path / "gap")
+    trace = pt.start(code.start) + pt.fup(code.end) + pt.disable()
+    assert folded(pt.recording(tmp_path, pt.Code(tmp_path / "gap"), trace)) == {"[gap]": 2}
+
+
 def test_snapshots_do_not_make_a_staircase(tmp_path):
     code = functions(**NESTED)
     data = pt.empty_recording(code, snapshot=True)

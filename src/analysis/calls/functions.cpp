@@ -131,9 +131,12 @@ const Function& Functions::named(std::string_view name, Role role) {
 }
 
 const Function& Functions::intern(std::string_view name, Role role) {
-  if (const auto found = functions_.find(name); found != functions_.end()) return *found->second;
-  auto function = std::make_unique<Function>(std::string(name), functions_.size(), role);
-  return *functions_.emplace(function->name, std::move(function)).first->second;
+  auto& known = by_name_[role];
+  if (const auto found = known.find(name); found != known.end()) return *found->second;
+  functions_.push_back({std::string(name), static_cast<uint32_t>(functions_.size()), role});
+  const Function& function = functions_.back();
+  known.emplace(function.name, &function);
+  return function;
 }
 
 Functions::Place Functions::place_of(const history::Memory& memory, uint64_t address) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -90,7 +91,9 @@ class Functions {
   code::ImageStore& images_;
   uint64_t kernel_start_;
   std::mutex mutex_;
-  std::unordered_map<std::string_view, std::unique_ptr<Function>> functions_;
+  std::deque<Function> functions_;  // by index
+  // A name that we make up, such as "[gap]", may also be that of real code.
+  std::map<Function::Role, std::unordered_map<std::string_view, const Function*>> by_name_;
   std::unordered_map<const code::Image*, std::unique_ptr<Layout>> layouts_;
   std::map<std::pair<const Inlined*, const Function*>, Inlined> inlined_;
   std::set<Origin> origins_;
