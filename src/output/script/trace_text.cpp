@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "analysis/trace_events.h"
 #include "base/text.h"
 #include "output/records/notation.h"
+#include "output/records/synthesized.h"
 
 namespace branchline::output::script {
 namespace {
@@ -50,13 +50,6 @@ std::string_view spelled_by(const uint64_t& value) {
   return std::all_of(text.begin(), text.end(), is_printable) ? text : "";
 }
 
-void append_frequency(std::string& out, uint32_t flags, uint32_t kilohertz) {
-  const unsigned ratio = flags & 0xff;
-  const unsigned nominal = flags >> 16 & 0xff;
-  append(out, " cbr: {:2} freq: {:4} MHz ", ratio, (kilohertz + 500) / 1000);
-  if (nominal != 0) append(out, "({:3}%) ", (1000 * ratio / nominal + 5) / 10);
-}
-
 }  // namespace
 
 void append_flags(std::string& out, code::BranchFlags flags) {
@@ -75,31 +68,31 @@ void append_flags(std::string& out, code::BranchFlags flags) {
 void append_synthesized(std::string& out, const analysis::Sample& sample) {
   using enum analysis::Synthesized;
   constexpr size_t kWidth = 34;
-  analysis::SynthesizedPayload payload{};
-  if (sample.raw.empty() || sample.event->attr.config > static_cast<uint64_t>(kPsb)) return;
-  std::memcpy(&payload, sample.raw.data(), std::min(sample.raw.size(), sizeof payload));
-  const uint32_t flags = payload.flags;
-  const uint64_t value = payload.value;
-  const auto bits = [value](int shift, uint64_t mask) { return value >> shift & mask; };
-
+  const auto fields = SynthesizedFields::of(sample);
+  if (!fields) return;
   std::string text;
-  switch (static_cast<analysis::Synthesized>(sample.event->attr.config)) {
+  switch (fields->kind) {
     case kPtwrite:
-      append(text, " IP: {} payload: {} {} ", flags & 1, hex(value), spelled_by(value));
+      append(text, " IP: {} payload: {} {} ", fields->exact_ip(), hex(fields->value),
+             spelled_by(fields->value));
       break;
     case kMwait:
-      append(text, " hints: {} extensions: {} ", hex(bits(0, 0xff)), hex(bits(32, 3)));
+      append(text, " hints: {} extensions: {} ", hex(fields->hints()), hex(fields->extensions()));
       break;
     case kPowerEntry:
-      append(text, " hw: {} cstate: {} sub-cstate: {} ", bits(7, 1), bits(12, 15), bits(8, 15));
+      append(text, " hw: {} cstate: {} sub-cstate: {} ", fields->by_hardware(), fields->cstate(),
+             fields->sub_cstate());
       break;
-    case kStopped: append(text, " IP: {} ", flags & 1); break;
+    case kStopped: append(text, " IP: {} ", fields->exact_ip()); break;
     case kPowerExit:
-      append(text, " deepest cstate: {} last cstate: {} wake reason: {} ", bits(0, 15), bits(4, 15),
-             hex(bits(8, 15)));
+      append(text, " deepest cstate: {} last cstate: {} wake reason: {} ", fields->deepest_cstate(),
+             fields->last_cstate(), hex(fields->wake_reason()));
       break;
-    case kCbr: append_frequency(text, flags, value); break;
-    case kPsb: append(text, " psb offs: {}", hex(value)); break;
+    case kCbr:
+      append(text, " cbr: {:2} freq: {:4} MHz ", fields->ratio(), fields->megahertz());
+      if (const auto share = fields->percent_of_nominal()) append(text, "({:3}%) ", *share);
+      break;
+    case kPsb: append(text, " psb offs: {}", hex(fields->value)); break;
   }
   append_left(out, text, kWidth);
 }

@@ -105,30 +105,24 @@ void Exporter::add_sample(const Sample& sample) {
                          sample.data_src, sample.flags & ~branch::kInTransaction,
                          (sample.flags & branch::kInTransaction) != 0, path,
                          sample.cycles != 0 ? sample.instructions : 0, sample.cycles, sample.flags);
-  if (sample.event->attr.type == analysis::kSynthesizedType) add_details(id, sample);
+  if (const auto fields = SynthesizedFields::of(sample)) add_details(id, *fields);
 }
 
-void Exporter::add_details(uint64_t id, const Sample& sample) {
-  analysis::SynthesizedPayload payload{};
-  std::copy_n(sample.raw.begin(), std::min(sample.raw.size(), sizeof payload),
-              reinterpret_cast<uint8_t*>(&payload));
-  const uint32_t flags = payload.flags;
-  const uint64_t value = payload.value;
-  const auto nibble = [value](int shift) { return value >> shift & 0xf; };
-  switch (static_cast<analysis::Synthesized>(sample.event->attr.config)) {
+void Exporter::add_details(uint64_t id, const SynthesizedFields& fields) {
+  switch (fields.kind) {
     using enum analysis::Synthesized;
-    case kPtwrite: return schema_.ptwrite.insert(id, value, flags & 1);
-    case kMwait: return schema_.mwait.insert(id, value & 0xff, value >> 32 & 3);
-    case kPowerEntry: return schema_.pwre.insert(id, nibble(12), nibble(8), value >> 7 & 1);
-    case kStopped: return schema_.exstop.insert(id, flags & 1);
-    case kPowerExit: return schema_.pwrx.insert(id, nibble(0), nibble(4), nibble(8));
-    case kCbr: {
-      const uint32_t ratio = flags & 0xff;
-      const uint32_t nominal = flags >> 16 & 0xff;
-      return schema_.cbr.insert(id, ratio, (static_cast<uint32_t>(value) + 500) / 1000,
-                                nominal != 0 ? (ratio * 1000 / nominal + 5) / 10 : 0);
-    }
-    default: return;
+    case kPtwrite: return schema_.ptwrite.insert(id, fields.value, fields.exact_ip());
+    case kMwait: return schema_.mwait.insert(id, fields.hints(), fields.extensions());
+    case kPowerEntry:
+      return schema_.pwre.insert(id, fields.cstate(), fields.sub_cstate(), fields.by_hardware());
+    case kStopped: return schema_.exstop.insert(id, fields.exact_ip());
+    case kPowerExit:
+      return schema_.pwrx.insert(id, fields.deepest_cstate(), fields.last_cstate(),
+                                 fields.wake_reason());
+    case kCbr:
+      return schema_.cbr.insert(id, fields.ratio(), fields.megahertz(),
+                                fields.percent_of_nominal().value_or(0));
+    case kPsb: return;
   }
 }
 

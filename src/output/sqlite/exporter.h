@@ -7,6 +7,7 @@
 
 #include "analysis/session.h"
 #include "code/resolver.h"
+#include "output/records/synthesized.h"
 #include "output/sqlite/calls.h"
 #include "output/sqlite/schema.h"
 #include "output/sqlite/tasks.h"
@@ -28,7 +29,7 @@ class Exporter {
   class Feed;
 
   void add_sample(const analysis::Sample& sample);
-  void add_details(uint64_t id, const analysis::Sample& sample);
+  void add_details(uint64_t id, const SynthesizedFields& fields);
   void add_record(const perfdata::Record& record, const analysis::Sample& sample);
   void add_switch(const perfdata::Switch& change, const analysis::Sample& sample);
   Place place_of(const code::Location& location);
