@@ -1,7 +1,6 @@
 #include "analysis/recorded_samples.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "analysis/synthesizer.h"
@@ -77,17 +76,10 @@ void RecordedSamples::take_sample(Sample& sample, Gate& gate) {
 // Each counter that has moved becomes a sample of its own event.
 void RecordedSamples::take_counters(Sample& sample, Gate& gate) {
   const uint64_t format = sample.event->attr.read_format;
-  constexpr uint64_t kLost = 1 << 4;
-  const auto words = [format](uint64_t bits) -> size_t { return std::popcount(format & bits); };
-  const size_t times = words(PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
-  const bool grouped = (format & PERF_FORMAT_GROUP) != 0;
-  const size_t to_id = grouped ? 1 : 1 + times;
-  const auto values = sample.read;
-  for (size_t at = grouped ? 1 + times : 0; at + to_id < values.size();
-       at += to_id + 1 + words(kLost)) {
-    sample.id = values[at + to_id];
+  for (const auto& counter : perfdata::read_counters(sample.read, format).values) {
+    sample.id = counter.id;
     sample.event = source_.recording()->event_with_id(sample.id);
-    sample.period = values[at] - std::exchange(counters_[sample.id], values[at]);
+    sample.period = counter.count - std::exchange(counters_[sample.id], counter.count);
     if (sample.event != nullptr && sample.period != 0 && filter_.keeps_time(sample.time) &&
         filter_.keeps_cpu(sample.cpu)) {
       gate.pass(sample);

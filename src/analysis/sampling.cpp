@@ -59,11 +59,8 @@ std::optional<Sampling::ThreadKey> Sampling::key_of(const engine::Run& run) cons
   // Each stream flushes its own. Call stacks have to stay with their threads, though.
   if (recipe_->itrace.flushes_branch_stacks && !recipe_->keeps_calls)
     return ThreadKey(run.stream, -1);
-  const history::Thread& thread = run.context->thread;
-  if (!recipe_->uses_threads() || thread.tid == -1) return std::nullopt;
-  // Every CPU has an idle task of its own, all with one tid.
-  const bool idle = thread.tid == 0 && thread.pid == 0;
-  return ThreadKey(thread.identity, idle ? ~run.context->cpu : thread.tid);
+  if (!recipe_->uses_threads() || run.context->thread.tid == -1) return std::nullopt;
+  return calls::key_of(*run.context);
 }
 
 void Sampling::take(Synthesizer& synthesizer, const engine::Run& run, State& state) const {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/calls/thread_key.h"
 #include "analysis/recorded_samples.h"
 #include "analysis/synthesizer.h"
 #include "engine/pipeline.h"
@@ -25,7 +26,7 @@ class Sampling {
 
  private:
   class Job;
-  using ThreadKey = std::pair<uint64_t, int32_t>;
+  using ThreadKey = calls::ThreadKey;
 
   // The last instruction so far of a stream whose trace has not ended.
   struct OpenEnd {

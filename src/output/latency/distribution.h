@@ -28,7 +28,6 @@ class Distribution {
   }
 
   uint64_t count() const { return count_; }
-  uint64_t total() const { return total_; }
   uint64_t mean() const { return total_ / std::max<uint64_t>(count_, 1); }
   uint64_t least() const { return least_; }
 

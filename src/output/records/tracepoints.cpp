@@ -69,7 +69,7 @@ Tracepoints::Tracepoints(const Recording& recording, FunctionFinder find_functio
   tep_set_file_bigendian(handle, data.big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
   tep_set_long_size(handle, data.long_size);
   tep_set_page_size(handle, static_cast<int>(data.page_size));
-  if (find_function_) tep_set_function_resolver(handle, resolve, this);
+  tep_set_function_resolver(handle, resolve, this);
   register_strings(handle, data.printk_formats);
 
   for (const Event& event : recording.events()) {

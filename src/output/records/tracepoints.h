@@ -24,7 +24,7 @@ class Tracepoints {
   // Finds the kernel function at an address. Called with a lock held.
   using FunctionFinder = std::function<Function(uint64_t address)>;
 
-  explicit Tracepoints(const perfdata::Recording& recording, FunctionFinder find_function = {});
+  Tracepoints(const perfdata::Recording& recording, FunctionFinder find_function);
   Tracepoints(const Tracepoints&) = delete;
 
   // The `trace` field. Nothing for a sample of another kind. Safe to call from any thread.

@@ -78,7 +78,7 @@ void append_summary(std::string& out, const Group& group, const Settings& settin
 }  // namespace
 
 void render(const Profile& profile, const Settings& settings, const engine::Source& source,
-            const std::function<void(std::string_view)>& write) {
+            const Write& write) {
   Groups groups;
   if (source.recording() != nullptr) groups = recorded_groups(*source.recording(), settings);
   profile.for_each([&](const Origin& origin, const Place& place, const Tally& tally) {

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <functional>
-#include <string_view>
-
 #include "engine/source.h"
 #include "output/report/profile.h"
 #include "output/report/settings.h"
+#include "output/wording.h"
 
 namespace branchline::output::report {
 
 // Passes the text of the report to `write`, in pieces: a table for each event or group of events
 // that has samples.
 void render(const Profile& profile, const Settings& settings, const engine::Source& source,
-            const std::function<void(std::string_view)>& write);
+            const Write& write);
 
 }  // namespace branchline::output::report

@@ -111,7 +111,7 @@ analysis::Needs Report::needs() {
           .adds_up = true};
 }
 
-bool Report::print(const std::function<void(std::string_view)>& write) {
+bool Report::print(const Write& write) {
   Profile sum(settings_, session_.images());
   for (const auto& profile : profiles_) {
     if (profile != nullptr) sum.merge(std::move(*profile));

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "analysis/session.h"
 #include "output/report/profile.h"
 #include "output/report/settings.h"
+#include "output/wording.h"
 
 namespace branchline::output::report {
 
@@ -21,7 +20,7 @@ class Report {
   analysis::Needs needs();
 
   // Once the session has run. Returns false, having written nothing, if there were no samples.
-  bool print(const std::function<void(std::string_view)>& write);
+  bool print(const Write& write);
 
  private:
   class Feeder;

@@ -1,23 +1,20 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "analysis/session.h"
 #include "output/script/line_body.h"
 #include "output/script/line_start.h"
+#include "output/wording.h"
 
 namespace branchline::output::script {
 
 // Prints a session's samples, a line each, in the layout of perf 6.1's `script`.
 class Script {
  public:
-  using Write = std::function<void(std::string_view)>;
-
   Script(const Settings& settings, analysis::Session& session, Write write);
   Script(const Script&) = delete;
 
