@@ -51,8 +51,13 @@ class Corrector final : public Observer {
                : naive.size() + 1 == frames.size() && naive.back() == top.return_address;
   }
 
-  std::vector<std::pair<uint64_t, std::vector<uint64_t>>>
-      naive_;  // Stack::id and addresses, by thread
+  // What pushing at each call and popping at each return gives.
+  struct NaiveStack {
+    uint64_t id = 0;  // of the true stack that it was last compared with
+    std::vector<uint64_t> return_addresses;
+  };
+
+  std::vector<NaiveStack> naive_;  // by thread
 };
 
 }  // namespace

@@ -81,7 +81,9 @@ void Tracker::take_unusual(const Transfer& transfer) {
     case Kind::kBegin: return resume(transfer, std::exchange(thread.resumes_at, 0));
     case Kind::kEnd: return end_trace(transfer);
     case Kind::kInside: return replace_top(transfer, false);  // it ran on into the next function
-    default:
+    case Kind::kProgress:
+    case Kind::kNotice: return;
+    case Kind::kOrigin:
       if (frames().back().stub_return != 0) return;
       move_inline(thread, std::exchange(frames().back().inlined, transfer.origin->inlined),
                   transfer.origin->inlined, Edge::kCall);

@@ -118,7 +118,8 @@ void Tracker::take_notice(const Notice& notice, uint64_t time) {
       thread.lost_stack = false;
       suspended_.erase(thread.who.pid);
       break;
-    default: thread.exited = notice.selected;
+    case Notice::Kind::kExit: thread.exited = notice.selected; break;
+    case Notice::Kind::kRun: break;
   }
 }
 
@@ -135,8 +136,10 @@ void Tracker::begin_run(const Notice& notice, uint64_t time) {
   thread.who = context_.thread;
   enter_stream(thread, notice);
   const bool appears = notice.selected && !thread.selected;
-  if (thread.off_cpu || appears) thread.now = std::max(thread.now, time);
-  if (thread.off_cpu || appears) end_pause(thread);
+  if (thread.off_cpu || appears) {
+    thread.now = std::max(thread.now, time);
+    end_pause(thread);
+  }
   thread.selected = notice.selected;
   if (appears) show(thread, Edge::kCut);
 }

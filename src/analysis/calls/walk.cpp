@@ -1,6 +1,5 @@
 #include "analysis/calls/walk.h"
 
-#include <algorithm>
 #include <optional>
 
 #include "base/error.h"
@@ -38,18 +37,6 @@ class Job final : public engine::WindowJob {
 };
 
 }  // namespace
-
-Clock clock_of(const engine::Source& source) {
-  const engine::TraceSource* trace = source.trace();
-  if (trace == nullptr || trace->timeless || !trace->scale.relates_clocks()) return Clock::kNone;
-  if (source.recording() == nullptr) return Clock::kReal;
-  const auto& sections = source.recording()->features().sections;
-  const auto cpu = sections.find(perfdata::Feature::kCpuDesc);
-  if (cpu == sections.end()) return Clock::kReal;
-  const Bytes bytes = cpu->second.fields.rest();
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return text.find("times are simulated") != text.npos ? Clock::kSimulated : Clock::kReal;
-}
 
 Walk::Walk(Session& session, Detail detail)
     : session_(session),
