@@ -212,7 +212,7 @@ def test_last_shows_what_led_to_a_crash(crash):
     assert re.search(rf"#0 +update  at \S*{line_of('the fault')}\n +#1 +main", stack)
     lines, stack = branchline("last", "-i", crash.path, "--lines", "--inline").stdout.split("Final stack")
     assert re.search(rf"store  at \S*{line_of('the fault')}\s*$", lines)
-    assert re.search(rf"#0 +store \(inlined\).*\n +#1 +update", stack)
+    assert re.search(r"#0 +store \(inlined\).*\n +#1 +update", stack)
 
 
 def test_last_keeps_the_stack_of_a_wild_call(tmp_path):
@@ -253,7 +253,7 @@ def test_check_notices_lost_data_and_a_cut_file(tmp_path, crash):
     data.auxtrace(pt.start(code.start) + pt.tnt("TT"), reference=pt.START * 2, tid=pt.PID)
     assert check(data.write(tmp_path / "lost.data"), status=1)["lost_data"] == 1
     (tmp_path / "cut.data").write_bytes(crash.path.read_bytes()[:crash.path.stat().st_size // 2])
-    branchline("check", "-i", tmp_path / "cut.data", status=1)
+    assert "cut_short" in [problem["kind"] for problem in check(tmp_path / "cut.data", status=1)["problems"]]
 
 
 def test_the_input_is_not_overwritten(crash):

@@ -93,7 +93,8 @@ def test_a_filter_learns_what_perf_would_tell_it(recording, dlfilter, options):
 
 def test_a_filter_that_comes_with_perf(recording):
     words = ["script", "-i", recording, "--itrace=cr", "--dlfilter", "dlfilter-show-cycles.so"]
-    assert branchline(*words).stdout.splitlines() == perf(*words).stdout.splitlines()
+    expected = perf(*words).stdout.splitlines()
+    assert expected and branchline(*words).stdout.splitlines() == expected
 
 
 def test_a_filter_that_fails(recording, dlfilter):

@@ -31,7 +31,7 @@ def assert_equals_perfs(tmp_path, recording, *options):
          "callchains", env={**ENVIRONMENT, "PYTHONPATH": str(ROOT / "tests" / "support" / "qt"),
                             "PYTHONDONTWRITEBYTECODE": "1"})
     ours, theirs = contents(tmp_path / "ours"), contents(tmp_path / "theirs")
-    assert ours.keys() == theirs.keys()
+    assert ours.keys() == theirs.keys() and len(theirs["samples"][1]) > 1
     for name, (columns, rows) in theirs.items():
         assert ours[name][0] == columns
         if name == "branch_types":

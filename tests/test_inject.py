@@ -130,6 +130,7 @@ def test_jobs_pipes_and_our_own_reader_agree(tmp_path, recordings):
     (tmp_path / "pipe").write_bytes(branchline(*options).stdout.encode(errors="surrogateescape"))
     fields = ["-F", "cpu,tid,time,ip,sym,brstack"]
     expected = perf("script", "-i", tmp_path / "one", *fields).stdout
+    assert "/0x" in expected
     assert perf("script", "-i", tmp_path / "three", *fields).stdout == expected
     assert branchline("script", "-i", tmp_path / "one", *fields).stdout == expected
     with open(tmp_path / "pipe", "rb") as pipe:
@@ -148,7 +149,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, recordings):
 
 def test_a_signal_leaves_nothing(tmp_path, recordings):
     with subprocess.Popen([BUILD / "branchline", "inject", "--itrace=i1il1024", "-i",
-                           recordings["per-cpu"], "-o", tmp_path / "out"]) as process:
+                           recordings["per-cpu"], "-o", tmp_path / "out"], env=ENVIRONMENT) as process:
         while not any(file.stat().st_size for file in tmp_path.iterdir()) and process.poll() is None:
             time.sleep(0.001)
         process.terminate()

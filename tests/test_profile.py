@@ -117,7 +117,7 @@ def calls_in_bolt(text, address):
 
 
 @pytest.mark.parametrize("link", LINKS)
-def test_addresses_are_those_of_the_linker(tmp_path, link):
+def test_addresses_are_those_of_the_linker(link):
     binary, recording = by_gcc(link)
     text = profile(binary, recording, "bolt").stdout
     assert [calls_in_bolt(text, address_of(binary, name))

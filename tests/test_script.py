@@ -69,7 +69,7 @@ def test_threads_agree_with_the_plugin_and_perf(tmp_path_factory, setup):
 
 @pytest.mark.parametrize("options", [
     "", "--itrace", "--itrace=b", "--itrace=c", "--itrace=r", "--itrace=cr", "--itrace=p",
-    "--itrace=xwpe", "--itrace=i", "--itrace=i1000i", "--itrace=i500t", "--itrace=i100ns",
+    "--itrace=xwpe", "--itrace=i1000i", "--itrace=i500t", "--itrace=i100ns",
     "--itrace=i1us", "--itrace=i0ns -F ip", "--itrace=i7ib --ns", "--itrace=i100ig",
     "--itrace=i100ig3", "--itrace=i1usg -F tid", "--itrace=i1000il -F ip,brstack",
     "--itrace=i1000il8 -F +brstacksym", "--itrace=i1000il8 -F brstackoff,dso",
@@ -87,10 +87,11 @@ def test_threads_agree_with_the_plugin_and_perf(tmp_path_factory, setup):
     "--no-itrace --show-mmap-events", "--header --itrace=p", "-D",
 ])
 def test_option(calls, options):
-    ours, theirs = both(calls, *options.split())
-    if options == "--itrace=i":  # one period is longer than the program
-        ours, theirs = [*ours, "end"], [*theirs, "end"]
-    assert_equal(ours, theirs)
+    assert_equal(*both(calls, *options.split()))
+
+
+def test_the_default_period(threads):
+    assert_equal(*map(sorted, both(threads, "--itrace=i", "--ns")))
 
 
 @pytest.mark.parametrize("view", ["--itrace=b", "--call-ret-trace"])
