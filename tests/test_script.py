@@ -90,8 +90,9 @@ def test_option(calls, options):
     assert_equal(*both(calls, *options.split()))
 
 
-def test_the_default_period(threads):
-    assert_equal(*map(sorted, both(threads, "--itrace=i", "--ns")))
+def test_the_default_period(tmp_path):
+    path = record(tmp_path / "perf.data", program("calls.c"), 100).path
+    assert_equal(*both(path, "--itrace=i", "--ns"))
 
 
 @pytest.mark.parametrize("view", ["--itrace=b", "--call-ret-trace"])
