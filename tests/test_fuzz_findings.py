@@ -1,8 +1,9 @@
 """What the fuzzer found. Some of these faults show only in a sanitized build."""
 
-from support import etm
+from support import etm, pt
 from support.perfdata import PerfData
 from support.run import branchline
+from support.stacks import folded
 
 
 def test_a_swapped_sample_whose_events_disagree_on_the_place_of_the_id(tmp_path):
@@ -20,3 +21,10 @@ def test_etm3_trace_that_never_synchronizes(tmp_path):
     data = etm.Recording(tmp_path, etm.a64(etm.NOP), magic=etm.ETM3)
     data.collect(etm.frames((etm.trace_id(0), etm.start(etm.at(0), 7) + etm.atoms("E" * 30))))
     assert branchline("script", "--itrace=b", "-i", data.save()).stdout == ""
+
+
+def test_a_return_from_a_local_call_into_a_function_below_the_only_frame(tmp_path):
+    code = pt.assemble(".type thunk, @function\nthunk: call 1f; pause; 1: ret\n.size thunk, . - thunk\n"
+                       ".type other, @function\nother: nop; inside: nop; end: hlt\n.size other, . - other")
+    trace = pt.start(code.thunk) + pt.tip(code.inside) + pt.fup(code.end) + pt.disable()
+    assert folded(pt.recording(tmp_path, code, trace)) == {"other;thunk": 1, "other;thunk;thunk": 1, "other": 1}

@@ -258,7 +258,7 @@ void Tracker::land(const Transfer& transfer) {
     suspend();
     start_stack(transfer, Stack::Base::kCoroutine);
   } else if (!unwind(transfer, false)) {
-    if (unwinds) return reveal(transfer);
+    if (unwinds || (returns && frames().size() == 1)) return reveal(transfer);
     if (returns) pop(Edge::kCall);
     replace_top(transfer, false);
   }
