@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 #include <utility>
 
 #include "base/error.h"
 #include "base/huge_pages.h"
+#include "base/write_all.h"
 #include "perfdata/input.h"
 
 namespace branchline::engine {
@@ -32,14 +32,8 @@ void Lane::append(Bytes bytes) {
     return;
   }
   if (descriptor_ < 0) descriptor_ = perfdata::open_temporary_file();
-  if (descriptor_ < 0) throw system_error(kFailure);
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) throw system_error(kFailure);
-    bytes = bytes.subspan(written);
-    size_ += written;
-  }
+  if (descriptor_ < 0 || !write_all(descriptor_, bytes)) throw system_error(kFailure);
+  size_ += bytes.size();
 }
 
 // Remapping moves pages without copying them.
