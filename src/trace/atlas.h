@@ -19,22 +19,28 @@ struct Leg {
   bool after_return;  // how `first` was reached
 };
 
-// How often one of an atlas's ways was taken.
+// How often one of a LegAtlas's ways was taken.
 struct Hits {
   uint32_t way;
   uint32_t count;
 };
 
 // A decoder may know short ways through the code by number, and write those in place of steps. Its
-// atlas spells them out, for the few that a consumer looks at. It lasts as long as the decoder.
-class Atlas {
+// atlases spell them out, for the few that a consumer looks at. They last as long as the decoder.
+
+class TrailAtlas {
  public:
-  virtual ~Atlas() = default;
+  virtual ~TrailAtlas() = default;
 
   // Appends a step for each block of a trail, whose words mean what the decoder likes.
   // Safe to call from any thread.
   virtual void unfold(std::span<const uint64_t> ways, uint64_t time,
                       std::vector<Step>& steps) const = 0;
+};
+
+class LegAtlas {
+ public:
+  virtual ~LegAtlas() = default;
 
   // Only once decoding has ended.
   virtual void for_each_leg(uint32_t way, const std::function<void(const Leg&)>& visit) const = 0;

@@ -131,9 +131,10 @@ class Batch {
   std::vector<Segment> segments;
   std::vector<Event> events;
   std::vector<Operation> operations;
-  const Atlas* atlas = nullptr;  // for the next two
   GrowingArray<uint64_t> ways;
+  const TrailAtlas* atlas_of_ways = nullptr;
   GrowingArray<Hits> hits;
+  const LegAtlas* atlas_of_hits = nullptr;
   bool has_errors = false;
   uint64_t latest_time = 0;  // no step is later
 
@@ -141,7 +142,7 @@ class Batch {
   std::span<const Step> steps() const { return steps_.items(); }
   // Appends a step for each block of a kTrail.
   void unfold(const Step& trail, std::vector<Step>& blocks) const {
-    atlas->unfold(ways.items().subspan(trail.to, trail.last), trail.time, blocks);
+    atlas_of_ways->unfold(ways.items().subspan(trail.to, trail.last), trail.time, blocks);
   }
   size_t end_of_segment(size_t index) const {
     return index + 1 < segments.size() ? segments[index + 1].first_step : steps().size();

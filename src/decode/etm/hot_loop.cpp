@@ -54,7 +54,7 @@ class HotLoop {
       out_limit_ = out_ + room.size() - 2 * kMostAtoms;
     }
     if constexpr (kWritesTrails) {
-      walker.out_.batch().atlas = &atlas_of_stretches();
+      walker.out_.batch().atlas_of_ways = &atlas_of_stretches();
       open_trail();
     }
   }

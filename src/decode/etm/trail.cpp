@@ -13,7 +13,7 @@ Stretch read_stretch(std::span<const uint64_t> words) {
   return {{std::bit_cast<code::Block*>(words[0]), words[1]}, words[2]};
 }
 
-class Atlas final : public trace::Atlas {
+class Atlas final : public trace::TrailAtlas {
  public:
   void unfold(std::span<const uint64_t> ways, uint64_t time,
               std::vector<Step>& steps) const override {
@@ -30,15 +30,11 @@ class Atlas final : public trace::Atlas {
       }
     }
   }
-
-  // This decoder writes every branch, so it has no hits to spell out.
-  void for_each_leg(uint32_t /*way*/,
-                    const std::function<void(const trace::Leg&)>& /*visit*/) const override {}
 };
 
 }  // namespace
 
-const trace::Atlas& atlas_of_stretches() {
+const trace::TrailAtlas& atlas_of_stretches() {
   static const Atlas atlas;
   return atlas;
 }

@@ -23,6 +23,6 @@ struct Stretch {
   }
 };
 
-const trace::Atlas& atlas_of_stretches();
+const trace::TrailAtlas& atlas_of_stretches();
 
 }  // namespace branchline::decode::etm

@@ -47,7 +47,7 @@ class Edge {
 };
 
 // Each worker has its own. Nodes never move, so other threads may unfold the ways that it wrote.
-class Graph final : public trace::Atlas {
+class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
  public:
   static constexpr unsigned kEdgesInNode = 4;
   static constexpr size_t kMostEdges = size_t{1} << 21;

@@ -81,7 +81,7 @@ class Decoder final : public trace::Decoder {
     setup_.sprint = sprints ? sprint_.get() : nullptr;
     Flow(setup_, stream, state, batch).run(end);
     if (sprints) {
-      batch.atlas = &sprint_->graph();
+      batch.atlas_of_ways = &sprint_->graph();
       if (counts_legs()) add_hits(batch);
     }
     // Only compressed returns read them, and a sprint keeps none otherwise.
@@ -93,6 +93,7 @@ class Decoder final : public trace::Decoder {
 
   void add_hits(trace::Batch& batch) {
     sprint_->move_hits_to(batch.hits);
+    batch.atlas_of_hits = &sprint_->graph();
     if (!batch.hits.items().empty())
       batch.add({.time = batch.latest_time, .kind = trace::Step::Kind::kHits});
   }

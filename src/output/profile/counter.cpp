@@ -106,7 +106,7 @@ class Worker {
   }
 
   // `totals` has a count for each way.
-  void take(const trace::Atlas& atlas, std::span<const uint64_t> totals) {
+  void take(const trace::LegAtlas& atlas, std::span<const uint64_t> totals) {
     legs.reserve(std::ranges::count_if(totals, std::identity()) / 2);
     for (uint32_t way = 0; way < totals.size(); ++way) {
       if (totals[way] != 0) take(atlas, way, totals[way]);
@@ -118,7 +118,7 @@ class Worker {
   Findings findings;
 
  private:
-  void take(const trace::Atlas& atlas, uint32_t way, uint64_t count) {
+  void take(const trace::LegAtlas& atlas, uint32_t way, uint64_t count) {
     atlas.for_each_leg(way, [this, count](const trace::Leg& leg) {
       const bool from_target = is_target(leg.last->image());
       const bool to_target =
@@ -198,7 +198,7 @@ class Worker {
 class WayTotals {
  public:
   void add(const trace::Batch& batch) {
-    std::vector<uint64_t>& totals = totals_[batch.atlas];
+    std::vector<uint64_t>& totals = totals_[batch.atlas_of_hits];
     for (const auto [way, count] : batch.hits.items()) {
       if (way >= totals.size()) totals.resize(way + way / 2 + 1);
       totals[way] += count;
@@ -216,7 +216,7 @@ class WayTotals {
   }
 
  private:
-  std::map<const trace::Atlas*, std::vector<uint64_t>> totals_;
+  std::map<const trace::LegAtlas*, std::vector<uint64_t>> totals_;
 };
 
 // All that carries from window to window is where each stream's last branch led.
