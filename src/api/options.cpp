@@ -1,29 +1,18 @@
 #include "api/options.h"
 
-#include <limits>
 #include <string_view>
-#include <vector>
 
 #include "base/error.h"
-#include "base/numbers.h"
+#include "base/option_values.h"
 #include "base/task_pool.h"
-#include "base/text.h"
 
 namespace branchline::api {
 namespace {
 
-constexpr uint64_t kMostJobs = 1024;
-
-std::vector<std::string_view> list_of(std::string_view text) {
-  auto parts = split(text, ',');
-  if (parts.empty()) throw UsageError("the list is empty");
-  return parts;
-}
-
 void set(analysis::SessionOptions& session, std::string_view name, std::string_view value) {
   analysis::Filter& filter = session.filter;
   if (name == "jobs") {
-    session.jobs = number(value, 1, kMostJobs);
+    session.jobs = job_count(value);
   } else if (name == "symfs") {
     session.images.symfs = value;
   } else if (name == "vmlinux") {
@@ -36,15 +25,13 @@ void set(analysis::SessionOptions& session, std::string_view name, std::string_v
   } else if (name == "time") {
     session.time = value;
   } else if (name == "cpu") {
-    const auto cpus = number_list(value);
-    filter.cpus.assign(cpus.begin(), cpus.end());
-  } else if (name == "pid" || name == "tid") {
-    for (const std::string_view id : list_of(value)) {
-      (name == "pid" ? filter.pids : filter.tids)
-          .push_back(static_cast<int32_t>(number(id, 0, std::numeric_limits<int32_t>::max())));
-    }
+    filter.cpus = number_list(value);
+  } else if (name == "pid") {
+    add_ids(filter.pids, value);
+  } else if (name == "tid") {
+    add_ids(filter.tids, value);
   } else if (name == "comms") {
-    for (const std::string_view comm : list_of(value)) filter.comms.emplace_back(comm);
+    add_names(filter.comms, value);
   } else {
     throw UsageError("there is no such option");
   }

@@ -5,12 +5,13 @@
 #include "base/error.h"
 #include "base/staged_file.h"
 #include "base/task_pool.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/decode_options.h"
 #include "cli/output_file.h"
 #include "cli/terminal.h"
 #include "output/archive/pack.h"
 #include "output/archive/unpack.h"
+#include "output/wording.h"
 
 namespace branchline::cli {
 namespace {
@@ -18,8 +19,7 @@ namespace {
 constexpr const char* kUsage =
     "usage: branchline archive [OPTIONS] [FILE]\n\n"
     "Packs a recording and all the code that it needs into one compressed file, which every "
-    "command\n"
-    "reads with -i, on any machine.";
+    "command\nreads with -i, on any machine.";
 
 perfdata::Input open_archive(const std::string& path) {
   perfdata::Input input(path);
@@ -63,7 +63,6 @@ output::archive::PackTotals pack(const analysis::SessionOptions& input, const st
 
 int archive_command(Arguments arguments, Warnings& warnings) {
   constexpr uint64_t kHighestLevel = 19;
-  constexpr uint64_t kMostJobs = 1024;
   analysis::SessionOptions input{.jobs = available_cores(), .on_progress = show_progress};
   output::archive::PackSettings settings;
   std::optional<std::string> named;
@@ -79,11 +78,9 @@ int archive_command(Arguments arguments, Warnings& warnings) {
   options.value("z,compression-level", "N", "from 1, the fastest, to 19, the smallest",
                 [&](std::string_view text) { settings.level = number(text, 1, kHighestLevel); });
   options.flag("all", "also the files that no sample fell in", settings.all_files);
-  options.value("symfs", "DIR", "look for binaries under this folder", input.images.symfs);
-  options.value("k,vmlinux", "FILE", "the recorded machine's kernel", input.images.vmlinux);
-  options.value("kallsyms", "FILE", "the recorded machine's kernel symbols", input.images.kallsyms);
+  add_image_options(options, input);
   options.value("j,jobs", "N", "compress on N cores (default: all)",
-                [&](std::string_view text) { input.jobs = number(text, 1, kMostJobs); });
+                [&](std::string_view text) { input.jobs = job_count(text); });
   options.flag("q,quiet", "no closing line", quiet);
   options.flag("l,list", "list what is in the archive FILE", lists);
   options.value("unpack", "DIR", "write what is in the archive FILE into this new folder",
@@ -106,10 +103,10 @@ int archive_command(Arguments arguments, Warnings& warnings) {
   const auto [files, original_size, size] = pack(input, output, settings, warnings);
   hide_progress();
   if (!quiet) {
-    print_message(
-        fmt::format("packed the recording and {} file{} into {} ({:.3f} MB, from {:.3f} MB)", files,
-                    files == 1 ? "" : "s", output == "-" ? "standard output" : output, size / 1e6,
-                    original_size / 1e6));
+    print_message(fmt::format("packed the recording and {} into {} ({:.3f} MB, from {:.3f} MB)",
+                              output::counted(files, "file"),
+                              output == "-" ? "standard output" : output, size / 1e6,
+                              original_size / 1e6));
   }
   return 0;
 }

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
-#include <limits>
 
 #include "base/error.h"
 #include "base/task_pool.h"
@@ -16,26 +15,12 @@
 namespace branchline::cli {
 namespace {
 
-constexpr uint64_t kMostJobs = 1024;
-
-std::vector<std::string_view> list_of(std::string_view text) {
-  auto parts = split(text, ',');
-  if (parts.empty()) throw UsageError("the list is empty");
-  return parts;
-}
-
 Options::Handler into_names(std::vector<std::string>& names) {
-  return [&names](std::string_view text) {
-    for (const std::string_view name : list_of(text)) names.emplace_back(name);
-  };
+  return [&names](std::string_view list) { add_names(names, list); };
 }
 
 Options::Handler into_ids(std::vector<int32_t>& ids) {
-  return [&ids](std::string_view text) {
-    for (const std::string_view id : list_of(text)) {
-      ids.push_back(static_cast<int32_t>(number(id, 0, std::numeric_limits<int32_t>::max())));
-    }
-  };
+  return [&ids](std::string_view list) { add_ids(ids, list); };
 }
 
 // FILE, FILE@ADDRESS or FILE@ADDRESS,OFFSET. The file's own name may have an at sign.
@@ -62,6 +47,13 @@ bool input_is_pipe() {
 
 }  // namespace
 
+void add_image_options(Options& options, analysis::SessionOptions& session) {
+  options.value("symfs", "DIR", "look for binaries under this folder", session.images.symfs);
+  options.value("k,vmlinux", "FILE", "the recorded machine's kernel", session.images.vmlinux);
+  options.value("kallsyms", "FILE", "the recorded machine's kernel symbols",
+                session.images.kallsyms);
+}
+
 DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
     : default_itrace_(default_itrace) {
   session_.jobs = available_cores();
@@ -76,7 +68,7 @@ DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
     options.flag("no-itrace", "leave trace undecoded", [this] { skip_trace(); });
   }
   options.value("j,jobs", "N", "decode on N cores (default: all)",
-                [this](std::string_view text) { session_.jobs = number(text, 1, kMostJobs); });
+                [this](std::string_view text) { session_.jobs = job_count(text); });
   options.value("chunk-size", "BYTES", "",
                 [this](std::string_view text) { session_.chunk_size = number(text, 1, 1 << 24); });
   options.flag("stats", "print figures about the decoding on standard error", [this] {
@@ -116,10 +108,7 @@ void DecodeOptions::add_input_options(Options& options) {
       [this](std::string_view text) { session_.source.images.push_back(parse_image(text)); });
   options.value("cpuid", "ID", "the processor of --raw-pt, for its errata: GenuineIntel,6,94",
                 session_.source.cpuid);
-  options.value("symfs", "DIR", "look for binaries under this folder", session_.images.symfs);
-  options.value("k,vmlinux", "FILE", "the recorded machine's kernel", session_.images.vmlinux);
-  options.value("kallsyms", "FILE", "the recorded machine's kernel symbols",
-                session_.images.kallsyms);
+  add_image_options(options, session_);
   options.flag("demangle", "demangle symbols (the default)",
                [this] { session_.images.demangle = true; });
   options.flag("no-demangle", "show symbols as they are stored",
@@ -132,10 +121,7 @@ void DecodeOptions::add_filter_options(Options& options) {
   options.value("time", "START,END", "only these times, in seconds or as 10%/2 or 0%-10%",
                 session_.time);
   options.value("C,cpu", "LIST", "only these CPUs, such as 0,2-3",
-                [&filter](std::string_view text) {
-                  const auto cpus = number_list(text);
-                  filter.cpus.assign(cpus.begin(), cpus.end());
-                });
+                [&filter](std::string_view list) { filter.cpus = number_list(list); });
   options.value("pid", "LIST", "only these processes", into_ids(filter.pids));
   options.value("tid", "LIST", "only these threads", into_ids(filter.tids));
   options.value("c,comms", "LIST", "only threads with these names", into_names(filter.comms));

@@ -7,6 +7,9 @@
 
 namespace branchline::cli {
 
+// The options that say where the recorded machine's code and symbols are.
+void add_image_options(Options& options, analysis::SessionOptions& session);
+
 // The options of every command that reads a recording.
 class DecodeOptions {
  public:

@@ -1,11 +1,11 @@
 #include "cli/manual.h"
 
 #include <array>
-#include <cstdio>
 #include <filesystem>
 #include <vector>
 
 #include "base/error.h"
+#include "cli/output_file.h"
 
 namespace branchline::cli {
 namespace {
@@ -23,13 +23,6 @@ Options::Help help_of(const Command& command) {
   throw Error("'{}' has no --help", name);
 }
 
-void write_file(const std::string& path, const std::string& text) {
-  std::FILE* file = std::fopen(path.c_str(), "w");
-  if (file == nullptr) throw system_error(path);
-  const bool written = std::fputs(text.c_str(), file) >= 0;
-  if (std::fclose(file) != 0 || !written) throw system_error(path);
-}
-
 }  // namespace
 
 void write_manual(std::span<const Command> commands, const std::string& folder) {
@@ -37,11 +30,12 @@ void write_manual(std::span<const Command> commands, const std::string& folder) 
   std::vector<CommandHelp> all;
   for (const Command& command : commands) {
     all.push_back({command.name, command.summary, help_of(command)});
-    write_file(fmt::format("{}/man1/branchline-{}.1", folder, command.name), man_page(all.back()));
+    OutputFile(fmt::format("{}/man1/branchline-{}.1", folder, command.name))
+        .write(man_page(all.back()));
   }
-  write_file(folder + "/branchline.bash", bash_completion(all));
-  write_file(folder + "/_branchline", zsh_completion(all));
-  write_file(folder + "/man1/branchline.1", main_man_page(all));
+  OutputFile(folder + "/branchline.bash").write(bash_completion(all));
+  OutputFile(folder + "/_branchline").write(zsh_completion(all));
+  OutputFile(folder + "/man1/branchline.1").write(main_man_page(all));
 }
 
 }  // namespace branchline::cli

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/numbers.h"
+#include "base/option_values.h"
 
 namespace branchline::cli {
 

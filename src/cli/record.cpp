@@ -13,10 +13,13 @@
 #include "cli/terminal.h"
 #include "code/build_id_cache.h"
 #include "emulate/recorder.h"
+#include "output/wording.h"
 #include "record/recorder.h"
 
 namespace branchline::cli {
 namespace {
+
+using output::counted;
 
 constexpr const char* kUsage =
     "usage: branchline record [OPTIONS] [-- PROGRAM [ARGUMENTS]]\n\n"
@@ -33,10 +36,6 @@ struct Summary {
   std::string remarks;
   int wait_status;
 };
-
-std::string counted(uint64_t count, std::string_view thing) {
-  return fmt::format("{} {}{}", count, thing, count == 1 ? "" : "s");
-}
 
 Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
   constexpr int32_t kHighestCpu = 511;

@@ -16,23 +16,10 @@ namespace {
 
 using record::Settings;
 
-constexpr uint64_t kLargestRing = uint64_t{1} << 40;
-
-// A number of bytes with B, K, M or G after it, or else of `unit`s.
-uint64_t parse_size(std::string_view text, uint64_t unit) {
-  constexpr std::string_view kSuffixes = "BKMG";
-  const size_t suffix = text.empty() ? kSuffixes.npos : kSuffixes.find(std::toupper(text.back()));
-  if (suffix != kSuffixes.npos && !text.starts_with("0x")) {
-    unit = uint64_t{1} << (10 * suffix);
-    text.remove_suffix(1);
-  }
-  return number(text, 1, kLargestRing / unit) * unit;
-}
-
 uint64_t parse_pages(std::string_view text) {
   if (text.empty()) return 0;
   const uint64_t page = record::page_size();
-  const uint64_t pages = (parse_size(text, page) + page - 1) / page;
+  const uint64_t pages = (byte_count(text, page) + page - 1) / page;
   if (!std::has_single_bit(pages)) {
     print_message(fmt::format("rounding a ring of {} pages up to {}", pages, std::bit_ceil(pages)));
   }
@@ -44,12 +31,6 @@ record::RingSizes parse_rings(std::string_view text) {
   if (text.empty() || comma == text.size() - 1) throw UsageError("a size is missing");
   return {parse_pages(text.substr(0, comma)),
           comma == text.npos ? 0 : parse_pages(text.substr(comma + 1))};
-}
-
-void add_ids(std::vector<int32_t>& ids, std::string_view list) {
-  const auto parts = split(list, ',');
-  if (parts.empty()) throw UsageError("the list is empty");
-  for (const auto part : parts) ids.push_back(number(part, 1, INT_MAX));
 }
 
 int32_t parse_clock(std::string_view text) {
@@ -104,9 +85,9 @@ void add_event_options(Options& options, Settings& settings) {
 
 void add_target_options(Options& options, Settings& settings) {
   options.value("p,pid", "LIST", "these running processes",
-                [&](auto list) { add_ids(settings.processes, list); });
+                [&](auto list) { add_ids(settings.processes, list, 1); });
   options.value("t,tid", "LIST", "these running threads",
-                [&](auto list) { add_ids(settings.threads, list); });
+                [&](auto list) { add_ids(settings.threads, list, 1); });
   options.flag("a,all-cpus", "all that runs", settings.all_cpus);
   options.value("C,cpu", "LIST", "all that runs on these CPUs; when emulating, the simulated CPUs",
                 [&](auto list) { settings.cpus = record::parse_cpus(list); });
@@ -122,14 +103,14 @@ void add_mode_options(Options& options, Settings& settings) {
                          [&](std::string_view text) {
                            const bool at_exit = text.starts_with('e');
                            text.remove_prefix(at_exit ? 1 : 0);
-                           settings.snapshots = {at_exit, text.empty() ? 0 : parse_size(text, 1)};
+                           settings.snapshots = {at_exit, text.empty() ? 0 : byte_count(text)};
                          });
   options.value("trigger", "FUNCTION", "take a snapshot whenever it is called", settings.trigger);
-  options.optional_value(
-      "aux-sample", "SIZE", "trace in each sample (default: 4K)", [&](auto text) {
-        settings.aux_sample_size =
-            std::min<uint64_t>(parse_size(text.empty() ? "4K" : text, 1), INT_MAX);
-      });
+  options.optional_value("aux-sample", "SIZE", "trace in each sample (default: 4K)",
+                         [&](auto text) {
+                           settings.aux_sample_size =
+                               std::min<uint64_t>(byte_count(text.empty() ? "4K" : text), INT_MAX);
+                         });
   options.value("control", "fifo:IN[,ACK]",
                 "obey enable, disable, snapshot, stop; also fd:IN[,ACK]", settings.control);
   options.value("D,delay", "MS", "start later; with -1, on the command enable", [&](auto text) {

@@ -1,5 +1,4 @@
 #include "base/error.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output_file.h"
 #include "cli/stack_options.h"
@@ -13,13 +12,9 @@ using output::Clock;
 using output::timeline::Slices;
 
 uint64_t parse_size(std::string_view text) {
-  constexpr std::string_view kUnits = "KMG";
   constexpr uint64_t kLeast = 4 << 10;
   constexpr uint64_t kMost = uint64_t{4} << 30;
-  const size_t unit =
-      text.empty() ? kUnits.npos : kUnits.find(static_cast<char>(std::toupper(text.back())));
-  if (unit != kUnits.npos) text.remove_suffix(1);
-  const uint64_t size = number(text, 1, kMost) << (unit != kUnits.npos ? 10 * (unit + 1) : 0);
+  const uint64_t size = byte_count(text);
   if (size < kLeast || size > kMost) throw UsageError("give a size from 4K to 4G");
   return size;
 }

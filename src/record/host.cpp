@@ -10,7 +10,7 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "base/numbers.h"
+#include "base/option_values.h"
 #include "base/text.h"
 #include "record/pmu.h"
 
@@ -63,9 +63,8 @@ std::string sysfs_path(std::string_view below) {
 }
 
 std::vector<int32_t> parse_cpus(std::string_view list) {
-  constexpr uint64_t kHighestCpu = 8191;  // Linux's own limit
-  const std::vector<uint32_t> cpus = number_list(list, kHighestCpu);
-  return {cpus.begin(), cpus.end()};
+  constexpr int32_t kHighestCpu = 8191;  // Linux's own limit
+  return number_list(list, kHighestCpu);
 }
 
 std::vector<int32_t> online_cpus() {
