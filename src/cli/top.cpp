@@ -14,6 +14,7 @@
 #include "cli/decode_options.h"
 #include "cli/screen.h"
 #include "cli/terminal.h"
+#include "emulate/launch.h"
 
 namespace branchline::cli {
 namespace {
@@ -31,10 +32,7 @@ class Recorder {
  public:
   explicit Recorder(std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), {"branchline", "record", "-o", "-"});
-    std::vector<char*> words;
-    words.reserve(arguments.size() + 1);
-    for (std::string& argument : arguments) words.push_back(argument.data());
-    words.push_back(nullptr);
+    const std::vector<char*> words = emulate::pointers_to(arguments);
 
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot make a pipe");

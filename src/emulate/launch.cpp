@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -20,15 +21,18 @@ bool is_executable(const std::string& path) {
          access(path.c_str(), X_OK) == 0;
 }
 
-// As much of a file as the kernel looks at.
-std::string read_start(const std::string& path) {
+void require_executable(const std::string& path) {
   if (access(path.c_str(), X_OK) != 0) throw system_error("cannot run " + path);
   if (!is_executable(path)) throw Error("cannot run {}: not a regular file", path);
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) throw system_error("cannot read " + path);
+}
+
+// As much of a file as the kernel looks at.
+std::string read_start(const std::string& path) {
+  require_executable(path);
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) throw system_error("cannot read " + path);
   std::string start(256, '\0');
-  start.resize(std::max<ssize_t>(read(descriptor, start.data(), start.size()), 0));
-  close(descriptor);
+  start.resize(std::max<ssize_t>(read(file.get(), start.data(), start.size()), 0));
   return start;
 }
 
@@ -56,14 +60,6 @@ bool disturbs_qemu(std::string_view variable) {
   return variable.starts_with("LD_") || variable.starts_with("QEMU_");
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 }  // namespace
 
 std::string search_path(const std::string& name) {
@@ -77,6 +73,21 @@ std::string search_path(const std::string& name) {
     start = end + 1;
   }
   return {};
+}
+
+std::string find_executable(const std::string& name) {
+  std::string path = search_path(name);
+  if (path.empty()) throw Error("cannot run {}: not found in PATH", name);
+  require_executable(path);
+  return path;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
 }
 
 Program resolve_program(const std::string& path, std::vector<std::string> arguments) {

@@ -27,6 +27,12 @@ struct Program {
 // The file that a shell would run for `name`, or an empty string.
 std::string search_path(const std::string& name);
 
+// The same, but throws Error unless there is one that this user may execute.
+std::string find_executable(const std::string& name);
+
+// As execve takes them. `strings` must outlive the result.
+std::vector<char*> pointers_to(std::vector<std::string>& strings);
+
 // Follows #! lines as execve does. Throws Error unless they lead to a program that QEMU can run.
 Program resolve_program(const std::string& path, std::vector<std::string> arguments);
 

@@ -11,6 +11,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "emulate/collector.h"
 #include "emulate/coresight.h"
@@ -59,19 +60,14 @@ std::string find_sysroot(const std::string& given, const Architecture& architect
   return absolute(fmt::format("/usr/{}-linux-gnu", architecture.name)).value_or("/");
 }
 
-Program find_program(const std::vector<std::string>& command) {
-  const std::string path = search_path(command[0]);
-  if (path.empty()) throw Error("cannot run {}: not found in PATH", command[0]);
-  return resolve_program(path, command);
-}
-
 // Plugins open it through /proc, so the program inherits no descriptor that it could close.
 class SharedChannel {
  public:
   SharedChannel() : descriptor_(memfd_create("branchline", MFD_CLOEXEC)) {
     void* memory = MAP_FAILED;
-    if (descriptor_ >= 0 && ftruncate(descriptor_, sizeof(Channel)) == 0) {
-      memory = mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_, 0);
+    if (descriptor_ && ftruncate(descriptor_.get(), sizeof(Channel)) == 0) {
+      memory =
+          mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_.get(), 0);
     }
     if (memory == MAP_FAILED) throw system_error("cannot make memory to share with QEMU");
     channel_ = static_cast<Channel*>(memory);
@@ -80,16 +76,15 @@ class SharedChannel {
   ~SharedChannel() {
     channel_->closed = true;
     munmap(channel_, sizeof(Channel));
-    close(descriptor_);
   }
   SharedChannel(const SharedChannel&) = delete;
   SharedChannel& operator=(const SharedChannel&) = delete;
 
   Channel& get() const { return *channel_; }
-  std::string path() const { return fmt::format("/proc/{}/fd/{}", getpid(), descriptor_); }
+  std::string path() const { return fmt::format("/proc/{}/fd/{}", getpid(), descriptor_.get()); }
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
   Channel* channel_;
 };
 
@@ -188,7 +183,7 @@ int collect_until_exit(const Child& child, Channel& channel, Collector& collecto
 }  // namespace
 
 Outcome record(const Request& request, Warnings& warnings) {
-  const Program program = find_program(request.command);
+  const Program program = resolve_program(find_executable(request.command[0]), request.command);
   const Architecture& architecture = *program.architecture;
   const bool is_arm = &architecture == &kAArch64;
   FileSettings settings = request.file;

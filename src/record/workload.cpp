@@ -2,7 +2,6 @@
 
 #include <sys/ptrace.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -14,23 +13,9 @@
 namespace branchline::record {
 namespace {
 
-std::string find_program(const std::string& name) {
-  std::string path = emulate::search_path(name);
-  if (path.empty()) throw Error("cannot run {}: not found in PATH", name);
-  struct stat status{};
-  if (access(path.c_str(), X_OK) != 0 || stat(path.c_str(), &status) != 0) {
-    throw system_error("cannot run " + path);
-  }
-  if (!S_ISREG(status.st_mode)) throw Error("cannot run {}: not a regular file", path);
-  return path;
-}
-
 [[noreturn]] void run_when_told(const std::string& path, std::vector<std::string> command,
                                 int link) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
+  const std::vector<char*> words = emulate::pointers_to(command);
   char go = 0;
   if (read(link, &go, 1) == 1) {
     execvp(path.c_str(), words.data());
@@ -44,7 +29,7 @@ std::string find_program(const std::string& name) {
 
 Workload::Workload(const std::vector<std::string>& command, const sigset_t& signal_mask,
                    bool output_to_stderr)
-    : path_(find_program(command[0])) {
+    : path_(emulate::find_executable(command[0])) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     throw system_error("cannot start a process");
