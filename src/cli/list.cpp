@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "record/hardware.h"
+#include "record/listing.h"
 
 namespace branchline::cli {
 

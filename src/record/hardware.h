@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <array>
 #include <string_view>
 
 #include "base/warnings.h"
@@ -28,14 +28,13 @@ extern const TraceHardware kIntelPt;
 extern const TraceHardware kIntelBts;
 extern const TraceHardware kCoreSight;
 extern const TraceHardware kArmSpe;
+// The best comes first.
+inline constexpr std::array kHardware = {&kIntelPt, &kCoreSight, &kArmSpe, &kIntelBts};
 
 // Null for a PMU that only counts.
 const TraceHardware* find_hardware(const Pmu& pmu);
 
 // Asks for this machine's best trace of user space. False if it has none.
 bool choose_default_trace(Settings& settings);
-
-// The text of `branchline list`.
-std::string list_events();
 
 }  // namespace branchline::record

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace branchline::record {
+
+// The text of `branchline list`: what this machine can record, or why it cannot.
+std::string list_events();
+
+}  // namespace branchline::record
