@@ -207,13 +207,27 @@ def test_a_file_that_cannot_grow_keeps_what_it_has(data, spin):
     assert threads_in(perf("script", "-i", data, *FIELDS).stdout)
 
 
-def test_losses_are_counted(data, spin):
+def has_zombie_child(pid):
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if path.read_bytes().rpartition(b")")[2].startswith(b" Z %d " % pid):
+                return True
+    return False
+
+
+def test_losses_just_before_the_end_are_counted_and_in_the_file(data, spin):
     with recorder(data, "-m", 1, spin, 100) as process:
         process.send_signal(signal.SIGSTOP)
-        time.sleep(0.5)
+        while not has_zombie_child(process.pid):
+            time.sleep(0.05)
         process.send_signal(signal.SIGCONT)
         closing_line = process.communicate()[1]
-    assert count("records lost", closing_line) > 50 and "(-m)" in closing_line
+    lost = count("records lost", closing_line)
+    assert lost > 50 and "(-m)" in closing_line
+    for tool in (perf, branchline):
+        lines = tool("script", "-i", data, "--show-lost-events").stdout
+        assert sum(map(int, re.findall(r"PERF_RECORD_LOST lost (\d+)", lines))) == lost
+    branchline("check", "-i", data, status=1)
 
 
 @pytest.mark.parametrize("command, status", [(["sh", "-c", "kill"], 2), (["false"], 1),

@@ -269,9 +269,18 @@ void Output::write_trace(size_t buffer, RingSpan trace) {
   totals_.trace_bytes += trace.size();
 }
 
+// The kernel writes a LOST record only with the next record that fits, so the last losses have
+// none.
+void Output::write_last_losses() {
+  const uint64_t lost = events_.lost_records();
+  if (lost <= totals_.lost_records) return;
+  write_made_up(RecordType::kLost, 0,
+                Payload().add(events_.instances().front().id, lost - totals_.lost_records));
+  totals_.lost_records = lost;
+}
+
 void Output::finish(Warnings& warnings) {
-  // A LOST record comes only with the next record that fits, so the last losses have none.
-  totals_.lost_records = std::max(totals_.lost_records, events_.lost_records());
+  write_last_losses();
   // If the header has any build ID, `perf buildid-list` looks nowhere else.
   for (const auto& [path, file] : files_) {
     if (ids_in_header_ && !file.build_id.empty()) {

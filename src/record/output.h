@@ -53,6 +53,7 @@ class Output {
 
   void write_made_up(perfdata::RecordType type, uint16_t misc, perfdata::Payload body);
   void write_map(int32_t process, const CodeMap& map, uint16_t mode);
+  void write_last_losses();
   bool rely_on_header(const std::string& path, const std::string& build_id);
   void mention(const std::string& path, const std::string& build_id);
   void note_loss(perfdata::RecordHeader header, Bytes record);
