@@ -218,3 +218,9 @@ def test_refusals_leave_the_old_file_alone(data, arguments, status, message):
     data.chmod(0o700)
     assert message in branchline("record", *arguments, status=status, cwd=data.parent).stderr
     assert data.read_text() == "earlier"
+
+
+def test_top_does_not_take_a_programs_failure_for_the_recorders():
+    assert "'soon' is not a time" in branchline("top", "--time", "soon", "--emulate", "false", status=2).stderr
+    assert branchline("top", "--emulate", "missing", status=1).stderr == (
+        "branchline: cannot run missing: not found in PATH\n")

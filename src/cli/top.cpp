@@ -1,6 +1,7 @@
 #include "output/top/top.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -47,16 +48,18 @@ class Recorder {
   }
   Recorder(const Recorder&) = delete;
   ~Recorder() {
-    stop();
+    if (pid_ != 0) kill(pid_, SIGTERM);  // which the recorder passes on to the program
     output_ = Descriptor();
     wait();
   }
 
   std::string path() const { return fmt::format("/dev/fd/{}", output_.get()); }
 
-  // The recorder passes this on to the program, and finishes its recording.
-  void stop() const {
-    if (pid_ != 0) kill(pid_, SIGTERM);
+  // Waits for the first bytes of the recording. False if the recorder has ended without any.
+  bool has_started() const {
+    pollfd output{.fd = output_.get(), .events = POLLIN};
+    while (poll(&output, 1, -1) < 0 && errno == EINTR) continue;
+    return (output.revents & POLLIN) != 0;
   }
 
   // Its exit status, which is the program's.
@@ -161,26 +164,18 @@ int top_command(Arguments arguments, Warnings& warnings) {
   std::optional<Recorder> recorder;
   if (!reads) session_options.source.path = recorder.emplace(recording).path();
   session_options.source.live = true;
+  if (recorder && !recorder->has_started()) return recorder->wait();  // it has said why
 
-  std::optional<analysis::Session> session;
-  try {
-    session.emplace(std::move(session_options), warnings);
-  } catch (const Error&) {
-    // A recorder that wrote nothing has said why.
-    if (recorder) recorder->stop();
-    if (const int status = recorder ? recorder->wait() : 0; status == 1 || status == 2)
-      return status;
-    throw;
-  }
-  output::top::Top top(*session);
+  analysis::Session session(std::move(session_options), warnings);
+  output::top::Top top(session);
   Display display(top, plain, entries, delay);
   analysis::Needs needs = top.needs();
   needs.on_pause = [&](const engine::Statistics& statistics) { display.refresh(statistics); };
   try {
-    const engine::Statistics statistics = session->run(needs);
+    const engine::Statistics statistics = session.run(needs);
     const int status = recorder ? recorder->wait() : 0;
     display.show(statistics);
-    session->images().warn_about_missing();
+    session.images().warn_about_missing();
     decoding.conclude(statistics);
     return status;
   } catch (const Quit&) {
