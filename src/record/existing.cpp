@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <cstring>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "record/host.h"
 
@@ -122,10 +121,9 @@ void read_kernel_symbols(
   }
 }
 
-int32_t process_of(int32_t thread) {
+std::optional<int32_t> process_of(int32_t thread) {
   const std::string status = read_text(fmt::format("/proc/{}/status", thread));
-  if (const auto process = parse_unsigned(field_of(status, "Tgid"))) return *process;
-  throw Error("there is no process or thread {}", thread);
+  return parse_unsigned(field_of(status, "Tgid"));
 }
 
 }  // namespace branchline::record

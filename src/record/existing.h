@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,7 +38,7 @@ std::unique_ptr<code::Binary> open_mapped_file(int32_t process, std::string_view
 void read_kernel_symbols(
     const std::function<bool(uint64_t address, char type, std::string_view name)>& visit);
 
-// Throws Error if there is no such thread.
-int32_t process_of(int32_t thread);
+// Nothing if there is no such thread, as when it has just ended.
+std::optional<int32_t> process_of(int32_t thread);
 
 }  // namespace branchline::record

@@ -23,6 +23,11 @@ using std::chrono::milliseconds;
 constexpr milliseconds kFileRound(500);
 constexpr milliseconds kPipeRound(100);
 
+int32_t require_process_of(int32_t thread) {
+  if (const auto process = process_of(thread)) return *process;
+  throw Error("there is no process or thread {}", thread);
+}
+
 class Recorder {
  public:
   Recorder(const Settings& settings, Warnings& warnings);
@@ -97,11 +102,11 @@ Recorder::Recorder(const Settings& settings, Warnings& warnings)
 void Recorder::find_threads() {
   std::set<int32_t> threads;
   for (const int32_t thread : settings_.threads) {
-    process_of(thread);
+    require_process_of(thread);
     threads.insert(thread);
   }
   for (const int32_t process : settings_.processes) {
-    const auto tasks = list_ids(fmt::format("/proc/{}/task", process_of(process)));
+    const auto tasks = list_ids(fmt::format("/proc/{}/task", require_process_of(process)));
     threads.insert(tasks.begin(), tasks.end());
   }
   if (!settings_.attaches()) threads = {settings_.is_cpu_wide() ? -1 : workload_->pid()};
@@ -117,8 +122,7 @@ void Recorder::write_existing() {
     for (const int32_t process : list_ids("/proc")) processes.insert(process);
   } else {
     for (const int32_t thread : threads_) {
-      const std::string status = read_text(fmt::format("/proc/{}/status", thread));
-      if (const auto process = parse_unsigned(field_of(status, "Tgid"))) processes.insert(*process);
+      if (const auto process = process_of(thread)) processes.insert(*process);
     }
   }
   for (const int32_t process : processes) output_->write_process(process);

@@ -99,7 +99,9 @@ Trigger::Trigger(const Plan& recording, const std::vector<int32_t>& threads, Ope
                  Warnings& warnings) {
   const Settings& settings = recording.settings;
   std::map<int32_t, std::vector<int32_t>> threads_by_process;
-  for (const int32_t thread : threads) threads_by_process[process_of(thread)].push_back(thread);
+  for (const int32_t thread : threads) {
+    if (const auto process = process_of(thread)) threads_by_process[*process].push_back(thread);
+  }
 
   for (const auto& [process, its_threads] : threads_by_process) {
     const auto address = find_function(process, settings.trigger);
