@@ -35,6 +35,7 @@ FED = {
     "short_snapshot": (f"{PT} -m ,4 -S8000", "20000 snapshot 8000"),
     "triggered": (f"{PT} -m ,4 --trigger landmark", "20000 landmark wait 8000"),
     "exited": (f"{PT} -m ,4 --trigger landmark", "8000 landmark"),
+    "no_snapshot": (f"{SAMPLES} -m ,4 -S", "8000 landmark"),
     "sampled": (f"{SAMPLES} --aux-sample=8192", "20000 landmark 8000 landmark"),
     "filtered": (f"{PT} -vv --filter 'filter landmark @FEEDER , start main @FEEDER'", ALL),
 }
@@ -276,6 +277,10 @@ def test_one_snapshot_and_none_at_the_end(results, name, size):
 
 def test_a_trigger_just_before_the_end_is_not_missed(results):
     assert trace_pieces(results.data("exited")) == [(-1, 0, results.trace[:8000])]
+
+
+def test_samples_beside_a_trace_of_which_no_snapshot_was_taken(results):
+    assert "recorded 0 bytes of trace in 0 snapshots and 1 sample to" in results.output("no_snapshot")
 
 
 def test_samples_of_trace(results):

@@ -71,7 +71,8 @@ Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
 Summary record_from_kernel(const record::Settings& settings, Warnings& warnings) {
   const auto [totals, wait_status] = record::record(settings, warnings);
   Summary summary{.file_size = totals.file_size, .wait_status = wait_status.value_or(0)};
-  const bool streams_trace = totals.trace_bytes != 0 || (totals.traced && totals.samples == 0);
+  const bool streams_trace =
+      totals.trace_bytes != 0 || settings.snapshots || (totals.traced && totals.samples == 0);
   if (streams_trace) summary.contents = counted(totals.trace_bytes, "byte") + " of trace";
   if (settings.snapshots) summary.contents += " in " + counted(totals.snapshots, "snapshot");
   if (!streams_trace || totals.samples != 0) {
