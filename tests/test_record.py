@@ -2,6 +2,7 @@
 
 import collections
 import os
+import pty
 import re
 import shutil
 import signal
@@ -224,3 +225,14 @@ def test_top_does_not_take_a_programs_failure_for_the_recorders():
     assert "'soon' is not a time" in branchline("top", "--time", "soon", "--emulate", "false", status=2).stderr
     assert branchline("top", "--emulate", "missing", status=1).stderr == (
         "branchline: cannot run missing: not found in PATH\n")
+
+
+@pytest.mark.parametrize("command", ["record -o - true", "archive -o -", "inject --itrace", "timeline -o -",
+                                     "profile --binary app --format pprof"])
+def test_only_text_goes_to_a_terminal(command, tmp_path):
+    terminal, its_end = pty.openpty()
+    result = subprocess.run([BUILD / "branchline", *command.split()], stdout=its_end, stderr=subprocess.PIPE,
+                            text=True, cwd=tmp_path, env=ENVIRONMENT)
+    os.close(its_end)
+    os.close(terminal)
+    assert result.returncode == 2 and "would go to the terminal" in result.stderr

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <optional>
 
 #include "base/error.h"
@@ -46,11 +44,8 @@ output::archive::PackTotals pack(const analysis::SessionOptions& input, const st
                                  const output::archive::PackSettings& settings,
                                  Warnings& warnings) {
   refuse_to_overwrite(path, input);
-  if (path == "-") {
-    if (isatty(STDOUT_FILENO) != 0)
-      throw UsageError("'-o -' would write the archive to the terminal");
-    return output::archive::pack(input, settings, write_output, warnings);
-  }
+  refuse_terminal(path);
+  if (path == "-") return output::archive::pack(input, settings, write_output, warnings);
   StagedFile staged(path, StagedFile::Access::kPrivate);
   const OutputFile file(staged.path());
   const auto totals = output::archive::pack(

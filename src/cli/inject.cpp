@@ -1,7 +1,5 @@
 #include "output/inject/inject.h"
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <fstream>
 
@@ -56,7 +54,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   if (!decoding.has_itrace() || !input.source.decode) {
     throw UsageError("--itrace must say what to make of the trace");
   }
-  if (output == "-" && isatty(STDOUT_FILENO) != 0) throw UsageError("name the new file with -o");
+  refuse_terminal(output);
   refuse_to_overwrite(output, input);
 
   analysis::Session session(input, warnings);

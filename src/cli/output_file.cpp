@@ -78,6 +78,12 @@ void refuse_to_overwrite(const std::string& output, const analysis::SessionOptio
     refuse_to_overwrite(output, image.path);
 }
 
+void refuse_terminal(const std::string& output) {
+  if (output == "-" && isatty(STDOUT_FILENO) != 0) {
+    throw UsageError("the output is not text, and would go to the terminal; name a file with -o");
+  }
+}
+
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (path_ == "-") return;
   file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));

@@ -17,6 +17,9 @@ void refuse_to_overwrite(const std::string& output, const std::string& input);
 // The same for every input that the options name.
 void refuse_to_overwrite(const std::string& output, const analysis::SessionOptions& inputs);
 
+// For output that is not text. Throws UsageError if `output` is "-" and that is a terminal.
+void refuse_terminal(const std::string& output);
+
 // Where a command's -o leads. "-" is standard output. Throws Error if it cannot be written.
 class OutputFile {
  public:

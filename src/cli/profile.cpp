@@ -1,5 +1,4 @@
 #include <elf.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -128,9 +127,7 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   refuse_to_overwrite(output, decoding.session_options());
   for (const std::string& input : decoding.inputs()) refuse_to_overwrite(output, input);
   const bool is_text = format->render != pprof_bytes && format->render != gcc_bytes;
-  if (!is_text && output == "-" && isatty(STDOUT_FILENO) != 0) {
-    throw UsageError("this format is not text; name a file with -o");
-  }
+  if (!is_text) refuse_terminal(output);
 
   const Target target(binary);
   // Where its instructions start depends on whether they are Thumb, which we do not keep.

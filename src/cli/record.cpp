@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -9,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/output_file.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
 #include "code/build_id_cache.h"
@@ -108,9 +108,7 @@ int record_command(Arguments arguments, Warnings& warnings) {
   recording.add_to(options);
   settings.command = options.parse(arguments);
   recording.check();
-  if (settings.path == "-" && isatty(STDOUT_FILENO) != 0) {
-    throw UsageError("'-o -' would write the recording to the terminal");
-  }
+  refuse_terminal(settings.path);
 
   const Summary summary = recording.choose_source(warnings)
                               ? record_emulated(recording, warnings)

@@ -52,6 +52,7 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
   options.parse_all(arguments);
   const bool speedscope = format.empty() ? path.ends_with(".json") : format == "speedscope";
   if (path.empty()) path = speedscope ? "timeline.json" : "timeline.pftrace";
+  if (!speedscope) refuse_terminal(path);
   refuse_to_overwrite(path, stacks.session_options());
 
   const Clock clock = stacks.open(warnings).clock();
