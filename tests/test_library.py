@@ -206,6 +206,13 @@ def test_a_wrong_option_is_refused(client, calls, option):
     assert option.split("=")[0] in client("walk", "b", calls.path, option, status=BAD_ARGUMENT)[-1][3]
 
 
+def test_messages_have_no_control_characters(client, calls, tmp_path):
+    path = tmp_path / "\x1b[2J"
+    assert client("walk", "b", path, status=FAILED)[-1][3].startswith(rf"{tmp_path}/\x1b[2J: ")
+    path.write_bytes(calls.path.read_bytes()[:20_000])
+    assert only("warning", client("walk", "g", path))[0][0].startswith(rf"{tmp_path}/\x1b[2J: ")
+
+
 def test_bad_input_neither_exits_nor_prints(client, tmp_path, corpus):
     for path in tmp_path / "missing", tmp_path, ROOT / "LICENSE":
         assert str(path) in client("walk", "b", path, status=FAILED)[-1][3]

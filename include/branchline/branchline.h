@@ -4,7 +4,8 @@
  * functions, options, constants, and fields at the end of a struct. So ignore a value that you do
  * not know, and do not rely on the size of a struct that the library hands you.
  *
- * The library never prints, never exits, and leaves signals alone. */
+ * The library never prints, never exits, and leaves signals alone. Its names and messages are safe
+ * to print: control characters in them are written as \xNN. */
 
 #ifndef BRANCHLINE_BRANCHLINE_H
 #define BRANCHLINE_BRANCHLINE_H

@@ -16,6 +16,7 @@
 #include "api/options.h"
 #include "api/walks.h"
 #include "base/error.h"
+#include "base/text.h"
 
 using namespace branchline;
 
@@ -23,7 +24,7 @@ struct branchline_recording {  // NOLINT(readability-identifier-naming): as C kn
   explicit branchline_recording(analysis::SessionOptions options)
       : warnings([this](const std::string& text) {
           const std::lock_guard lock(warnings_mutex);
-          warning_texts.push_back(text);
+          warning_texts.push_back(printable(text));
         }),
         session(std::move(options), warnings),
         catalog(session.images(), session.kernel_start(), warnings) {}
@@ -43,11 +44,19 @@ class Unavailable : public Error {
   using Error::Error;
 };
 
-// Of a fixed size, so that noting a failure cannot fail.
+// Of a fixed size, so that a failure can be noted without memory.
 thread_local std::array<char, 8192> last_error;
 
-int fail(int status, std::string_view message) {
+void set_last_error(std::string_view message) {
   last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+}
+
+int fail(int status, std::string_view message) {
+  try {
+    set_last_error(printable(message));
+  } catch (const std::bad_alloc&) {
+    set_last_error("out of memory");
+  }
   return status;
 }
 
