@@ -22,8 +22,9 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   options.flag("folded", "lines of 'a;b;c WEIGHT' in place of HTML", folded);
   options.value("weight", "time|instructions",
                 "default: nanoseconds on CPU, if the trace has times", [&](std::string_view text) {
-                  if (text != "time" && text != "instructions")
+                  if (text != "time" && text != "instructions") {
                     throw UsageError("write time or instructions");
+                  }
                   asked = text == "time" ? Weight::kTime : Weight::kInstructions;
                 });
   StackOptions stacks(options);

@@ -38,8 +38,9 @@ int latency_command(Arguments arguments, Warnings& warnings) {
   latency->finish();
   if (!latency->has_run()) {
     std::string names;
-    for (const std::string& name : latency->names_near())
+    for (const std::string& name : latency->names_near()) {
       names += (names.empty() ? " " : ", ") + name;
+    }
     throw Error("no function '{}' ran{}{}{}", function,
                 stacks.detail.inlined ? "" : " (if it was inlined, give --inline)",
                 names.empty() ? "" : "; the nearest names are:", names);

@@ -103,8 +103,9 @@ std::vector<std::string> Options::parse(Arguments arguments) const {
     if (code == -1) return {arguments.begin() + optind, arguments.end()};
     if (code == 'h') throw help();
     const Option* option = find(code == ':' || code == '?' ? optopt : code);
-    if (option == nullptr)
+    if (option == nullptr) {
       throw UsageError("unknown or ambiguous option '{}'", arguments[position]);
+    }
     if (code == ':') throw UsageError("--{} needs a value", option->name);
     if (code == '?') throw UsageError("--{} takes no value", option->name);
     try {

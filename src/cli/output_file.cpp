@@ -74,8 +74,9 @@ void refuse_to_overwrite(const std::string& output, const analysis::SessionOptio
        {inputs.source.path, inputs.images.vmlinux, inputs.images.kallsyms}) {
     refuse_to_overwrite(output, input);
   }
-  for (const engine::RawImage& image : inputs.source.images)
+  for (const engine::RawImage& image : inputs.source.images) {
     refuse_to_overwrite(output, image.path);
+  }
 }
 
 void refuse_terminal(const std::string& output) {

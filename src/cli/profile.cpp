@@ -86,8 +86,9 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
                     name, found.errors));
   }
   if (found.ran_target) return "";
-  if (!found.has_branches)
+  if (!found.has_branches) {
     return name + " has no trace that decodes to branches and passes the filters";
+  }
   return fmt::format("{} is the wrong binary for {}: no code with its build ID ran in the trace",
                      target.name(), name);
 }
@@ -121,8 +122,9 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   options.value("o,output", "FILE", "the profile (default: standard output)", output);
   DecodeOptions decoding(options, "");
   options.parse_all(arguments);
-  if (binary.empty() || format == nullptr)
+  if (binary.empty() || format == nullptr) {
     throw UsageError("--binary and --format are both needed");
+  }
   refuse_to_overwrite(output, binary);
   refuse_to_overwrite(output, decoding.session_options());
   for (const std::string& input : decoding.inputs()) refuse_to_overwrite(output, input);

@@ -83,8 +83,9 @@ Summary record_from_kernel(const record::Settings& settings, Warnings& warnings)
   if (totals.traced) {
     append(summary.remarks, ", trace truncated {}", counted(totals.truncations, "time"));
   }
-  if (totals.lost_records + totals.truncations != 0)
+  if (totals.lost_records + totals.truncations != 0) {
     summary.remarks += "; try larger rings (-m) or a lower rate";
+  }
   return summary;
 }
 

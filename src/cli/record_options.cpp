@@ -171,8 +171,9 @@ void RecordOptions::check() {
   if (settings.command.empty() && !on_cpus && !settings.attaches()) {
     throw UsageError("no program to record, and no -p, -t, -a or -C");
   }
-  if (settings.delay < 0 && settings.control.empty())
+  if (settings.delay < 0 && settings.control.empty()) {
     throw UsageError("--delay=-1 needs --control");
+  }
   if (!settings.trigger.empty()) {
     exclusive(on_cpus, "whole CPUs (-a, --cpu) and --trigger");
     if (!settings.snapshots) settings.snapshots.emplace();

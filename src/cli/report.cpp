@@ -49,8 +49,9 @@ void add_layout_options(Options& options, output::report::Settings& settings) {
   options.flag("q,quiet", "rows only", settings.quiet);
   options.value("t,field-separator", "TEXT", "put this between columns",
                 [&](std::string_view text) {
-                  if (text == ".")
+                  if (text == ".") {
                     throw UsageError("a dot is what replaces the separator inside a column");
+                  }
                   settings.separator = text;
                 });
 }
@@ -62,8 +63,9 @@ std::vector<char*> with_call_graph_value(Arguments arguments, std::string& defau
     const std::string_view word = arguments[i];
     result.push_back(arguments[i]);
     const bool has_value = i + 1 < arguments.size() && arguments[i + 1][0] != '-';
-    if ((word == "-g" || word == "--call-graph") && !has_value)
+    if ((word == "-g" || word == "--call-graph") && !has_value) {
       result.push_back(default_value.data());
+    }
   }
   return result;
 }

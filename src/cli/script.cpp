@@ -39,8 +39,9 @@ void add_view_options(Options& options, Settings& settings, DecodeOptions& decod
   });
   options.value("graph-function", "LIST", "only these functions and what they call",
                 [&](auto list) {
-                  for (const std::string_view name : split(list, ','))
+                  for (const std::string_view name : split(list, ',')) {
                     settings.graph_functions.emplace_back(name);
+                  }
                 });
 }
 

@@ -42,8 +42,9 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
                 "default: timeline.pftrace or timeline.json; - is standard output", path);
   options.value("format", "perfetto|speedscope", "default: speedscope if FILE ends in .json",
                 [&](std::string_view text) {
-                  if (text != "perfetto" && text != "speedscope")
+                  if (text != "perfetto" && text != "speedscope") {
                     throw UsageError("write perfetto or speedscope");
+                  }
                   format = text;
                 });
   options.value("max-size", "BYTES", "merge short calls to stay within this (default: 32M)",
@@ -66,8 +67,9 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
   }
   if (bytes.size() > budget) warnings.add("there are too many threads to fit --max-size");
   OutputFile(path).write(bytes);
-  if (path != "-")
+  if (path != "-") {
     print_message(fmt::format("wrote {} to {}", output::counted(slices->size(), "slice"), path));
+  }
   if (slices->size() != slices->calls()) describe_merging(*slices, clock);
   if (clock != Clock::kReal) print_message(output::clock_caveat(clock));
   return 0;

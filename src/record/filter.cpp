@@ -58,8 +58,9 @@ Matches find_in_kernel(std::string_view name) {
   });
   if (starts.empty()) throw Error("cannot read /proc/kallsyms");
   std::sort(starts.begin(), starts.end());
-  if (name == "*")
+  if (name == "*") {
     return {{0, {starts.front(), starts.back() + page_size() - starts.front(), true}}};
+  }
   for (auto& [start, range] : matches) {
     const auto next = std::upper_bound(starts.begin(), starts.end(), start);
     range.size = next != starts.end() ? *next - start : page_size();
@@ -134,8 +135,9 @@ std::string resolve_filter(std::string_view action, std::string_view text) {
   std::string filter =
       fmt::format("{} {:#x}", action == "tracestop" ? "stop" : action, range.start);
   if (action == "filter" || action == "tracestop") {
-    if (range.size == 0)
+    if (range.size == 0) {
       throw UsageError("--filter: '{} {}' needs a size after a /", action, first);
+    }
     append(filter, "/{:#x}", range.size);
   }
   return path.empty() ? filter : filter + "@" + path;
@@ -159,8 +161,9 @@ std::string resolve_filters(std::string_view text, const Pmu& pmu) {
     }
   }
   const uint64_t most = pmu.number("nr_addr_filters", 10).value_or(0);
-  if (filters.size() > most)
+  if (filters.size() > most) {
     throw Error("{} has {} address filters on this machine", pmu.name(), most);
+  }
   std::string resolved;
   for (const auto& [action, rest] : filters) {
     append(resolved, "{}{}", resolved.empty() ? "" : ",", resolve_filter(action, rest));

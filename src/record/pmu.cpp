@@ -87,8 +87,9 @@ TermField Pmu::field(std::string_view term) const {
     throw Error("cannot set {}'s term {}: its format, '{}', is not supported", name_, term, format);
   }
   TermField field{static_cast<size_t>(word - kWordNames.begin())};
-  for (const int32_t bit : number_list(format.substr(colon + 1), 63))
+  for (const int32_t bit : number_list(format.substr(colon + 1), 63)) {
     field.mask |= uint64_t{1} << bit;
+  }
   return field;
 }
 
