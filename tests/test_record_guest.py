@@ -58,6 +58,8 @@ OTHERS = {
     "cpu_wide": f"branchline record -o cpu_wide.data {TIMED_PT} -C 2,3 sh -c '"
                 f"taskset -c 2 FEEDER /trace cpu2.log timed 30000; "
                 f"taskset -c 3 FEEDER /trace cpu3.log timed {ALL}'",
+    "large": f"branchline record -o large.data CONTROL {PT} -m ,4 --trigger landmark /large /trace large.log "
+             "4000 landmark wait 8000 landmark wait 2000 landmark wait 8000",
     "check": "BRANCHLINE=branchline /check-hardware FEEDER /trace check.log cpu=1 timed 6000",
     "piped": f"branchline record -o - {PT} FEEDER /trace piped.log {ALL} >piped.data",
     "counted_snapshots": "echo 1 >/sys/module/standin/parameters/counting_head; "
@@ -120,6 +122,14 @@ class Results:
         return int(start, 16), int(size, 16)
 
 
+def large_feeder(work):
+    """With 100,000 more functions, whose symbols take long to read."""
+    (work / "more.s").write_text("".join(f".type f{n}, @function\nf{n}: .fill 64, 1, 0xc3\n.size f{n}, 64\n"
+                                         for n in range(100_000)))
+    run("gcc", "-O1", "-static", "-Wa,--noexecstack", work / "more.s", guest.SOURCES / "feeder.c", "-o", work / "large")
+    return work / "large"
+
+
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     guest.find_kernel()
@@ -132,6 +142,7 @@ def results(tmp_path_factory):
     results = Results(work / "out", feeder, b"".join(piece for _, _, piece in pieces),
                       emulated.instructions)
     guest.install(root, feeder, feeder)
+    guest.install(root, large_feeder(work), "large")
     guest.install(root, ROOT / "scripts/check-hardware", "check-hardware")
     guest.install(root, program("jit.c", "-static"), "jit")
     (root / "trace").write_bytes(results.trace)
@@ -238,7 +249,7 @@ def test_a_ring_that_overflows_is_counted_and_restarted(results):
 
 @pytest.mark.parametrize("name, status, size", [("killed", 137, 40000), ("full_disk", 1, 30000)])
 def test_trace_survives_the_recorder(results, tmp_path, name, status, size):
-    assert status != 1 or "No space left on device; its first" in results.output(name, status)
+    assert ("No space left on device; its first" in results.output(name, status)) == (name == "full_disk")
     assert recorded(results.data(name)) == results.trace[:size]
     # perf reads as far as the header says, and we read on.
     contents = results.data(name).read_bytes()
@@ -277,6 +288,12 @@ def test_one_snapshot_and_none_at_the_end(results, name, size):
 
 def test_a_trigger_just_before_the_end_is_not_missed(results):
     assert trace_pieces(results.data("exited")) == [(-1, 0, results.trace[:8000])]
+
+
+def test_a_trigger_in_a_large_program_is_ready_for_the_first_call_and_fires_again(results):
+    assert "in 3 snapshots" in results.output("large")
+    assert [piece for _, _, piece in trace_pieces(results.data("large"))] == windows(
+        results, (4000, 4000), (12000, 8000), (14000, 2000))
 
 
 def test_samples_beside_a_trace_of_which_no_snapshot_was_taken(results):

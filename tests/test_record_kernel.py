@@ -7,6 +7,7 @@ import re
 import resource
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -205,6 +206,26 @@ def test_a_file_that_cannot_grow_keeps_what_it_has(data, spin):
     message = record(data, "-m", 8, spin, 5000, preexec_fn=limit, status=1)
     assert re.search(r"File too large; its first \d+ bytes are a valid recording", message)
     assert threads_in(perf("script", "-i", data, *FIELDS).stdout)
+
+
+def test_many_rings_share_one_limit_on_locked_memory(data):
+    """A ring for each of many threads is charged as one for each of many CPUs would be."""
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 0:
+        pytest.skip("the kernel sets no limit")
+    rings = 63 + os.cpu_count()
+    limit = rings * 2 * resource.getpagesize()  # enough for the smallest rings
+    unprivileged = ["setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"] * (os.geteuid() == 0)
+    idle = (f"import threading, time\nfor _ in range({rings - 1}): "
+            "threading.Thread(target=time.sleep, args=[60]).start()\nprint('spinning', flush=True); time.sleep(60)")
+    with running(*unprivileged, sys.executable, "-c", idle) as process:
+        def attach(*options, status):
+            return run("prlimit", f"--memlock={limit}", *unprivileged, BUILD / "branchline", "record", "-o", data,
+                       "-e", "cpu-clock:u", "--per-thread", "-p", process.pid, *options, "true", status=status).stderr
+
+        refusal = attach("-m", "64M", status=1)
+        assert f"{limit >> 10} KiB more (RLIMIT_MEMLOCK)" in refusal and not data.exists()
+        assert "the rings were shrunk" in attach(status=0)
+    assert samples(data, "--show-task-events").count("PERF_RECORD_COMM") == rings
 
 
 def has_zombie_child(pid):
