@@ -10,6 +10,7 @@
 #include "output/records/attr_text.h"
 #include "output/records/bpf_text.h"
 #include "output/records/topology_text.h"
+#include "perfdata/groups.h"
 
 namespace branchline::output {
 namespace {
@@ -67,15 +68,10 @@ void append_events(std::string& out, const std::vector<Event>& events) {
 }
 
 void append_groups(std::string& out, Fields& in, const std::vector<Event>& events) {
-  for (uint32_t count = in.u32(); count > 0; --count) {
-    const std::string_view name = in.sized_string();
-    const size_t leader = in.u32();
-    const size_t members = in.u32();
-    if (leader + members > events.size()) in.fail("names an event that does not exist");
-    if (members < 2) continue;
-    append(out, "# group: {}", name == "{anon_group}" ? "" : printable(name));
-    for (size_t i = 0; i < members; ++i) {
-      append(out, "{}{}", i == 0 ? '{' : ',', printable(events[leader + i].name));
+  for (const auto& [name, members] : perfdata::read_groups(in, events)) {
+    append(out, "# group: {}", printable(name));
+    for (const Event& member : members) {
+      append(out, "{}{}", &member == members.data() ? '{' : ',', printable(member.name));
     }
     out += "}\n";
   }

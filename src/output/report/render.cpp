@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "output/report/columns.h"
 #include "output/report/table.h"
+#include "perfdata/groups.h"
 
 namespace branchline::output::report {
 namespace {
@@ -28,21 +29,13 @@ Groups recorded_groups(const perfdata::Recording& recording, const Settings& set
   Groups groups;
   const auto section = recording.features().sections.find(perfdata::Feature::kGroupDesc);
   if (section == recording.features().sections.end()) return groups;
-  const std::vector<perfdata::Event>& events = recording.events();
-  perfdata::Fields fields = section->second.fields;
-  size_t first_free = 0;
-  for (uint32_t count = fields.u32(); count != 0; --count) {
-    const std::string_view given = fields.sized_string();
-    const size_t leader = fields.u32();
-    const size_t members = fields.u32();
-    if (leader < first_free || leader + members > events.size()) {
-      fields.fail("a group has events that are missing or in another group");
+  for (const auto& [given, members] :
+       perfdata::read_groups(section->second.fields, recording.events())) {
+    std::string name(given.empty() ? "anon group" : given);
+    for (const perfdata::Event& member : members) {
+      name += (&member == members.data() ? " { " : ", ") + member.name;
     }
-    first_free = leader + members;
-    if (members < 2) continue;
-    std::string name(given == "{anon_group}" ? "anon group" : given);
-    for (size_t i = 0; i < members; ++i) name += (i == 0 ? " { " : ", ") + events[leader + i].name;
-    groups.try_emplace(leader, name + " }", settings, members);
+    groups.try_emplace(members.front().index, name + " }", settings, members.size());
   }
   return groups;
 }
