@@ -205,6 +205,16 @@ def test_a_directory_with_cut_parts(tmp_path, killed):
     assert perf(*SAMPLES, "-i", repaired(folder)).stdout == result.stdout
 
 
+def test_a_directory_that_lacks_a_part(tmp_path):
+    data = numbered(4)
+    records, data.records = data.records, []
+    folder = data.write_directory(tmp_path / "perf.data", [records[:1], records[1:2], records[2:]])
+    (folder / "data.1").unlink()
+    result = branchline(*SAMPLES, "-i", folder)
+    assert addresses(result) == [1, 3, 4]
+    assert "data.1 is missing" in the_warning(result)
+
+
 def test_the_warning_says_what_is_missing(tmp_path):
     data = numbered(3)
     contents = data.as_file()

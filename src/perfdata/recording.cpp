@@ -258,6 +258,11 @@ void Recording::add_directory_parts(const std::string& folder) {
       paths[*number] = fmt::format("{}/{}", folder, name);
     }
   }
+  if (!paths.empty() && paths.rbegin()->first >= paths.size()) {
+    uint64_t missing = 0;
+    while (paths.contains(missing)) ++missing;
+    warn(fmt::format("{}/{}{} is missing, and its records with it", folder, kPrefix, missing));
+  }
   for (const auto& [number, path] : paths) {
     parts_.push_back({Input(path)});
     parts_.back().end = parts_.back().input.bytes().size();
