@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <string_view>
 
 #include "base/bytes.h"
 
@@ -16,6 +17,10 @@ namespace branchline {
     if (written > 0) bytes = bytes.subspan(written);
   }
   return true;
+}
+
+[[nodiscard]] inline bool write_all(int file, std::string_view text) {
+  return write_all(file, Bytes(reinterpret_cast<const uint8_t*>(text.data()), text.size()));
 }
 
 }  // namespace branchline

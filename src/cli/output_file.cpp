@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 #include <vector>
 
@@ -12,6 +11,7 @@
 #include "base/error.h"
 #include "base/staged_file.h"
 #include "base/text.h"
+#include "base/write_all.h"
 #include "cli/terminal.h"
 #include "engine/coresight.h"
 
@@ -93,11 +93,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
 
 void OutputFile::write(std::string_view bytes) const {
   if (!file_) return write_output(bytes);
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) throw system_error(path_);
-    if (written > 0) bytes.remove_prefix(written);
-  }
+  if (!write_all(file_.get(), bytes)) throw system_error(path_);
 }
 
 }  // namespace branchline::cli

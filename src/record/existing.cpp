@@ -1,6 +1,5 @@
 #include "record/existing.h"
 
-#include <elf.h>
 #include <sys/mman.h>
 
 #include <cinttypes>
@@ -8,27 +7,13 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "code/kernel_symbols.h"
 #include "record/host.h"
 
 namespace branchline::record {
 namespace {
 
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
-std::string build_id_in_notes(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "re"), std::fclose);
-  const auto padded = [](size_t size) { return (size + 3) / 4 * 4; };
-  Elf64_Nhdr note;
-  char body[256];
-  while (file && std::fread(&note, sizeof note, 1, file.get()) == 1) {
-    const size_t size = padded(note.n_namesz) + padded(note.n_descsz);
-    if (size > sizeof body || std::fread(body, 1, size, file.get()) != size) break;
-    if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && std::memcmp(body, "GNU", 4) == 0) {
-      return {body + note.n_namesz, note.n_descsz};
-    }
-  }
-  return {};
-}
 
 // Writing all of kallsyms takes the kernel a tenth of a second, and its start comes early. So take
 // the size from the map of physical memory, if this user may read it.
@@ -87,7 +72,7 @@ std::vector<CodeMap> read_code_maps(int32_t process) {
 std::vector<CodeMap> read_kernel_maps() {
   std::vector<CodeMap> maps = {kernel_text()};
   if (maps[0].start == 0) return {};
-  maps[0].build_id = build_id_in_notes("/sys/kernel/notes");
+  maps[0].build_id = code::build_id_in_notes(code::kKernelNotes);
 
   // Each line has a name, a size, three more fields and an address.
   const std::string modules = read_text("/proc/modules");
@@ -97,7 +82,7 @@ std::vector<CodeMap> read_kernel_maps() {
     CodeMap module{parse_unsigned(fields[5]).value_or(0), parse_unsigned(fields[1]).value_or(0), 0,
                    fmt::format("[{}]", fields[0])};
     module.build_id =
-        build_id_in_notes(fmt::format("/sys/module/{}/notes/.note.gnu.build-id", fields[0]));
+        code::build_id_in_notes(fmt::format("/sys/module/{}/notes/.note.gnu.build-id", fields[0]));
     if (module.start != 0) maps.push_back(std::move(module));
   }
   return maps;
