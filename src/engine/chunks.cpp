@@ -193,8 +193,18 @@ void Chunks::plan(size_t index) {
 }
 
 void Chunks::plan_ahead() {
-  const size_t wanted = pool_.workers() == 1 ? 0 : 2 * pool_.workers();
-  while (planned_count_ < wanted && !unplanned_.empty()) plan(unplanned_.begin()->second);
+  while (planned_count_ < lead() && !unplanned_.empty()) plan(unplanned_.begin()->second);
+}
+
+// A stream whose steps have no times never has to wait for another in the merge, so its next chunks
+// are needed first, whatever their time.
+void Chunks::plan_ahead_in(size_t index) {
+  constexpr size_t kMostLeads = 4;
+  const Feed& feed = feeds_[index];
+  while (feed.planned.size() < lead() && planned_count_ < kMostLeads * lead() &&
+         feed.begin < feed.end) {
+    plan(index);
+  }
 }
 
 void Chunks::submit(const std::shared_ptr<Chunk>& chunk) {
@@ -245,6 +255,9 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
       chunk->stream->offset_of(chunk->end) - chunk->stream->offset_of(chunk->begin);
   release(*chunk);
   if (decoders_.request().depth == trace::Depth::kCounts) tallies_.absorb(*chunk->batch);
+  if (const auto steps = chunk->batch->steps(); steps.empty() || steps.back().time == 0) {
+    plan_ahead_in(index);
+  }
   return std::move(chunk->batch);
 }
 

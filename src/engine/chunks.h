@@ -90,10 +90,13 @@ class Chunks {
   const trace::Stream& stream_of(const Feed& feed) const {
     return source_.trace()->streams[feed.stream];
   }
+  // The chunks that keep all workers busy.
+  size_t lead() const { return pool_.workers() == 1 ? 0 : 2 * pool_.workers(); }
   void add_feeds();
   void drop_sealed(size_t index);
   void plan(size_t index);
   void plan_ahead();
+  void plan_ahead_in(size_t index);
   void submit(const std::shared_ptr<Chunk>& chunk);
   void decode(Chunk& chunk, unsigned worker) const;
   void release(const Chunk& chunk) const;
