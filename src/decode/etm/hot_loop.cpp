@@ -147,6 +147,7 @@ class HotLoop {
       if (uses_returns_ && block->exit == Exit::kCall && (bits & 1) != 0) {
         push_return({block, here_.bias});
       }
+      if constexpr (kDepth == Depth::kCounts) walker_.out_.tally({block, here_.bias});
       instructions += block->count;
       block = next;
       bits >>= 1;
@@ -256,7 +257,7 @@ Atoms run_hot_loop(Walker& walker, const Setup& setup, Atoms atoms, const Packet
     case Depth::kEvents: return HotLoop<Depth::kEvents, true>::run(walker, atoms, packets);
     case Depth::kCalls: return HotLoop<Depth::kCalls, false>::run(walker, atoms, packets);
     case Depth::kBranches: return HotLoop<Depth::kBranches, false>::run(walker, atoms, packets);
-    case Depth::kCounts: return HotLoop<Depth::kCounts, false>::run(walker, atoms, packets);
+    case Depth::kCounts: return HotLoop<Depth::kCounts, true>::run(walker, atoms, packets);
     case Depth::kInstructions: break;
   }
   return setup.request.trail_length != 0
