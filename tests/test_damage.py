@@ -208,6 +208,7 @@ def test_a_directory_with_cut_parts(tmp_path, killed):
 def test_a_directory_that_lacks_a_part(tmp_path):
     data = numbered(4)
     records, data.records = data.records, []
+    data.comm("demo", pid=7)
     folder = data.write_directory(tmp_path / "perf.data", [records[:1], records[1:2], records[2:]])
     (folder / "data.1").unlink()
     result = branchline(*SAMPLES, "-i", folder)
