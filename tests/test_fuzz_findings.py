@@ -1,6 +1,8 @@
 """What the fuzzer found. Some of these faults show only in a sanitized build."""
 
-from support import etm, pt
+import pytest
+
+from support import etm, pt, specimens
 from support.perfdata import PerfData
 from support.run import branchline
 from support.stacks import folded
@@ -28,3 +30,19 @@ def test_a_return_from_a_local_call_into_a_function_below_the_only_frame(tmp_pat
                        ".type other, @function\nother: nop; inside: nop; end: hlt\n.size other, . - other")
     trace = pt.start(code.thunk) + pt.tip(code.inside) + pt.fup(code.end) + pt.disable()
     assert folded(pt.recording(tmp_path, code, trace)) == {"other;thunk": 1, "other;thunk;thunk": 1, "other": 1}
+
+
+def test_the_idle_task_of_the_highest_cpu(tmp_path):
+    code = pt.assemble(".type idle, @function\nidle: nop; end: hlt\n.size idle, . - idle")
+    data = pt.empty_recording(code, per_cpu=True)
+    data.mmap2(str(code.path), pt.BASE, 0x10000, 0x1000, pid=0)
+    data.auxtrace(pt.start(code.idle) + pt.fup(code.end) + pt.disable(), reference=pt.START, tid=0,
+                  cpu=2**31 - 1)
+    assert folded(data.write(tmp_path / "perf.data")) == {"idle": 1}
+
+
+@pytest.mark.parametrize("listed, shown", [
+    (b'"a"', "a"), (b'""', ""), (b'"', ""), (b'"\0bc"', ""), (b'"\\n"', ""), (b'"ab\\n"', "ab")])
+def test_a_short_string_of_a_tracepoint(tmp_path, listed, shown):
+    path = specimens.tracepoints(why=listed).write(tmp_path / "perf.data")
+    assert branchline("script", "-F", "trace", "-i", path).stdout.strip().endswith(f"why={shown}")

@@ -162,7 +162,7 @@ print fmt: "who=%s count=%d why=%s", __get_str(who), REC->count, REC->why
 """
 
 
-def tracepoints(place=6 << 16 | 24, **options):
+def tracepoints(place=6 << 16 | 24, why=b'"courtesy"', **options):
     """One sample of a tracepoint that only the tracing data names. `place` locates its string."""
     data = PerfData(**options)
 
@@ -175,7 +175,7 @@ def tracepoints(place=6 << 16 | 24, **options):
         b"\x17\x08\x44tracing0.6\0" + data.pack("BBI", data.big_endian, 8, 4096)
         + b"header_page\0" + sized("Q", page) + b"header_event\0" + sized("Q", b"")
         + data.pack("II", 0, 1) + b"demo\0" + data.pack("I", 1) + sized("Q", TRACEPOINT_FORMAT)
-        + sized("I", b"") + sized("I", b'0xffffffff82000000 : "courtesy"\n') + sized("Q", b""))
+        + sized("I", b"") + sized("I", b"0xffffffff82000000 : %s\n" % why) + sized("Q", b""))
     data.event(None, "IP TID TIME CPU PERIOD RAW", type=2, config=77)
     data.sample(pid=7, time=10, raw=data.pack("HBBiIiQ6s", 77, 0, 0, 7, place, -3,
                                               0xffffffff82000000, b"world"))

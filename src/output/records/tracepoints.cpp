@@ -21,8 +21,13 @@ void register_strings(tep_handle* handle, std::string_view lines) {
     const size_t colon = line.find(':');
     const auto address = parse_unsigned(line.substr(0, colon), 16);
     if (colon == std::string_view::npos || !address) continue;
-    const std::string text(trim(line.substr(colon + 1)));
-    if (text.size() >= 2) tep_register_print_string(handle, text.c_str(), *address);
+    std::string_view text = trim(line.substr(colon + 1));
+    text = text.substr(0, text.find('\0'));
+    if (text.starts_with('"')) text.remove_prefix(1);
+    if (text.ends_with('"')) text.remove_suffix(1);
+    // The library removes a final \n, and looks for it before the start of a shorter text.
+    const std::string quoted = fmt::format("\"{}{}\"", text, text.size() < 2 ? "\\n" : "");
+    tep_register_print_string(handle, quoted.c_str(), *address);
   }
 }
 
