@@ -96,6 +96,8 @@ std::optional<std::string> run_command(std::vector<std::string> words) {
     Warnings warnings;
     kCommands.at(words.at(0))(arguments, warnings);
     return captured();
+  } catch (const cli::Options::Help& help) {
+    return help.text();
   } catch (const Error&) {
     return std::nullopt;
   } catch (const std::exception& error) {

@@ -13,7 +13,7 @@ READING_OPTIONS = {
     "script --symbols {}": ["main,0x400010"],
     "script --call-trace --graph-function {}": ["main,f"],
     "report --sort {}": ["comm,pid,dso,symbol,cpu", "symbol_from,dso_to,mispredict"],
-    "report --itrace=i1ig -g {}": ["graph,0.5,2,caller,function,count", "fractal,callee", "folded,address"],
+    "report --itrace=i1ig -g {}": ["graph,0.5,2,caller,function,count", "fractal,callee", "folded,address", "-h"],
     "report --percent-limit {}": ["1.5"],
     "report -t {}": [";"],
     "latency -n {} main": ["3"],
