@@ -9,11 +9,13 @@ import subprocess
 from dataclasses import dataclass
 
 import arm
-from commands import (AUTOFDO, FLAME, LATENCY, MAIN_COMMANDS, PROFILE, SPARSE, TIMELINE, ours, title)
+from commands import (AUTOFDO, ERRORS, FLAME, LATENCY, MAIN_COMMANDS, PROFILE, SPARSE, TIMELINE, ours,
+                      title)
 from measure import Command, Failure, run
+from memory import TRACE_BYTES
 from results import Results
 from settings import Settings
-from workloads import Recording
+from workloads import PYTHON, Recording, record_bytes
 
 CORES = (16, 64)
 NOTE = """\
@@ -45,6 +47,10 @@ def measure(settings: Settings, results: Results) -> None:
     commands = [*MAIN_COMMANDS, AUTOFDO, FLAME, TIMELINE, LATENCY]
     cases = [(arguments, workload.name, settings.recording(workload))
              for arguments in commands for workload in settings.long_workloads]
+    # The others end before many workers have learnt the code.
+    long = record_bytes(TRACE_BYTES * settings.scale, pipe_format=False)
+    cases += [(arguments, f"{PYTHON.name}, {long.size / 1e6:,.0f} MB", long)
+              for arguments in (ERRORS, PROFILE)]
     on_arm = arm.record_coresight(settings.scale)
     cases += [(arguments, "CoreSight", on_arm) for arguments in (SPARSE, PROFILE)]
     for arguments, name, recording in cases:
