@@ -27,6 +27,8 @@ int main(int argc, char** argv) {
 TIP = re.compile(r"#\n# \(.*\)\n#\n\Z")
 ROW = re.compile(r" {1,5}\d+\.\d\d%")
 GRAPH_LINES = re.compile(r"^[ |]+")
+# perf never initialises the symbol that stands for the rest of a fractal graph.
+INLINED_REST = re.compile(r"(?<=\[\.\.\.\]) \(inlined\)")
 
 
 def canonical(report):
@@ -55,7 +57,7 @@ def difference(ours, theirs):
 def same_report(*arguments, **options):
     """Checks that both tools give one report, and returns it."""
     ours = branchline("report", "--stdio", *arguments, **options).stdout
-    theirs = perf("report", "--stdio", "-f", *arguments, **options).stdout
+    theirs = INLINED_REST.sub("", perf("report", "--stdio", "-f", *arguments, **options).stdout)
     assert not (lines := difference(ours, theirs)), lines
     assert ours.count("\n") == TIP.sub("", theirs).count("\n")
     return ours
