@@ -4,6 +4,7 @@ import itertools
 import resource
 import signal
 import subprocess
+import tempfile
 import time
 
 import pytest
@@ -145,6 +146,18 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, recordings):
                         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50000, 50000)))
     assert f"cannot write {output}: File too large\n" in result.stderr
     assert list(tmp_path.iterdir()) == [output] and output.read_text() == "old"
+
+
+def test_a_link_to_a_file_without_a_name_is_written_through(tmp_path, recordings):
+    command = ["inject", "--itrace=i1000i", "-i", recordings["per-cpu"], "-o"]
+    branchline(*command, tmp_path / "named")
+    with tempfile.TemporaryFile() as file:
+        link = tmp_path / "link"
+        link.symlink_to(f"/proc/self/fd/{file.fileno()}")
+        branchline(*command, link, pass_fds=[file.fileno()])
+        assert link.is_symlink()
+        assert branchline("script", "-i", "-", stdin=file).stdout == branchline(
+            "script", "-i", tmp_path / "named").stdout != ""
 
 
 def test_a_signal_leaves_nothing(tmp_path, recordings):

@@ -38,9 +38,9 @@ StagedFile::StagedFile(const std::string& name, Access access) : name_(name), pa
   struct stat status{};
   if (stat(name.c_str(), &status) == 0) {
     if (S_ISDIR(status.st_mode)) throw Error("cannot create {}: it is a folder", name);
-    if (!S_ISREG(status.st_mode)) return;
     std::array<char, PATH_MAX> target;
-    if (realpath(name.c_str(), target.data()) != nullptr) name_ = target.data();
+    if (!S_ISREG(status.st_mode) || realpath(name.c_str(), target.data()) == nullptr) return;
+    name_ = target.data();
   }
   catch_signals();
   path_ = name_ + ".partial-XXXXXX";

@@ -8,7 +8,8 @@ namespace branchline {
 // An output that gets its name only when it is whole. Until then it is written under another name
 // in the same folder, and an exception or a fatal signal removes it. One may exist at a time.
 //
-// A device or a named pipe cannot be replaced, and is written directly.
+// What cannot be replaced is written directly: a device, a named pipe, or a file that has no name
+// and is reached through a descriptor, as /dev/stdout may be.
 class StagedFile {
  public:
   // Only the owner may read a private file.
