@@ -62,6 +62,13 @@ std::shared_ptr<const Contents> Contents::open(const std::string& path) {
   return read_whole(file.get(), path);
 }
 
+std::shared_ptr<const Contents> Contents::open_named(const std::string& path) {
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISFIFO(status.st_mode)) return open(path);
+  const Descriptor pipe(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return pipe ? read_whole(pipe.get(), path) : nullptr;
+}
+
 std::shared_ptr<const Contents> Contents::open_stored(const std::string& path) {
   struct stat status = {};
   const Descriptor file = open_regular(path, status);

@@ -15,6 +15,8 @@ class Contents {
   // Null unless `path` is a regular file that can be read. Files in /proc and /sys, which cannot
   // be mapped, are copied.
   static std::shared_ptr<const Contents> open(const std::string& path);
+  // The same for a path that the user names, which may also be a pipe.
+  static std::shared_ptr<const Contents> open_named(const std::string& path);
   // The same for a path that a recording names. It reads none of the kernel's files, since that can
   // have effects.
   static std::shared_ptr<const Contents> open_stored(const std::string& path);

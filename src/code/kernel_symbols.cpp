@@ -42,7 +42,7 @@ bool is_running_kernel(std::string_view build_id) {
 }
 
 std::shared_ptr<const Contents> KernelSymbols::find_kallsyms(const File& kernel) const {
-  if (!options_.kallsyms.empty()) return Contents::open(options_.kallsyms);
+  if (!options_.kallsyms.empty()) return Contents::open_named(options_.kallsyms);
   if (!options_.symfs.empty() || !options_.vmlinux.empty()) return nullptr;
   // As in perf, a kernel without a build ID is taken to be this machine's.
   if (is_running_kernel(kernel.build_id)) return Contents::open("/proc/kallsyms");
@@ -64,7 +64,8 @@ std::string KernelSymbols::load_kallsyms(const File& file, const File& kernel,
         {perfdata::role::kKallsyms, "", kernel.build_id}, [&] { return find_kallsyms(kernel); },
         is_named);
   });
-  const std::string problem = read_kallsyms(kallsyms_ ? kallsyms_->text() : "", file, table);
+  const std::string problem =
+      kallsyms_ ? read_kallsyms(kallsyms_->text(), file, table) : "it cannot be read as a file";
   table.keep(kallsyms_);
   return is_named && !problem.empty() ? printable(options_.kallsyms + ": " + problem) : "";
 }
