@@ -62,11 +62,24 @@ bool TaskPool::is_done(const Handle& task) {
 }
 
 void TaskPool::wait(const Handle& task) {
+  work_until_done(task);
+  if (task->failure_) std::rethrow_exception(task->failure_);
+}
+
+void TaskPool::for_each(size_t count, const std::function<void(size_t, unsigned)>& work) {
+  std::vector<Handle> tasks(count);
+  for (size_t index = 0; index < count; ++index) {
+    tasks[index] = submit([&work, index](unsigned worker) { work(index, worker); });
+  }
+  for (const Handle& task : tasks) work_until_done(task);
+  for (const Handle& task : tasks) wait(task);
+}
+
+void TaskPool::work_until_done(const Handle& task) {
   std::unique_lock lock(mutex_);
   while (!task->done_) {
     queue_.empty() ? finished_.wait(lock) : run_next(lock, 0);
   }
-  if (task->failure_) std::rethrow_exception(task->failure_);
 }
 
 void TaskPool::serve(unsigned worker) {

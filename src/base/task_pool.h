@@ -48,8 +48,11 @@ class TaskPool {
   bool is_done(const Handle& task);
   // Rethrows what the task threw.
   void wait(const Handle& task);
+  // Runs a task for each index below `count`. Once all have ended, rethrows the first failure.
+  void for_each(size_t count, const std::function<void(size_t index, unsigned worker)>& work);
 
  private:
+  void work_until_done(const Handle& task);
   void serve(unsigned worker);
   void run_next(std::unique_lock<std::mutex>& lock, unsigned worker);
 

@@ -39,19 +39,24 @@ struct Format {
   };
 
   std::string_view name;
-  std::string (*render)(const LegTable&, const Target&);
+  std::string (*render)(const LegTable&, const Target&, TaskPool&);
   Kind kind;
 };
+
+template <auto kRender>
+std::string on_one_core(const LegTable& legs, const Target& target, TaskPool&) {
+  return kRender(legs, target);
+}
 
 constexpr std::array kFormats = {
     Format{"autofdo", autofdo_text, Format::Kind::kAddressesForLines},
     Format{"autofdo-0.19", old_autofdo_text, Format::Kind::kAddressesForLines},
-    Format{"gcc", gcc_bytes, Format::Kind::kInstructions},
-    Format{"llvm", llvm_text, Format::Kind::kInstructions},
+    Format{"gcc", on_one_core<gcc_bytes>, Format::Kind::kInstructions},
+    Format{"llvm", on_one_core<llvm_text>, Format::Kind::kInstructions},
     Format{"llvm-profgen", profgen_text, Format::Kind::kAddressesForLines},
     Format{"bolt", bolt_text, Format::Kind::kAddresses},
-    Format{"lcov", lcov_text, Format::Kind::kInstructions},
-    Format{"pprof", pprof_bytes, Format::Kind::kInstructions},
+    Format{"lcov", on_one_core<lcov_text>, Format::Kind::kInstructions},
+    Format{"pprof", on_one_core<pprof_bytes>, Format::Kind::kInstructions},
 };
 
 const Format& format_named(std::string_view name) {
@@ -128,7 +133,7 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   refuse_to_overwrite(output, binary);
   refuse_to_overwrite(output, decoding.session_options());
   for (const std::string& input : decoding.inputs()) refuse_to_overwrite(output, input);
-  const bool is_text = format->render != pprof_bytes && format->render != gcc_bytes;
+  const bool is_text = format->name != "pprof" && format->name != "gcc";
   if (!is_text) refuse_terminal(output);
 
   const Target target(binary);
@@ -140,7 +145,8 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   std::optional<StagedFile> file;
   if (output != "-") file.emplace(output, StagedFile::Access::kShared);
   const LegTable legs = count_all(decoding, target, warnings);
-  const std::string profile = format->render(legs, target);
+  TaskPool pool(decoding.session_options().jobs);
+  const std::string profile = format->render(legs, target, pool);
   if (format->kind == Format::Kind::kAddressesForLines && !target.has_lines()) {
     warnings.add(binary + " has no line information, which the reader of this profile will need");
   }

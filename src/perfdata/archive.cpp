@@ -212,7 +212,7 @@ void Archive::decompress(const File& file, int target, uint64_t offset,
   // Workers take blocks in order and finish what they took, so the first damage is always found.
   std::atomic<size_t> next = 0;
   std::vector<const char*> problems(blocks.size());
-  const auto work = [&](unsigned) {
+  const auto work = [&](size_t, unsigned) {
     BlockDecompressor decompressor;
     std::vector<uint8_t> buffer;
     for (size_t i = 0; (i = next++) < blocks.size();) {
@@ -227,9 +227,7 @@ void Archive::decompress(const File& file, int target, uint64_t offset,
     }
   };
   TaskPool pool(std::min({size_t{available_cores()}, kMostWorkers, blocks.size()}));
-  std::vector<TaskPool::Handle> tasks(pool.workers());
-  for (TaskPool::Handle& task : tasks) task = pool.submit(work);
-  for (const TaskPool::Handle& task : tasks) pool.wait(task);
+  pool.for_each(pool.workers(), work);
   for (size_t i = 0; i < blocks.size(); ++i) {
     if (problems[i] == nullptr) continue;
     fail(blocks[i].offset, fmt::format("a block is unreadable ({})", problems[i]));

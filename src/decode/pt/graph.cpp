@@ -1,5 +1,6 @@
 #include "decode/pt/graph.h"
 
+#include "base/prefetch.h"
 #include "trace/batch.h"
 
 namespace branchline::decode::pt {
@@ -184,8 +185,29 @@ void Graph::unfold(std::span<const uint64_t> ways, uint64_t time,
   }
 }
 
+// Ways are asked for in order, and their blocks have long left the cache.
+void Graph::prefetch_after(uint32_t way) const {
+  constexpr size_t kAhead = 8;
+  const size_t number = way / 2;
+  if (way % 2 == 0) {
+    const size_t edge = number + kAhead * kEdgesInNode;
+    if (edge >= edges_.size()) return;
+    prefetch(node_of(edge).block);
+    prefetch(node_of(edge - kAhead / 2 * kEdgesInNode).block->next[1]);
+  } else if (number + kAhead < jumps_.size()) {
+    const auto [far_edge, far_target] = jumps_[number + kAhead];
+    prefetch(&edges_[far_edge]);
+    prefetch(&node_of(far_edge));
+    prefetch(&node_of(far_target));
+    const auto [edge, target] = jumps_[number + kAhead / 2];
+    prefetch(node_of(edge).block);
+    prefetch(node_of(target).block);
+  }
+}
+
 // The last leg of an indirect edge belongs to its jumps.
 void Graph::for_each_leg(uint32_t way, const std::function<void(const trace::Leg&)>& visit) const {
+  prefetch_after(way);
   const bool is_jump = way % 2 != 0;
   const EdgeId id = is_jump ? jumps_[way / 2].first : way / 2;
   const NodeId target = is_jump ? jumps_[way / 2].second : id + edges_[id].next();

@@ -121,6 +121,7 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
   NodeId node_after_call(const code::Block& call, NodeId caller);
   bool build(EdgeId id, uint8_t token, const code::BlockCache::View& view);
   bool finish_edge(EdgeId id, uint8_t token, const code::Block& last, Node state);
+  void prefetch_after(uint32_t way) const;
 
   code::BlockCache& blocks_;
   bool return_compression_;

@@ -111,7 +111,7 @@ class Worker {
     for (uint32_t way = 0; way < totals.size(); ++way) {
       if (totals[way] != 0) take(atlas, way, totals[way]);
     }
-    add_waiting();
+    for (LegTable::Entry& waiting : waiting_) replace(waiting, {});
   }
 
   LegTable legs;
@@ -132,17 +132,15 @@ class Worker {
     });
   }
 
-  // In batches, since each is a miss of the cache.
+  // Each is a miss of the cache, so it waits in a ring while its slot is fetched.
   void add_soon(const Leg& leg, uint64_t count) {
-    constexpr size_t kBatch = 32;
-    legs.prefetch(leg);
-    waiting_.push_back({leg, count});
-    if (waiting_.size() == kBatch) add_waiting();
+    legs.expect(leg);
+    replace(waiting_[next_waiting_++ % waiting_.size()], {leg, count});
   }
 
-  void add_waiting() {
-    for (const auto& [leg, count] : waiting_) legs.add(leg, count);
-    waiting_.clear();
+  void replace(LegTable::Entry& waiting, const LegTable::Entry& next) {
+    if (waiting.count != 0) legs.add(waiting.leg, waiting.count);
+    waiting = next;
   }
 
   void note(const trace::Event& error) {
@@ -189,7 +187,8 @@ class Worker {
   std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
   size_t next_region_ = 0;
   std::unordered_map<const code::Image*, bool> verdicts_;
-  std::vector<LegTable::Entry> waiting_;
+  std::array<LegTable::Entry, 16> waiting_{};
+  size_t next_waiting_ = 0;
   const code::Image* last_target_ = nullptr;
   std::set<const code::Image*> unreadable_;
 };
@@ -206,13 +205,10 @@ class WayTotals {
   }
 
   void hand_to(std::vector<std::unique_ptr<Worker>>& workers, TaskPool& pool) const {
-    std::vector<TaskPool::Handle> tasks;
-    tasks.reserve(totals_.size());
-    for (const auto& entry : totals_) {
-      tasks.push_back(
-          pool.submit([&](unsigned worker) { workers[worker]->take(*entry.first, entry.second); }));
-    }
-    for (const TaskPool::Handle& task : tasks) pool.wait(task);
+    pool.for_each(totals_.size(), [&](size_t index, unsigned worker) {
+      const auto& [atlas, totals] = *std::next(totals_.begin(), index);
+      workers[worker]->take(*atlas, totals);
+    });
   }
 
  private:

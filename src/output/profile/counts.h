@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/huge_pages.h"
+#include "base/prefetch.h"
 #include "output/profile/target.h"
 
 namespace branchline::output::profile {
@@ -47,7 +48,7 @@ class LegTable {
       }
     }
   }
-  void prefetch(const Leg& leg) const { __builtin_prefetch(&slots_[first_slot(leg)]); }
+  void expect(const Leg& leg) const { prefetch(&slots_[first_slot(leg)]); }
   void add(const LegTable& other);
   void reserve(size_t entries);
 

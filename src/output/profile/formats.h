@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/task_pool.h"
 #include "output/profile/counts.h"
 #include "output/profile/target.h"
 
@@ -10,13 +11,13 @@
 namespace branchline::output::profile {
 
 // AutoFDO's text input, by file offset.
-std::string autofdo_text(const LegTable& legs, const Target& target);
+std::string autofdo_text(const LegTable& legs, const Target& target, TaskPool& pool);
 // The same for AutoFDO 0.19, which counts from the address of the first segment.
-std::string old_autofdo_text(const LegTable& legs, const Target& target);
+std::string old_autofdo_text(const LegTable& legs, const Target& target, TaskPool& pool);
 // llvm-profgen's unsymbolized input.
-std::string profgen_text(const LegTable& legs, const Target& target);
+std::string profgen_text(const LegTable& legs, const Target& target, TaskPool& pool);
 // BOLT's pre-aggregated input.
-std::string bolt_text(const LegTable& legs, const Target& target);
+std::string bolt_text(const LegTable& legs, const Target& target, TaskPool& pool);
 // LLVM's sample profile.
 std::string llvm_text(const LegTable& legs, const Target& target);
 // What GCC 12 and later read with -fauto-profile.

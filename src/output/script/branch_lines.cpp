@@ -28,7 +28,7 @@ class Lines {
       return TextCache::Key{branch.from, branch.to, version, nullptr,
                             TextCache::kind(event, branch.mode, branch.flags)};
     };
-    for (const Branch& branch : branches_) cache.prefetch(key_of(branch));
+    for (const Branch& branch : branches_) cache.expect(key_of(branch));
     TextCache::Text* text = texts_.data();
     for (const Branch& branch : branches_) {
       const TextCache::Entry* entry = &cache.find(key_of(branch));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/huge_pages.h"
+#include "base/prefetch.h"
 #include "base/wide_copy.h"
 #include "code/branch_flags.h"
 #include "perfdata/sample.h"
@@ -49,10 +50,7 @@ class TextCache {
     if (2 * (used_ + count) > kMostEntries || characters_.size() > kMostText) start_again();
   }
 
-  // Unless it is inlined, the compiler drops it as a function without effect.
-  [[gnu::always_inline]] void prefetch(const Key& key) const {
-    __builtin_prefetch(&entries_[hash(key) >> shift_]);
-  }
+  void expect(const Key& key) const { prefetch(&entries_[hash(key) >> shift_]); }
   // The entry for the key, or else an unused one, for store().
   Entry& find(const Key& key) {
     for (size_t slot = hash(key) >> shift_;; slot = (slot + 1) & mask_) {
