@@ -39,6 +39,8 @@ constexpr auto kYields = [] {
         add_bits(yield, header, SIZE_MAX);
       } else if (is_tip(header)) {
         yield = {{static_cast<uint8_t>(token::kPresent | token::kTip | zeros)}, 1, 0};
+      } else {
+        yield.zeros = zeros;
       }
     }
   }
@@ -48,7 +50,9 @@ constexpr auto kYields = [] {
 // This compiles to SSE2 and to NEON.
 using Vector = uint8_t __attribute__((vector_size(16)));
 
-// The size of the packet that each byte would start; 0 unless that is a TNT or a TIP.
+// The size of the packet that each byte would start; 0 unless that is a TNT or a TIP, or with
+// kCycs a CYC of one byte.
+template <bool kCycs>
 Vector sizes_of(Vector headers) {
   const auto where = [](auto mask, uint8_t size) { return std::bit_cast<Vector>(mask) & size; };
   const auto tips = [&](unsigned compression) {
@@ -56,7 +60,8 @@ Vector sizes_of(Vector headers) {
     return where(headers == header, 1 + kAddressBytes[compression]);
   };
   return where(((headers & 1) == 0) & (headers > kExtendedHeader), 1) | tips(1) | tips(2) |
-         tips(kSignExtended) | tips(4) | tips(kWholeAddress);
+         tips(kSignExtended) | tips(4) | tips(kWholeAddress) |
+         where((headers & 7) == 3, kCycs ? 1 : 0);
 }
 
 }  // namespace
@@ -87,21 +92,30 @@ void Tokens::begin(const Reading& from) {
   ends_cleanly_ = true;
 }
 
+bool Tokens::read_window(const Config& config, const Bounds& bounds, size_t size) {
+  return has_met_cyc_ && tick_count_ + kWindow <= ticks_.size()
+             ? read_window<true>(config, bounds, size)
+             : read_window<false>(config, bounds, size);
+}
+
 // Takes the packets that begin in the next `size` bytes. With their sizes worked out beforehand,
 // going from one to the next takes one load.
+template <bool kCycs>
 bool Tokens::read_window(const Config& config, const Bounds& bounds, size_t size) {
   const uint8_t* const start = end_.at;
   if (start >= bounds.limit) return false;
   size = std::min<size_t>(size, bounds.limit - start);
   std::array<uint8_t, kWindow + 2 * sizeof(Vector)> sizes;
   for (size_t at = 0; at < size; at += sizeof(Vector)) {
-    const Vector some = sizes_of(load<Vector>(start + at));
+    const Vector some = sizes_of<kCycs>(load<Vector>(start + at));
     std::memcpy(&sizes[at], &some, sizeof some);
   }
   std::memset(&sizes[size], 0, sizeof(Vector));
   __builtin_prefetch(start + 4 * kWindow);
 
+  std::array<Cyc, kCycs ? kWindow + 1 : 1> cycs;
   for (size_t at = 0;; at = end_.at - start) {
+    Cyc* cyc = cycs.data();
     size_t count = count_;
     size_t zeros = zeros_;
     Tip* tip = &tips_[tip_count_];
@@ -111,6 +125,13 @@ bool Tokens::read_window(const Config& config, const Bounds& bounds, size_t size
       std::memcpy(&tokens_[count], &yield, sizeof yield);
       *tip = {count, std::bit_cast<uintptr_t>(start + at)};
       tip += header & 1;
+      if constexpr (kCycs) {
+        const size_t is_cyc = header & header >> 1 & 1;
+        *cyc = {static_cast<uint32_t>(count), static_cast<uint16_t>(zeros),
+                static_cast<uint16_t>(at)};
+        cyc += is_cyc;
+        tip -= is_cyc;
+      }
       count += yield.count;
       zeros = yield.zeros;
     }
@@ -118,9 +139,27 @@ bool Tokens::read_window(const Config& config, const Bounds& bounds, size_t size
     zeros_ = zeros;
     tip_count_ = tip - tips_.data();
     end_.at = start + at;
+    if (kCycs && !take_cycs(bounds, start, {cycs.data(), cyc})) return false;
     if (at >= size) return true;
     if (!take_timing(config, bounds)) return false;
   }
+}
+
+// If one of them reaches the end time, what was read behind it is taken back.
+bool Tokens::take_cycs(const Bounds& bounds, const uint8_t* window, std::span<const Cyc> cycs) {
+  for (const auto [token, zeros, offset] : cycs) {
+    end_.cyc_end = window + offset + 1;
+    if (!end_.clock.on_cyc(window[offset] >> 3)) continue;
+    ticks_[tick_count_++] = {token, zeros, end_.clock.now};
+    if (end_.clock.now < bounds.end_time) continue;
+    count_ = token;
+    zeros_ = zeros;
+    while (tip_count_ != 0 && tips_[tip_count_ - 1].token >= token) --tip_count_;
+    end_.at = end_.cyc_end;
+    ends_cleanly_ = false;
+    return false;
+  }
+  return true;
 }
 
 // Stops within a TNT packet after `most` tokens.
@@ -162,6 +201,7 @@ bool Tokens::take_timing(const Config& config, const Bounds& bounds) {
   } else if (is_short_cyc(at)) {
     timed = end_.clock.on_cyc(read_short_cyc(at));
     end_.cyc_end = at;
+    has_met_cyc_ = true;
   } else {
     return false;
   }

@@ -5,7 +5,7 @@
 //
 //   TNT 0 0 1 1 0 0 | TNT 0 1 0 | TIP    becomes    001  1  000  1  0T
 //
-// Which packet comes next cannot be predicted, so TNT and TIP take the same instructions.
+// Which packet comes next cannot be predicted, so TNT, TIP and CYC take the same instructions.
 
 #include <array>
 #include <cstddef>
@@ -74,8 +74,18 @@ class Tokens {
   const Reading& end() const { return end_; }
 
  private:
+  // A CYC of one byte whose time is still to be worked out.
+  struct Cyc {
+    uint32_t token;
+    uint16_t zeros;
+    uint16_t offset;  // in the window
+  };
+
   void begin(const Reading& from);
   bool read_window(const Config& config, const Bounds& bounds, size_t size);
+  template <bool kCycs>
+  bool read_window(const Config& config, const Bounds& bounds, size_t size);
+  bool take_cycs(const Bounds& bounds, const uint8_t* window, std::span<const Cyc> cycs);
   bool take_packet(const Config& config, const Bounds& bounds, size_t most);
   bool take_timing(const Config& config, const Bounds& bounds);
   void finish();
@@ -88,6 +98,7 @@ class Tokens {
   size_t tip_count_ = 0;
   size_t tick_count_ = 0;
   bool ends_cleanly_ = true;
+  bool has_met_cyc_ = false;
   Reading end_{};
 };
 
