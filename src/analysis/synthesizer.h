@@ -78,7 +78,7 @@ class Synthesizer {
   bool has_branch_runs() const;
   const trace::Step* take_branch_run(const trace::Step* first, const trace::Step* end);
   void take_instructions(const trace::Step& step);
-  std::span<const trace::Step> unfold(const trace::Step& trail);
+  std::span<const trace::Step> unfold(const trace::Step& trail, size_t last_branches = SIZE_MAX);
   void take_trail(const trace::Step& trail);
   void take_repeat(const trace::Step& step, const trace::Step* end);
   void take_sighting(const trace::Step& step);

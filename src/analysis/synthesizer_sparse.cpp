@@ -44,22 +44,24 @@ void Synthesizer::remember_last_branches(std::span<const Step> steps) {
   const auto is_kept = [this](const Step& step) {
     return step.kind == Step::Kind::kBranch && enters_branch_stack(step);
   };
+  const size_t wanted = recipe_.itrace.branch_stack_size;
+  const auto spelt_out = [&](const Step& step) {
+    return step.kind == Step::Kind::kTrail ? unfold(step, wanted) : std::span(&step, 1);
+  };
   auto recent = steps.end();
-  for (size_t found = 0; found < recipe_.itrace.branch_stack_size && recent != steps.begin();) {
-    --recent;
-    found += recent->kind == Step::Kind::kTrail ? std::ranges::count_if(unfold(*recent), is_kept)
-                                                : static_cast<ptrdiff_t>(is_kept(*recent));
+  for (size_t found = 0; found < wanted && recent != steps.begin();) {
+    found += std::ranges::count_if(spelt_out(*--recent), is_kept);
   }
   for (const Step& step : std::span(recent, steps.end())) {
-    for (const Step& one : step.kind == Step::Kind::kTrail ? unfold(step) : std::span(&step, 1)) {
+    for (const Step& one : spelt_out(step)) {
       if (one.kind == Step::Kind::kBranch) take_branch(one);
     }
   }
 }
 
-std::span<const Step> Synthesizer::unfold(const Step& trail) {
+std::span<const Step> Synthesizer::unfold(const Step& trail, size_t last_branches) {
   unfolded_.clear();
-  batch_->unfold(trail, unfolded_);
+  batch_->unfold(trail, last_branches, unfolded_);
   return unfolded_;
 }
 

@@ -36,6 +36,10 @@ class TrailAtlas {
   // Safe to call from any thread.
   virtual void unfold(std::span<const uint64_t> ways, uint64_t time,
                       std::vector<Step>& steps) const = 0;
+  // A shorter trail that ends alike and still has the last `count` taken branches, if one is known.
+  virtual std::span<const uint64_t> tail(std::span<const uint64_t> ways, size_t /*count*/) const {
+    return ways;
+  }
 };
 
 class LegAtlas {

@@ -141,8 +141,10 @@ class Batch {
   std::span<Step> steps() { return steps_.items(); }
   std::span<const Step> steps() const { return steps_.items(); }
   // Appends a step for each block of a kTrail.
-  void unfold(const Step& trail, std::vector<Step>& blocks) const {
-    atlas_of_ways->unfold(ways.items().subspan(trail.to, trail.last), trail.time, blocks);
+  // It may leave out what comes before the `last_branches`.
+  void unfold(const Step& trail, size_t last_branches, std::vector<Step>& blocks) const {
+    const auto whole = ways.items().subspan(trail.to, trail.last);
+    atlas_of_ways->unfold(atlas_of_ways->tail(whole, last_branches), trail.time, blocks);
   }
   size_t end_of_segment(size_t index) const {
     return index + 1 < segments.size() ? segments[index + 1].first_step : steps().size();

@@ -185,6 +185,15 @@ void Graph::unfold(std::span<const uint64_t> ways, uint64_t time,
   }
 }
 
+// The last word is where the trail ends. Each edge before it branches, unless it has only zeros.
+std::span<const uint64_t> Graph::tail(std::span<const uint64_t> ways, size_t count) const {
+  if (count >= ways.size()) return ways;
+  size_t first = ways.size() - 1;
+  while (first != 0 && count != 0)
+    count -= ways[--first] % kEdgesInNode != token::kOnlyZeros ? 1 : 0;
+  return ways.subspan(first);
+}
+
 // Ways are asked for in order, and their blocks have long left the cache.
 void Graph::prefetch_after(uint32_t way) const {
   constexpr size_t kAhead = 8;

@@ -112,6 +112,7 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
 
   void unfold(std::span<const uint64_t> ways, uint64_t time,
               std::vector<trace::Step>& steps) const override;
+  std::span<const uint64_t> tail(std::span<const uint64_t> ways, size_t count) const override;
   void for_each_leg(uint32_t way,
                     const std::function<void(const trace::Leg&)>& visit) const override;
 
