@@ -1,6 +1,7 @@
 """Runs branchline and its references."""
 
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -20,6 +21,8 @@ SANITIZER = sanitizers.sanitizer_of(BUILD)
 _REPORTING = sanitizers.settings() if SANITIZER else {}
 ENVIRONMENT.update(_REPORTING)
 os.environ.update(_REPORTING)
+# Programs that crash on purpose would leave their cores in the checkout.
+resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
 def run(*command, status=0, **options):

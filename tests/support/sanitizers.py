@@ -20,7 +20,8 @@ def sanitizer_of(build):
 
 def settings(folder=REPORTS):
     """The environment variables that send reports to a folder."""
-    common = f"log_path={folder}/sanitizer:print_cmdline=1:handle_abort=1:exitcode=86"
+    # The sanitizers stop core dumps with a limit of one byte, which QEMU inherits and then writes.
+    common = f"log_path={folder}/sanitizer:print_cmdline=1:handle_abort=1:exitcode=86:disable_coredump=0"
     return {"ASAN_OPTIONS": f"{common}:malloc_context_size=8:quarantine_size_mb=32",
             "LSAN_OPTIONS": KNOWN_LEAKS,
             "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
