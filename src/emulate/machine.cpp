@@ -243,6 +243,12 @@ void Machine::write_trace(TraceBuffer& buffer, int32_t tid, int32_t cpu) {
   buffer.written += trace.size();
 }
 
+uint64_t Machine::progress() const {
+  uint64_t sum = latest_time_;
+  for (const auto& [tid, task] : tasks_) sum += task.clock;
+  return sum;
+}
+
 // A reader of a pipe takes all that is older than the end of the previous round to be complete.
 // A thread that is further behind must skip ahead.
 void Machine::finish_round() {

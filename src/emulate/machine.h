@@ -66,7 +66,8 @@ class Machine {
 
   // Writes out all the trace so far.
   void finish_round();
-  uint64_t latest_time() const { return latest_time_; }
+  // Changes whenever any thread runs.
+  uint64_t progress() const;
   bool has_unwritten() const { return latest_time_ >= last_round_end_; }
 
  private:

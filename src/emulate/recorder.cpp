@@ -9,12 +9,12 @@
 #include <climits>
 #include <csignal>
 #include <optional>
-#include <utility>
 
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "emulate/collector.h"
 #include "emulate/coresight.h"
+#include "emulate/idle_flusher.h"
 #include "emulate/intel_pt.h"
 #include "emulate/launch.h"
 
@@ -145,28 +145,10 @@ class Child {
   pid_t pid_;
 };
 
-// Simulated time stands still while the program waits, so rounds would too. What it did before
-// is written after a while all the same, for a reader of the pipe or in case we are killed.
-class IdleFlusher {
- public:
-  explicit IdleFlusher(Machine& machine) : machine_(machine) {}
-
-  void check(std::chrono::steady_clock::time_point now) {
-    constexpr std::chrono::milliseconds kIdle(500);
-    if (std::exchange(seen_, machine_.latest_time()) != machine_.latest_time()) last_change_ = now;
-    if (now - last_change_ > kIdle && machine_.has_unwritten()) machine_.finish_round();
-  }
-
- private:
-  Machine& machine_;
-  uint64_t seen_ = 0;
-  std::chrono::steady_clock::time_point last_change_ = std::chrono::steady_clock::now();
-};
-
 int collect_until_exit(const Child& child, Channel& channel, Collector& collector,
                        Machine& machine) {
-  IdleFlusher flusher(machine);
   auto next_reap = std::chrono::steady_clock::now();
+  IdleFlusher flusher(machine, next_reap);
   for (;;) {
     const uint32_t seen = channel.work.count();
     collector.drain();
