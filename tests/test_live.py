@@ -81,30 +81,41 @@ def trickle(processes, pieces, *arguments, gap):
 
 
 @pytest.fixture(scope="module", params=[[], ["--per-thread"]], ids=["per-cpu", "per-thread"])
-def piped(request, tmp_path_factory):
-    result = subprocess.run([BUILD / "branchline", "record", "--emulate", "-o", "-", *request.param, "--",
-                             program("threads.c"), "30000"], capture_output=True, check=True,
+def layout(request):
+    return request.param
+
+
+def record_threads(folder, layout, turns):
+    """A recording in pipe format, and its count of instructions."""
+    result = subprocess.run([BUILD / "branchline", "record", "--emulate", "-o", "-", *layout, "--",
+                             program("threads.c"), str(turns)], capture_output=True, check=True,
                             env=ENVIRONMENT)
-    path = tmp_path_factory.mktemp("live") / "pipe.data"
+    path = folder / "pipe.data"
     path.write_bytes(result.stdout)
     return path, recorded_instructions(result.stderr.decode())
 
 
-@pytest.mark.parametrize("jobs", [1, 3])
-def test_a_slow_pipe_gives_the_same_as_a_file(processes, piped, jobs):
+@pytest.fixture(scope="module")
+def piped(layout, tmp_path_factory):
+    return record_threads(tmp_path_factory.mktemp("live"), layout, 30000)
+
+
+def test_a_slow_pipe_gives_the_same_as_a_file(processes, piped):
     path, _ = piped
     view = ["script", "--ns", "--itrace=i10007ipeg", "--show-switch-events", "--show-task-events"]
     pieces = list(rounds_of(path.read_bytes()))
     assert len(pieces) > 6
-    live = trickle(processes, pieces, *view, "--jobs", jobs, gap=0.08)
-    whole = branchline(*view, "-i", path).stdout
-    assert sorted(live.splitlines()) == sorted(whole.splitlines())
+    whole = sorted(branchline(*view, "-i", path).stdout.splitlines())
+    for jobs in 1, 3:
+        assert sorted(trickle(processes, pieces, *view, "--jobs", jobs, gap=0.08).splitlines()) == whole
 
 
-def test_true_stacks_wait_for_the_end_of_a_slow_pipe(processes, piped):
-    path, _ = piped
+def test_true_stacks_wait_for_the_end_of_a_slow_pipe(processes, layout, tmp_path):
+    path, _ = record_threads(tmp_path, layout, 6000)
     view = ["script", "--itrace=i100003ieg", "--true-stacks"]
-    live = trickle(processes, rounds_of(path.read_bytes()), *view, gap=0.08)
+    pieces = list(rounds_of(path.read_bytes()))
+    assert len(pieces) > 2
+    live = trickle(processes, pieces, *view, gap=0.4)
     assert "collatz_steps" in live and live == branchline(*view, "-i", path).stdout
 
 

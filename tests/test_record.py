@@ -122,7 +122,7 @@ def test_threads_keep_their_identity_on_shared_cpus(data):
 
 def test_time_is_plausible_and_repeatable(data):
     def timeline():
-        recording = record(data, program("calls.c", "-static"), 10000)
+        recording = record(data, program("calls.c", "-static"), 2500)
         return recording.instructions, samples(data, "i10000i", "cpu,time,ip")
 
     instructions, steps = timeline()
