@@ -110,6 +110,65 @@ def test_a_slow_pipe_gives_the_same_as_a_file(processes, piped):
         assert sorted(trickle(processes, pieces, *view, "--jobs", jobs, gap=0.08).splitlines()) == whole
 
 
+def overlapping_rounds():
+    """CPU 0 runs ahead in the first round, so CPU 1's records in the second are older than CPU 0's."""
+    code = pt.assemble("loop: nop; jnz loop")
+    data = pt.empty_recording(code, per_cpu=True, switches=2)
+
+    def at(ticks):
+        return pt.nanoseconds(pt.START + ticks)
+
+    def turns(*times):
+        return b"".join(pt.tsc(pt.START + ticks) + pt.enable(code.loop) + pt.tnt("T") + pt.fup(code.loop)
+                        + pt.disable() for ticks in times)
+
+    def trace(cpu, packets):
+        data.auxtrace(packets, reference=pt.START, index=cpu, cpu=cpu)
+
+    for tid in 8, 9:
+        data.fork(pt.PID, pt.PID, tid=tid, ptid=pt.PID, time=at(0))
+    for cpu, tid in enumerate([pt.PID, 8]):
+        data.itrace_start(pid=pt.PID, tid=tid, cpu=cpu, time=at(100))
+    data.comm("ahead", pid=pt.PID, cpu=0, time=at(9000))
+    trace(0, pt.psb() + pt.mode(64) + turns(1000, 8000, 10000))
+    trace(1, pt.psb() + pt.mode(64) + turns(1000))
+    data.finished_round()
+    data.switch(False, pid=pt.PID, tid=9, cpu=1, time=at(2000))
+    data.comm("behind", pid=pt.PID, tid=9, cpu=1, time=at(4000))
+    trace(1, turns(3000, 5000, 11000))
+    data.finished_round()
+    return data
+
+
+def test_records_from_before_a_pause_keep_their_times(processes, tmp_path):
+    data = overlapping_rounds()
+    view = ["script", "--ns", "--itrace=i2ie", "-F", "comm,tid,cpu,time,ip,sym", "--show-switch-events"]
+    first, *rest = rounds_of(data.as_pipe())
+    process = start(*view, "-i", "-", stdin=PIPE, stdout=PIPE)
+    processes.append(process)
+    process.stdin.write(first)
+    process.stdin.flush()
+    live = [process.stdout.readline().decode()]  # only a pause lets the first round out
+    process.stdin.write(b"".join(rest))
+    process.stdin.close()
+    live += process.stdout.read().decode().splitlines(keepends=True)
+    saved = branchline(*view, "-i", data.write(tmp_path / "perf.data")).stdout.splitlines(keepends=True)
+
+    def of_cpu(cpu, lines):
+        return [line for line in lines if f"[00{cpu}]" in line]
+
+    assert [line.split()[:2] for line in of_cpu(1, live) if "loop" in line] == [
+        ["demo", "8"], ["demo", "9"], ["behind", "9"], ["behind", "9"]]
+    assert [of_cpu(cpu, live) for cpu in (0, 1)] == [of_cpu(cpu, saved) for cpu in (0, 1)]
+
+
+def test_true_stacks_take_no_notice_of_a_pause(processes, tmp_path):
+    data = overlapping_rounds()
+    view = ["script", "--ns", "--itrace=i2ieg", "--true-stacks", "--show-switch-events"]
+    saved = branchline(*view, "-i", data.write(tmp_path / "perf.data")).stdout
+    assert "behind" in saved and trickle(processes, rounds_of(data.as_pipe()), *view, gap=0.8) == saved
+
+
 def test_true_stacks_wait_for_the_end_of_a_slow_pipe(processes, layout, tmp_path):
     path, _ = record_threads(tmp_path, layout, 6000)
     view = ["script", "--itrace=i100003ieg", "--true-stacks"]

@@ -161,8 +161,8 @@ engine::Statistics Session::run(const Needs& needs) {
     if (needs.true_stacks && recipe->keeps_calls) {
       if (source_.is_growing()) {
         warnings_.add("true stacks need the whole trace, so nothing comes until it ends");
+        source_.read_more(true);
       }
-      while (source_.is_growing()) source_.read_more();
       recipe->corrections = calls::find_corrections(*this);
       plan.request.depth = Depth::kInstructions;
       plan.selection = {.end = plan.selection.end};

@@ -30,8 +30,9 @@ void Merger::read_record() {
     if (record_ == nullptr) return;
     moment_ = source_.history().next_record(moment_);
     const uint64_t time = timed ? source_.recording()->sample(*record_).time : 0;
-    if (time != perfdata::Sample::kNoTime)
-      record_nanoseconds_ = std::max(record_nanoseconds_, time);
+    if (time != perfdata::Sample::kNoTime) {
+      record_nanoseconds_ = cursor_->was_overtaken() ? time : std::max(record_nanoseconds_, time);
+    }
   } while (!wants_record_(*record_));
   record_time_ = timed ? trace->ticks_at(record_nanoseconds_) : moment_;
 }

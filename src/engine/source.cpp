@@ -86,8 +86,8 @@ Source::Source(const SourceOptions& options, Warnings& warnings) : search_(optio
   if (options.decode) open_trace(options, warnings);
 }
 
-void Source::read_more() {
-  recording_->read_more();
+void Source::read_more(bool to_end) {
+  recording_->read_more(to_end);
   survey_->catch_up();
   if (!trace_) return;
   trace_->catch_up(*trace_);

@@ -61,7 +61,7 @@ class Source {
   // For a live recording, which is decoded in stages. Nothing else may use the source while it
   // reads more.
   bool is_growing() const { return recording_ && recording_->inflow() != nullptr; }
-  void read_more();
+  void read_more(bool to_end = false);
   // Whether what was read last had been waiting for long.
   bool is_behind() const { return is_growing() && recording_->inflow()->is_behind(); }
   // Where the part of a stream ends for which all records have come.

@@ -75,6 +75,8 @@ void Survey::catch_up() {
   jit_code_->read_more();
   while (const perfdata::Record* record = cursor_.next()) {
     const perfdata::Sample sample = recording_.sample(*record);
+    const uint64_t latest = now_.time;
+    if (cursor_.was_overtaken()) now_.time = sample.time;
     jit_code_->before(*record, sample);
     kernel_code_->before(*record, [this] { return traces_kernel(); });
     if (sample.time != perfdata::Sample::kNoTime) now_.time = std::max(now_.time, sample.time);
@@ -82,6 +84,7 @@ void Survey::catch_up() {
     history_.apply(*record, sample, ++now_.moment);
     jit_code_->after(*record);
     if (info) opened_files.take(*record, sample, history_, now_.moment, now_.time);
+    now_.time = std::max(now_.time, latest);
   }
   if (recording_.inflow() == nullptr) jit_code_->finish();
   record_count = now_.moment;
@@ -130,6 +133,8 @@ void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample,
       thread_changes[sample.cpu].push_back(
           change.out ? ThreadChange{instant, Kind::kSwitchOut, {change.other_pid, change.other_tid}}
                      : ThreadChange{instant, Kind::kSwitchIn, {sample.pid, sample.tid}});
+      // It changes no name or map, so it need not bring forward the records that overtook it.
+      if (cursor_.was_overtaken()) return;
       break;
     }
     case RecordType::kMmap:

@@ -24,6 +24,7 @@ class KernelCode;
 // What a first reading of a recording finds out about its trace. It fills the history as it goes.
 struct Survey {
   // `time` is the latest that any record has had so far, in nanoseconds; 0 before the first.
+  // A record that was overtaken in a live pipe has its own.
   struct Instant {
     uint64_t time = 0;
     history::Moment moment = 0;  // before the record

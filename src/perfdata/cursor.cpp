@@ -52,10 +52,13 @@ OrderedCursor::OrderedCursor(const Recording& recording)
 
 const Record* OrderedCursor::next() {
   if (delivered_ < released_) return deliver(queue_[delivered_++]);
+  overtaken_ = false;
+  passed_time_ = pause_limit_;
   if (at_end_) return nullptr;
   if (releasing_) finish_round();
   if (recording_.paused_at(round_end_) && !queue_.empty()) {
     release_until(UINT64_MAX);
+    pause_limit_ = std::max(pause_limit_, queue_.back().time);
     releasing_ = true;
     return deliver(queue_[delivered_++]);
   }
@@ -127,6 +130,7 @@ const Record* OrderedCursor::deliver(const Entry& entry) {
   const auto header = load<RecordHeader>(entry.bytes);
   record_ = {header.type, header.misc,  entry.mapped != 0, {entry.bytes, header.size},
              {},          entry.offset, entry.file};
+  overtaken_ = entry.time < passed_time_;
   if (record_.mapped) pages_.touch(record_.bytes);
   return &record_;
 }

@@ -38,6 +38,9 @@ class OrderedCursor {
 
   // Null at the end. The record is valid until the next call.
   const Record* next();
+  // Whether a pause of the pipe let later records overtake this one. In a file it would have come
+  // before them.
+  bool was_overtaken() const { return overtaken_; }
 
  private:
   struct Entry {
@@ -60,6 +63,7 @@ class OrderedCursor {
   bool sorts_;
   bool releasing_ = false;
   bool at_end_ = false;
+  bool overtaken_ = false;
 
   std::vector<Entry> queue_;
   std::vector<Entry> merged_;
@@ -68,6 +72,8 @@ class OrderedCursor {
   size_t released_ = 0;
   uint64_t round_end_ = 0;    // if the last record read was a FINISHED_ROUND
   uint64_t round_limit_ = 0;  // what the next FINISHED_ROUND releases
+  uint64_t pause_limit_ = 0;  // the latest time that a pause has released
+  uint64_t passed_time_ = 0;  // the same, of the pauses whose records have all been delivered
 
   // A record is held for two rounds at most, so copies need only this round's and the last's.
   std::array<RecordArena, 2> copies_;

@@ -5,8 +5,8 @@
 namespace branchline::trace {
 
 void Timeline::add(uint64_t time, history::Moment moment) {
-  if (entries_.empty() || entries_.back().time != time) entries_.push_back({time, moment});
-  entries_.back().moment = moment;
+  while (!entries_.empty() && entries_.back().time >= time) entries_.pop_back();
+  entries_.push_back({time, moment});
 }
 
 history::Moment Timeline::moment_at(uint64_t time) const {

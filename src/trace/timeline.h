@@ -25,7 +25,8 @@ class Timeline {
   bool timeless() const { return timeless_; }
   void set_timeless(bool timeless) { timeless_ = timeless; }
 
-  // The history reached `moment` at `time`. Neither may decrease.
+  // The history reached `moment` at `time`. Moments must not decrease. If the time does, the
+  // moments that were later are brought forward to it.
   void add(uint64_t time, history::Moment moment);
 
   // A record wins a tie with the trace: it is in force at its own tick.
