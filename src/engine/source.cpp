@@ -74,8 +74,7 @@ Source::Source(const SourceOptions& options, Warnings& warnings) : search_(optio
   if (options.decode && is_growing() && survey_->info &&
       !can_be_live(*recording_, *survey_, options)) {
     warnings.add("this trace can be decoded only as a whole, so nothing comes until it ends");
-    recording_->read_more(true);
-    survey_->catch_up();
+    read_more(true);
   }
   // A dump needs it too, but goes on without packets if the description is unreadable.
   if (trace_type() == perfdata::AuxtraceType::kCoreSight &&

@@ -53,7 +53,6 @@ OrderedCursor::OrderedCursor(const Recording& recording)
 const Record* OrderedCursor::next() {
   if (delivered_ < released_) return deliver(queue_[delivered_++]);
   overtaken_ = false;
-  passed_time_ = pause_limit_;
   if (at_end_) return nullptr;
   if (releasing_) finish_round();
   if (recording_.paused_at(round_end_) && !queue_.empty()) {
@@ -85,7 +84,7 @@ bool OrderedCursor::hold(const Record& record) {
   if (time == 0 || time == Sample::kNoTime) return false;
   if (!queue_.empty() && time < queue_.back().time) run_starts_.push_back(queue_.size());
   const uint8_t* bytes = (record.mapped ? record : copies_[0].keep(record)).bytes.data();
-  queue_.push_back({time, bytes, record.file, record.offset, record.mapped});
+  queue_.push_back({time, bytes, record.file, record.offset, record.mapped, time < pause_limit_});
   return true;
 }
 
@@ -130,7 +129,7 @@ const Record* OrderedCursor::deliver(const Entry& entry) {
   const auto header = load<RecordHeader>(entry.bytes);
   record_ = {header.type, header.misc,  entry.mapped != 0, {entry.bytes, header.size},
              {},          entry.offset, entry.file};
-  overtaken_ = entry.time < passed_time_;
+  overtaken_ = entry.overtaken != 0;
   if (record_.mapped) pages_.touch(record_.bytes);
   return &record_;
 }

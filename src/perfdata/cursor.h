@@ -47,8 +47,9 @@ class OrderedCursor {
     uint64_t time;
     const uint8_t* bytes;
     const char* file;
-    uint64_t offset : 63;
+    uint64_t offset : 62;
     uint64_t mapped : 1;
+    uint64_t overtaken : 1;
   };
 
   bool hold(const Record& record);
@@ -73,7 +74,6 @@ class OrderedCursor {
   uint64_t round_end_ = 0;    // if the last record read was a FINISHED_ROUND
   uint64_t round_limit_ = 0;  // what the next FINISHED_ROUND releases
   uint64_t pause_limit_ = 0;  // the latest time that a pause has released
-  uint64_t passed_time_ = 0;  // the same, of the pauses whose records have all been delivered
 
   // A record is held for two rounds at most, so copies need only this round's and the last's.
   std::array<RecordArena, 2> copies_;
