@@ -83,7 +83,9 @@ def long_recordings(tmp_path_factory):
     """With enough between two rare packets for the decoder to sprint."""
     folder = tmp_path_factory.mktemp("sprints")
     setups = [("calls.c", "mtc_period=0"), ("threads.c", "noretcomp"), ("calls.c", "cyc"), ("threads.c", "mtc")]
-    return [record(folder / f"{number}.data", program(source), 12, terms=f"{terms},psb_period=0").path
+    # Where the damage falls depends on how the threads ran, and it must leave some whole periods.
+    rounds = {"calls.c": 12, "threads.c": 200}
+    return [record(folder / f"{number}.data", program(source), rounds[source], terms=f"{terms},psb_period=0").path
             for number, (source, terms) in enumerate(setups)]
 
 
