@@ -18,13 +18,13 @@ class ReservedArray {
 
  public:
   explicit ReservedArray(size_t limit)
-      : items_(static_cast<T*>(huge_pages()->allocate(limit * sizeof(T), alignof(T)))),
+      : memory_(static_cast<char*>(huge_pages()->allocate(size_for(limit)))),
+        items_(reinterpret_cast<T*>(memory_ + kHugePageSize - kInSmallPages)),
         limit_(limit) {
-    // Clearing a huge page takes longer than decoding a small recording.
-    if (limit * sizeof(T) >= kHugePageSize) madvise(items_, kHugePageSize, MADV_NOHUGEPAGE);
+    madvise(memory_, kHugePageSize, MADV_NOHUGEPAGE);
   }
   ReservedArray(const ReservedArray&) = delete;
-  ~ReservedArray() { huge_pages()->deallocate(items_, limit_ * sizeof(T), alignof(T)); }
+  ~ReservedArray() { huge_pages()->deallocate(memory_, size_for(limit_)); }
 
   T* data() const { return items_; }
   T& operator[](size_t index) const { return items_[index]; }
@@ -38,6 +38,12 @@ class ReservedArray {
   }
 
  private:
+  // Clearing a huge page takes as long as faulting in this much, and most arrays stay smaller.
+  static constexpr size_t kInSmallPages = 512 << 10;
+
+  static size_t size_for(size_t limit) { return kHugePageSize + limit * sizeof(T); }
+
+  char* const memory_;
   T* const items_;
   const size_t limit_;
   size_t size_ = 0;

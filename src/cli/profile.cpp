@@ -39,13 +39,13 @@ struct Format {
   };
 
   std::string_view name;
-  std::string (*render)(const LegTable&, const Target&, TaskPool&);
+  std::string (*render)(const Counts&, const Target&, TaskPool&);
   Kind kind;
 };
 
 template <auto kRender>
-std::string on_one_core(const LegTable& legs, const Target& target, TaskPool&) {
-  return kRender(legs, target);
+std::string on_one_core(const Counts& ran, const Target& target, TaskPool&) {
+  return kRender(ran, target);
 }
 
 constexpr std::array kFormats = {
@@ -67,14 +67,14 @@ const Format& format_named(std::string_view name) {
 
 // Returns why the recording added nothing, or else an empty string.
 std::string add_recording(const analysis::SessionOptions& input, const DecodeOptions& decoding,
-                          const Target& target, LegTable& legs, Warnings& warnings) {
+                          const Target& target, Counts& ran, Warnings& warnings) {
   analysis::Session session(input, warnings);
   const std::string& name = input.source.path;
   const engine::TraceSource* trace = session.source().trace();
   if (trace == nullptr || trace->content == engine::TraceSource::Content::kOperations) {
     return name + " has no trace of branches; record with -e intel_pt//u or -e cs_etm//u";
   }
-  const Findings found = count_legs(session, target, legs);
+  const Findings found = count_legs(session, target, ran);
   decoding.conclude(found.statistics);
   if (!found.ran_target && !found.other_build.empty()) {
     return fmt::format(
@@ -98,20 +98,20 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
                      target.name(), name);
 }
 
-LegTable count_all(const DecodeOptions& decoding, const Target& target, Warnings& warnings) {
+Counts count_all(const DecodeOptions& decoding, const Target& target, Warnings& warnings) {
   analysis::SessionOptions input = decoding.session_options();
   input.images.spare_binary = target.image().file().path;
   const std::vector<std::string> paths =
       decoding.inputs().empty() ? std::vector{input.source.path} : decoding.inputs();
-  LegTable legs;
+  Counts ran;
   for (const std::string& path : paths) {
     input.source.path = path;
-    const std::string problem = add_recording(input, decoding, target, legs, warnings);
+    const std::string problem = add_recording(input, decoding, target, ran, warnings);
     if (problem.empty()) continue;
-    if (legs.empty() && &path == &paths.back()) throw Error("{}", problem);
+    if (ran.empty() && &path == &paths.back()) throw Error("{}", problem);
     warnings.add(problem);
   }
-  return legs;
+  return ran;
 }
 
 }  // namespace
@@ -144,9 +144,9 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   }
   std::optional<StagedFile> file;
   if (output != "-") file.emplace(output, StagedFile::Access::kShared);
-  const LegTable legs = count_all(decoding, target, warnings);
+  const Counts ran = count_all(decoding, target, warnings);
   TaskPool pool(decoding.session_options().jobs);
-  const std::string profile = format->render(legs, target, pool);
+  const std::string profile = format->render(ran, target, pool);
   if (format->kind == Format::Kind::kAddressesForLines && !target.has_lines()) {
     warnings.add(binary + " has no line information, which the reader of this profile will need");
   }

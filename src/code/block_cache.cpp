@@ -31,12 +31,6 @@ bool needs_trace(Exit exit) {
          exit == Exit::kIndirectCall || exit == Exit::kFar;
 }
 
-// Neighbours in the code stay neighbours in the index, since they are looked up together.
-size_t first_slot(const Region* region, uint64_t offset) {
-  const uint64_t stretch = (offset >> 7) + reinterpret_cast<uintptr_t>(region);
-  return (stretch * 0x9e3779b97f4a7c15 >> 32) + (offset & 127) / 4;
-}
-
 }  // namespace
 
 Place Place::at(uint64_t address) { return {&unlocated, address}; }
@@ -52,10 +46,7 @@ bool Block::starts_emulated_ptwrite() const {
 }
 
 BlockCache::BlockCache(ImageStore& images)
-    : images_(images),
-      recent_(size_t{1} << kRecentBits),
-      blocks_(kHugePageSize / 2, huge_pages()),
-      index_(size_t{1} << 12, huge_pages()) {}
+    : images_(images), recent_(size_t{1} << kRecentBits), arena_(huge_pages()) {}
 
 BlockCache::~BlockCache() = default;
 
@@ -105,34 +96,9 @@ bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable
   return true;
 }
 
-Block*& BlockCache::index_slot(const Region* region, uint64_t offset) {
-  for (size_t slot = first_slot(region, offset);; ++slot) {
-    Block*& block = index_[slot & (index_.size() - 1)];
-    if (block == nullptr || (block->offset == offset && block->region == region)) return block;
-  }
-}
-
 Block* BlockCache::block_at(Region& region, uint64_t offset) {
-  if (3 * block_count_ > index_.size()) {
-    std::pmr::vector<Block*> old(4 * index_.size(), huge_pages());
-    index_.swap(old);
-    std::erase(old, nullptr);
-    constexpr size_t kLookahead = 16;
-    for (size_t i = 0; i < old.size(); ++i) {
-      if (i + kLookahead < old.size()) __builtin_prefetch(old[i + kLookahead]);
-      size_t slot = first_slot(old[i]->region, old[i]->offset);
-      while (index_[slot & (index_.size() - 1)] != nullptr) ++slot;
-      index_[slot & (index_.size() - 1)] = old[i];
-    }
-  }
-  Block*& block = index_slot(&region, offset);
-  if (block == nullptr) {
-    const bool inside = offset >= region.begin && offset < region.end;
-    block = std::pmr::polymorphic_allocator<>(&blocks_).new_object<Block>(Block{
-        .offset = offset, .exit = inside ? Exit::kUndecoded : Exit::kElsewhere, .region = &region});
-    ++block_count_;
-  }
-  return block;
+  const bool inside = offset >= region.begin && offset < region.end;
+  return blocks_.find_or_add(&region, offset, inside ? Exit::kUndecoded : Exit::kElsewhere);
 }
 
 void BlockCache::decode(Block& block) {
@@ -168,8 +134,7 @@ void BlockCache::decode(Block& block) {
   if (last.exit <= Exit::kCall) {
     // Both are far from the cache, and one of them is likely to be needed next.
     const uint64_t target = end + last.displacement;
-    const size_t slot = first_slot(&region, target) & (index_.size() - 1);
-    __builtin_prefetch(static_cast<const void*>(&index_[slot]));
+    blocks_.expect(&region, target);
     if (target < limit) __builtin_prefetch(&region.file[target]);
   }
   block.next[0] = block_at(region, end);

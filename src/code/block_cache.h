@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "code/block.h"
+#include "code/block_store.h"
 #include "code/x86_shapes.h"
 #include "history/history.h"
 
@@ -60,17 +61,14 @@ class BlockCache {
   }
 
   bool locate(Place& place, const View& view, const Image*& unreadable);
-  Block*& index_slot(const Region* region, uint64_t offset);
   Block* block_at(Region& region, uint64_t offset);
   void decode(Block& block);
   void decode_run(Block& block);
 
   ImageStore& images_;
   std::vector<Recent> recent_;
-  std::pmr::monotonic_buffer_resource blocks_;
+  BlockStore blocks_;
   std::pmr::monotonic_buffer_resource arena_;
-  std::pmr::vector<Block*> index_;  // open addressing, by region and offset
-  size_t block_count_ = 0;
   std::map<std::tuple<const Image*, uint64_t, uint64_t, InstructionSet>, std::unique_ptr<Region>>
       regions_;
   X86Shapes shapes_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <vector>
 
@@ -11,12 +10,15 @@ namespace branchline::trace {
 
 struct Step;
 
-// Straight code from the start of `first` to the end of `last`, and the taken branch from there.
-struct Leg {
-  const code::Block* first;
-  const code::Block* last;
-  const code::Block* target;
-  bool after_return;  // how `first` was reached
+// Takes the two parts of each leg: straight code, and the taken branch at its end.
+class LegSink {
+ public:
+  virtual ~LegSink() = default;
+
+  // From the start of `first`, which a return may have led to, to the end of `last`.
+  virtual void add_range(const code::Block& first, const code::Block& last, bool after_return,
+                         uint64_t count) = 0;
+  virtual void add_branch(const code::Block& source, const code::Block& target, uint64_t count) = 0;
 };
 
 // How often one of a LegAtlas's ways was taken.
@@ -46,8 +48,8 @@ class LegAtlas {
  public:
   virtual ~LegAtlas() = default;
 
-  // Only once decoding has ended.
-  virtual void for_each_leg(uint32_t way, const std::function<void(const Leg&)>& visit) const = 0;
+  // `totals` has a count for each way, up to the last that was taken. Only once decoding has ended.
+  virtual void spell_out(std::span<const uint64_t> totals, LegSink& sink) const = 0;
 };
 
 }  // namespace branchline::trace

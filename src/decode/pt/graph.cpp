@@ -1,5 +1,7 @@
 #include "decode/pt/graph.h"
 
+#include <utility>
+
 #include "base/prefetch.h"
 #include "trace/batch.h"
 
@@ -15,6 +17,7 @@ constexpr size_t kMostBiases = size_t{1} << 18;
 constexpr size_t kSpareNodes = 4 * (Block::kMaxPlainRun + 1);
 // Recursion could otherwise make a new node for each level.
 constexpr int kMostCallers = 16;
+constexpr int kListBits = 15;
 
 }  // namespace
 
@@ -25,6 +28,7 @@ Graph::Graph(code::BlockCache& blocks, bool return_compression, bool tells_legs)
       edges_(kMostEdges),
       instructions_(kMostEdges),
       nodes_(kMostEdges / kEdgesInNode),
+      lists_with_callers_(size_t{1} << kListBits),
       biases_(kMostBiases) {
   add_node({});
 }
@@ -39,17 +43,25 @@ NodeId Graph::add_node(const Node& node) {
   return id;
 }
 
+// A block can have thousands of callers, and a caller thousands of blocks, so pairs are hashed.
+NodeId& Graph::list_for(const Node& node) {
+  if (node.caller == 0) return node.block->first_node;
+  const uint64_t key = node.block->offset << 32 | node.caller;
+  return lists_with_callers_[key * 0x9e3779b97f4a7c15 >> (64 - kListBits)];
+}
+
 NodeId Graph::find_node(Node wanted) {
   if (!tells_legs_) {
     wanted.after_return = false;
     wanted.leg_start = nullptr;
     if (wanted.arrival != Arrival::kStandIn) wanted.arrival = Arrival::kPlain;
   }
-  NodeId& first = wanted.block->first_node;
+  NodeId& first = list_for(wanted);
   for (NodeId id = first; id != 0; id = node_of(id).sibling) {
     const Node& node = node_of(id);
-    if (node.caller == wanted.caller && node.arrival == wanted.arrival &&
-        node.after_return == wanted.after_return && node.leg_start == wanted.leg_start) {
+    if (node.block == wanted.block && node.caller == wanted.caller &&
+        node.arrival == wanted.arrival && node.after_return == wanted.after_return &&
+        node.leg_start == wanted.leg_start) {
       return id;
     }
   }
@@ -78,8 +90,9 @@ Spot Graph::enter(Place place, Arrival arrival, const code::BlockCache::View& vi
 EdgeId Graph::edge_for(NodeId node, uint8_t token, const code::BlockCache::View& view) {
   const unsigned zeros = token & token::kZerosMask;
   const auto fits = [&](NodeId from) {
-    const unsigned taken = edges_[from + zeros].token();
-    return taken == token || (taken == 0 && !is_full() && build(from + zeros, token, view));
+    const Edge edge = edges_[from + zeros];
+    return edge.is_made() ? edge.ending_for(token) != 0
+                          : !is_full() && build(from + zeros, token, view);
   };
   if (fits(node)) return node + zeros;
   if ((token & token::kTip) == 0 || is_full()) return 0;
@@ -106,7 +119,7 @@ bool Graph::build(EdgeId id, uint8_t token, const code::BlockCache::View& view) 
   unsigned instructions = 0;
   for (;;) {
     Place place{state.block, 0};
-    const Block& block = *state.block;
+    Block& block = *state.block;
     const code::Image* unreadable = nullptr;
     if (block.exit == Exit::kElsewhere ||
         (block.plain_exit == Exit::kUndecoded && !blocks_.prepare(place, view, unreadable))) {
@@ -134,29 +147,26 @@ bool Graph::build(EdgeId id, uint8_t token, const code::BlockCache::View& view) 
   }
 }
 
-bool Graph::finish_edge(EdgeId id, uint8_t token, const Block& last, Node state) {
+bool Graph::finish_edge(EdgeId id, uint8_t token, Block& last, Node state) {
   const bool by_tip = (token & token::kTip) != 0;
   const bool is_stand_in = state.arrival == Arrival::kStandIn;
-  using enum Edge::Stack;
-  const auto distance_to = [id](NodeId node) { return static_cast<int32_t>(node - id); };
-  const auto going_to = [&](int32_t next) {
-    return Edge(token, next, state.caller != 0 ? kPushes : kStays, distance_to(state.caller));
-  };
   Edge edge;
   if (last.exit == Exit::kConditional && !by_tip) {
     const bool taken = (token & token::kZerosMask) != token::kOnlyZeros;
     Block* const next = last.next[taken ? 1 : 0];
     if (next->exit == Exit::kElsewhere) return false;
-    edge = going_to(distance_to(find_node(
-        {next, 0, Arrival::kPlain, !taken && state.after_return, taken ? next : state.leg_start})));
+    edge = Edge::onward(find_node({next, 0, Arrival::kPlain, !taken && state.after_return,
+                                   taken ? next : state.leg_start}),
+                        state.caller);
   } else if (last.exit == Exit::kReturn && !by_tip && return_compression_) {
-    edge = state.caller != 0 ? Edge(token, distance_to(state.caller), kStays, 0)
-                             : Edge(token, 0, kPops, 0);
+    edge = state.caller != 0
+               ? Edge::onward(state.caller, 0)
+               : Edge::popping(tells_legs_ ? find_node({&last, 0, Arrival::kNever}) : 0);
   } else if (last.exit == Exit::kReturn && by_tip && (is_stand_in || !return_compression_)) {
-    edge = going_to(tells_legs_ ? kEdgesInNode : 0);
+    edge = Edge::by_tip(tells_legs_ ? kEdgesInNode : 0, state.caller);
   } else if ((last.exit == Exit::kIndirectJump || last.exit == Exit::kIndirectCall) && by_tip &&
              !is_stand_in) {
-    edge = going_to(0);
+    edge = Edge::by_tip(0, state.caller);
   } else {
     return false;
   }
@@ -164,8 +174,8 @@ bool Graph::finish_edge(EdgeId id, uint8_t token, const Block& last, Node state)
   return true;
 }
 
-uint32_t Graph::add_jump(EdgeId edge, NodeId target) {
-  jumps_.emplace_back(edge, target);
+uint32_t Graph::add_jump(EdgeId source, NodeId target) {
+  jumps_.emplace_back(source, target);
   return 2 * jumps_.size() - 1;
 }
 
@@ -194,41 +204,53 @@ std::span<const uint64_t> Graph::tail(std::span<const uint64_t> ways, size_t cou
   return ways.subspan(first);
 }
 
-// Ways are asked for in order, and their blocks have long left the cache.
-void Graph::prefetch_after(uint32_t way) const {
+// The blocks have long left the cache, so those of the next ways are fetched ahead.
+void Graph::spell_out(std::span<const uint64_t> totals, trace::LegSink& sink) const {
   constexpr size_t kAhead = 8;
-  const size_t number = way / 2;
-  if (way % 2 == 0) {
-    const size_t edge = number + kAhead * kEdgesInNode;
-    if (edge >= edges_.size()) return;
-    prefetch(node_of(edge).block);
-    prefetch(node_of(edge - kAhead / 2 * kEdgesInNode).block->next[1]);
-  } else if (number + kAhead < jumps_.size()) {
-    const auto [far_edge, far_target] = jumps_[number + kAhead];
-    prefetch(&edges_[far_edge]);
-    prefetch(&node_of(far_edge));
-    prefetch(&node_of(far_target));
-    const auto [edge, target] = jumps_[number + kAhead / 2];
-    prefetch(node_of(edge).block);
-    prefetch(node_of(target).block);
+  const auto total_of = [&](size_t way) { return way < totals.size() ? totals[way] : 0; };
+  for (size_t node = 0; node < nodes_.size(); ++node) {
+    if (node + kAhead < nodes_.size()) {
+      prefetch(nodes_[node + kAhead].block);
+      const Block& block = *nodes_[node + kAhead / 2].block;
+      prefetch(block.next[0]);
+      prefetch(block.next[1]);
+    }
+    for (EdgeId id = node * kEdgesInNode; id < (node + 1) * kEdgesInNode; ++id) {
+      if (const uint64_t count = total_of(way_of_edge(id))) spell_out_edge(id, count, sink);
+    }
+  }
+  for (size_t number = 0; number < jumps_.size(); ++number) {
+    if (number + kAhead < jumps_.size()) {
+      const auto [far_source, far_target] = jumps_[number + kAhead];
+      prefetch(&node_of(far_source));
+      prefetch(&node_of(far_target));
+      const auto [source, target] = jumps_[number + kAhead / 2];
+      prefetch(node_of(source).block);
+      prefetch(node_of(target).block);
+    }
+    if (const uint64_t count = total_of(2 * number + 1)) spell_out_jump(number, count, sink);
   }
 }
 
-// The last leg of an indirect edge belongs to its jumps.
-void Graph::for_each_leg(uint32_t way, const std::function<void(const trace::Leg&)>& visit) const {
-  prefetch_after(way);
-  const bool is_jump = way % 2 != 0;
-  const EdgeId id = is_jump ? jumps_[way / 2].first : way / 2;
-  const NodeId target = is_jump ? jumps_[way / 2].second : id + edges_[id].next();
-  const bool is_indirect = edges_[id].is_indirect();
-  trace::Leg leg{.first = node_of(id).leg_start, .after_return = node_of(id).after_return};
+// The last branch of an indirect edge belongs to its jumps.
+void Graph::spell_out_edge(EdgeId id, uint64_t count, trace::LegSink& sink) const {
+  const Edge edge = edges_[id];
+  const Block* first = node_of(id).leg_start;
+  bool after_return = node_of(id).after_return;
   walk(id, [&](const Block& block, bool taken, bool decides) {
     if (!taken) return;
-    leg.last = &block;
-    leg.target = decides ? node_of(target).block : block.next[1];
-    if (is_jump == (decides && is_indirect)) visit(leg);
-    leg = {.first = leg.target};
+    sink.add_range(*first, block, std::exchange(after_return, false), count);
+    if (decides && edge.is_indirect()) return;
+    first = block.exit == Exit::kReturn ? node_of(edge.next()).block : block.next[1];
+    sink.add_branch(block, *first, count);
   });
+}
+
+void Graph::spell_out_jump(size_t number, uint64_t count, trace::LegSink& sink) const {
+  const auto [source, target] = jumps_[number];
+  const Block* last = nullptr;
+  walk(source, [&](const Block& block, bool /*taken*/, bool /*decides*/) { last = &block; });
+  sink.add_branch(*last, *node_of(target).block, count);
 }
 
 }  // namespace branchline::decode::pt

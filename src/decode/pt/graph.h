@@ -24,26 +24,31 @@ using EdgeId = uint32_t;
 // A node or an edge, with the number of its mapping's bias in the upper half. 0 is none.
 using Spot = uint64_t;
 
-// One load gives the loop all of it. Nodes are given by their distance from the edge, so adding one
-// to a spot keeps the bias.
 class Edge {
  public:
-  enum class Stack : int8_t { kPops = -1, kStays = 0, kPushes = 1 };
-
   Edge() = default;
-  Edge(uint8_t token, int64_t next, Stack stack, int64_t pushed)
-      : bits_(next << 40 | (pushed & 0xffffff) << 16 | static_cast<uint8_t>(stack) << 8 | token) {}
+  static Edge onward(NodeId next, NodeId pushed) { return {token::kOnward, next, pushed}; }
+  // `skip` is added to the node of the TIP's target.
+  static Edge by_tip(NodeId skip, NodeId pushed) { return {token::kTip, skip, pushed}; }
+  // Where legs are counted, `source` names the return.
+  static Edge popping(NodeId source) { return {token::kPop, source, 0}; }
 
-  uint8_t token() const { return bits_; }  // 0 if the edge has not been made
-  // After a TIP, the distance is from the target's node.
-  ptrdiff_t next() const { return bits_ >> 40; }
-  ptrdiff_t pushed() const { return bits_ << 24 >> 40; }
-  ptrdiff_t depth_change() const { return static_cast<int8_t>(bits_ >> 8); }
-  bool pops() const { return (bits_ & 0x8000) != 0; }
-  bool is_indirect() const { return pops() || (token() & token::kTip) != 0; }
+  bool is_made() const { return rest_ != 0; }
+  // Which of the token's possible endings this has; 0 if it does not take the token.
+  unsigned ending_for(unsigned token) const { return rest_ & token; }
+  bool pops() const { return ending_for(token::kPop) != 0; }
+  bool is_indirect() const { return ending_for(token::kPop | token::kTip) != 0; }
+
+  NodeId next() const { return next_; }
+  NodeId skip() const { return next_; }
+  NodeId source() const { return next_; }
+  NodeId pushed() const { return rest_ >> 8; }  // 0 for none
 
  private:
-  int64_t bits_ = 0;
+  Edge(uint8_t ending, NodeId next, NodeId pushed) : next_(next), rest_(pushed << 8 | ending) {}
+
+  uint32_t next_ = 0;
+  uint32_t rest_ = 0;
 };
 
 // Each worker has its own. Nodes never move, so other threads may unfold the ways that it wrote.
@@ -60,6 +65,8 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
     kTip,
     // Takes only tokens that end in a TIP, for a return that is mostly compressed.
     kStandIn,
+    // Has no edges, and only names a return as the source of jumps.
+    kNever,
   };
 
   struct Node {
@@ -71,7 +78,7 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
     // The next two are kept only where legs are counted.
     bool after_return;
     const code::Block* leg_start;
-    NodeId sibling;  // the next of the same block
+    NodeId sibling;  // the next in its list
   };
 
   Graph(code::BlockCache& blocks, bool return_compression, bool tells_legs);
@@ -106,23 +113,25 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
     }
   }
 
-  // Ways are edges, and the jumps from indirect edges to the nodes that they led to.
+  // Ways are edges, and the jumps that end indirect edges. A jump goes to a node, from an edge that
+  // takes a TIP or from the node of a return, which all edges that pop there share.
   static uint32_t way_of_edge(EdgeId edge) { return 2 * edge; }
-  uint32_t add_jump(EdgeId edge, NodeId target);
+  uint32_t add_jump(EdgeId source, NodeId target);
 
   void unfold(std::span<const uint64_t> ways, uint64_t time,
               std::vector<trace::Step>& steps) const override;
   std::span<const uint64_t> tail(std::span<const uint64_t> ways, size_t count) const override;
-  void for_each_leg(uint32_t way,
-                    const std::function<void(const trace::Leg&)>& visit) const override;
+  void spell_out(std::span<const uint64_t> totals, trace::LegSink& sink) const override;
 
  private:
+  NodeId& list_for(const Node& node);
   NodeId find_node(Node wanted);
   NodeId add_node(const Node& node);
   NodeId node_after_call(const code::Block& call, NodeId caller);
   bool build(EdgeId id, uint8_t token, const code::BlockCache::View& view);
-  bool finish_edge(EdgeId id, uint8_t token, const code::Block& last, Node state);
-  void prefetch_after(uint32_t way) const;
+  bool finish_edge(EdgeId id, uint8_t token, code::Block& last, Node state);
+  void spell_out_edge(EdgeId id, uint64_t count, trace::LegSink& sink) const;
+  void spell_out_jump(size_t number, uint64_t count, trace::LegSink& sink) const;
 
   code::BlockCache& blocks_;
   bool return_compression_;
@@ -130,6 +139,7 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
   ReservedArray<Edge> edges_;
   ReservedArray<uint16_t> instructions_;  // of each edge
   ReservedArray<Node> nodes_;
+  std::vector<NodeId> lists_with_callers_;
   ReservedArray<uint64_t> biases_;
   std::unordered_map<uint64_t, uint32_t> bias_numbers_;
   std::vector<std::pair<EdgeId, NodeId>> jumps_;

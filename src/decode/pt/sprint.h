@@ -1,8 +1,8 @@
 #pragma once
 
 // The fastest way through trace, for commands that look at few of its steps. It takes thousands of
-// tokens at a time through the graph, with no branch that depends on the trace. The hot loop starts
-// it, works out the times from what it logs, and takes over where it stops.
+// tokens at a time through the graph, with one load for each. The hot loop starts it, works out the
+// times from what it logs, and takes over where it stops.
 
 #include <array>
 #include <cstdint>
@@ -54,18 +54,21 @@ class Sprint {
   };
 
   static constexpr int kTargetBits = 12;
-  static constexpr size_t kBottom = 1;  // of the stack; a pop too many goes one below
 
-  size_t find_targets();
+  Target& slot_of(uint64_t address) {
+    return targets_[address * 0x9e3779b97f4a7c15 >> (64 - kTargetBits)];
+  }
+  // 0 if it leads nowhere.
+  Spot find_target(uint64_t address);
   bool is_in_reach(uint64_t address) const {
     return address != 0 && (address >= view_.kernel_start) == in_kernel_;
   }
-  size_t follow(size_t count, Returns returns);
+  void follow(Returns returns);
   template <bool kCounts>
-  [[gnu::noinline]] size_t follow_known(size_t index, size_t count);
-  bool prepare(size_t& index, Returns returns);
-  void take_uncompressed_return(EdgeId id, size_t index, Returns returns);
-  void count_jumps();
+  [[gnu::noinline]] void follow_known();
+  bool prepare(Returns returns);
+  bool borrow_return(Returns returns);
+  void take_uncompressed_return(EdgeId id, Spot target, Returns returns);
   void hand_over(Spot spot, Returns returns) const;
 
   const Config& config_;
@@ -74,15 +77,14 @@ class Sprint {
   Tokens tokens_;
   code::BlockCache::View view_;
   bool in_kernel_ = false;  // perf estimates the time of the way out, so a sprint stays on one side
+  uint64_t view_key_ = 0;   // of the view and the side
 
   Spot here_ = 0;
-  // Return addresses above the walker's. Up to kBottom it holds zeros.
-  std::vector<Spot> stack_;
-  size_t depth_ = kBottom;
-  // Until a TIP's token is taken, its entry holds the target.
-  std::array<Spot, Tokens::kRoom> log_{};
-  std::array<uint32_t, Tokens::kRoom> pops_{};  // the tokens that popped, where legs are counted
-  size_t pop_count_ = 0;
+  size_t next_token_ = 0;
+  size_t next_tip_ = 0;
+  std::vector<Spot> stack_;  // return addresses above the walker's
+  size_t depth_ = 0;
+  std::array<Spot, Tokens::kRoom> log_;
   std::array<Target, size_t{1} << kTargetBits> targets_;
 
   size_t length_ = 0;  // in tokens

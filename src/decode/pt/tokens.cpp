@@ -1,11 +1,13 @@
 #include "decode/pt/tokens.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
+#include <utility>
 
 namespace branchline::decode::pt {
 namespace {
+
+constexpr size_t kFewTokens = 96;
 
 // What a packet adds, given the zeros that are left over from those before.
 struct Yield {
@@ -23,46 +25,34 @@ constexpr int add_bits(Yield& yield, uint8_t header, size_t most) {
   int taken = 0;
   for (BranchBits bits(header >> 1); !bits.empty() && yield.count < most; bits.pop(), ++taken) {
     if (!bits.front() && ++yield.zeros < token::kOnlyZeros) continue;
-    yield.tokens[yield.count++] = token::kPresent | yield.zeros;
+    yield.tokens[yield.count++] = token::kBit | yield.zeros;
     yield.zeros = 0;
   }
   return taken;
 }
 
+// For each header, and each count of zeros. Packets other than TNT add nothing.
 constexpr auto kYields = [] {
   std::array<std::array<Yield, 4>, 256> yields{};
   for (unsigned header = 0; header < yields.size(); ++header) {
     for (uint8_t zeros = 0; zeros < token::kOnlyZeros; ++zeros) {
       Yield& yield = yields[header][zeros];
-      if (is_short_tnt(header)) {
-        yield.zeros = zeros;
-        add_bits(yield, header, SIZE_MAX);
-      } else if (is_tip(header)) {
-        yield = {{static_cast<uint8_t>(token::kPresent | token::kTip | zeros)}, 1, 0};
-      } else {
-        yield.zeros = zeros;
-      }
+      yield.zeros = zeros;
+      if (is_short_tnt(header)) add_bits(yield, header, SIZE_MAX);
     }
   }
   return yields;
 }();
 
-// This compiles to SSE2 and to NEON.
-using Vector = uint8_t __attribute__((vector_size(16)));
+constexpr auto kIsTntOrCyc = [] {
+  std::array<bool, 256> headers{};
+  for (unsigned header = 0; header < headers.size(); ++header) {
+    headers[header] = is_short_tnt(header) || (header & 7) == 3;
+  }
+  return headers;
+}();
 
-// The size of the packet that each byte would start; 0 unless that is a TNT or a TIP, or with
-// kCycs a CYC of one byte.
-template <bool kCycs>
-Vector sizes_of(Vector headers) {
-  const auto where = [](auto mask, uint8_t size) { return std::bit_cast<Vector>(mask) & size; };
-  const auto tips = [&](unsigned compression) {
-    const auto header = static_cast<uint8_t>(compression << 5 | kTipOpcode);
-    return where(headers == header, 1 + kAddressBytes[compression]);
-  };
-  return where(((headers & 1) == 0) & (headers > kExtendedHeader), 1) | tips(1) | tips(2) |
-         tips(kSignExtended) | tips(4) | tips(kWholeAddress) |
-         where((headers & 7) == 3, kCycs ? 1 : 0);
-}
+constexpr uint8_t tip_header(unsigned compression) { return compression << 5 | kTipOpcode; }
 
 }  // namespace
 
@@ -79,7 +69,7 @@ void Tokens::read(const Config& config, const Bounds& bounds, const Reading& fro
 void Tokens::cut(const Config& config, const Bounds& bounds, const Reading& from, size_t count) {
   begin(from);
   // No byte gives more than six tokens.
-  while (count - count_ > 6 * sizeof(Vector)) {
+  while (count - count_ > kFewTokens) {
     read_window(config, bounds, std::min((count - count_ - 1) / 6, kWindow));
   }
   while (count_ < count) take_packet(config, bounds, count - count_);
@@ -88,6 +78,7 @@ void Tokens::cut(const Config& config, const Bounds& bounds, const Reading& from
 
 void Tokens::begin(const Reading& from) {
   end_ = from;
+  first_ip_ = from.last_ip;
   count_ = zeros_ = tip_count_ = tick_count_ = 0;
   ends_cleanly_ = true;
 }
@@ -98,63 +89,72 @@ bool Tokens::read_window(const Config& config, const Bounds& bounds, size_t size
              : read_window<false>(config, bounds, size);
 }
 
-// Takes the packets that begin in the next `size` bytes. With their sizes worked out beforehand,
-// going from one to the next takes one load.
+// Takes the packets that begin in the next `size` bytes. The order of TNTs and TIPs repeats as the
+// program does, so it is left to the branch predictor. Where CYCs fall does not, so with kCycs
+// those of one byte take the same instructions as a TNT.
 template <bool kCycs>
 bool Tokens::read_window(const Config& config, const Bounds& bounds, size_t size) {
   const uint8_t* const start = end_.at;
   if (start >= bounds.limit) return false;
-  size = std::min<size_t>(size, bounds.limit - start);
-  std::array<uint8_t, kWindow + 2 * sizeof(Vector)> sizes;
-  for (size_t at = 0; at < size; at += sizeof(Vector)) {
-    const Vector some = sizes_of<kCycs>(load<Vector>(start + at));
-    std::memcpy(&sizes[at], &some, sizeof some);
-  }
-  std::memset(&sizes[size], 0, sizeof(Vector));
+  const uint8_t* const end = start + std::min<size_t>(size, bounds.limit - start);
   __builtin_prefetch(start + 4 * kWindow);
 
   std::array<Cyc, kCycs ? kWindow + 1 : 1> cycs;
-  for (size_t at = 0;; at = end_.at - start) {
+  for (;;) {
     Cyc* cyc = cycs.data();
+    const uint8_t* at = end_.at;
     size_t count = count_;
     size_t zeros = zeros_;
-    Tip* tip = &tips_[tip_count_];
-    for (size_t step = sizes[at]; step != 0; at += step, step = sizes[at]) {
-      const size_t header = start[at];
-      const Yield& yield = kYields[header][zeros];
-      std::memcpy(&tokens_[count], &yield, sizeof yield);
-      *tip = {count, std::bit_cast<uintptr_t>(start + at)};
-      tip += header & 1;
-      if constexpr (kCycs) {
-        const size_t is_cyc = header & header >> 1 & 1;
-        *cyc = {static_cast<uint32_t>(count), static_cast<uint16_t>(zeros),
-                static_cast<uint16_t>(at)};
-        cyc += is_cyc;
-        tip -= is_cyc;
+    size_t tip_count = tip_count_;
+    uint64_t address = last_ip();
+    const auto take_tip = [&](unsigned compression) {
+      tips_[tip_count++] = address = expand_address(compression, load<uint64_t>(at + 1), address);
+      tokens_[count++] = token::kTip | std::exchange(zeros, 0);
+      at += 1 + kAddressBytes[compression];
+    };
+    while (at < end) {
+      const size_t header = *at;
+      if (kCycs ? kIsTntOrCyc[header] : is_short_tnt(header)) {
+        if constexpr (kCycs) {
+          *cyc = {static_cast<uint16_t>(count), static_cast<uint16_t>(zeros),
+                  static_cast<uint16_t>(tip_count), static_cast<uint16_t>(at - start)};
+          cyc += header & 1;
+        }
+        const Yield& yield = kYields[header][zeros];
+        std::memcpy(&tokens_[count], &yield, sizeof yield);
+        count += yield.count;
+        zeros = yield.zeros;
+        ++at;
+      } else if (header == tip_header(1)) {
+        take_tip(1);
+      } else if (header == tip_header(2)) {
+        take_tip(2);
+      } else if (is_tip(header)) {
+        take_tip(header >> 5);
+      } else {
+        break;
       }
-      count += yield.count;
-      zeros = yield.zeros;
     }
+    end_.at = at;
     count_ = count;
     zeros_ = zeros;
-    tip_count_ = tip - tips_.data();
-    end_.at = start + at;
+    tip_count_ = tip_count;
     if (kCycs && !take_cycs(bounds, start, {cycs.data(), cyc})) return false;
-    if (at >= size) return true;
+    if (at >= end) return true;
     if (!take_timing(config, bounds)) return false;
   }
 }
 
 // If one of them reaches the end time, what was read behind it is taken back.
 bool Tokens::take_cycs(const Bounds& bounds, const uint8_t* window, std::span<const Cyc> cycs) {
-  for (const auto [token, zeros, offset] : cycs) {
+  for (const auto [token, zeros, tips, offset] : cycs) {
     end_.cyc_end = window + offset + 1;
     if (!end_.clock.on_cyc(window[offset] >> 3)) continue;
     ticks_[tick_count_++] = {token, zeros, end_.clock.now};
     if (end_.clock.now < bounds.end_time) continue;
     count_ = token;
     zeros_ = zeros;
-    while (tip_count_ != 0 && tips_[tip_count_ - 1].token >= token) --tip_count_;
+    tip_count_ = tips;
     end_.at = end_.cyc_end;
     ends_cleanly_ = false;
     return false;
@@ -168,8 +168,9 @@ bool Tokens::take_packet(const Config& config, const Bounds& bounds, size_t most
   const uint8_t header = *end_.at;
   Yield yield{.zeros = static_cast<uint8_t>(zeros_)};
   if (is_tip(header)) {
-    yield = kYields[header][zeros_];
-    tips_[tip_count_++] = {count_, std::bit_cast<uintptr_t>(end_.at)};
+    yield = {{static_cast<uint8_t>(token::kTip | zeros_)}, 1, 0};
+    const uint64_t target = expand_address(header >> 5, load<uint64_t>(end_.at + 1), last_ip());
+    tips_[tip_count_++] = target;
     end_.at += 1 + kAddressBytes[header >> 5];
   } else if (!is_short_tnt(header)) {
     return take_timing(config, bounds);
@@ -214,12 +215,8 @@ bool Tokens::take_timing(const Config& config, const Bounds& bounds) {
 
 void Tokens::finish() {
   ends_cleanly_ = ends_cleanly_ && zeros_ == 0;
-  uint64_t address = end_.last_ip;
-  for (Tip& tip : std::span(tips_).first(tip_count_)) {
-    const auto* packet = std::bit_cast<const uint8_t*>(tip.target);
-    address = tip.target = expand_address(*packet >> 5, load<uint64_t>(packet + 1), address);
-  }
-  end_.last_ip = address;
+  end_.last_ip = last_ip();
+  tokens_[count_] = 0;
 }
 
 }  // namespace branchline::decode::pt

@@ -4,8 +4,6 @@
 // were not taken and then one that was, so a return or an indirect branch can only end one.
 //
 //   TNT 0 0 1 1 0 0 | TNT 0 1 0 | TIP    becomes    001  1  000  1  0T
-//
-// Which packet comes next cannot be predicted, so TNT, TIP and CYC take the same instructions.
 
 #include <array>
 #include <cstddef>
@@ -21,8 +19,11 @@ namespace token {
 
 constexpr uint8_t kZerosMask = 3;  // the branches that were not taken
 constexpr uint8_t kOnlyZeros = 3;  // that many, and no taken one
-constexpr uint8_t kTip = 4;        // it ends with a TIP packet and not with a bit
-constexpr uint8_t kPresent = 8;    // in every token
+// What its last branch can be. An edge has one of these, so one test tells whether the two fit.
+constexpr uint8_t kOnward = 4;  // one whose target the graph knows
+constexpr uint8_t kPop = 8;     // a compressed return, whose target is on the stack
+constexpr uint8_t kTip = 16;
+constexpr uint8_t kBit = kOnward | kPop;
 
 }  // namespace token
 
@@ -40,11 +41,6 @@ class Tokens {
   static constexpr size_t kMost = 4096;
   static constexpr size_t kWindow = 256;  // in bytes
   static constexpr size_t kRoom = kMost + 6 * kWindow + 64;
-
-  struct Tip {
-    uint64_t token;
-    uint64_t target;
-  };
 
   // A timing packet, which came after `zeros` bits of a token.
   struct Tick {
@@ -66,7 +62,9 @@ class Tokens {
   void cut(const Config& config, const Bounds& bounds, const Reading& from, size_t count);
 
   std::span<const uint8_t> all() const { return {tokens_.data(), count_}; }
-  std::span<const Tip> tips() const { return {tips_.data(), tip_count_}; }
+  uint8_t at(size_t index) const { return tokens_[index]; }  // 0 after the last
+  // The target of each token that ends in a TIP.
+  std::span<const uint64_t> tips() const { return {tips_.data(), tip_count_}; }
   std::span<const Tick> ticks() const { return {ticks_.data(), tick_count_}; }
 
   // Whether end() is true of all() as it is. If not, it needs a cut().
@@ -76,8 +74,9 @@ class Tokens {
  private:
   // A CYC of one byte whose time is still to be worked out.
   struct Cyc {
-    uint32_t token;
+    uint16_t token;
     uint16_t zeros;
+    uint16_t tips;    // before it
     uint16_t offset;  // in the window
   };
 
@@ -88,10 +87,11 @@ class Tokens {
   bool take_cycs(const Bounds& bounds, const uint8_t* window, std::span<const Cyc> cycs);
   bool take_packet(const Config& config, const Bounds& bounds, size_t most);
   bool take_timing(const Config& config, const Bounds& bounds);
+  uint64_t last_ip() const { return tip_count_ != 0 ? tips_[tip_count_ - 1] : first_ip_; }
   void finish();
 
   std::array<uint8_t, kRoom> tokens_;
-  std::array<Tip, kRoom> tips_;  // until finish(), `target` points at the packet
+  std::array<uint64_t, kRoom> tips_;
   std::array<Tick, kRoom> ticks_;
   size_t count_ = 0;
   size_t zeros_ = 0;  // since the last token
@@ -99,6 +99,7 @@ class Tokens {
   size_t tick_count_ = 0;
   bool ends_cleanly_ = true;
   bool has_met_cyc_ = false;
+  uint64_t first_ip_ = 0;  // what the first TIP is compressed against
   Reading end_{};
 };
 

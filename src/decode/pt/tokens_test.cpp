@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <memory>
 #include <random>
 #include <utility>
@@ -21,7 +22,9 @@ std::vector<uint8_t> common_packets(std::mt19937& random, bool long_cycs) {
   for (size_t left = random() % 1500; left != 0; --left) {
     const unsigned kind = random() % 16;
     if (kind == 0) {
-      add(1 << 5 | kTipOpcode, random(), random());
+      const unsigned compression = std::array{1, 2, 3, 4, 6}[random() % 5];
+      add(compression << 5 | kTipOpcode);
+      for (int byte = 0; byte < kAddressBytes[compression]; ++byte) add(random());
     } else if (kind == 1 && long_cycs) {
       add(random() | 7, random() << 2);
     } else {
@@ -52,11 +55,14 @@ TEST(Lookahead, PassesCommonPacketsAsOneByOne) {
   }
 }
 
+constexpr uint64_t kFirstIp = 0x7f1234567890;
+
 // What Tokens::read() should find. A tick is its place, as a token and zeros, and its time.
 struct Expected {
   std::vector<std::pair<std::pair<size_t, size_t>, uint64_t>> ticks;
-  size_t tokens = 0;
-  size_t tips = 0;
+  std::vector<uint8_t> tokens;
+  std::vector<uint64_t> tips;
+  uint64_t last_ip = kFirstIp;
   size_t bytes_left = 0;
 };
 
@@ -69,16 +75,15 @@ Expected one_by_one(Bytes bytes, Clock clock, uint64_t end_time) {
     const Packet packet = ahead.next();
     if (packet.type == kCyc) {
       clock.on_cyc(packet.payload);
-      found.ticks.push_back({{found.tokens, zeros}, clock.now});
+      found.ticks.push_back({{found.tokens.size(), zeros}, clock.now});
     } else if (!is_short_tnt(header)) {
-      ++found.tips;
-      ++found.tokens;
-      zeros = 0;
+      found.last_ip = expand_address(header >> 5, packet.payload, found.last_ip);
+      found.tips.push_back(found.last_ip);
+      found.tokens.push_back(token::kTip | std::exchange(zeros, 0));
     } else {
       for (BranchBits bits(header >> 1); !bits.empty(); bits.pop()) {
         if (!bits.front() && ++zeros < token::kOnlyZeros) continue;
-        ++found.tokens;
-        zeros = 0;
+        found.tokens.push_back(token::kBit | std::exchange(zeros, 0));
       }
     }
   }
@@ -94,15 +99,17 @@ TEST(Tokens, StopAtTheCycThatReachesTheEndTime) {
     const std::vector<uint8_t> bytes = common_packets(random, round % 2 == 0);
     const uint8_t* const end = bytes.data() + bytes.size();
     const uint64_t end_time = clock.now + 1 + random() % 10000;
-    tokens->read({}, {bytes, end - kLongestPacket, end_time}, {.at = bytes.data(), .clock = clock},
-                 Tokens::kMost);
+    tokens->read({}, {bytes, end - kLongestPacket, end_time},
+                 {.at = bytes.data(), .last_ip = kFirstIp, .clock = clock}, Tokens::kMost);
 
     decltype(Expected::ticks) ticks;
     for (const auto [token, zeros, now] : tokens->ticks()) ticks.push_back({{token, zeros}, now});
     const Expected expected = one_by_one(bytes, clock, end_time);
     EXPECT_EQ(ticks, expected.ticks);
-    EXPECT_EQ(tokens->all().size(), expected.tokens);
-    EXPECT_EQ(tokens->tips().size(), expected.tips);
+    EXPECT_EQ(std::vector(tokens->all().begin(), tokens->all().end()), expected.tokens);
+    EXPECT_EQ(tokens->at(expected.tokens.size()), 0);
+    EXPECT_EQ(std::vector(tokens->tips().begin(), tokens->tips().end()), expected.tips);
+    EXPECT_EQ(tokens->end().last_ip, expected.last_ip);
     EXPECT_EQ(tokens->end().at, end - expected.bytes_left);
   }
 }

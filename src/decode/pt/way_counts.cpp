@@ -41,6 +41,12 @@ WayCounts::Jump& WayCounts::move_to_front(uint64_t key) {
   return front;
 }
 
+void WayCounts::settle() {
+  for (const uint64_t key : std::span(unsettled_).first(std::exchange(unsettled_count_, 0))) {
+    ++move_to_front(key).hits;
+  }
+}
+
 void WayCounts::move_to(GrowingArray<trace::Hits>& hits) {
   if (!std::exchange(has_hits_, false)) return;
   // Much of the code ran only once, so whole groups of edges have no hits.

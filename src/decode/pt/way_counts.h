@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -17,21 +18,24 @@ class WayCounts {
 
   // For each edge that the graph has by now.
   uint32_t* edge_hits();
-  // For a token of a sprint's log that ended in a TIP or popped the stack.
-  void add_jump(const Spot* logged) {
-    const NodeId target = static_cast<NodeId>(logged[1]) & ~NodeId{token::kZerosMask};
-    const uint64_t key = uint64_t{target} << 32 | static_cast<EdgeId>(logged[0]);
-    Jump* jump = &jumps_[hash(key) >> shift_];
-    if (jump->key != key) [[unlikely]]
-      jump = &move_to_front(key);
-    ++jump->hits;
+  // It calls nothing, so the loop around it keeps its registers. settle() must follow each run.
+  void add_jump(EdgeId source, NodeId target) {
+    const uint64_t key = uint64_t{target} << 32 | source;
+    Jump& jump = jumps_[hash(key) >> shift_];
+    if (jump.key == key) [[likely]] {
+      ++jump.hits;
+    } else {
+      unsettled_[unsettled_count_++] = key;
+    }
   }
+  // Counts the jumps that were not in the slot where a search starts.
+  void settle();
   // Starts again at zero.
   void move_to(GrowingArray<trace::Hits>& hits);
 
  private:
   struct Jump {
-    uint64_t key = 0;  // the edge and its target; 0 in a free slot
+    uint64_t key = 0;  // the source and the target; 0 in a free slot
     uint32_t way = 0;
     uint32_t hits = 0;
   };
@@ -46,8 +50,10 @@ class WayCounts {
   Graph& graph_;
   ReservedArray<uint32_t> edge_hits_;
   std::pmr::vector<Jump> jumps_{size_t{1} << kFirstBits, huge_pages()};
-  int shift_ = 64 - kFirstBits;
+  size_t shift_ = 64 - kFirstBits;
   size_t jump_count_ = 0;
+  std::array<uint64_t, Tokens::kRoom> unsettled_;
+  size_t unsettled_count_ = 0;
   bool has_hits_ = false;
 };
 

@@ -144,15 +144,15 @@ void refuse_other_discriminators(const Target& target) {
 
 class Builder {
  public:
-  Builder(const LegTable& legs, const Target& target, bool for_llvm)
+  Builder(const Counts& ran, const Target& target, bool for_llvm)
       : target_(target), lines_(target.source_lines()), for_llvm_(for_llvm) {
-    const InstructionCounts counts(ranges_of(legs, target));
+    const InstructionCounts counts(ran.ranges(target));
     std::set<const code::Symbol*> seen;
     for (const auto& [offset, count] : counts.all(target)) {
       const code::Symbol* symbol = target.image().find_symbol(offset);
       if (symbol != nullptr && seen.insert(symbol).second) add_code(*symbol, counts);
     }
-    for (const Edge& branch : branches_of(legs)) add_branch(branch);
+    for (const Edge& branch : ran.branches()) add_branch(branch);
     if (functions_.empty()) {
       throw Error("{} has no line information for the functions that ran; build it with -g",
                   target.name());
@@ -222,9 +222,9 @@ class Builder {
 
 }  // namespace
 
-std::string llvm_text(const LegTable& legs, const Target& target) {
+std::string llvm_text(const Counts& ran, const Target& target) {
   refuse_other_discriminators(target);
-  const Builder builder(legs, target, true);
+  const Builder builder(ran, target, true);
   std::vector<std::pair<std::string_view, const Function*>> order;
   for (const auto& [name, function] : builder.functions()) order.emplace_back(name, &function);
   std::stable_sort(order.begin(), order.end(),
@@ -237,8 +237,8 @@ std::string llvm_text(const LegTable& legs, const Target& target) {
   return text;
 }
 
-std::string gcc_bytes(const LegTable& legs, const Target& target) {
-  return GcovWriter().file(Builder(legs, target, false).functions());
+std::string gcc_bytes(const Counts& ran, const Target& target) {
+  return GcovWriter().file(Builder(ran, target, false).functions());
 }
 
 }  // namespace branchline::output::profile

@@ -56,7 +56,7 @@ void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool is_coresig
   if (has(branch::kTraceEnd | branch::kConditional) && step.from == step.to) leg.start = kOutside;
 }
 
-class Worker {
+class Worker final : public trace::LegSink {
  public:
   Worker(analysis::Session& session, const Target& target)
       : session_(session), target_(target), trace_(*session.source().trace()) {}
@@ -101,46 +101,38 @@ class Worker {
         qualify(leg, step, arrival, is_coresight);
       arrival = {step.to, step.flags, step.marks};
       if (leg.from == kOutside && leg.to == kOutside) continue;
-      if (any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time))) legs.add(leg);
+      if (any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time))) legs_.add(leg);
     }
   }
 
-  // `totals` has a count for each way.
-  void take(const trace::LegAtlas& atlas, std::span<const uint64_t> totals) {
-    legs.reserve(std::ranges::count_if(totals, std::identity()) / 2);
-    for (uint32_t way = 0; way < totals.size(); ++way) {
-      if (totals[way] != 0) take(atlas, way, totals[way]);
-    }
-    for (LegTable::Entry& waiting : waiting_) replace(waiting, {});
+  void add_range(const code::Block& first, const code::Block& last, bool after_return,
+                 uint64_t count) override {
+    if (!is_in_target(last)) return;
+    counts.add_range({first.offset, last.offset + last.last_offset, count},
+                     after_return ? Leg::kAfterReturn : 0);
   }
 
-  LegTable legs;
+  void add_branch(const code::Block& source, const code::Block& target, uint64_t count) override {
+    const uint64_t from = is_in_target(source) ? source.offset + source.last_offset : kOutside;
+    const uint64_t to = is_in_target(target) ? target.offset : kOutside;
+    if (from != kOutside || to != kOutside) counts.add_branch({from, to, count});
+  }
+
+  void finish() {
+    counts.add(legs_);
+    counts.sort();
+  }
+
+  Counts counts;
   Findings findings;
 
  private:
-  void take(const trace::LegAtlas& atlas, uint32_t way, uint64_t count) {
-    atlas.for_each_leg(way, [this, count](const trace::Leg& leg) {
-      const bool from_target = is_target(leg.last->image());
-      const bool to_target =
-          leg.target->region == leg.last->region ? from_target : is_target(leg.target->image());
-      if (!from_target && !to_target) return;
-      add_soon({.start = from_target ? leg.first->offset : kOutside,
-                .from = from_target ? leg.last->offset + leg.last->last_offset : kOutside,
-                .to = to_target ? leg.target->offset : kOutside,
-                .marks = leg.after_return ? Leg::kAfterReturn : 0U},
-               count);
-    });
-  }
-
-  // Each is a miss of the cache, so it waits in a ring while its slot is fetched.
-  void add_soon(const Leg& leg, uint64_t count) {
-    legs.expect(leg);
-    replace(waiting_[next_waiting_++ % waiting_.size()], {leg, count});
-  }
-
-  void replace(LegTable::Entry& waiting, const LegTable::Entry& next) {
-    if (waiting.count != 0) legs.add(waiting.leg, waiting.count);
-    waiting = next;
+  bool is_in_target(const code::Block& block) {
+    if (block.region != last_region_) {
+      last_region_ = block.region;
+      last_region_is_target_ = is_target(block.image());
+    }
+    return last_region_is_target_;
   }
 
   void note(const trace::Event& error) {
@@ -187,8 +179,9 @@ class Worker {
   std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
   size_t next_region_ = 0;
   std::unordered_map<const code::Image*, bool> verdicts_;
-  std::array<LegTable::Entry, 16> waiting_{};
-  size_t next_waiting_ = 0;
+  LegTable legs_;  // of the steps
+  const code::Region* last_region_ = nullptr;
+  bool last_region_is_target_ = false;
   const code::Image* last_target_ = nullptr;
   std::set<const code::Image*> unreadable_;
 };
@@ -197,23 +190,41 @@ class Worker {
 class WayTotals {
  public:
   void add(const trace::Batch& batch) {
-    std::vector<uint64_t>& totals = totals_[batch.atlas_of_hits];
+    Totals& totals = totals_.try_emplace(batch.atlas_of_hits, huge_pages()).first->second;
     for (const auto [way, count] : batch.hits.items()) {
-      if (way >= totals.size()) totals.resize(way + way / 2 + 1);
+      if (way >= totals.size()) totals.resize(way + kSpareWays);
       totals[way] += count;
     }
   }
 
-  void hand_to(std::vector<std::unique_ptr<Worker>>& workers, TaskPool& pool) const {
-    pool.for_each(totals_.size(), [&](size_t index, unsigned worker) {
-      const auto& [atlas, totals] = *std::next(totals_.begin(), index);
-      workers[worker]->take(*atlas, totals);
-    });
+  // There are no more atlases than workers.
+  void spell_out(size_t index, Worker& worker) const {
+    if (index >= totals_.size()) return;
+    const auto& [atlas, totals] = *std::next(totals_.begin(), index);
+    worker.counts.reserve(totals.size());
+    atlas->spell_out(totals, worker);
   }
 
  private:
-  std::map<const trace::LegAtlas*, std::vector<uint64_t>> totals_;
+  using Totals = std::pmr::vector<uint64_t>;
+  static constexpr size_t kSpareWays = 1024;
+
+  std::map<const trace::LegAtlas*, Totals> totals_;
 };
+
+// Leaves the sum with the first worker.
+void add_up(std::vector<std::unique_ptr<Worker>>& workers, const WayTotals& ways, TaskPool& pool) {
+  pool.for_each(workers.size(), [&](size_t index, unsigned) {
+    ways.spell_out(index, *workers[index]);
+    workers[index]->finish();
+  });
+  for (size_t apart = 1; apart < workers.size(); apart *= 2) {
+    pool.for_each((workers.size() + apart - 1) / (2 * apart), [&](size_t pair, unsigned) {
+      const size_t first = 2 * apart * pair;
+      workers[first]->counts.add(std::move(workers[first + apart]->counts));
+    });
+  }
+}
 
 // All that carries from window to window is where each stream's last branch led.
 class Job final : public engine::WindowJob {
@@ -256,7 +267,7 @@ class Job final : public engine::WindowJob {
 
 }  // namespace
 
-Findings count_legs(analysis::Session& session, const Target& target, LegTable& legs) {
+Findings count_legs(analysis::Session& session, const Target& target, Counts& counts) {
   constexpr size_t kStepsPerWindow = 1 << 15;
   const analysis::SessionOptions& options = session.options();
   std::vector<std::unique_ptr<Worker>> workers(options.jobs);
@@ -278,18 +289,17 @@ Findings count_legs(analysis::Session& session, const Target& target, LegTable& 
        .window_size = kStepsPerWindow,
        .make_job = [&] { return std::make_unique<Job>(workers, streams, ways); },
        .on_progress = options.on_progress,
-       .on_end = [&](TaskPool& pool) { ways.hand_to(workers, pool); }});
+       .on_end = [&](TaskPool& pool) { add_up(workers, ways, pool); }});
 
   for (const auto& worker : workers) {
     Findings& found = worker->findings;
     all.has_branches = all.has_branches || found.has_branches;
-    all.ran_target = all.ran_target || !worker->legs.empty();
     all.other_build = std::max(all.other_build, found.other_build);
     all.errors += found.errors;
     all.missing_files.merge(found.missing_files);
-    if (legs.empty()) std::swap(legs, worker->legs);
-    legs.add(worker->legs);
   }
+  all.ran_target = !workers[0]->counts.empty();
+  counts.add(std::move(workers[0]->counts));
   all.missing_files.erase("");
   return all;
 }

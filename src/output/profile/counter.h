@@ -22,6 +22,6 @@ struct Findings {
 
 // Adds the legs that ran in the target. It works on the decoder's steps, and makes no samples.
 // The session must have trace.
-Findings count_legs(analysis::Session& session, const Target& target, LegTable& legs);
+Findings count_legs(analysis::Session& session, const Target& target, Counts& counts);
 
 }  // namespace branchline::output::profile

@@ -1,13 +1,13 @@
 #include "output/profile/counts.h"
 
 #include <algorithm>
+#include <iterator>
+#include <span>
 
 #include "base/radix_sort.h"
 
 namespace branchline::output::profile {
 namespace {
-
-constexpr size_t kSlotsPerEntry = 2;  // a collision costs a mispredicted branch
 
 uint64_t instruction_before(uint64_t end, uint64_t start, const Target& target) {
   for (uint64_t at = start;;) {
@@ -17,84 +17,107 @@ uint64_t instruction_before(uint64_t end, uint64_t start, const Target& target) 
   }
 }
 
+bool comes_before(const Edge& one, const Edge& other) {
+  return one.from != other.from ? one.from < other.from : one.to < other.to;
+}
+
+// Adds up neighbours that are alike.
+void fold(Edges& edges) {
+  if (edges.empty()) return;
+  auto last = edges.begin();
+  for (const Edge edge : std::span(edges).subspan(1)) {
+    const bool is_alike = ((edge.from ^ last->from) | (edge.to ^ last->to)) == 0;
+    const uint64_t before = is_alike ? last->count : 0;
+    last += is_alike ? 0 : 1;
+    *last = {edge.from, edge.to, before + edge.count};
+  }
+  edges.erase(last + 1, edges.end());
+}
+
+// Few edges share a start, and most of those are in order already.
+void sort_each_start(Edges& edges) {
+  for (auto at = edges.begin();;) {
+    at = std::is_sorted_until(at, edges.end(), comes_before);
+    if (at == edges.end()) return;
+    const auto differs = [from = at->from](const Edge& edge) { return edge.from != from; };
+    const auto first = std::find_if(std::reverse_iterator(at), edges.rend(), differs).base();
+    at = std::find_if(at, edges.end(), differs);
+    std::ranges::sort(first, at, {}, &Edge::to);
+  }
+}
+
+void sort_and_fold(Edges& edges, Edges& spare) {
+  constexpr int kDigitBits = 9;  // more buckets would not stay in the cache
+  // kOutside would cost more passes.
+  const auto outside =
+      std::ranges::partition(edges, [](const Edge& edge) { return edge.from != kOutside; });
+  const std::span inside(edges.begin(), outside.begin());
+  spare.resize(std::max(spare.size(), inside.size()));
+  const auto sorted = radix_sorted<kDigitBits>(inside, std::span(spare),
+                                               [](const Edge& edge) { return edge.from; });
+  if (sorted.data() != inside.data()) std::ranges::copy(sorted, inside.begin());
+  sort_each_start(edges);
+  fold(edges);
+}
+
+Edges sum_of(const Edges& one, const Edges& other) {
+  Edges sum(huge_pages());
+  sum.reserve(one.size() + other.size());
+  std::ranges::merge(one, other, std::back_inserter(sum), comes_before);
+  fold(sum);
+  return sum;
+}
+
+void add_to(Edges& sum, Edges& more) {
+  if (!more.empty()) sum = sum.empty() ? std::move(more) : sum_of(sum, more);
+}
+
 }  // namespace
 
-void LegTable::insert(Entry& slot, const Entry& entry) {
-  slot = entry;
-  reserve(++used_);
+void Counts::reserve(size_t edges) {
+  branches_.reserve(edges);
+  ranges_[0].reserve(edges);
+  ranges_[Leg::kAfterReturn].reserve(edges);
 }
 
-void LegTable::reserve(size_t entries) {
-  if (entries * kSlotsPerEntry <= slots_.size()) return;
-  while (entries * kSlotsPerEntry > size_t{1} << (64 - shift_)) --shift_;
-  used_ = 0;
-  for (const Entry& entry :
-       std::exchange(slots_, std::pmr::vector<Entry>(size_t{1} << (64 - shift_), huge_pages()))) {
-    if (entry.count != 0) add(entry.leg, entry.count);
-  }
-}
-
-void LegTable::add(const LegTable& other) {
-  // They come in the order of their hashes, and would pile up at the start of a smaller table.
-  reserve(other.used_);
-  for (const Entry& entry : other.slots_) {
-    if (entry.count != 0) add(entry.leg, entry.count);
-  }
-}
-
-std::vector<Edge> merged(std::vector<Edge> edges) {
-  if (edges.empty()) return edges;
-  // Few edges share a start, so what is left to sort is short. kOutside would cost more passes.
-  const auto inside_end = std::partition(edges.begin(), edges.end(),
-                                         [](const Edge& edge) { return edge.from != kOutside; });
-  const std::vector<Edge> outside(inside_end, edges.end());
-  edges.erase(inside_end, edges.end());
-  std::vector<Edge> sums;
-  radix_sort(edges, sums, [](const Edge& edge) { return edge.from; });
-  edges.insert(edges.end(), outside.begin(), outside.end());
-  sums.clear();
-  for (auto first = edges.begin(); first != edges.end();) {
-    const uint64_t from = first->from;
-    const auto end =
-        std::find_if(first, edges.end(), [&](auto& edge) { return edge.from != from; });
-    std::ranges::sort(first, end, {}, &Edge::to);
-    for (sums.push_back(*first++); first != end; ++first) {
-      if (sums.back().to == first->to) {
-        sums.back().count += first->count;
-      } else {
-        sums.push_back(*first);
-      }
-    }
-  }
-  return sums;
-}
-
-std::vector<Edge> branches_of(const LegTable& legs) {
-  std::vector<Edge> branches;
-  branches.reserve(legs.size());
+void Counts::add(const LegTable& legs) {
   for (const auto& [leg, count] : legs.slots()) {
+    if (count == 0) continue;
+    has_legs_ = true;
     const bool is_excursion =
         (leg.marks & Leg::kInterruption) != 0 && (leg.from == kOutside || leg.to == kOutside);
-    if (count != 0 && !is_excursion) branches.push_back({leg.from, leg.to, count});
+    if (!is_excursion) add_branch({leg.from, leg.to, count});
+    if (leg.start != kOutside) add_range({leg.start, leg.from, count}, leg.marks & kRangeMarks);
   }
-  return merged(std::move(branches));
 }
 
-std::vector<Edge> ranges_of(const LegTable& legs, const Target& target) {
-  std::vector<Edge> ranges;
-  ranges.reserve(legs.size());
-  for (const auto& [leg, count] : legs.slots()) {
-    if (count == 0 || leg.start == kOutside) continue;
-    if ((leg.marks & Leg::kCutShort) == 0) {
-      ranges.push_back({leg.start, leg.from, count});
-    } else if (leg.start != leg.from) {
-      ranges.push_back({leg.start, instruction_before(leg.from, leg.start, target), count});
-    }
-  }
-  return merged(std::move(ranges));
+void Counts::sort() {
+  Edges spare(huge_pages());
+  sort_and_fold(branches_, spare);
+  for (Edges& ranges : ranges_) sort_and_fold(ranges, spare);
 }
 
-InstructionCounts::InstructionCounts(const std::vector<Edge>& ranges) {
+void Counts::add(Counts other) {
+  has_legs_ = has_legs_ || !other.empty();
+  add_to(branches_, other.branches_);
+  for (size_t marks = 0; marks < ranges_.size(); ++marks)
+    add_to(ranges_[marks], other.ranges_[marks]);
+}
+
+Edges Counts::ranges(const Target& target) const {
+  Edges shortened;
+  for (const auto [first, next, count] : sum_of(ranges_[Leg::kCutShort], ranges_[kRangeMarks])) {
+    if (first != next) shortened.push_back({first, instruction_before(next, first, target), count});
+  }
+  return sum_of(ranges_[0], sum_of(ranges_[Leg::kAfterReturn], shortened));
+}
+
+Edges Counts::ranges_begun(bool by_return) const {
+  const uint8_t marks = by_return ? Leg::kAfterReturn : 0;
+  return sum_of(ranges_[marks], ranges_[marks | Leg::kCutShort]);
+}
+
+InstructionCounts::InstructionCounts(const Edges& ranges) {
   std::vector<std::pair<uint64_t, uint64_t>> changes;
   for (const auto [first, last, count] : ranges) {
     changes.emplace_back(first, count);
@@ -131,7 +154,7 @@ std::vector<std::pair<uint64_t, uint64_t>> InstructionCounts::all(const Target& 
   return instructions;
 }
 
-uint64_t times_taken(const std::vector<Edge>& branches, uint64_t from) {
+uint64_t times_taken(const Edges& branches, uint64_t from) {
   auto branch = std::partition_point(branches.begin(), branches.end(),
                                      [&](const Edge& edge) { return edge.from < from; });
   uint64_t count = 0;

@@ -11,20 +11,20 @@
 namespace branchline::output::profile {
 
 // AutoFDO's text input, by file offset.
-std::string autofdo_text(const LegTable& legs, const Target& target, TaskPool& pool);
+std::string autofdo_text(const Counts& ran, const Target& target, TaskPool& pool);
 // The same for AutoFDO 0.19, which counts from the address of the first segment.
-std::string old_autofdo_text(const LegTable& legs, const Target& target, TaskPool& pool);
+std::string old_autofdo_text(const Counts& ran, const Target& target, TaskPool& pool);
 // llvm-profgen's unsymbolized input.
-std::string profgen_text(const LegTable& legs, const Target& target, TaskPool& pool);
+std::string profgen_text(const Counts& ran, const Target& target, TaskPool& pool);
 // BOLT's pre-aggregated input.
-std::string bolt_text(const LegTable& legs, const Target& target, TaskPool& pool);
+std::string bolt_text(const Counts& ran, const Target& target, TaskPool& pool);
 // LLVM's sample profile.
-std::string llvm_text(const LegTable& legs, const Target& target);
+std::string llvm_text(const Counts& ran, const Target& target);
 // What GCC 12 and later read with -fauto-profile.
-std::string gcc_bytes(const LegTable& legs, const Target& target);
+std::string gcc_bytes(const Counts& ran, const Target& target);
 // An lcov tracefile.
-std::string lcov_text(const LegTable& legs, const Target& target);
+std::string lcov_text(const Counts& ran, const Target& target);
 // pprof's protocol buffer, compressed with gzip.
-std::string pprof_bytes(const LegTable& legs, const Target& target);
+std::string pprof_bytes(const Counts& ran, const Target& target);
 
 }  // namespace branchline::output::profile

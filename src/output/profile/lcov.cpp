@@ -35,8 +35,8 @@ struct SourceFile {
 
 class Coverage {
  public:
-  Coverage(const LegTable& legs, const Target& target)
-      : target_(target), counts_(ranges_of(legs, target)), branches_(branches_of(legs)) {
+  Coverage(const Counts& ran, const Target& target)
+      : target_(target), counts_(ran.ranges(target)), branches_(ran.branches()) {
     target.source_lines().for_each_row([this](const code::LineRow& row) { add(row); });
     for (const Edge& branch : branches_) discount_loop(branch);
     if (!is_hit_)
@@ -92,7 +92,7 @@ class Coverage {
 
   const Target& target_;
   InstructionCounts counts_;
-  std::vector<Edge> branches_;
+  Edges branches_;
   std::map<std::string, SourceFile> files_;
   std::unordered_map<std::string_view, SourceFile*> by_spelling_;
   std::unordered_map<uint64_t, std::pair<uint64_t, Function*>> entries_;  // with their sizes
@@ -151,8 +151,8 @@ void append_lines(std::string& text, const SourceFile& file) {
 
 }  // namespace
 
-std::string lcov_text(const LegTable& legs, const Target& target) {
-  const Coverage coverage(legs, target);
+std::string lcov_text(const Counts& ran, const Target& target) {
+  const Coverage coverage(ran, target);
   std::string text;
   for (const auto& [path, file] : coverage.files()) {
     if (file.lines.empty()) continue;

@@ -135,9 +135,9 @@ class Builder {
 
 }  // namespace
 
-std::string pprof_bytes(const LegTable& legs, const Target& target) {
+std::string pprof_bytes(const Counts& ran, const Target& target) {
   Builder builder(target);
-  for (const auto& [offset, count] : InstructionCounts(ranges_of(legs, target)).all(target)) {
+  for (const auto& [offset, count] : InstructionCounts(ran.ranges(target)).all(target)) {
     builder.add_instruction(offset, count);
   }
   return gzip(builder.bytes());

@@ -1,0 +1,19 @@
+#include "output/profile/leg_table.h"
+
+#include <utility>
+
+namespace branchline::output::profile {
+
+void LegTable::insert(Entry& slot, const Entry& entry) {
+  constexpr size_t kSlotsPerEntry = 2;  // a collision costs a mispredicted branch
+  slot = entry;
+  if (++used_ * kSlotsPerEntry <= slots_.size()) return;
+  --shift_;
+  used_ = 0;
+  for (const Entry& old :
+       std::exchange(slots_, std::pmr::vector<Entry>(2 * slots_.size(), huge_pages()))) {
+    if (old.count != 0) add(old.leg, old.count);
+  }
+}
+
+}  // namespace branchline::output::profile
