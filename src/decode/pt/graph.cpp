@@ -176,7 +176,7 @@ bool Graph::finish_edge(EdgeId id, uint8_t token, Block& last, Node state) {
 
 uint32_t Graph::add_jump(EdgeId source, NodeId target) {
   jumps_.emplace_back(source, target);
-  return 2 * jumps_.size() - 1;
+  return way_of_jump(jumps_.size() - 1);
 }
 
 void Graph::unfold(std::span<const uint64_t> ways, uint64_t time,
@@ -228,7 +228,7 @@ void Graph::spell_out(std::span<const uint64_t> totals, trace::LegSink& sink) co
       prefetch(node_of(source).block);
       prefetch(node_of(target).block);
     }
-    if (const uint64_t count = total_of(2 * number + 1)) spell_out_jump(number, count, sink);
+    if (const uint64_t count = total_of(way_of_jump(number))) spell_out_jump(number, count, sink);
   }
 }
 

@@ -124,6 +124,8 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
   void spell_out(std::span<const uint64_t> totals, trace::LegSink& sink) const override;
 
  private:
+  static uint32_t way_of_jump(size_t number) { return 2 * number + 1; }
+
   NodeId& list_for(const Node& node);
   NodeId find_node(Node wanted);
   NodeId add_node(const Node& node);

@@ -62,7 +62,7 @@ void Sprint::hand_over(Spot spot, Returns returns) const {
 
 Spot Sprint::find_target(uint64_t address) {
   Target& target = slot_of(address);
-  if (target.address == address && target.view_key == view_key_) return target.spot;
+  if (holds(target, address)) return target.spot;
   if (!is_in_reach(address)) return 0;
   const Spot spot = graph_.enter(code::Place::at(address), Graph::Arrival::kTip, view_);
   if (spot != 0) target = {address, view_key_, spot};
@@ -106,7 +106,7 @@ void Sprint::follow_known() {
         if constexpr (kCounts) counts_->add_jump(edge.source(), next);
       } else if (ending == token::kTip) {
         const Target& target = slot_of(*tip);
-        if (target.address != *tip || target.view_key != view_key_) [[unlikely]]
+        if (!holds(target, *tip)) [[unlikely]]
           break;
         ++tip;
         next = target.spot + edge.skip();

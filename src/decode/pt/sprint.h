@@ -58,6 +58,9 @@ class Sprint {
   Target& slot_of(uint64_t address) {
     return targets_[address * 0x9e3779b97f4a7c15 >> (64 - kTargetBits)];
   }
+  bool holds(const Target& slot, uint64_t address) const {
+    return slot.address == address && slot.view_key == view_key_;
+  }
   // 0 if it leads nowhere.
   Spot find_target(uint64_t address);
   bool is_in_reach(uint64_t address) const {

@@ -47,7 +47,7 @@ constexpr auto kYields = [] {
 constexpr auto kIsTntOrCyc = [] {
   std::array<bool, 256> headers{};
   for (unsigned header = 0; header < headers.size(); ++header) {
-    headers[header] = is_short_tnt(header) || (header & 7) == 3;
+    headers[header] = is_short_tnt(header) || is_one_byte_cyc(header);
   }
   return headers;
 }();
@@ -78,7 +78,6 @@ void Tokens::cut(const Config& config, const Bounds& bounds, const Reading& from
 
 void Tokens::begin(const Reading& from) {
   end_ = from;
-  first_ip_ = from.last_ip;
   count_ = zeros_ = tip_count_ = tick_count_ = 0;
   ends_cleanly_ = true;
 }

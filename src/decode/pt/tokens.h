@@ -87,7 +87,7 @@ class Tokens {
   bool take_cycs(const Bounds& bounds, const uint8_t* window, std::span<const Cyc> cycs);
   bool take_packet(const Config& config, const Bounds& bounds, size_t most);
   bool take_timing(const Config& config, const Bounds& bounds);
-  uint64_t last_ip() const { return tip_count_ != 0 ? tips_[tip_count_ - 1] : first_ip_; }
+  uint64_t last_ip() const { return tip_count_ != 0 ? tips_[tip_count_ - 1] : end_.last_ip; }
   void finish();
 
   std::array<uint8_t, kRoom> tokens_;
@@ -99,8 +99,7 @@ class Tokens {
   size_t tick_count_ = 0;
   bool ends_cleanly_ = true;
   bool has_met_cyc_ = false;
-  uint64_t first_ip_ = 0;  // what the first TIP is compressed against
-  Reading end_{};
+  Reading end_{};  // its `last_ip` stays that of the start until finish()
 };
 
 }  // namespace branchline::decode::pt

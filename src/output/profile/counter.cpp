@@ -118,6 +118,8 @@ class Worker final : public trace::LegSink {
     if (from != kOutside || to != kOutside) counts.add_branch({from, to, count});
   }
 
+  bool has_legs() const { return !legs_.empty(); }
+
   void finish() {
     counts.add(legs_);
     counts.sort();
@@ -158,11 +160,9 @@ class Worker final : public trace::LegSink {
   }
 
   bool is_target(const code::Image& image) {
-    if (&image == last_target_) return true;
     const auto [verdict, is_new] = verdicts_.try_emplace(&image);
     if (!is_new) return verdict->second;
     verdict->second = target_.is(image);
-    if (verdict->second) last_target_ = &image;
     if (!verdict->second && target_.is_namesake(image)) {
       const std::string& id = image.file().build_id;
       findings.other_build =
@@ -182,7 +182,6 @@ class Worker final : public trace::LegSink {
   LegTable legs_;  // of the steps
   const code::Region* last_region_ = nullptr;
   bool last_region_is_target_ = false;
-  const code::Image* last_target_ = nullptr;
   std::set<const code::Image*> unreadable_;
 };
 
@@ -197,7 +196,8 @@ class WayTotals {
     }
   }
 
-  // There are no more atlases than workers.
+  size_t atlas_count() const { return totals_.size(); }
+
   void spell_out(size_t index, Worker& worker) const {
     if (index >= totals_.size()) return;
     const auto& [atlas, totals] = *std::next(totals_.begin(), index);
@@ -212,18 +212,25 @@ class WayTotals {
   std::map<const trace::LegAtlas*, Totals> totals_;
 };
 
-// Leaves the sum with the first worker.
-void add_up(std::vector<std::unique_ptr<Worker>>& workers, const WayTotals& ways, TaskPool& pool) {
-  pool.for_each(workers.size(), [&](size_t index, unsigned) {
-    ways.spell_out(index, *workers[index]);
-    workers[index]->finish();
+// There are no more atlases than workers. A worker with neither an atlas nor legs gets no task,
+// which would start a thread.
+Counts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const WayTotals& ways,
+              TaskPool& pool) {
+  std::vector<Worker*> busy;
+  for (const auto& worker : workers) {
+    if (busy.size() < ways.atlas_count() || worker->has_legs()) busy.push_back(worker.get());
+  }
+  pool.for_each(busy.size(), [&](size_t index, unsigned) {
+    ways.spell_out(index, *busy[index]);
+    busy[index]->finish();
   });
-  for (size_t apart = 1; apart < workers.size(); apart *= 2) {
-    pool.for_each((workers.size() + apart - 1) / (2 * apart), [&](size_t pair, unsigned) {
+  for (size_t apart = 1; apart < busy.size(); apart *= 2) {
+    pool.for_each((busy.size() + apart - 1) / (2 * apart), [&](size_t pair, unsigned) {
       const size_t first = 2 * apart * pair;
-      workers[first]->counts.add(std::move(workers[first + apart]->counts));
+      busy[first]->counts.add(std::move(busy[first + apart]->counts));
     });
   }
+  return busy.empty() ? Counts() : std::move(busy[0]->counts);
 }
 
 // All that carries from window to window is where each stream's last branch led.
@@ -289,7 +296,12 @@ Findings count_legs(analysis::Session& session, const Target& target, Counts& co
        .window_size = kStepsPerWindow,
        .make_job = [&] { return std::make_unique<Job>(workers, streams, ways); },
        .on_progress = options.on_progress,
-       .on_end = [&](TaskPool& pool) { add_up(workers, ways, pool); }});
+       .on_end =
+           [&](TaskPool& pool) {
+             Counts sum = add_up(workers, ways, pool);
+             all.ran_target = !sum.empty();
+             counts.add(std::move(sum));
+           }});
 
   for (const auto& worker : workers) {
     Findings& found = worker->findings;
@@ -298,8 +310,6 @@ Findings count_legs(analysis::Session& session, const Target& target, Counts& co
     all.errors += found.errors;
     all.missing_files.merge(found.missing_files);
   }
-  all.ran_target = !workers[0]->counts.empty();
-  counts.add(std::move(workers[0]->counts));
   all.missing_files.erase("");
   return all;
 }

@@ -92,7 +92,7 @@ class Coverage {
 
   const Target& target_;
   InstructionCounts counts_;
-  Edges branches_;
+  const Edges& branches_;
   std::map<std::string, SourceFile> files_;
   std::unordered_map<std::string_view, SourceFile*> by_spelling_;
   std::unordered_map<uint64_t, std::pair<uint64_t, Function*>> entries_;  // with their sizes

@@ -46,6 +46,7 @@ class LegTable {
     }
   }
 
+  bool empty() const { return used_ == 0; }
   std::span<const Entry> slots() const { return slots_; }
 
  private:
