@@ -186,6 +186,34 @@ def test_power_events(tmp_path, check, c):
     assert output.replace(":", "").split() == "psb cbr mwait pwre exstop cbr pwrx exstop".split()
 
 
+def seconds(ticks):
+    return f"1.{pt.nanoseconds(START + ticks) - 10**9:09}"
+
+
+@pytest.mark.parametrize("letters", ["p", "pcrw", "pbx", "pi1i", "pi5i", "pqi"])
+def test_frequency_that_was_put_off(tmp_path, c, letters):
+    """It comes with the first thing that is not skipped, even if that has no sample of its own."""
+    stages = [lambda ticks, packets=packets: tsc(ticks) + tma(0) + packets for packets in [
+        tnt("TT"), pt.ptwrite(5), pt.mwait(0x20, 1), tsx("begin") + fup(c.loop), tnt("T"),
+        tsx("commit") + fup(c.again), tnt("T")]]
+    stages += [lambda ticks: psb(c.loop, ticks), lambda ticks: psb(c.loop, ticks, ratio=25),
+               lambda ticks: tsc(ticks) + tma(0) + tnt("TN") + disable(),
+               lambda ticks: psb(None, ticks, ratio=25) + enable(c.loop)]
+    trace = b"".join(stage(START + 100 * number) for number, stage in enumerate(stages, 1))
+    path = recording(tmp_path, c, start(c.loop) + trace)
+    for number in range(1, len(stages) + 1):
+        assert "cbr" in same_as_perf(path, f"--itrace={letters}", "--time", f"{seconds(100 * number)},")
+        same_as_perf(path, f"--itrace={letters}s{4 + number}")
+
+
+def test_frequency_that_changed_back_between_two_ranges(tmp_path, c):
+    trace = start(c.loop) + b"".join(tsc(START + 100 * number) + tma(0) + cbr(ratio) + tnt("T")
+                                     for number, ratio in enumerate([20, 30, 20, 20], 1))
+    ranges = f"{seconds(0)},{seconds(150)} {seconds(350)},{seconds(450)}"
+    output = same_as_perf(recording(tmp_path, c, trace), "--itrace=pb", "--time", ranges, "-F", "event")
+    assert output.replace(":", " ").split() == "psb cbr branches u branches u branches u".split()
+
+
 def test_power_entry_without_mwait_keeps_its_state(tmp_path, c):
     """perf prints zeros."""
     path = recording(tmp_path, c, start(c.after) + pt.power_entry(6, 2, hardware=True))

@@ -44,10 +44,9 @@ Sampling::Sampling(const Recipe* recipe, RecordedSamples& recorded, const engine
     : recipe_(recipe),
       recorded_(recorded),
       in_order_(plan.in_order),
-      steps_carry_state_(recipe != nullptr &&
-                         (plan.request.depth == trace::Depth::kInstructions ||
-                          recipe->uses_threads() || recipe->itrace.skip != 0 ||
-                          (recipe->itrace.power && !recipe->filter.times.empty()))),
+      steps_carry_state_(recipe != nullptr && (plan.request.depth == trace::Depth::kInstructions ||
+                                               recipe->uses_threads() || recipe->itrace.skip != 0 ||
+                                               recipe->may_put_off_frequency())),
       make_gate_(std::move(make_gate)),
       gates_(plan.jobs) {}
 

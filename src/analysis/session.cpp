@@ -62,7 +62,8 @@ uint16_t trail_length_for(const Recipe& recipe) {
 
 trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   const Itrace& itrace = recipe.itrace;
-  trace::Request request{.quickness = itrace.quickness};
+  trace::Request request{.restates_frequency = recipe.may_put_off_frequency(),
+                         .quickness = itrace.quickness};
   if (needs.cycles) {
     request.cycles = itrace.approximate_ipc ? trace::Request::Cycles::kApproximate
                                             : trace::Request::Cycles::kExact;

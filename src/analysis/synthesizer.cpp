@@ -133,7 +133,7 @@ void Synthesizer::sample_instruction(const Step& step, unsigned index) {
   StreamState& stream = *stream_;
   const bool is_last = index == step.last;
   if (stream.skipped_frequency)
-    report_frequency(step, step.address_of(index), is_last ? step.to : 0);
+    offer_frequency(step, step.address_of(index), is_last ? step.to : 0);
   if (!in_time(step) || is_skipped()) return;
   sample_.period = stream.totals.instructions - stream.sampled_instructions;
   stream.sampled_instructions = stream.totals.instructions;
@@ -192,7 +192,7 @@ void Synthesizer::take_branch(const Step& step) {
     flush_branch_stack(step);
     if ((step.flags & branch::kBranch) == 0) return;  // the input has ended
   }
-  if (stream_->skipped_frequency) report_frequency(step, step.from, step.to);
+  if (stream_->skipped_frequency) offer_frequency(step, step.from, step.to);
   if (stack_ != nullptr) {
     stack_->enter_epoch(context_->epoch);
     if (const size_t most = recipe_.itrace.branch_stack_size;

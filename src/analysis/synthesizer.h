@@ -34,6 +34,9 @@ struct Recipe {
   std::optional<calls::Corrections> corrections;  // for true stacks
 
   bool uses_threads() const { return keeps_calls || itrace.branch_stack_size != 0; }
+  bool may_put_off_frequency() const {
+    return itrace.power && (itrace.skip != 0 || !filter.times.empty());
+  }
   Period period() const;
 };
 
@@ -50,6 +53,8 @@ struct StreamState {
   Totals at_last_branch;  // that had cycles
   Totals at_last_instruction;
   std::optional<uint64_t> skipped_frequency;
+  std::optional<uint64_t> shown_frequency;  // only if it may be put off
+  uint64_t frequency_offered_at = 0;        // as a total of instructions
 };
 
 struct SharedState {
@@ -88,6 +93,8 @@ class Synthesizer {
   void take_event(const trace::Step& step, const trace::Event& event);
   void take_operation(const trace::Step& step, const trace::Operation& operation);
   void take_error(const trace::Step& step, const trace::Event& event);
+  void take_frequency(const trace::Step& step, const trace::Event& event);
+  void offer_frequency(const trace::Step& step, uint64_t from, uint64_t to);
   void report_frequency(trace::Step step, uint64_t from, uint64_t to);
 
   void sample_instruction(const trace::Step& step, unsigned index);

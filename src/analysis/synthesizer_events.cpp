@@ -15,22 +15,39 @@ void Synthesizer::take_event(const Step& step, const trace::Event& event) {
   if (event.kind == EventKind::kError) return take_error(step, event);
   if (recipe_.events.of(event.kind) == nullptr) return;
   if (event.kind == EventKind::kFrequency) {
-    stream_->skipped_frequency = event.payload;
-    report_frequency(step, step.from, event.to);
+    take_frequency(step, event);
   } else if (in_time(step) && !is_skipped()) {
     sample_event(step, event);
   }
 }
 
-// A frequency is never skipped for good, since it holds for what follows: it is put off until just
-// before the first sample that is shown.
+void Synthesizer::take_frequency(const Step& step, const trace::Event& event) {
+  if (!recipe_.may_put_off_frequency()) {
+    if (in_time(step)) sample_event(step, event);
+  } else if (stream_->shown_frequency == event.payload) {
+    stream_->skipped_frequency.reset();
+  } else {
+    stream_->skipped_frequency = event.payload;
+    report_frequency(step, step.from, event.to);
+  }
+}
+
+// An instruction gives one chance, which comes before the first of its samples.
+void Synthesizer::offer_frequency(const Step& step, uint64_t from, uint64_t to) {
+  if (stream_->frequency_offered_at != stream_->totals.instructions)
+    report_frequency(step, from, to);
+}
+
+// A frequency is never skipped for good, since it holds for what follows: it is put off until the
+// first taken branch, instruction sample or event that is not skipped.
 void Synthesizer::report_frequency(Step step, uint64_t from, uint64_t to) {
   constexpr uint64_t kSamplesOfOneStep = 4;
+  stream_->frequency_offered_at = stream_->totals.instructions;
   if (!in_time(step) || shared_.events + kSamplesOfOneStep < recipe_.itrace.skip) return;
   if (std::exchange(step.from, from) != from) step.flags &= branch::kInTransaction;
   sample_event(step,
                {.kind = EventKind::kFrequency, .payload = *stream_->skipped_frequency, .to = to});
-  stream_->skipped_frequency.reset();
+  stream_->shown_frequency = std::exchange(stream_->skipped_frequency, std::nullopt);
 }
 
 void Synthesizer::sample_event(const Step& step, const trace::Event& event) {

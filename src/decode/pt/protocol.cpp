@@ -49,6 +49,10 @@ class Decoder final : public trace::Decoder {
     if (setup.config.branches && !setup.config.branch_bits) {
       setup_.request.quickness = std::max(setup.request.quickness, 1);
     }
+    if (setup.request.restates_frequency) {
+      setup_.request.depth = std::max(setup.request.depth, trace::Depth::kBranches);
+      setup_.request.trail_length = 0;
+    }
     if (!can_sprint(setup_)) return;
     sprint_ = std::make_unique<Sprint>(setup.config, setup.blocks, counts_legs());
   }
