@@ -9,15 +9,19 @@ from support.run import BUILD, ENVIRONMENT, ROOT, SANITIZER, run
 
 pytestmark = pytest.mark.skipif(not SANITIZER, reason="for 'make test-asan' and 'make test-tsan'")
 
+# The thread sanitizer can miss two accesses of the same instant. A relaxed flag keeps these apart in
+# time, and still leaves them a race.
 FAULTY = """
 #include <pthread.h>
 #include <stdlib.h>
-int shared;
-void* add(void* unused) { return ++shared, unused; }
+long shared, done;
+void* add(void* unused) { return ++shared, __atomic_store_n(&done, 1, __ATOMIC_RELAXED), unused; }
 int main(int count, char** words) {
-  pthread_t threads[2];
-  for (int i = 0; i < 2; ++i) pthread_create(&threads[i], 0, add, 0);
-  for (int i = 0; i < 2; ++i) pthread_join(threads[i], 0);
+  pthread_t thread;
+  pthread_create(&thread, 0, add, 0);
+  while (!__atomic_load_n(&done, __ATOMIC_RELAXED)) continue;
+  ++shared;
+  pthread_join(thread, 0);
   return count > 1 ? 1 << 16 * count : ((char*)malloc(1))[count];
 }
 """
