@@ -138,6 +138,16 @@ def test_time_window(threads, view):
         assert_equal(sorted(ours), sorted(theirs))
 
 
+@pytest.mark.parametrize("letters", ["p", "pc", "pi10000i"])
+def test_frequency_opens_each_time_window(calls, letters):
+    """The windows start inside chunks, and the later chunks are decoded with fewer steps."""
+    times = [line.strip(" :") for line in both(calls, "--itrace=b", "--ns", "-F", "time")[0]]
+    for start in times[100::len(times) // 4]:
+        ours, theirs = both(calls, f"--itrace={letters}", "--ns", "--time", f"{start},")
+        assert any("cbr:" in line for line in ours)
+        assert_equal(sorted(ours), sorted(theirs))
+
+
 def test_several_time_windows(calls):
     times = [line.strip(" :") for line in both(calls, "--itrace=b", "--ns", "-F", "time")[0]]
     windows = f"{times[100]},{times[200]} {times[-300]},{times[-200]}"

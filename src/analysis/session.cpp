@@ -60,9 +60,17 @@ uint16_t trail_length_for(const Recipe& recipe) {
   return has_lulls && length >= trace::Request::kLongTrail ? length : 0;
 }
 
+// Which samples are skipped is known only once they are counted, so that wait has no end in time.
+std::optional<uint64_t> frequency_waits_until(const Recipe& recipe) {
+  if (!recipe.may_put_off_frequency()) return std::nullopt;
+  if (recipe.itrace.skip != 0 || !recipe.source.scale.relates_clocks()) return UINT64_MAX;
+  const uint64_t start = std::ranges::max(recipe.filter.times, {}, &TimeRange::start).start;
+  return start == 0 ? 0 : recipe.source.ticks_at(start + 1);  // as the conversion rounds down
+}
+
 trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   const Itrace& itrace = recipe.itrace;
-  trace::Request request{.restates_frequency = recipe.may_put_off_frequency(),
+  trace::Request request{.frequency_waits_until = frequency_waits_until(recipe),
                          .quickness = itrace.quickness};
   if (needs.cycles) {
     request.cycles = itrace.approximate_ipc ? trace::Request::Cycles::kApproximate

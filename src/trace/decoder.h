@@ -36,9 +36,9 @@ struct Request {
   // If few instructions are looked at: kTrail steps will do, of about this many.
   uint16_t trail_length = 0;
   bool adds_up_branches = false;  // so kCounted and kHits steps will do
-  // A frequency may be reported late. So every taken branch is wanted, and the frequency is stated
-  // wherever something happens that is not an instruction, though it has not changed.
-  bool restates_frequency = false;
+  // If a frequency may be reported late, it is restated wherever something happens that is not an
+  // instruction. Every taken branch is wanted too, until it has been stated after this time.
+  std::optional<uint64_t> frequency_waits_until;
   // 1: take addresses from the trace and walk no code. 2: look only at sync points.
   int quickness = 0;
 };

@@ -49,10 +49,6 @@ class Decoder final : public trace::Decoder {
     if (setup.config.branches && !setup.config.branch_bits) {
       setup_.request.quickness = std::max(setup.request.quickness, 1);
     }
-    if (setup.request.restates_frequency) {
-      setup_.request.depth = std::max(setup.request.depth, trace::Depth::kBranches);
-      setup_.request.trail_length = 0;
-    }
     if (!can_sprint(setup_)) return;
     sprint_ = std::make_unique<Sprint>(setup.config, setup.blocks, counts_legs());
   }
@@ -77,13 +73,18 @@ class Decoder final : public trace::Decoder {
   std::unique_ptr<trace::Seam> run(const trace::Stream& stream, State state, Position end,
                                    trace::Batch& batch) {
     state.clock.anchor_use = {};
+    Setup setup = setup_;
+    if (setup.request.frequency_waits_until && !state.frequency_caught_up) {
+      setup.request.depth = std::max(setup.request.depth, trace::Depth::kBranches);
+      setup.request.trail_length = 0;
+    }
     // Handing over the counts takes a pass over the graph, which a warm-up would not repay.
     const bool sprints =
-        sprint_ &&
+        can_sprint(setup) &&
         (!counts_legs() || 64 * (stream.offset_of(end) - stream.offset_of(state.reader.position)) >
                                sprint_->graph().edge_count());
-    setup_.sprint = sprints ? sprint_.get() : nullptr;
-    Flow(setup_, stream, state, batch).run(end);
+    setup.sprint = sprints ? sprint_.get() : nullptr;
+    Flow(setup, stream, state, batch).run(end);
     if (sprints) {
       batch.atlas_of_ways = &sprint_->graph();
       if (counts_legs()) add_hits(batch);

@@ -78,6 +78,7 @@ struct State {
   uint64_t switch_made = 0;     // the time of the latest switch record, once its thread runs
 
   std::optional<uint8_t> reported_ratio;
+  bool frequency_caught_up = false;  // see Request::frequency_waits_until
   // perf reports a PSB that it had to search for under the offset of the one before.
   uint64_t psb_offset = 0;
 

@@ -287,7 +287,9 @@ void Walker::mark(const Mark& mark) {
   enters_user_space(mark.from, mark.to) ? stamp_estimate() : stamp();
   if (mark.from == 0 && mark.to != 0 && stop_delaying_switch(stream_, state_)) attribute();
 
-  if (state_.reported_ratio != state_.clock.core_ratio || setup_.request.restates_frequency) {
+  const std::optional<uint64_t>& waits_until = setup_.request.frequency_waits_until;
+  if (waits_until) state_.frequency_caught_up = time.shown > *waits_until;
+  if (state_.reported_ratio != state_.clock.core_ratio || waits_until) {
     state_.reported_ratio = state_.clock.core_ratio;
     note({.kind = trace::Event::Kind::kFrequency, .payload = state_.clock.core_ratio});
   }
