@@ -1,6 +1,7 @@
 """Each kind of packet, on a few instructions. Unless a test says otherwise, perf agrees."""
 
 import ctypes
+import re
 
 import pytest
 
@@ -212,6 +213,19 @@ def test_frequency_that_changed_back_between_two_ranges(tmp_path, c):
     ranges = f"{seconds(0)},{seconds(150)} {seconds(350)},{seconds(450)}"
     output = same_as_perf(recording(tmp_path, c, trace), "--itrace=pb", "--time", ranges, "-F", "event")
     assert output.replace(":", " ").split() == "psb cbr branches u branches u branches u".split()
+
+
+@pytest.mark.parametrize("letters", ["p", "pc"])
+def test_frequency_that_changed_many_chunks_before_a_range(tmp_path, c, letters):
+    """The second range opens between two sync points. Given both ranges, perf shows nothing of it."""
+    trace = start(c.loop) + b"".join(
+        psb(c.loop, START + 100 * number, ratio=20 if number < 10 else 30) + tnt("T")
+        + tsc(START + 100 * number + 50) + tma(0) + tnt("TT") for number in range(1, 100))
+    path = recording(tmp_path, c, trace)
+    ranges = [f"{seconds(0)},{seconds(150)}", f"{seconds(9025)},{seconds(9500)}"]
+    expected = "".join(same_as_perf(path, f"--itrace={letters}", "--time", times) for times in ranges)
+    assert re.findall(r"cbr: +(\d+) freq", expected) == ["20", "30"]
+    assert decode(path, f"--itrace={letters}", "--time", " ".join(ranges), "--chunk-size", 200) == expected
 
 
 def test_power_entry_without_mwait_keeps_its_state(tmp_path, c):
