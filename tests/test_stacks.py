@@ -79,7 +79,9 @@ def test_goroutines(architecture):
     run("go", "build", "-o", binary, ROOT / "tests" / "programs" / "goroutines.go",
         env={**ENVIRONMENT, "GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "0", "GOTOOLCHAIN": "local",
              "GOARCH": "arm64" if architecture == "aarch64" else "amd64"})
-    recording = record_on(architecture, binary, env={**ENVIRONMENT, "GOMAXPROCS": "1"})
+    # On a busy machine Go preempts with signals, which the emulator cannot place exactly.
+    recording = record_on(architecture, binary,
+                          env={**ENVIRONMENT, "GOMAXPROCS": "1", "GODEBUG": "asyncpreemptoff=1"})
 
     def own(stack):  # Go hides the wrappers of its go statements
         return tuple(name for name in stack if name.startswith("main.") and name.count(".") == 1)
@@ -166,6 +168,14 @@ def test_a_traced_interrupt_nests_and_returns(tmp_path):
              + pt.tip(code.in_inner) + pt.tnt("TT") + pt.fup(code.end) + pt.disable())
     assert folded(pt.recording(tmp_path, code, trace)) == {
         "outer": 2, "outer;middle": 2, "outer;middle;inner": 3, "outer;middle;inner;other": 3}
+
+
+def test_a_handler_that_jumps_back_to_an_entry_makes_no_call(tmp_path):
+    """Go's preemption ends so on Arm."""
+    code = functions(top="call leaf; end: hlt", leaf="nop; ret", handler="nop; jmp *%rax")
+    trace = (pt.start(code.top) + pt.fup(code.leaf) + pt.disable() + pt.enable(code.handler)
+             + pt.tip(code.leaf) + pt.tnt("T") + pt.fup(code.end) + pt.disable())
+    assert folded(pt.recording(tmp_path, code, trace)) == {"top": 1, "top;leaf": 2, "top;leaf;handler": 2}
 
 
 def test_retpolines_and_calls_that_fetch_an_address_leave_no_frame(tmp_path):

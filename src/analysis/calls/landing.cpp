@@ -149,6 +149,11 @@ void Tracker::jump(const Transfer& transfer) {
   Frame& top = frames().back();
   if (transfer.function->role == Role::kStub) return;
   if (top.stub_return != 0) return call(transfer, std::exchange(top.stub_return, 0));
+  // What a handler interrupted may be the first instruction of a function.
+  if (top.kind == Frame::Kind::kHandler && top.return_address == transfer.to &&
+      transfer.kind == Kind::kIndirectJump && frames().size() > 1) {
+    return take_return(transfer);
+  }
   const bool stays =
       transfer.kind == Kind::kJump ||
       (!switches(*top.function) && (transfer.at_entry || transfer.function == top.function));
