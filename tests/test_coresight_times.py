@@ -87,29 +87,29 @@ def migrating(request, tmp_path_factory):
                       terms=request.param, cpus="0-3").path
 
 
-def test_the_emulator_repeats_a_timestamp_in_running_trace_for_perfs_lag(migrating):
+def test_the_emulator_writes_a_timestamp_once(migrating):
     packets = collections.defaultdict(list)
     dump = branchline("script", "-D", "-i", migrating).stdout
-    for source, kind, text in re.findall(r"ID:(\w+);\t(I_[A-Z]+)(.*)", dump):
-        packets[source].append((kind, text))
-    repeats = 0
-    for listed in packets.values():
-        for before, packet, after in zip(listed, listed[1:], listed[2:]):
-            if before[0] == "I_ATOM" and packet[0] == "I_TIMESTAMP":
-                assert after == packet
-                repeats += 1
-    assert repeats > 50
+    for source, kind in re.findall(r"ID:(\w+);\t(I_[A-Z]+)", dump):
+        packets[source].append(kind)
+    pairs = collections.Counter(pair for listed in packets.values() for pair in itertools.pairwise(listed))
+    assert pairs["I_ATOM", "I_TIMESTAMP"] > 50
+    assert pairs["I_TIMESTAMP", "I_TIMESTAMP"] == 0
 
 
-def test_migrating_threads_have_the_newest_perfs_times(migrating, newest_perf):
-    def but_for_late_ends(listed):
-        return [branch._replace(time=None) if branch.target == "0" else branch for branch in listed]
-
+def test_the_newest_perf_lags_behind_migrating_threads(migrating, newest_perf):
+    period = 1000  # between the emulator's timestamps
     ours, perfs = branches(migrating, branchline), branches(migrating, newest_perf)
     assert len(ours) == 4 and ours.keys() == perfs.keys()
     assert len({branch.time for listed in ours.values() for branch in listed}) > 200
+    lags = []
     for cpu, listed in ours.items():
-        assert but_for_late_ends(listed) == but_for_late_ends(perfs[cpu])
-        for (branch, following), (late, _) in zip(*map(itertools.pairwise, (listed, perfs[cpu]))):
+        assert [one._replace(time=0) for one in listed] == [one._replace(time=0) for one in perfs[cpu]]
+        for (branch, following), perfs_branch in zip(itertools.pairwise(listed), perfs[cpu]):
             assert branch.time <= following.time
-            assert branch.target != "0" or late.time == following.time
+            if branch.target == "0":  # late ends
+                assert perfs_branch.time == following.time
+            else:
+                lags.append(branch.time - perfs_branch.time)
+    assert period / 2 < max(lags) < 1.1 * period
+    assert min(lags) >= 0

@@ -33,15 +33,21 @@ def samples(path, itrace, fields):
     return [line.split() for line in output.splitlines()]
 
 
-def packets(path):
+def listed_packets(path):
+    """The offset, first byte, name and text of each."""
     dump = perf("script", "-i", path, "-D", "--itrace=e").stdout
-    names = re.findall(r"^\.  [0-9a-f]{8}: (?: [0-9a-f]{2})+ +([A-Z][\w.]+)", dump, re.MULTILINE)
-    return collections.Counter(names)
+    found = re.findall(r"^\.  (\w{8}):  (\w\w)(?: [0-9a-f]{2})* +([A-Z][\w.]+)(.*)", dump, re.MULTILINE)
+    return [(int(offset, 16), int(first, 16), name, text) for offset, first, name, text in found]
+
+
+def packets(path):
+    return collections.Counter(name for _, _, name, _ in listed_packets(path))
 
 
 @both_layouts
 @pytest.mark.parametrize("terms", ["", "cyc", "noretcomp", "psb_period=0", "mtc=0", "mtc_period=9",
-                                   "cyc,cyc_thresh=5,mtc_period=0,psb_period=0"])
+                                   "cyc,cyc_thresh=5,mtc_period=0,psb_period=0", "defer_tips",
+                                   "long_tnt", "defer_tips,long_tnt,cyc,cyc_thresh=8,psb_period=0"])
 @pytest.mark.parametrize("source", ["calls.c", "threads.c"])
 def test_plugin_perf_and_libipt_agree(data, source, terms, options):
     recording = record(data, program(source), terms=terms, options=options)
@@ -64,6 +70,35 @@ def test_terms_choose_the_packets(data):
     assert counted("noretcomp")["TIP"] > 1.5 * plain["TIP"]
     assert counted("psb_period=0")["PSB"] > 4 * plain["PSB"]
     assert counted("mtc_period=0")["MTC"] > 6 * plain["MTC"]
+
+
+def test_long_tnt_and_deferred_tips_fill_the_packets(data):
+    def bits(terms):
+        recording = record(data, program("calls.c", "-static"), 20, terms=terms)
+        header = perf("report", "-i", data, "--header-only").stdout
+        assert "config = 0x300e601" in header
+        branches = branchline("script", "-i", data, "--itrace=be", "-F", "ip,addr").stdout
+        assert branches == perf("script", "-i", data, "--itrace=be", "-F", "ip,addr").stdout
+        assert libipt_instructions(data) == recording.instructions
+        return [len(text.split()[0]) for _, _, name, text in listed_packets(data) if name == "TNT"]
+
+    plain, deferred, long = bits(""), bits("defer_tips"), bits("long_tnt")
+    assert sum(plain) == pytest.approx(sum(deferred), rel=0.01) == pytest.approx(sum(long), rel=0.01)
+    assert (max(plain), max(deferred), max(long)) == (6, 6, 47)
+    assert len(deferred) - deferred.count(6) < (len(plain) - plain.count(6)) / 2
+
+
+def test_pad_bytes_lie_where_skylake_puts_them(data):
+    """The places in a word of 8 bytes at which packets start in Skylake's recordings."""
+    record(data, program("calls.c"), 20, terms="psb_period=0")
+    places = collections.defaultdict(set)
+    for offset, first, name, _ in listed_packets(data):
+        has_address = name == "FUP" or name.startswith("TIP")
+        places[f"{2 * (first >> 5)}-byte address" if has_address else name].add(offset % 8)
+    expected = {"TNT": set(range(8)), "MTC": set(range(7)), "2-byte address": set(range(6)),
+                "4-byte address": set(range(4)), "6-byte address": {7}, "MODE.Exec": {5}, "TSC": {6},
+                "TMA": {6}, "CBR": {0}, "PSB": {0}}
+    assert {name: places[name] for name in expected} == expected
 
 
 def test_a_program_counted_in_its_source(data):

@@ -26,8 +26,8 @@ constexpr const char* kUsage =
     "Records with this machine's trace hardware, or samples with the events that -e names.\n"
     "Without either, or with --emulate, it runs the program under QEMU and writes every branch it\n"
     "takes: as Intel PT for x86-64, and as CoreSight ETMv4 for AArch64.\n"
-    "Emulated terms of intel_pt: cyc, cyc_thresh=N, mtc=0, mtc_period=N, noretcomp, psb_period=N,\n"
-    "tsc=0. Of cs_etm: contextid, cycacc, retstack, timestamp, @SINK.\n"
+    "Emulated terms of intel_pt: cyc, cyc_thresh=N, defer_tips, long_tnt, mtc=0, mtc_period=N,\n"
+    "noretcomp, psb_period=N, tsc=0. Of cs_etm: contextid, cycacc, retstack, timestamp, @SINK.\n"
     "'branchline list' shows the hardware's own.";
 
 struct Summary {

@@ -88,7 +88,7 @@ class EtmEncoder final : public Encoder {
     for (const Branch& branch : branches) {
       encode(branch);
       if (settings_.cycle_counts) put_cycle_count(branch.time);
-      if (branch.time >= next_timestamp_) put_periodic_timestamp(branch.time);
+      if (branch.time >= next_timestamp_) put_timestamp(branch.time);
       if (bytes_.size() < kBytesPerBurst) continue;
       send(branch.time);
       if (bytes_since_sync_ < kSyncPeriodBytes) continue;
@@ -223,14 +223,6 @@ class EtmEncoder final : public Encoder {
     unsigned groups = 0;
     for (; change >= kMore && groups < 8; change >>= 7, time >>= 7, ++groups) put(time | kMore);
     put(groups < 8 ? time & 0x7f : time);
-  }
-
-  // perf's timestamp lag: in running trace it takes up a timestamp only when the next one comes.
-  // Hardware hides that, since Linux has it write timestamps faster than their clock ticks, so that
-  // values repeat. One repeat does the same here, in two bytes.
-  void put_periodic_timestamp(uint64_t time) {
-    put_timestamp(time);
-    put_timestamp(time);
   }
 
   void put_cycle_count(uint64_t time) {

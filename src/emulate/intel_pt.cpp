@@ -21,7 +21,11 @@ constexpr Term kNoRetComp{"noretcomp", 11, 1};
 constexpr Term kMtcPeriod{"mtc_period", 14, 15};
 constexpr Term kCycThresh{"cyc_thresh", 19, 15};
 constexpr Term kPsbPeriod{"psb_period", 24, 15};
-constexpr std::array kTerms = {kCyc, kCycThresh, kMtc, kMtcPeriod, kNoRetComp, kPsbPeriod, kTsc};
+// A real processor makes these two choices itself, so they are not in the recorded config.
+constexpr Term kDeferTips{"defer_tips", 62, 1};
+constexpr Term kLongTnt{"long_tnt", 63, 1};
+constexpr std::array kTerms = {kCyc,       kCycThresh, kDeferTips, kLongTnt, kMtc,
+                               kMtcPeriod, kNoRetComp, kPsbPeriod, kTsc};
 
 constexpr uint64_t kTraceBranches = 1 | 1 << 13;
 constexpr uint64_t kDefaultConfig =
@@ -36,7 +40,7 @@ class IntelPt final : public Protocol {
     return {.event = event_,
             .pmu = std::string(kX86.pmu),
             .pmu_type = kPmuType,
-            .config = config_,
+            .config = config_ & ~(kDeferTips.mask() | kLongTnt.mask()),
             .architecture = std::string(kX86.name),
             .cpuid = "GenuineIntel,6,94,3",  // Skylake, whose packets we write
             .timed = kTsc.in(config_) != 0};
@@ -64,6 +68,8 @@ class IntelPt final : public Protocol {
                             .mtc = kMtc.in(config_) != 0,
                             .cyc = kCyc.in(config_) != 0,
                             .compress_returns = kNoRetComp.in(config_) == 0,
+                            .defer_tips = kDeferTips.in(config_) != 0,
+                            .long_tnt = kLongTnt.in(config_) != 0,
                             .mtc_period = kMtcPeriod.in(config_),
                             .cyc_threshold = kCycThresh.in(config_),
                             .psb_period = kPsbPeriod.in(config_)});

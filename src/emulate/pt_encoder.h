@@ -14,6 +14,8 @@ struct PtSettings {
   bool mtc;
   bool cyc;
   bool compress_returns;
+  bool defer_tips;  // a TIP waits until the TNT before it is full
+  bool long_tnt;
   unsigned mtc_period;     // an MTC every 2^n crystal ticks
   unsigned cyc_threshold;  // at least 2^(n-1) cycles between CYCs
   unsigned psb_period;     // a PSB every 2^(n+11) bytes
