@@ -43,7 +43,8 @@ typedef struct branchline_recording branchline_recording;
 
 /* Opens a perf.data file or a CoreSight snapshot; "-" is standard input. `options` is null, or a
  * list of "NAME=VALUE" that ends with null. They mean what they do on the command line: jobs,
- * symfs, vmlinux, kallsyms, time, cpu, pid, tid and comms. "demangle=no" is --no-demangle. */
+ * symfs, vmlinux, kallsyms, time, cpu, pid, tid and comms. "demangle=no" is --no-demangle.
+ * "copy=no" reads files in place, not from copies; truncating one may then raise SIGBUS. */
 int branchline_open(const char* path, const char* const* options, branchline_recording** recording);
 
 /* Frees the recording with all its threads, symbols and names. Null is allowed. */

@@ -57,6 +57,7 @@ const branchline_symbol& Catalog::resolve(const branchline_thread& thread, uint6
 const branchline_symbol& Catalog::look_up(const history::Memory& memory, uint64_t address) {
   using perfdata::CpuMode;
   const std::shared_lock loading(loading_);
+  const InputWatch::Scope scope(watch_);
   const code::Location location = code::resolve(
       images_, memory, address, address >= kernel_start_ ? CpuMode::kKernel : CpuMode::kUser);
   branchline_symbol symbol{};

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "base/input_watch.h"
 #include "code/image.h"
 #include "history/history.h"
 
@@ -44,6 +45,7 @@ class Catalog {
   code::ImageStore& images_;
   uint64_t kernel_start_;
   Warnings& warnings_;
+  InputWatch* watch_ = InputWatch::current();
   std::shared_mutex loading_;  // shared while an image may be loading
   std::mutex mutex_;
   std::set<std::string, std::less<>> names_;

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstring>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <new>
 #include <string>
@@ -14,26 +15,62 @@
 
 #include "analysis/calls/clock.h"
 #include "api/options.h"
+#include "api/private_copies.h"
 #include "api/walks.h"
 #include "base/error.h"
+#include "base/input_watch.h"
 #include "base/text.h"
 
 using namespace branchline;
 
-struct branchline_recording {  // NOLINT(readability-identifier-naming): as C knows it
-  explicit branchline_recording(analysis::SessionOptions options)
+namespace {
+
+// What has to be there before a recording's first file is opened.
+struct Reader {
+  explicit Reader(bool copies_files)
       : warnings([this](const std::string& text) {
           const std::lock_guard lock(warnings_mutex);
           warning_texts.push_back(printable(text));
         }),
-        session(std::move(options), warnings),
-        catalog(session.images(), session.kernel_start(), warnings) {}
+        watch([this, copies_files](int file, const struct stat& status, void* start) {
+          if (!copies_files || copies.replace(file, status, start)) return;
+          warnings.add("$TMPDIR has no room for a copy of each file, so none may be truncated");
+        }) {}
 
-  mutable std::mutex warnings_mutex;
+  std::mutex warnings_mutex;
   std::deque<std::string> warning_texts;
   Warnings warnings;
+  api::PrivateCopies copies;
+  InputWatch watch;
+};
+
+uint32_t contents_of(const engine::Source& source) {
+  using analysis::calls::Clock;
+  using Content = engine::TraceSource::Content;
+  if (source.trace() == nullptr || source.trace()->content == Content::kOperations) return 0;
+  uint32_t contents = BRANCHLINE_HAS_BRANCHES;
+  if (source.trace()->content == Content::kFlow) {
+    contents |= BRANCHLINE_HAS_RANGES | BRANCHLINE_HAS_CALLS;
+  }
+  const Clock clock = analysis::calls::clock_of(source);
+  if (clock != Clock::kNone) contents |= BRANCHLINE_HAS_TIMES;
+  if (clock == Clock::kSimulated) contents |= BRANCHLINE_HAS_SIMULATED_TIMES;
+  return contents;
+}
+
+}  // namespace
+
+struct branchline_recording {  // NOLINT(readability-identifier-naming): as C knows it
+  branchline_recording(std::unique_ptr<Reader> own_reader, analysis::SessionOptions options)
+      : reader(std::move(own_reader)),
+        session(std::move(options), reader->warnings),
+        catalog(session.images(), session.kernel_start(), reader->warnings),
+        contents(contents_of(session.source())) {}
+
+  std::unique_ptr<Reader> reader;
   analysis::Session session;
   api::Catalog catalog;
+  uint32_t contents;
   std::atomic<bool> is_walking = false;
 };
 
@@ -119,6 +156,14 @@ class Walking {
   Walking(const Walking&) = delete;
   ~Walking() { recording_->is_walking = false; }
 
+  template <typename Walk>
+  void run(const Walk& walk) const {
+    const InputWatch::Scope scope(&recording_->reader->watch);
+    InputWatch::verify();
+    walk();
+    InputWatch::verify();
+  }
+
  private:
   branchline_recording* recording_;
 };
@@ -128,7 +173,9 @@ void walk_flow(branchline_recording* recording, const branchline_visitor* given,
   const branchline_visitor visitor = current_form(given, "the visitor");
   const Walking walking(recording,
                         visitor.range != nullptr ? BRANCHLINE_HAS_RANGES : BRANCHLINE_HAS_BRANCHES);
-  api::walk_flow(recording->session, recording->catalog, visitor, consumer, context, in_order);
+  walking.run([&] {
+    api::walk_flow(recording->session, recording->catalog, visitor, consumer, context, in_order);
+  });
 }
 
 }  // namespace
@@ -143,32 +190,23 @@ int branchline_open(const char* path, const char* const* options,
     require(recording, "the place for the recording");
     *recording = nullptr;
     require(path, "the path");
-    *recording = new branchline_recording(api::session_options(path, options));
+    api::Options parsed = api::parse_options(path, options);
+    auto reader = std::make_unique<Reader>(parsed.copies_files);
+    const InputWatch::Scope scope(&reader->watch);
+    *recording = new branchline_recording(std::move(reader), std::move(parsed.session));
   });
 }
 
 void branchline_close(branchline_recording* recording) { delete recording; }
 
 uint32_t branchline_contents(const branchline_recording* recording) {
-  using analysis::calls::Clock;
-  using Content = engine::TraceSource::Content;
-  if (recording == nullptr) return 0;
-  const engine::Source& source = recording->session.source();
-  if (source.trace() == nullptr || source.trace()->content == Content::kOperations) return 0;
-  uint32_t contents = BRANCHLINE_HAS_BRANCHES;
-  if (source.trace()->content == Content::kFlow) {
-    contents |= BRANCHLINE_HAS_RANGES | BRANCHLINE_HAS_CALLS;
-  }
-  const Clock clock = analysis::calls::clock_of(source);
-  if (clock != Clock::kNone) contents |= BRANCHLINE_HAS_TIMES;
-  if (clock == Clock::kSimulated) contents |= BRANCHLINE_HAS_SIMULATED_TIMES;
-  return contents;
+  return recording != nullptr ? recording->contents : 0;
 }
 
 const char* branchline_warning(const branchline_recording* recording, size_t index) {
   if (recording == nullptr) return nullptr;
-  const std::lock_guard lock(recording->warnings_mutex);
-  const auto& texts = recording->warning_texts;
+  const std::lock_guard lock(recording->reader->warnings_mutex);
+  const auto& texts = recording->reader->warning_texts;
   return index < texts.size() ? texts[index].c_str() : nullptr;
 }
 
@@ -202,6 +240,6 @@ int branchline_walk_calls(branchline_recording* recording,
   return status_of([&] {
     require(visit, "the visitor");
     const Walking walking(recording, BRANCHLINE_HAS_CALLS);
-    api::walk_calls(recording->session, recording->catalog, visit, state);
+    walking.run([&] { api::walk_calls(recording->session, recording->catalog, visit, state); });
   });
 }

@@ -9,7 +9,13 @@
 namespace branchline::api {
 namespace {
 
-void set(analysis::SessionOptions& session, std::string_view name, std::string_view value) {
+bool yes_or_no(std::string_view value) {
+  if (value != "yes" && value != "no") throw UsageError("write yes or no");
+  return value == "yes";
+}
+
+void set(Options& options, std::string_view name, std::string_view value) {
+  analysis::SessionOptions& session = options.session;
   analysis::Filter& filter = session.filter;
   if (name == "jobs") {
     session.jobs = job_count(value);
@@ -20,8 +26,9 @@ void set(analysis::SessionOptions& session, std::string_view name, std::string_v
   } else if (name == "kallsyms") {
     session.images.kallsyms = value;
   } else if (name == "demangle") {
-    if (value != "yes" && value != "no") throw UsageError("write yes or no");
-    session.images.demangle = value == "yes";
+    session.images.demangle = yes_or_no(value);
+  } else if (name == "copy") {
+    options.copies_files = yes_or_no(value);
   } else if (name == "time") {
     session.time = value;
   } else if (name == "cpu") {
@@ -39,21 +46,21 @@ void set(analysis::SessionOptions& session, std::string_view name, std::string_v
 
 }  // namespace
 
-analysis::SessionOptions session_options(const char* path, const char* const* options) {
-  analysis::SessionOptions session;
-  session.source.path = path;
-  session.jobs = available_cores();
+Options parse_options(const char* path, const char* const* options) {
+  Options parsed;
+  parsed.session.source.path = path;
+  parsed.session.jobs = available_cores();
   for (; options != nullptr && *options != nullptr; ++options) {
     const std::string_view option = *options;
     const size_t equals = option.find('=');
     try {
       if (equals == std::string_view::npos) throw UsageError("write NAME=VALUE");
-      set(session, option.substr(0, equals), option.substr(equals + 1));
+      set(parsed, option.substr(0, equals), option.substr(equals + 1));
     } catch (const UsageError& error) {
       throw UsageError("option '{}': {}", option, error.what());
     }
   }
-  return session;
+  return parsed;
 }
 
 }  // namespace branchline::api

@@ -4,7 +4,12 @@
 
 namespace branchline::api {
 
+struct Options {
+  analysis::SessionOptions session;
+  bool copies_files = true;
+};
+
 // From the arguments of branchline_open(). Throws UsageError.
-analysis::SessionOptions session_options(const char* path, const char* const* options);
+Options parse_options(const char* path, const char* const* options);
 
 }  // namespace branchline::api

@@ -8,6 +8,7 @@
 #include <new>
 
 #include "base/descriptor.h"
+#include "base/input_watch.h"
 
 namespace branchline {
 namespace {
@@ -48,6 +49,7 @@ std::shared_ptr<const Contents> read_whole(int file, const std::string& path) {
 // Merely opening a device or a FIFO has effects.
 Descriptor open_regular(const std::string& path, struct stat& status) {
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return Descriptor();
+  InputWatch::note_input(status);
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   return file && fstat(file.get(), &status) == 0 ? std::move(file) : Descriptor();
 }
@@ -72,7 +74,11 @@ std::shared_ptr<const Contents> Contents::open_named(const std::string& path) {
 std::shared_ptr<const Contents> Contents::open_stored(const std::string& path) {
   struct stat status = {};
   const Descriptor file = open_regular(path, status);
-  return file ? mapped(file.get(), 0, status.st_size, path) : nullptr;
+  auto contents = file ? mapped(file.get(), 0, status.st_size, path) : nullptr;
+  if (contents != nullptr && contents->size_ != 0) {
+    InputWatch::note_mapping(file.get(), status, path, contents->start_);
+  }
+  return contents;
 }
 
 std::shared_ptr<const Contents> Contents::map(int file, uint64_t offset, uint64_t size) {

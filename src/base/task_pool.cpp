@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <ctime>
 
+#include "base/input_watch.h"
+
 namespace branchline {
 namespace {
 
@@ -50,7 +52,10 @@ TaskPool::Handle TaskPool::submit(std::function<void(unsigned)> work) {
   queue_.push_back(task);
   // Threads start only when there is work for them, so a small input stays quick on many cores.
   if (queue_.size() > idle_ && threads_.size() + 1 < workers_) {
-    threads_.emplace_back([this, worker = threads_.size() + 1] { serve(worker); });
+    threads_.emplace_back([this, worker = threads_.size() + 1, watch = InputWatch::current()] {
+      const InputWatch::Scope scope(watch);
+      serve(worker);
+    });
   }
   submitted_.notify_one();
   return task;

@@ -45,12 +45,10 @@ output::archive::PackTotals pack(const analysis::SessionOptions& input, const st
                                  Warnings& warnings) {
   refuse_to_overwrite(path, input);
   refuse_terminal(path);
-  if (path == "-") return output::archive::pack(input, settings, write_output, warnings);
-  StagedFile staged(path, StagedFile::Access::kPrivate);
-  const OutputFile file(staged.path());
+  OutputFile file(path, StagedFile::Access::kPrivate);
   const auto totals = output::archive::pack(
       input, settings, [&](std::string_view bytes) { file.write(bytes); }, warnings);
-  staged.publish();
+  file.publish();
   return totals;
 }
 

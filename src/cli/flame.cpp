@@ -31,6 +31,7 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   options.parse_all(arguments);
   if (path.empty()) path = folded ? "-" : "flame.html";
   refuse_to_overwrite(path, stacks.session_options());
+  OutputFile file(path);
 
   analysis::calls::Walk& walk = stacks.open(warnings);
   const Weight weight =
@@ -41,9 +42,9 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   std::optional<output::flame::Flame> flame;
   stacks.run(flame, walk.functions(), weight);
 
-  const OutputFile file(path);
   const auto write = [&file](std::string_view text) { file.write(text); };
   folded ? flame->write_folded(write) : flame->write_html(stacks.input(), walk.clock(), write);
+  file.publish();
   if (path != "-") print_message(fmt::format("wrote {}", path));
   if (asked != Weight::kInstructions && walk.clock() != Clock::kReal) {
     print_message(output::clock_caveat(walk.clock()));

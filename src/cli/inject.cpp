@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/input_watch.h"
 #include "base/staged_file.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -21,8 +22,10 @@ constexpr std::string_view kUsage =
 bool perf_config_mispredicts_all() {
   const char* named = std::getenv("PERF_CONFIG");
   const char* home = std::getenv("HOME");
-  std::ifstream file(named != nullptr ? named
-                                      : fmt::format("{}/.perfconfig", home != nullptr ? home : ""));
+  const std::string path =
+      named != nullptr ? named : fmt::format("{}/.perfconfig", home != nullptr ? home : "");
+  InputWatch::note_input(path);
+  std::ifstream file(path);
   bool in_section = false;
   bool is_on = false;
   for (std::string line; std::getline(file, line);) {

@@ -1,10 +1,19 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
 #include <cstdio>
 #include <string_view>
 #include <vector>
 
 #include "base/error.h"
+#include "base/input_watch.h"
+#include "base/write_all.h"
 #include "cli/commands.h"
 #include "cli/manual.h"
+#include "cli/output_file.h"
+#include "cli/process_setup.h"
 #include "cli/real_perf.h"
 #include "cli/terminal.h"
 
@@ -13,6 +22,7 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
+constexpr int kBrokenPipe = 128 + SIGPIPE;  // as a shell would give it
 
 const std::vector<Command> kCommands = {
     {"record", "run a program and record its trace", record_command},
@@ -37,6 +47,11 @@ const std::vector<Command> kCommands = {
     {"buildid-list", "list the build IDs of a recording's files", buildid_list_command},
 };
 
+// These print text for a reader who may have seen enough, as `head` has. Any other command has a
+// result that must be whole, or a status that means something.
+constexpr std::array<std::string_view, 7> kListings = {"buildid-list", "last",   "latency", "list",
+                                                       "report",       "script", "top"};
+
 void print_usage(std::FILE* stream) {
   fmt::print(stream, "usage: branchline COMMAND [OPTIONS]\n\n");
   for (const Command& command : kCommands) {
@@ -48,6 +63,28 @@ void print_usage(std::FILE* stream) {
 bool is_called_as_perf(Arguments command_line) {
   const std::string_view path = command_line.empty() ? "" : command_line[0];
   return path.substr(path.rfind('/') + 1) == "perf";
+}
+
+int run_watched(const Command& command, Arguments arguments) {
+  Warnings warnings([](const std::string& text) { print_message("warning: " + text); });
+  // What a recorded program does to its files is its own affair.
+  if (command.run == record_command) return command.run(arguments, warnings);
+  InputWatch watch;
+  const InputWatch::Scope scope(&watch);
+  watch_output("-");
+  const bool is_listing = std::ranges::find(kListings, command.name) != kListings.end();
+  if (is_listing) stop_early_without_reader();
+  int status = 0;
+  try {
+    status = command.run(arguments, warnings);
+  } catch (const OutputClosed&) {
+    if (!is_listing) throw;
+  } catch (const Error&) {
+    InputWatch::verify();  // the cause, if the rest of a page has turned to zeros
+    throw;
+  }
+  InputWatch::verify();
+  return status;
 }
 
 int run(Arguments command_line) {
@@ -80,9 +117,8 @@ int run(Arguments command_line) {
   if (as_perf && name == "archive") hand_to_real_perf(command_line);
   for (const Command& command : kCommands) {
     if (command.name != name) continue;
-    Warnings warnings([](const std::string& text) { print_message("warning: " + text); });
     try {
-      return command.run(arguments, warnings);
+      return run_watched(command, arguments);
     } catch (const Options::Help& help) {
       write_output(help.text());
       return 0;
@@ -102,10 +138,14 @@ int run(Arguments command_line) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if reporting fails
   using namespace branchline;
+  cli::prepare_for_file_errors();
   try {
-    return cli::run({argv, argv + argc});
+    const int status = cli::run({argv, argv + argc});
+    cli::flush_stdio();
+    if (!was_written_back(STDOUT_FILENO)) throw system_error("cannot write the output");
+    return status;
   } catch (const cli::OutputClosed&) {
-    return 0;
+    return cli::kBrokenPipe;
   } catch (const UsageError& error) {
     cli::print_message(error.what());
     return cli::kWrongUsage;

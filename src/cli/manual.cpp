@@ -23,6 +23,12 @@ Options::Help help_of(const Command& command) {
   throw Error("'{}' has no --help", name);
 }
 
+void write_file(const std::string& path, std::string_view text) {
+  OutputFile file(path);
+  file.write(text);
+  file.publish();
+}
+
 }  // namespace
 
 void write_manual(std::span<const Command> commands, const std::string& folder) {
@@ -30,12 +36,11 @@ void write_manual(std::span<const Command> commands, const std::string& folder) 
   std::vector<CommandHelp> all;
   for (const Command& command : commands) {
     all.push_back({command.name, command.summary, help_of(command)});
-    OutputFile(fmt::format("{}/man1/branchline-{}.1", folder, command.name))
-        .write(man_page(all.back()));
+    write_file(fmt::format("{}/man1/branchline-{}.1", folder, command.name), man_page(all.back()));
   }
-  OutputFile(folder + "/branchline.bash").write(bash_completion(all));
-  OutputFile(folder + "/_branchline").write(zsh_completion(all));
-  OutputFile(folder + "/man1/branchline.1").write(main_man_page(all));
+  write_file(folder + "/branchline.bash", bash_completion(all));
+  write_file(folder + "/_branchline", zsh_completion(all));
+  write_file(folder + "/man1/branchline.1", main_man_page(all));
 }
 
 }  // namespace branchline::cli

@@ -1,6 +1,6 @@
 #include "cli/output_file.h"
 
-#include <fcntl.h>
+#include <elf.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "analysis/session.h"
+#include "base/contents.h"
 #include "base/error.h"
-#include "base/staged_file.h"
+#include "base/input_watch.h"
+#include "base/links.h"
 #include "base/text.h"
-#include "base/write_all.h"
 #include "cli/terminal.h"
+#include "emulate/launch.h"
 #include "engine/coresight.h"
 
 namespace branchline::cli {
@@ -53,7 +55,14 @@ bool would_join(const fs::path& output, const std::string& input) {
 
 }  // namespace
 
+void watch_output(const std::string& output) {
+  struct stat status{};
+  if (!get_file_status(output, STDOUT_FILENO, status)) return;
+  InputWatch::note_output(status, output == "-" ? "standard output" : output);
+}
+
 void refuse_to_overwrite(const std::string& output, const std::string& input) {
+  watch_output(output);
   if (input.empty()) return;
   struct stat written{};
   const auto is_written = [&](const std::string& path) {
@@ -85,15 +94,32 @@ void refuse_terminal(const std::string& output) {
   }
 }
 
-OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
-  if (path_ == "-") return;
-  file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE));
-  if (!file_) throw system_error(path_);
+void refuse_to_displace(const std::string& output, const std::vector<std::string>& command) {
+  const auto refuse_if_needed = [&](const std::string& path) {
+    const auto contents = Contents::open_stored(path);
+    if (contents == nullptr || contents->text().empty()) return false;
+    const auto is_it = [&](const std::string& word) { return is_same_file(word, path); };
+    // Which programs and libraries it will load is not known yet.
+    if (contents->text().starts_with(ELFMAG) || std::ranges::any_of(command, is_it) ||
+        (!command.empty() && is_it(emulate::search_path(command[0])))) {
+      throw UsageError("{} is a program, or the command's input; name another file with -o", path);
+    }
+    return true;
+  };
+  if (output != "-" && refuse_if_needed(output)) refuse_if_needed(output + ".old");
 }
 
-void OutputFile::write(std::string_view bytes) const {
-  if (!file_) return write_output(bytes);
-  if (!write_all(file_.get(), bytes)) throw system_error(path_);
+OutputFile::OutputFile(const std::string& path, StagedFile::Access access) {
+  // The write opens a named pipe, whose reader would otherwise wait for ever after a failure.
+  if (path != "-") file_.emplace(path, access).write({});
+}
+
+void OutputFile::write(std::string_view bytes) {
+  file_ ? file_->write(bytes) : write_output(bytes);
+}
+
+void OutputFile::publish() {
+  if (file_) file_->publish();
 }
 
 }  // namespace branchline::cli

@@ -4,12 +4,10 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/staged_file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
 #include "cli/output_file.h"
-#include "cli/terminal.h"
 #include "output/profile/counter.h"
 #include "output/profile/formats.h"
 
@@ -142,20 +140,15 @@ int profile_command(Arguments arguments, Warnings& warnings) {
     throw Error("{} is 32-bit Arm code, for which --format {} is not supported", binary,
                 format->name);
   }
-  std::optional<StagedFile> file;
-  if (output != "-") file.emplace(output, StagedFile::Access::kShared);
+  OutputFile file(output);
   const Counts ran = count_all(decoding, target, warnings);
   TaskPool pool(decoding.session_options().jobs);
   const std::string profile = format->render(ran, target, pool);
   if (format->kind == Format::Kind::kAddressesForLines && !target.has_lines()) {
     warnings.add(binary + " has no line information, which the reader of this profile will need");
   }
-  if (!file) {
-    write_output(profile);
-    return 0;
-  }
-  file->write(profile);
-  file->publish();
+  file.write(profile);
+  file.publish();
   return 0;
 }
 

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "base/staged_file.h"
+#include "base/links.h"
 #include "base/text.h"
 
 namespace branchline::cli {

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
-#include <csignal>
 #include <cstdio>
 #include <mutex>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/write_all.h"
 
 namespace branchline::cli {
 namespace {
@@ -26,6 +26,7 @@ struct Bar {
 };
 
 Bar bar;
+bool needs_reader = false;
 
 bool output_is_terminal() {
   static const bool result = isatty(STDOUT_FILENO) != 0;
@@ -38,11 +39,6 @@ void check_reader() {
   if (poll(&output, 1, 0) == 1 && (output.revents & POLLERR) != 0) throw OutputClosed();
 }
 
-void ignore_broken_pipes() {
-  static const auto previous = std::signal(SIGPIPE, SIG_IGN);
-  static_cast<void>(previous);
-}
-
 [[noreturn]] void fail_to_write() {
   if (errno == EPIPE) throw OutputClosed();
   throw system_error("cannot write the output");
@@ -50,28 +46,18 @@ void ignore_broken_pipes() {
 
 }  // namespace
 
+void stop_early_without_reader() { needs_reader = true; }
+
 void write_output(std::string_view text) {
   if (text.empty()) return;
-  ignore_broken_pipes();
   if (output_is_terminal()) {
     hide_progress();
     bar.next_drawing = Clock::now() + 400ms;
   }
-  while (!text.empty()) {
-    const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
-    if (written >= 0) {
-      text.remove_prefix(written);
-    } else if (errno == EAGAIN) {
-      pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT};
-      poll(&output, 1, -1);
-    } else if (errno != EINTR) {
-      fail_to_write();
-    }
-  }
+  if (!write_all(STDOUT_FILENO, text)) fail_to_write();
 }
 
 void write_through_stdio(std::string_view text) {
-  ignore_broken_pipes();
   if (output_is_terminal()) hide_progress();
   if (fwrite_unlocked(text.data(), 1, text.size(), stdout) != text.size()) fail_to_write();
 }
@@ -90,7 +76,7 @@ void show_progress(std::optional<double> share_done) {
   static const bool wanted = isatty(STDERR_FILENO) != 0;
   if (Clock::now() < bar.next_drawing) return;
   bar.next_drawing = Clock::now() + 100ms;
-  check_reader();
+  if (needs_reader) check_reader();
   if (!wanted || !share_done) return;
   const std::lock_guard lock(bar.mutex);
   const double share = std::clamp(*share_done, 0.0, 1.0);

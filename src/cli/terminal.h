@@ -7,8 +7,11 @@
 
 namespace branchline::cli {
 
-// Thrown when the reader of standard output has gone, as `head` does. It is not a failure.
+// Thrown when the reader of standard output has gone, as `head` does.
 struct OutputClosed {};
+
+// Makes show_progress() throw that too, for a command whose only result is what it prints.
+void stop_early_without_reader();
 
 // Unbuffered. Throws Error if it cannot be written.
 void write_output(std::string_view text);

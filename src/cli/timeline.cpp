@@ -55,6 +55,7 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
   if (path.empty()) path = speedscope ? "timeline.json" : "timeline.pftrace";
   if (!speedscope) refuse_terminal(path);
   refuse_to_overwrite(path, stacks.session_options());
+  OutputFile file(path);
 
   const Clock clock = stacks.open(warnings).clock();
   std::optional<Slices> slices;
@@ -66,7 +67,8 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
     shrinks = slices->shrink_to(slices->size() * budget / bytes.size());
   }
   if (bytes.size() > budget) warnings.add("there are too many threads to fit --max-size");
-  OutputFile(path).write(bytes);
+  file.write(bytes);
+  file.publish();
   if (path != "-") {
     print_message(fmt::format("wrote {} to {}", output::counted(slices->size(), "slice"), path));
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/input_watch.h"
 #include "base/text.h"
 #include "code/debuginfod.h"
 #include "code/expand.h"
@@ -59,6 +60,7 @@ Places::Found Finder::search_for_code(const File& file) const {
 
 std::unique_ptr<Binary> Finder::find_code(const File& file) const {
   if (!is_stored(file)) return nullptr;
+  InputWatch::note_input(options_.symfs + file.path);
   const auto search = [&] { return search_for_code(file); };
   Places::Found found =
       options_.supply.get({role::kCode, file.path, file.build_id}, search, is_named(file));

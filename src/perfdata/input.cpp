@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/input_watch.h"
 #include "perfdata/spool.h"
 
 namespace branchline::perfdata {
@@ -32,6 +33,7 @@ Input::Input(const std::string& path, bool live) : name_(path == "-" ? "standard
   struct stat status{};
   if (!source || fstat(source.get(), &status) != 0) throw system_error(name_);
   if (isatty(source.get()) != 0) throw Error("{}: is a terminal, not a recording", name_);
+  InputWatch::note_input(status);
   modified_ = status.st_mtime;
 
   int file = source.get();
@@ -47,6 +49,9 @@ Input::Input(const std::string& path, bool live) : name_(path == "-" ? "standard
     grow_to_end();
   }
   if (size_ != 0 && !map(file, size_)) throw system_error(name_);
+  if (size_ != 0 && !spool_) {
+    InputWatch::note_mapping(file, status, path == "-" ? "/dev/stdin" : path, map_.get());
+  }
 }
 
 Input::Input(int file, size_t size, std::string name, std::time_t modified)

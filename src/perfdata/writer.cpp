@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/write_all.h"
-#include "perfdata/backup.h"
+#include "perfdata/limits.h"
 
 namespace branchline::perfdata {
 namespace {
@@ -53,22 +53,32 @@ Payload& Payload::add_string(std::string_view text) {
 
 Writer::Writer(std::string path, std::string final_name)
     : path_(std::move(path)), final_name_(std::move(final_name)) {
-  if (is_pipe()) {
-    descriptor_ = STDOUT_FILENO;
-    return;
-  }
-  keep_as_old(path_);
-  // A recording shows what its program did, so only the owner may read it.
-  descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  if (descriptor_ < 0) throw system_error("cannot create " + path_);
-  if (lseek(descriptor_, 0, SEEK_CUR) < 0) {
-    close(descriptor_);
-    throw Error("cannot seek in {}: '-o -' writes a format that needs no seeking", path_);
-  }
+  if (is_pipe()) return;
+  if (final_name_.empty()) backup_ = std::make_unique<Backup>(path_);
+  create();
+  if (backup_) backup_->note_created();
+}
+
+Writer::Writer(std::string path, std::unique_ptr<Backup> of_folder)
+    : path_(std::move(path)), backup_(std::move(of_folder)) {
+  create();
 }
 
 Writer::~Writer() {
-  if (!is_pipe()) close(descriptor_);
+  if (backup_) backup_->undo(has_committed_data_);
+}
+
+void Writer::create() {
+  const std::string& name = final_name_.empty() ? path_ : final_name_;
+  // A recording shows what its program did, so only the owner may read it.
+  constexpr mode_t kPrivate = S_IRUSR | S_IWUSR;
+  file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, kPrivate));
+  struct stat status{};
+  if (!file_ || fstat(file_.get(), &status) != 0) throw system_error("cannot create " + name);
+  if (S_ISREG(status.st_mode)) fchmod(file_.get(), kPrivate);  // it may have been there, empty
+  if (lseek(file_.get(), 0, SEEK_CUR) < 0) {
+    throw Error("cannot seek in {}: '-o -' writes a format that needs no seeking", name);
+  }
 }
 
 void Writer::add_event(std::string name, const perf_event_attr& attr, std::vector<uint64_t> ids) {
@@ -178,6 +188,7 @@ void Writer::write(RecordType type, uint16_t misc, const Payload& body) {
 }
 
 void Writer::write_records(Bytes records) {
+  has_data_ = true;
   if (!compressor_) return put(records);
   std::array<uint8_t, UINT16_MAX - sizeof(RecordHeader)> packed;
   static_assert(ZSTD_COMPRESSBOUND(kCompressedAtOnce) <= sizeof packed);
@@ -212,6 +223,11 @@ void Writer::copy_auxtrace(Auxtrace record, Bytes trace) {
 }
 
 void Writer::write_auxtrace_header(const Auxtrace& record) {
+  if (rings_.insert(record.index).second && rings_.size() > kMostRings) {
+    commit();
+    fail(Error("a recording can hold the trace of {} threads at most; record by CPU", kMostRings));
+  }
+  has_data_ = true;
   if (!is_pipe()) auxtrace_index_.push_back({size_, sizeof(RecordHeader) + sizeof record});
   write(RecordType::kAuxtrace, 0, Payload().add(record));
 }
@@ -222,6 +238,7 @@ void Writer::commit() {
   header_.data.size = size_ - header_.data.offset;
   write_header();
   committed_ = size_;
+  has_committed_data_ = has_data_;
 }
 
 void Writer::finish_round() {
@@ -252,12 +269,12 @@ void Writer::finish() {
   write_features();
   flush();
   write_header();
+  if (!was_written_back(file_.get())) fail_to_write();
+  if (backup_) backup_->confirm();
 }
 
 void Writer::write_header() {
-  if (pwrite(descriptor_, &header_, sizeof header_, 0) != sizeof header_) {
-    throw system_error("cannot write " + path_);
-  }
+  if (pwrite(file_.get(), &header_, sizeof header_, 0) != sizeof header_) fail_to_write();
 }
 
 void Writer::put(Bytes bytes) {
@@ -276,11 +293,18 @@ void Writer::flush() {
 }
 
 void Writer::send(Bytes bytes) {
-  if (write_all(descriptor_, bytes)) return;
-  if (!final_name_.empty()) throw system_error("cannot write " + final_name_);
-  const Error error = system_error("cannot write " + (is_pipe() ? "to standard output" : path_));
-  if (committed_ == 0) throw Error("{}", error.what());
-  throw Error("{}; its first {} bytes are a valid recording", error.what(), committed_);
+  if (!write_all(is_pipe() ? STDOUT_FILENO : file_.get(), bytes)) fail_to_write();
+}
+
+void Writer::fail_to_write() {
+  if (!final_name_.empty()) fail(system_error("cannot write " + final_name_));
+  fail(system_error("cannot write " + (is_pipe() ? "to standard output" : path_)));
+}
+
+void Writer::fail(const Error& error) {
+  if (!backup_ || !has_committed_data_) throw Error("{}", error.what());
+  throw Error("{}; its first {} bytes are a valid recording, in {}", error.what(), committed_,
+              backup_->undo(true));
 }
 
 }  // namespace branchline::perfdata

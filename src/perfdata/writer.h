@@ -5,12 +5,16 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "perfdata/backup.h"
 #include "perfdata/format.h"
 
 struct ZSTD_CCtx_s;
@@ -46,9 +50,12 @@ class Payload {
 // until finish() the features stand ahead of the first one, as records, as they do in a pipe.
 class Writer {
  public:
-  // "-" is standard output. An existing file is kept as PATH.old.
+  // "-" is standard output. An existing file is kept as PATH.old, and gets its name back
+  // unless finish() is reached.
   // A file that stands in for `final_name` until it is whole goes by that name in messages.
   explicit Writer(std::string path, std::string final_name = {});
+  // For a file in a new folder.
+  Writer(std::string path, std::unique_ptr<Backup> of_folder);
   ~Writer();
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
@@ -86,6 +93,7 @@ class Writer {
   };
 
   bool is_pipe() const { return path_ == "-"; }
+  void create();
   void write_auxtrace_header(const Auxtrace& record);
   void describe_events();
   void begin_pipe();
@@ -97,10 +105,13 @@ class Writer {
   void put(Bytes bytes);
   void flush();
   void send(Bytes bytes);
+  [[noreturn]] void fail_to_write();
+  [[noreturn]] void fail(const Error& error);
 
   std::string path_;
   std::string final_name_;
-  int descriptor_ = -1;
+  std::unique_ptr<Backup> backup_;
+  Descriptor file_;
   std::vector<uint8_t> unwritten_;
   uint64_t size_ = 0;
   FileHeader header_{};
@@ -110,6 +121,9 @@ class Writer {
   std::vector<FileSection> auxtrace_index_;
   uint64_t first_record_ = 0;  // the offset after the features' records
   uint64_t committed_ = 0;
+  bool has_data_ = false;  // trace, or the kernel's records: what makes a failed file worth keeping
+  bool has_committed_data_ = false;
+  std::set<uint32_t> rings_;
 
   std::shared_ptr<ZSTD_CCtx_s> compressor_;
   uint32_t compression_level_ = 0;

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/proc_maps.h"
 #include "base/text.h"
 #include "code/kernel_symbols.h"
 #include "record/host.h"
@@ -59,7 +60,7 @@ std::vector<CodeMap> read_code_maps(int32_t process) {
         &map.size, access, &map.offset, &map.major, &map.minor, &map.inode, &path_start);
     if (found != 7 || access[2] != 'x') continue;
     map.size -= map.start;
-    map.path = line.substr(path_start);
+    map.path = path_in_maps(line.substr(path_start));
     if (map.path.empty()) map.path = "//anon";
     map.protection =
         PROT_EXEC | (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0);

@@ -6,6 +6,7 @@
 #include "base/contents.h"
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/write_all.h"
 #include "code/kcore.h"
 #include "perfdata/backup.h"
 
@@ -17,16 +18,12 @@ void write_private(const std::string& path, Bytes bytes) {
   const Descriptor file(
       open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (!file) throw system_error("cannot create " + path);
-  while (!bytes.empty()) {
-    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
-    if (written < 0) throw system_error("cannot write " + path);
-    bytes = bytes.subspan(written);
-  }
+  if (!write_all(file.get(), bytes)) throw system_error("cannot write " + path);
 }
 
 }  // namespace
 
-std::string make_kcore_folder(const std::string& folder) {
+perfdata::Writer make_kcore_folder(const std::string& folder) {
   const auto kallsyms = Contents::open("/proc/kallsyms");
   const auto modules = Contents::open("/proc/modules");
   std::vector<uint8_t> kcore;
@@ -36,15 +33,15 @@ std::string make_kcore_folder(const std::string& folder) {
     throw Error("--kcore needs root, and a kernel that shows its memory: {}", error.what());
   }
 
-  perfdata::keep_as_old(folder);
+  auto backup = std::make_unique<perfdata::Backup>(folder);
+  if (mkdir(folder.c_str(), S_IRWXU) != 0) throw system_error("cannot create " + folder);
+  backup->note_created();
   const std::string copies = folder + "/kcore_dir";
-  for (const std::string& path : {folder, copies}) {
-    if (mkdir(path.c_str(), S_IRWXU) != 0) throw system_error("cannot create " + path);
-  }
+  if (mkdir(copies.c_str(), S_IRWXU) != 0) throw system_error("cannot create " + copies);
   write_private(copies + "/kcore", kcore);
   write_private(copies + "/kallsyms", kallsyms->bytes());
   write_private(copies + "/modules", modules != nullptr ? modules->bytes() : Bytes());
-  return folder + "/data";
+  return {folder + "/data", std::move(backup)};
 }
 
 }  // namespace branchline::record

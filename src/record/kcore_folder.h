@@ -2,10 +2,12 @@
 
 #include <string>
 
+#include "perfdata/writer.h"
+
 namespace branchline::record {
 
 // Makes the folder of a recording with --kcore, laid out as perf's, and copies the running kernel
-// into it. Returns the path for the records. An earlier recording is kept as FOLDER.old.
-std::string make_kcore_folder(const std::string& folder);
+// into it. Returns the writer of the records. An earlier recording is kept as FOLDER.old.
+perfdata::Writer make_kcore_folder(const std::string& folder);
 
 }  // namespace branchline::record

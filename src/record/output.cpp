@@ -81,7 +81,8 @@ void describe_groups(perfdata::Writer& writer, const std::vector<Event>& events)
 Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32_t>& threads)
     : plan_(plan),
       events_(events),
-      writer_(plan.settings.kcore ? make_kcore_folder(plan.settings.path) : plan.settings.path),
+      writer_(plan.settings.kcore ? make_kcore_folder(plan.settings.path)
+                                  : perfdata::Writer(plan.settings.path)),
       mapped_(plan.settings.fills_cache) {
   std::vector<perfdata::IdIndexEntry> index;
   for (size_t number = 0; number < plan.events.size(); ++number) {

@@ -1,14 +1,13 @@
 #include "output/archive/unpack.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <map>
 #include <set>
 
-#include "base/descriptor.h"
 #include "base/error.h"
+#include "base/staged_file.h"
 #include "base/text.h"
 #include "code/build_id_cache.h"
 #include "perfdata/format.h"
@@ -82,14 +81,9 @@ class Unpacker {
   }
 
   void extract(const Member& member, const fs::path& target) const {
-    const Descriptor file(open(target.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (!file) throw system_error("cannot create " + target.string());
-    try {
-      archive_.extract(member, file.get(), target);
-    } catch (const Error&) {
-      unlink(target.c_str());  // it has holes
-      throw;
-    }
+    StagedFile staged(target, StagedFile::Access::kPrivate);
+    archive_.extract(member, staged.descriptor(), target);
+    staged.publish();
   }
 
   const perfdata::Archive& archive_;
