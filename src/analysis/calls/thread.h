@@ -38,6 +38,7 @@ struct Stack {
   uint64_t id = 0;
   Base base = Base::kUnknown;
   bool follows_gap = false;
+  bool callers_unknown = false;  // so observers are told of a frame "[unknown]" below the others
   // With the thread's index, the place in the trace where it was first seen.
   uint32_t first_thread = 0;
   uint64_t first_instruction = 0;
@@ -71,6 +72,8 @@ class Observer {
   // Thread::depth does not count the frame, in either call.
   virtual void enter(const Thread& thread, const Function& function, Edge edge) = 0;
   virtual void leave(const Thread& thread, Edge edge) = 0;
+  // A suspended stack can no longer be told from others. What goes on will have a new id.
+  virtual void abandon(uint64_t /*stack*/) {}
   // The thread's trace breaks off or ends. Its frames are about to be left.
   virtual void stop(const Thread& /*thread*/) {}
   // With Detail::lines. The same line may be reported again.
