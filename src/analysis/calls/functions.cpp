@@ -12,28 +12,6 @@
 namespace branchline::analysis::calls {
 namespace {
 
-using Role = Function::Role;
-
-Role role_of(std::string_view name) {
-  if (name.ends_with(".abi0")) name.remove_suffix(5);
-  if (name.starts_with("__GI_")) name.remove_prefix(5);  // glibc's own alias
-  name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));
-  const auto is_any = [name](std::initializer_list<std::string_view> names) {
-    return std::find(names.begin(), names.end(), name) != names.end();
-  };
-  if (is_any({"setjmp", "sigsetjmp", "getcontext"})) return Role::kSetsJump;
-  if (is_any({"swapcontext", "setcontext", "jump_fcontext", "ontop_fcontext", "gogo"})) {
-    return Role::kSwitchesStack;
-  }
-  if (is_any({"Fork", "fork", "libc_fork", "vfork", "libc_vfork"})) return Role::kForks;
-  if (is_any({"runtime.mcall", "runtime.morestack"})) return Role::kParksStack;
-  if (is_any({"longjmp", "siglongjmp", "longjmp_chk", "libc_siglongjmp", "Unwind_RaiseException",
-              "Unwind_Resume", "Unwind_Resume_or_Rethrow", "Unwind_ForcedUnwind"})) {
-    return Role::kUnwinds;
-  }
-  return Role::kPlain;
-}
-
 // "f.cold" and "f.cold.2" are parts of f.
 std::string_view without_cold(std::string_view name) {
   constexpr std::string_view kCold = ".cold";

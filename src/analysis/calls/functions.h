@@ -10,6 +10,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "analysis/calls/roles.h"
 #include "code/image.h"
 #include "history/history.h"
 
@@ -17,18 +18,7 @@ namespace branchline::analysis::calls {
 
 // There is one object for each name, so overloads and a function's `.cold` part share one.
 struct Function {
-  enum class Role : uint8_t {
-    kPlain,
-    kStub,           // in the PLT: never a frame
-    kSetsJump,       // its caller may later be the target of a longjmp
-    kUnwinds,        // it ends by jumping into one of its callers
-    kSwitchesStack,  // it ends by jumping to another stack
-    kParksStack,     // Go: it runs on the scheduler's stack, and never returns
-    kForks,
-    // The rest are not code.
-    kOffCpu,
-    kGap,
-  };
+  using Role = calls::Role;
 
   std::string name;  // printable
   uint32_t index;    // dense, but in no fixed order

@@ -10,7 +10,6 @@ namespace branchline::analysis::calls {
 namespace {
 
 using Kind = Transfer::Kind;
-using Role = Function::Role;
 
 constexpr size_t kMostSuspended = 4096;  // in one process
 constexpr size_t kSwitchReach = 32;      // frames from the top in which a stack may be resumed
@@ -126,7 +125,7 @@ void Tracker::call(const Transfer& transfer, uint64_t return_address) {
 void Tracker::note_role(const Function& function) {
   if (function.role == Role::kSetsJump && frames().size() > 1) {
     frames().end()[-2].jump_target = frames().back().return_address;
-  } else if (function.role == Role::kParksStack) {
+  } else if (function.role == Role::kParksGoroutine) {
     // Another thread may resume the goroutine while this one is still in the scheduler.
     suspend();
     start_stack({.function = &function}, Stack::Base::kTransient);
@@ -353,7 +352,7 @@ std::vector<uint64_t> Tracker::coming_returns() const {
     if (!next.is_branch()) continue;
     if (++branches == kLookahead || returns.size() == kMostReturns) break;
     if (!ours || next.kind == Kind::kEnd) continue;
-    if (next.at_entry && (switches(*next.function) || next.function->role == Role::kParksStack))
+    if (next.at_entry && (switches(*next.function) || next.function->role == Role::kParksGoroutine))
       break;
     if (next.kind == Kind::kCall) calls.push_back(next.link);
     if (next.kind != Kind::kReturn) continue;
