@@ -34,7 +34,7 @@ find_library(IBERTY iberty REQUIRED)
 find_library(ZYDIS Zydis REQUIRED)
 find_library(CAPSTONE capstone REQUIRED)
 find_library(OPENCSD opencsd_c_api REQUIRED)
-pkg_check_modules(ELF REQUIRED IMPORTED_TARGET libelf libdw)
+pkg_check_modules(ELF REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(TRACEEVENT REQUIRED IMPORTED_TARGET libtraceevent)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 

@@ -21,6 +21,8 @@ class Finder {
   // Throws Error if a file or folder that the options name cannot be read.
   explicit Finder(ImageOptions options);
 
+  const ImageOptions& options() const { return options_; }
+
   // Null if there is none.
   std::unique_ptr<Binary> find_code(const history::File& file) const;
   // Never null, but empty if there are none. `remark` gets what is wrong with their source.

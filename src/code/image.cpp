@@ -64,7 +64,8 @@ const SourceLines& Image::source_lines() const {
         file_.core != nullptr && dwarf != nullptr ? kernel_relocation(*dwarf, file_) : relocation_;
     lines_ = std::make_unique<SourceLines>(
         std::move(dwarf), std::move(shared), layout,
-        file_.kind == Kind::kKernel ? std::optional(relocation) : std::nullopt);
+        file_.kind == Kind::kKernel ? std::optional(relocation) : std::nullopt,
+        std::vector{SplitFinder(finder_.options(), file_)});
   });
   return *lines_;
 }
@@ -146,7 +147,7 @@ std::string ImageStore::fetch_all(const history::File& file, bool needs_code) co
   const Image image(file, *finder_);
   const std::string problem = image.problem();
   const bool has_symbols = image.has_symbols();
-  finder_->find_shared_dwarf(finder_->find_dwarf(file).get());
+  image.source_lines().fetch_split_units();
   return needs_code || !has_symbols ? problem : "";
 }
 

@@ -1,226 +1,92 @@
 #include "code/source_lines.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
-
 #include <algorithm>
-#include <mutex>
 #include <string>
-#include <unordered_map>
 
-#include "code/binary.h"
-#include "code/expand.h"
+#include "code/dwarf/line_table.h"
+#include "code/dwarf/scopes.h"
+#include "code/dwarf/split_units.h"
 
 namespace branchline::code {
-namespace {
 
-constexpr unsigned kDwarfGnuDiscriminator = 0x2136;
-constexpr int kMaxNesting = 256;
+using dwarf::Field;
+using dwarf::Range;
 
-struct Range {
-  uint64_t start;
-  uint64_t end;
-  size_t owner;
-};
-
-void add_ranges(Dwarf_Die& die, size_t owner, std::vector<Range>& ranges) {
-  Dwarf_Addr base = 0;
-  Dwarf_Addr start = 0;
-  Dwarf_Addr end = 0;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
-    // The linker moves the code that it discards to address 0 or 1.
-    if (start > 1 && start < end) ranges.push_back({start, end, owner});
-  }
-}
-
-void sort_ranges(std::vector<Range>& ranges) {
-  std::stable_sort(ranges.begin(), ranges.end(),
-                   [](const Range& a, const Range& b) { return a.start < b.start; });
-}
-
-const Range* find_range(const std::vector<Range>& ranges, uint64_t address) {
-  const auto after = std::partition_point(ranges.begin(), ranges.end(),
-                                          [&](const Range& r) { return r.start <= address; });
-  return after != ranges.begin() && address < after[-1].end ? &after[-1] : nullptr;
-}
-
-uint32_t number_of(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word value = 0;
-  dwarf_formudata(dwarf_attr_integrate(&die, name, &attribute), &value);
-  return value;
-}
-
-std::string_view text_of(Dwarf_Die& die, std::initializer_list<unsigned> names) {
-  for (const unsigned name : names) {
-    Dwarf_Attribute attribute;
-    if (const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute))) {
-      return text;
-    }
-  }
-  return {};
-}
-
-struct DwarfFile {
-  explicit DwarfFile(std::unique_ptr<Binary> file)
-      : binary(with_zstd_sections_expanded(std::move(file))) {
-    // libelf rewrites the header of each section that it decompresses.
-    if (binary != nullptr && binary->file() != nullptr && binary->file()->allow_writing()) {
-      dwarf.reset(dwarf_begin_elf(binary->elf(), DWARF_C_READ, nullptr));
-    }
-  }
-
-  void share(const DwarfFile& shared) const {
-    if (dwarf == nullptr) return;
-    if (shared.dwarf != nullptr) return dwarf_setalt(dwarf.get(), shared.dwarf.get());
-    // libdw would follow the link itself, and take whichever build it found.
-    for (const Binary::Section& section : binary->sections()) {
-      if (section.name != ".gnu_debugaltlink") continue;
-      const std::string_view link = binary->contents(section);
-      std::fill_n(const_cast<char*>(link.data()), link.size(), '\0');
-    }
-  }
-
-  std::unique_ptr<Binary> binary;
-  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf{nullptr, dwarf_end};
-};
-
-// A function, or a call that was inlined into one.
-struct Scope {
-  Dwarf_Die die;
-  std::vector<Range> inlined;
-};
-
-struct Unit {
-  Dwarf_Die die;
-  std::vector<Scope> scopes;  // the first stands for the unit, and holds its functions
-  std::unordered_map<const char*, std::string> paths;
-
-  void read_scopes(Dwarf_Die parent, size_t outer, int nesting) {
-    Dwarf_Die child;
-    if (nesting > kMaxNesting || dwarf_child(&parent, &child) != 0) return;
-    do {
-      const int tag = dwarf_tag(&child);
-      size_t scope = outer;
-      if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
-          (dwarf_hasattr(&child, DW_AT_low_pc) != 0 || dwarf_hasattr(&child, DW_AT_ranges) != 0)) {
-        scope = scopes.size();
-        scopes.push_back({child});
-        add_ranges(child, scope, scopes[tag == DW_TAG_subprogram ? 0 : outer].inlined);
-      }
-      read_scopes(child, scope, nesting + 1);
-    } while (dwarf_siblingof(&child, &child) == 0);
-  }
-
-  std::string_view path(const char* name) {
-    if (name == nullptr || *name == '/') return name != nullptr ? name : "";
-    const auto [entry, is_new] = paths.try_emplace(name, name);
-    if (is_new) {
-      const std::string folder(text_of(die, {DW_AT_comp_dir}));
-      // libdw has put a relative folder in front already.
-      if (folder.starts_with('/')) entry->second.insert(0, folder + '/');
-    }
-    return entry->second;
-  }
-
-  SourceLine source_of(Dwarf_Line* row) {
-    if (row == nullptr) return {};
-    int line = 0;
-    int column = 0;
-    unsigned discriminator = 0;
-    dwarf_lineno(row, &line);
-    dwarf_linecol(row, &column);
-    dwarf_linediscriminator(row, &discriminator);
-    return {path(dwarf_linesrc(row, nullptr, nullptr)), static_cast<uint32_t>(line),
-            static_cast<uint32_t>(column), discriminator};
-  }
-
-  SourceLine call_site_of(Dwarf_Die& call) {
-    Dwarf_Files* files = nullptr;
-    dwarf_getsrcfiles(&die, &files, nullptr);
-    return {path(dwarf_filesrc(files, number_of(call, DW_AT_call_file), nullptr, nullptr)),
-            number_of(call, DW_AT_call_line), number_of(call, DW_AT_call_column),
-            number_of(call, kDwarfGnuDiscriminator)};
-  }
-
-  std::vector<SourceFrame> frames_at(uint64_t address) {
-    if (scopes.empty()) {
-      scopes.push_back({die});
-      read_scopes(die, 0, 0);
-      for (Scope& scope : scopes) sort_ranges(scope.inlined);
-    }
-    std::vector<SourceFrame> frames;
-    for (size_t at = 0; const Range* range = find_range(scopes[at].inlined, address);) {
-      at = range->owner;
-      Dwarf_Die& scope = scopes[at].die;
-      if (!frames.empty()) frames.back().at = call_site_of(scope);
-      frames.push_back({text_of(scope, {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}),
-                        number_of(scope, DW_AT_decl_line)});
-    }
-    if (!frames.empty()) frames.back().at = source_of(dwarf_getsrc_die(&die, address));
-    std::reverse(frames.begin(), frames.end());
-    return frames;
-  }
-
-  // By address.
-  std::vector<LineRow> rows() {
-    std::vector<LineRow> rows;
-    Dwarf_Lines* table = nullptr;
-    size_t count = 0;
-    if (dwarf_getsrclines(&die, &table, &count) != 0) return rows;
-    for (size_t i = 0; i + 1 < count; ++i) {
-      Dwarf_Line* row = dwarf_onesrcline(table, i);
-      Dwarf_Addr start = 0;
-      Dwarf_Addr end = 0;
-      bool ends_sequence = false;
-      bool starts_statement = false;
-      dwarf_lineaddr(row, &start);
-      dwarf_lineaddr(dwarf_onesrcline(table, i + 1), &end);
-      dwarf_lineendsequence(row, &ends_sequence);
-      dwarf_linebeginstatement(row, &starts_statement);
-      if (!ends_sequence) rows.push_back({start, end - start, source_of(row), starts_statement});
-    }
-    return rows;
-  }
-};
-
-}  // namespace
-
-// Clang leaves .debug_aranges out, and libdw needs it, so the units are indexed here.
+// Clang leaves .debug_aranges out, so the units are indexed by their own ranges.
 class SourceLines::Reader {
  public:
-  Reader(std::unique_ptr<Binary> dwarf, std::unique_ptr<Binary> shared)
-      : shared_(std::move(shared)), file_(std::move(dwarf)) {
-    shared_.share(DwarfFile(nullptr));
-    file_.share(shared_);
-    Dwarf_Die die;
-    for (Dwarf_CU* unit = nullptr;
-         dwarf_get_units(file_.dwarf.get(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
-      const size_t before = ranges_.size();
-      add_ranges(die, units.size(), ranges_);
-      if (ranges_.size() > before) units.push_back({die});
+  struct Compilation {
+    dwarf::Unit* linked;
+    dwarf::Unit* whole = nullptr;  // once it was asked for: its split unit, or else the same
+    std::unique_ptr<dwarf::Scopes> scopes;
+    std::vector<Range> code;
+
+    std::vector<LineRow> rows_in(const std::vector<Range>& ranges) const {
+      std::vector<LineRow> rows;
+      for (const Range& range : ranges) linked->lines().add_rows(range, rows);
+      return rows;
     }
-    sort_ranges(ranges_);
+  };
+
+  Reader(std::unique_ptr<Binary> own, std::unique_ptr<Binary> shared,
+         std::vector<SplitFinder> finders)
+      : split_(std::move(finders), own && own->file() ? own->file()->path() : ""),
+        shared_file_(std::move(shared), dwarf::File::Kind::kLinked),
+        file_(std::move(own), dwarf::File::Kind::kLinked),
+        shared_units_(shared_file_.parts()[0]),
+        units_(file_.parts()[0], &shared_units_) {
+    std::vector<Range> ranges;
+    for (dwarf::Unit& unit : units_) {
+      const size_t before = ranges.size();
+      for (const Range& range : unit.ranges(unit.root())) {
+        if (range.start < range.end) ranges.push_back({range.start, range.end, all.size()});
+      }
+      if (ranges.size() > before) all.push_back({&unit});
+    }
+    // Each unit that had a copy of an inline function may claim the one that was kept.
+    owners_ = dwarf::RangeMap(ranges);
+    for (const Range& range : owners_.from(0)) all[range.owner].code.push_back(range);
   }
 
-  Unit* unit_at(std::optional<uint64_t> address) {
-    const Range* range = address ? find_range(ranges_, *address) : nullptr;
-    return range != nullptr ? &units[range->owner] : nullptr;
+  Compilation* at(std::optional<uint64_t> address) {
+    const Range* range = address ? owners_.find(*address) : nullptr;
+    return range != nullptr ? &all[range->owner] : nullptr;
   }
 
-  std::mutex mutex;
-  std::vector<Unit> units;
+  dwarf::Unit& whole(Compilation& one) {
+    if (one.whole == nullptr && one.linked->split_id() != 0) one.whole = split_.find(*one.linked);
+    if (one.whole == nullptr) one.whole = one.linked;
+    return *one.whole;
+  }
+
+  dwarf::Scopes& scopes(Compilation& one) {
+    if (one.scopes == nullptr) {
+      const uint64_t number = &one - all.data() + 1;
+      one.scopes = std::make_unique<dwarf::Scopes>(whole(one), number << 32);
+    }
+    return *one.scopes;
+  }
+
+  std::vector<Compilation> all;
 
  private:
-  DwarfFile shared_;
-  DwarfFile file_;
-  std::vector<Range> ranges_;
+  dwarf::SplitUnits split_;
+  dwarf::File shared_file_;
+  dwarf::File file_;
+  dwarf::Units shared_units_;
+  dwarf::Units units_;
+  dwarf::RangeMap owners_;
 };
 
 SourceLines::SourceLines(std::unique_ptr<Binary> dwarf, std::unique_ptr<Binary> shared,
-                         std::span<const Segment> layout, std::optional<uint64_t> relocation)
+                         std::span<const Segment> layout, std::optional<uint64_t> relocation,
+                         std::vector<SplitFinder> split_finders)
     : relocation_(relocation),
-      reader_(std::make_unique<Reader>(std::move(dwarf), std::move(shared))) {
+      may_be_split_(dwarf != nullptr && (dwarf->section(".debug_addr") != nullptr ||
+                                         dwarf->section(".zdebug_addr") != nullptr)),
+      dwarf_(std::move(dwarf)),
+      shared_(std::move(shared)),
+      split_finders_(std::move(split_finders)) {
   std::copy_if(layout.begin(), layout.end(), std::back_inserter(code_),
                [](const Segment& segment) { return segment.executable; });
 }
@@ -231,7 +97,19 @@ SourceLines::SourceLines(std::vector<LineRow> rows) : SourceLines(nullptr, nullp
 
 SourceLines::~SourceLines() = default;
 
-bool SourceLines::empty() const { return rows_.empty() && reader_->units.empty(); }
+// The caller has the lock.
+SourceLines::Reader& SourceLines::reader() const {
+  if (reader_ == nullptr) {
+    reader_ =
+        std::make_unique<Reader>(std::move(dwarf_), std::move(shared_), std::move(split_finders_));
+  }
+  return *reader_;
+}
+
+bool SourceLines::empty() const {
+  const std::lock_guard lock(mutex_);
+  return rows_.empty() && reader().all.empty();
+}
 
 std::optional<uint64_t> SourceLines::address_of(uint64_t position) const {
   if (relocation_) return position - *relocation_;
@@ -243,12 +121,25 @@ std::optional<uint64_t> SourceLines::address_of(uint64_t position) const {
 }
 
 std::optional<uint64_t> SourceLines::position_of(uint64_t address) const {
+  if (relocation_) return address + *relocation_;
   for (const Segment& segment : code_) {
     const uint64_t offset = address - segment.address;
-    if (offset >= segment.file_size) continue;
-    return relocation_ ? address + *relocation_ : segment.file_offset + offset;
+    if (offset < segment.file_size) return segment.file_offset + offset;
   }
   return std::nullopt;
+}
+
+std::vector<LineRow> SourceLines::positioned(std::vector<LineRow> rows) const {
+  std::erase_if(rows, [&](const LineRow& row) { return !position_of(row.start); });
+  for (LineRow& row : rows) row.start = position_of(row.start).value_or(0);
+  return rows;
+}
+
+std::vector<SourceFrame> SourceLines::positioned(std::vector<SourceFrame> frames) const {
+  for (SourceFrame& frame : frames) {
+    if (frame.entry) frame.entry = position_of(*frame.entry);
+  }
+  return frames;
 }
 
 SourceLine SourceLines::line_at(uint64_t position) const {
@@ -256,34 +147,84 @@ SourceLine SourceLines::line_at(uint64_t position) const {
   if (after != rows_.begin() && position - after[-1].start < after[-1].size)
     return after[-1].source;
   const std::optional<uint64_t> address = address_of(position);
-  Unit* unit = reader_->unit_at(address);
-  if (!address || unit == nullptr) return {};
-  const std::lock_guard lock(reader_->mutex);
-  return unit->source_of(dwarf_getsrc_die(&unit->die, *address));
+  const std::lock_guard lock(mutex_);
+  Reader::Compilation* unit = reader().at(address);
+  return address && unit != nullptr ? unit->linked->lines().line_at(*address) : SourceLine();
 }
 
-std::vector<SourceFrame> SourceLines::frames_at(uint64_t position) const {
+std::vector<SourceFrame> SourceLines::frames_at(uint64_t position, uint64_t* reach) const {
+  uint64_t ignored = 0;
+  uint64_t& same = reach != nullptr ? *reach : ignored;
   const std::optional<uint64_t> address = address_of(position);
-  Unit* unit = reader_->unit_at(address);
-  if (!address || unit == nullptr) return {};
-  const std::lock_guard lock(reader_->mutex);
-  return unit->frames_at(*address);
+  const std::lock_guard lock(mutex_);
+  Reader::Compilation* unit = reader().at(address);
+  if (!address || unit == nullptr) {
+    same = std::min<uint64_t>(same, 1);
+    return {};
+  }
+  same = std::min(same,
+                  std::ranges::upper_bound(unit->code, *address, {}, &Range::end)->end - *address);
+  return positioned(reader().scopes(*unit).frames_at(*address, same));
 }
 
-void SourceLines::for_each_row(const std::function<void(const LineRow&)>& visit) const {
-  for (const LineRow& row : rows_) visit(row);
-  for (Unit& unit : reader_->units) {
-    std::unique_lock lock(reader_->mutex);
-    const std::vector<LineRow> rows = unit.rows();
-    lock.unlock();
-    for (LineRow row : rows) {
-      const std::optional<uint64_t> position = position_of(row.start);
-      // Each unit that had a copy of an inline function may claim the one that was kept.
-      if (!position || reader_->unit_at(row.start) != &unit) continue;
-      row.start = *position;
-      visit(row);
+SourceUnit SourceLines::unit_at(uint64_t position) const {
+  const std::lock_guard lock(mutex_);
+  Reader::Compilation* unit = reader().at(address_of(position));
+  if (unit == nullptr) return {};
+  const dwarf::Unit& whole = reader().whole(*unit);
+  return {whole.text(whole.root().find(Field::kProducer)),
+          &whole == unit->linked ? whole.text(whole.root().find(Field::kDwoName)) : ""};
+}
+
+std::vector<LineRow> SourceLines::rows_of_function(uint64_t position) const {
+  const std::optional<uint64_t> address = address_of(position);
+  const std::lock_guard lock(mutex_);
+  Reader::Compilation* unit = reader().at(address);
+  if (!address || unit == nullptr) return {};
+  return positioned(unit->rows_in(reader().scopes(*unit).function_at(*address)));
+}
+
+void SourceLines::for_each_function(
+    const std::function<void(std::span<const LineRow>)>& visit) const {
+  std::unique_lock lock(mutex_);
+  for (Reader::Compilation& unit : reader().all) {
+    const auto visit_code = [&](const std::vector<Range>& code) {
+      if (code.empty() || reader().at(code[0].start) != &unit) return;
+      const std::vector<LineRow> rows = positioned(unit.rows_in(code));
+      lock.unlock();
+      if (!rows.empty()) visit(rows);
+      lock.lock();
+    };
+    const dwarf::Scopes& scopes = reader().scopes(unit);
+    for (size_t i = 0; i < scopes.size(); ++i) {
+      if (!scopes.is_inlined(i)) visit_code(scopes.code_of(i));
+    }
+    for (const Range& range : unit.code) {
+      for (const Range& gap : scopes.gaps_in(range)) visit_code({gap});
     }
   }
+}
+
+void SourceLines::for_each_copy(
+    const std::function<void(std::span<const SourceFrame>)>& visit) const {
+  std::unique_lock lock(mutex_);
+  for (Reader::Compilation& unit : reader().all) {
+    dwarf::Scopes& scopes = reader().scopes(unit);
+    for (size_t i = 0; i < scopes.size(); ++i) {
+      const std::vector<Range>& code = scopes.code_of(i);
+      if (code.empty() || reader().at(code[0].start) != &unit) continue;
+      const std::vector<SourceFrame> frames = positioned(scopes.frames_of(i));
+      lock.unlock();
+      visit(frames);
+      lock.lock();
+    }
+  }
+}
+
+void SourceLines::fetch_split_units() const {
+  if (!may_be_split_) return;
+  const std::lock_guard lock(mutex_);
+  for (Reader::Compilation& unit : reader().all) reader().whole(unit);
 }
 
 }  // namespace branchline::code

@@ -3,36 +3,21 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "code/source_line.h"
+#include "code/split_finder.h"
 #include "code/symbol.h"
 
 namespace branchline::code {
 
-class Binary;
-
-// Text is as the binary has it, so it needs printable(). It lasts as long as the image.
-struct SourceLine {
-  std::string_view file;  // with the folder of compilation; empty if unknown
-  uint32_t line = 0;
-  uint32_t column = 0;
-  uint32_t discriminator = 0;
-};
-
-struct SourceFrame {
-  std::string_view name;  // mangled if DWARF has it so
-  uint32_t declared_line = 0;
-  SourceLine at;  // the position itself, or the call of the frame that is inlined here
-};
-
-struct LineRow {
-  uint64_t start;  // a position
-  uint64_t size;   // 0 if the next row has the same start
-  SourceLine source;
-  bool starts_statement;
+struct SourceUnit {
+  std::string_view producer;      // the compiler, with its version
+  std::string_view missing_file;  // the .dwo file with its functions, if that was not found
 };
 
 // The DWARF of one image, read a compilation unit at a time. Positions are those of
@@ -43,28 +28,49 @@ class SourceLines {
   // the file that ran. A kernel's positions are addresses, `relocation` above those at which it was
   // linked.
   SourceLines(std::unique_ptr<Binary> dwarf, std::unique_ptr<Binary> shared,
-              std::span<const Segment> layout, std::optional<uint64_t> relocation);
+              std::span<const Segment> layout, std::optional<uint64_t> relocation,
+              std::vector<SplitFinder> split_finders = {});
   // For code without DWARF. The rows are sorted by start.
   explicit SourceLines(std::vector<LineRow> rows);
   ~SourceLines();
 
   bool empty() const;
   SourceLine line_at(uint64_t position) const;
-  // Innermost first; the last is the function that the others were inlined into.
-  std::vector<SourceFrame> frames_at(uint64_t position) const;
-  // The rows for code that is in the file, unit by unit. `visit` may call the other methods.
-  void for_each_row(const std::function<void(const LineRow&)>& visit) const;
+  // Innermost first; the last is the function that the others were inlined into. Lowers `reach`, if
+  // given, to a number of positions from this one on that are in the same copies.
+  std::vector<SourceFrame> frames_at(uint64_t position, uint64_t* reach = nullptr) const;
+  SourceUnit unit_at(uint64_t position) const;
+  // The rows of the function at a position, with those of its cold part, by position.
+  std::vector<LineRow> rows_of_function(uint64_t position) const;
+
+  // These go through all the code that is in the file. `visit` may call the other methods.
+  // The rows of each function, and of each stretch of code that DWARF gives to no function.
+  void for_each_function(const std::function<void(std::span<const LineRow>)>& visit) const;
+  // Each function and each inlined copy, with the frames that it was inlined into.
+  void for_each_copy(const std::function<void(std::span<const SourceFrame>)>& visit) const;
+
+  // Has the supply deliver every .dwo and .dwp file.
+  void fetch_split_units() const;
 
  private:
   class Reader;
 
+  Reader& reader() const;
   std::optional<uint64_t> address_of(uint64_t position) const;
   std::optional<uint64_t> position_of(uint64_t address) const;
+  std::vector<LineRow> positioned(std::vector<LineRow> rows) const;
+  std::vector<SourceFrame> positioned(std::vector<SourceFrame> frames) const;
 
   std::vector<LineRow> rows_;
   std::vector<Segment> code_;
   std::optional<uint64_t> relocation_;
-  std::unique_ptr<Reader> reader_;
+  bool may_be_split_;
+  mutable std::mutex mutex_;
+  // These three go to the reader, once something is asked.
+  mutable std::unique_ptr<Binary> dwarf_;
+  mutable std::unique_ptr<Binary> shared_;
+  mutable std::vector<SplitFinder> split_finders_;
+  mutable std::unique_ptr<Reader> reader_;
 };
 
 }  // namespace branchline::code

@@ -37,7 +37,9 @@ class Coverage {
  public:
   Coverage(const Counts& ran, const Target& target)
       : target_(target), counts_(ran.ranges(target)), branches_(ran.branches()) {
-    target.source_lines().for_each_row([this](const code::LineRow& row) { add(row); });
+    target.source_lines().for_each_function([this](std::span<const code::LineRow> rows) {
+      for (const code::LineRow& row : rows) add(row);
+    });
     for (const Edge& branch : branches_) discount_loop(branch);
     if (!is_hit_)
       throw Error("{} has no line information for the code that ran; build it with -g",
