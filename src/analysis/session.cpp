@@ -78,6 +78,9 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   }
   if (itrace.instructions) {
     request.progress = recipe.period().in_time();
+    if (request.progress && !recipe.source.coarse_clock) {
+      request.period_ticks = recipe.period().due();
+    }
     request.samples_each_instruction = recipe.period().takes_all();
   }
   const bool plain = !itrace.branches && !recipe.uses_threads() && itrace.skip == 0 &&

@@ -157,8 +157,9 @@ void DecodeOptions::run(analysis::Session& session, const analysis::Needs& needs
 void DecodeOptions::conclude(const engine::Statistics& statistics) const {
   hide_progress();
   if (!shows_statistics_) return;
-  fmt::print(stderr, "trace bytes: {}\nchunks: {}\nchunks decoded twice: {}\n",
-             statistics.decoded_bytes, statistics.chunks, statistics.chunks_decoded_twice);
+  fmt::print(stderr, "trace bytes: {}\ntuned bytes: {}\nchunks: {}\nchunks decoded twice: {}\n",
+             statistics.decoded_bytes, statistics.tuned_bytes, statistics.chunks,
+             statistics.chunks_decoded_twice);
 }
 
 }  // namespace branchline::cli

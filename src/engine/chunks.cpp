@@ -251,6 +251,7 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   plan_ahead();
 
   ++statistics_.chunks;
+  statistics_.tuned_bytes += chunk->batch->tuned_bytes;
   statistics_.decoded_bytes +=
       chunk->stream->offset_of(chunk->end) - chunk->stream->offset_of(chunk->begin);
   release(*chunk);

@@ -28,6 +28,7 @@ namespace branchline::engine {
 struct Statistics {
   uint64_t trace_bytes = 0;
   uint64_t decoded_bytes = 0;
+  uint64_t tuned_bytes = 0;    // of those, taken by a decoder's tuned loops
   uint64_t dropped_bytes = 0;  // to catch up with a live recording
   uint64_t chunks = 0;
   uint64_t chunks_decoded_twice = 0;

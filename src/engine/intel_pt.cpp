@@ -87,7 +87,30 @@ pt::Config read_config(const perfdata::Recording& recording, const Info& info, u
 
 bool is_32_bit(std::string_view arch) { return arch.starts_with('i') && arch.ends_with("86"); }
 
+bool has_times(const perfdata::Recording& recording, const Info& info, uint64_t bits) {
+  const auto has_time = [](const perfdata::Event& event) { return event.has(PERF_SAMPLE_TIME); };
+  return (bits & info[kTscBit]) != 0 && info[kHasTimeZero] != 0 &&
+         static_cast<uint32_t>(info[kTimeMultiplier]) != 0 &&
+         std::ranges::all_of(recording.events(), has_time);
+}
+
 }  // namespace
+
+bool starts_as_timed_intel_pt(const perfdata::Recording& recording) {
+  perfdata::FileCursor cursor(recording);
+  const perfdata::Record* record = cursor.next();
+  for (; record != nullptr && !is_kernel_record(record->type); record = cursor.next()) {
+    if (record->type != perfdata::RecordType::kAuxtraceInfo) continue;
+    const auto [type, stated] = perfdata::read_auxtrace_info(*record);
+    const std::vector<uint64_t> words(stated.begin(), stated.end());
+    const Info info(words);
+    const auto traced = std::ranges::find(recording.events(), info[kPmuType],
+                                          [](const auto& event) { return event.attr.type; });
+    return type == perfdata::AuxtraceType::kIntelPt && traced != recording.events().end() &&
+           has_times(recording, info, traced->attr.config);
+  }
+  return false;
+}
 
 TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& survey,
                           bool ignore_time) {
@@ -102,7 +125,6 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
 
   pt::Config config = read_config(recording, info, traced.attr.config);
   const auto multiplier = static_cast<uint32_t>(info[kTimeMultiplier]);
-  const auto has_time = [](const perfdata::Event& event) { return event.has(PERF_SAMPLE_TIME); };
   const auto samples_trace = [](const perfdata::Event& event) {
     return event.has(PERF_SAMPLE_AUX);
   };
@@ -112,8 +134,7 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
   source.per_cpu = info[kPerCpu] != 0;
   source.has_power_events = (traced.attr.config & kPowerEvents) != 0;
   source.scale = {info[kTimeShift], std::max(multiplier, 1U), info[kTimeZero]};
-  source.timeless = ignore_time || !config.tsc || info[kHasTimeZero] == 0 || multiplier == 0 ||
-                    !std::all_of(events.begin(), events.end(), has_time);
+  source.timeless = ignore_time || !has_times(recording, info, traced.attr.config);
   if (is_32_bit(recording.features().arch) && survey.kernel_text != 0) {
     config.kernel_start = source.kernel_start = survey.kernel_text;
   }

@@ -14,4 +14,7 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
 // A bare stream, such as other collectors write, of one thread.
 TraceSource open_raw_intel_pt(Bytes trace, trace::ThreadId thread, const std::string& cpuid);
 
+// Whether the first records describe Intel PT that has times.
+bool starts_as_timed_intel_pt(const perfdata::Recording& recording);
+
 }  // namespace branchline::engine

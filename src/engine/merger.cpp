@@ -5,11 +5,13 @@
 
 namespace branchline::engine {
 
-Merger::Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time)
+Merger::Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time,
+               bool sorts_ties)
     : source_(source),
       chunks_(chunks),
       wants_record_(std::move(wants_record)),
-      end_time_(end_time) {
+      end_time_(end_time),
+      sorts_ties_(sorts_ties) {
   if (wants_record_ && source.recording() != nullptr) cursor_.emplace(*source.recording());
 }
 
@@ -28,7 +30,7 @@ void Merger::read_record() {
   do {
     record_ = cursor_->next();
     if (record_ == nullptr) return;
-    moment_ = source_.history().next_record(moment_);
+    moment_ = source_.moment_after(moment_, *record_);
     const uint64_t time = timed ? source_.recording()->sample(*record_).time : 0;
     if (time != perfdata::Sample::kNoTime) {
       record_nanoseconds_ = cursor_->was_overtaken() ? time : std::max(record_nanoseconds_, time);
@@ -37,13 +39,20 @@ void Merger::read_record() {
   record_time_ = timed ? trace->ticks_at(record_nanoseconds_) : moment_;
 }
 
+uint64_t Merger::turn_end(size_t stream) const {
+  if (waiting_.empty()) return trace::kEndOfTime;
+  const Waiting& next = waiting_.top();
+  const bool yields = sorts_ties_ && next.time != 0 && next.ring < chunks_.ring_of(stream);
+  return next.time - (yields ? 1 : 0);
+}
+
 bool Merger::fill(Window& window, size_t size) {
   constexpr size_t kRecordWeight = 8;
   constexpr size_t kMostSpent = 2;
   if (std::exchange(resuming_, false)) wake_streams(window);
   for (size_t weight = 0; weight < size && (window.spent.size() < kMostSpent || weight == 0);) {
     if (running_ && !prepare(*running_, window)) running_.reset();
-    if (running_ && !waiting_.empty() && heads_[*running_].time > waiting_.top().time) {
+    if (running_ && heads_[*running_].time > turn_end(*running_)) {
       suspend(*running_);
       running_.reset();
     }
@@ -88,8 +97,7 @@ size_t Merger::take_run(size_t stream, size_t most, Window& window) {
   auto steps = batch.steps().first(batch.end_of_segment(head.segment)).subspan(head.step);
   steps = steps.first(std::min(steps.size(), most));
 
-  uint64_t latest = std::min(end_time_, settled_time_);
-  if (!waiting_.empty()) latest = std::min(latest, waiting_.top().time);
+  uint64_t latest = std::min({end_time_, settled_time_, turn_end(stream)});
   if (record_ != nullptr) latest = std::min(latest, record_time_ - 1);
   if (batch.latest_time > latest) {
     const auto is_late = [latest](const trace::Step& step) { return step.time > latest; };

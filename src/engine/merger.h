@@ -4,7 +4,8 @@
 //
 // Each stream keeps its own order, even where its time steps back. A record comes before steps
 // of its own time. Among streams, the one that is running goes on until it passes another,
-// and then the earliest takes over, the lowest-numbered first.
+// and then the earliest takes over, the lowest-numbered first. That depends on the time of every
+// step, so where a decoder may leave times out, the lowest-numbered always wins a tie.
 
 #include <cstdint>
 #include <functional>
@@ -47,7 +48,8 @@ using RecordFilter = std::function<bool(const perfdata::Record&)>;
 
 class Merger {
  public:
-  Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time);
+  Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time,
+         bool sorts_ties);
 
   // Takes on what the source has by now. It comes before the first fill(), too.
   void resume() { resuming_ = true; }
@@ -77,6 +79,8 @@ class Merger {
   void suspend(size_t stream) {
     waiting_.push({heads_[stream].time, chunks_.ring_of(stream), stream});
   }
+  // The latest time up to which a stream may go on before a waiting one takes over.
+  uint64_t turn_end(size_t stream) const;
   void read_record();
   bool record_is_due(uint64_t time) const { return record_ != nullptr && record_time_ <= time; }
   bool prepare(size_t stream, Window& window);
@@ -86,6 +90,7 @@ class Merger {
   Chunks& chunks_;
   RecordFilter wants_record_;
   uint64_t end_time_;
+  bool sorts_ties_;
 
   std::optional<perfdata::OrderedCursor> cursor_;
   const perfdata::Record* record_ = nullptr;

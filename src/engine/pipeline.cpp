@@ -13,7 +13,8 @@ class Pipeline {
         pool_(std::make_unique<TaskPool>(plan.jobs)),
         decoders_(source, images, plan.request, plan.jobs),
         chunks_(source, plan.selection, plan.chunk_size, decoders_, *pool_),
-        merger_(source, chunks_, plan.wants_record, plan.selection.end) {}
+        merger_(source, chunks_, plan.wants_record, plan.selection.end,
+                plan.request.progress && !source.trace()->timeless) {}
 
   // The workers must stop before what they work on goes away.
   ~Pipeline() { pool_.reset(); }

@@ -15,6 +15,7 @@
 #include "engine/intel_pt.h"
 #include "engine/spe.h"
 #include "engine/survey.h"
+#include "engine/switch_index.h"
 #include "perfdata/coresight_info.h"
 
 namespace branchline::engine {
@@ -48,6 +49,14 @@ void place_image(const RawImage& image, std::vector<PlacedFile>& placed) {
   }
 }
 
+// Other trace needs each switch's place among the records, and not just its time.
+std::unique_ptr<SwitchIndex> make_switch_index(const perfdata::Recording& recording,
+                                               const SourceOptions& options) {
+  const auto scanner = perfdata::SwitchScanner::of(recording);
+  if (!scanner || options.ignore_time || !starts_as_timed_intel_pt(recording)) return nullptr;
+  return std::make_unique<SwitchIndex>(recording, *scanner, options.jobs);
+}
+
 bool can_be_live(const perfdata::Recording& recording, const Survey& survey,
                  const SourceOptions& options) {
   return survey.info->type == perfdata::AuxtraceType::kIntelPt &&
@@ -70,7 +79,8 @@ Source::Source(const SourceOptions& options, Warnings& warnings) : search_(optio
   recording_ = std::make_unique<perfdata::Recording>(options.path, warnings, options.live);
   search_.supply.archive = recording_->archive();
   search_.supply.has_recorded_root = !search_.symfs.empty();
-  survey_ = std::make_unique<Survey>(*recording_, history_, search_);
+  survey_ = std::make_unique<Survey>(*recording_, history_, search_,
+                                     make_switch_index(*recording_, options));
   if (options.decode && is_growing() && survey_->info &&
       !can_be_live(*recording_, *survey_, options)) {
     warnings.add("this trace can be decoded only as a whole, so nothing comes until it ends");
@@ -190,6 +200,11 @@ void Source::list_packets(Bytes trace, std::string& out, const std::function<voi
     default: break;
   }
   release(trace);
+}
+
+history::Moment Source::moment_after(history::Moment previous,
+                                     const perfdata::Record& record) const {
+  return survey_->counts(record) ? history_.next_record(previous) : previous;
 }
 
 uint64_t Source::record_count() const { return survey_ ? survey_->record_count : 0; }

@@ -71,6 +71,8 @@ class Source {
   // Nothing before these is needed again: a byte of trace, and a record's offset.
   void discard_before(const uint8_t* trace, uint64_t record) const;
 
+  // The first moment at which a record is in force, given that of the record before it.
+  history::Moment moment_after(history::Moment previous, const perfdata::Record& record) const;
   uint64_t record_count() const;
   uint64_t lost_samples() const;
   // Whether any record is a sample, or tells of an error or of lost trace.

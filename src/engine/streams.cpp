@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/switch_index.h"
+#include "trace/switches.h"
+
 namespace branchline::engine {
 namespace {
 
@@ -9,15 +12,93 @@ using Change = Survey::ThreadChange;
 
 constexpr uint64_t kLongestSwitch = 50'000;  // in nanoseconds
 
-bool decides_thread(const Change& change, const TraceSource& source, SwitchSource switches) {
-  switch (change.kind) {
-    case Change::Kind::kTraceStart: return source.per_cpu;
-    case Change::Kind::kSwitchIn: return true;
-    // A CPU-wide record names the next thread on the way out, and the way in only confirms it.
-    case Change::Kind::kSwitchOut: return switches == SwitchSource::kCpuWide;
-    case Change::Kind::kTracepoint: return switches == SwitchSource::kTracepoint;
+// Turns a CPU's records into the switches of its stream.
+struct SwitchMaker {
+  SwitchSource source;
+  bool sees_switches;
+  bool per_cpu;
+  TimeScale scale;
+
+  bool decides_thread(Change::Kind kind) const {
+    switch (kind) {
+      case Change::Kind::kTraceStart: return per_cpu;
+      case Change::Kind::kSwitchIn: return true;
+      // A CPU-wide record names the next thread on the way out, and the way in only confirms it.
+      case Change::Kind::kSwitchOut: return source == SwitchSource::kCpuWide;
+      case Change::Kind::kTracepoint: return source == SwitchSource::kTracepoint;
+    }
+    return false;
   }
-  return false;
+
+  uint64_t ticks_at(uint64_t time) const { return time == 0 ? 0 : scale.to_ticks(time); }
+
+  // Returns whether it made one.
+  bool add(const Change& change, std::vector<trace::Switch>& switches) const {
+    if (!decides_thread(change.kind)) return false;
+    const bool is_tracepoint = change.kind == Change::Kind::kTracepoint;
+    const bool is_early =
+        sees_switches && (is_tracepoint || change.kind == Change::Kind::kSwitchOut);
+    const uint64_t time = ticks_at(change.instant.time);
+    if (!switches.empty()) {
+      trace::Switch& last = switches.back();
+      last.time = std::min(last.time, time);
+      if (last.thread.tid == change.thread.tid && !last.is_early && !is_early) return false;
+    }
+    switches.push_back({time, change.thread, is_early});
+    // No second record says when a tracepoint's switch is over.
+    if (is_early && is_tracepoint) {
+      switches.push_back({time + scale.duration_in_ticks(kLongestSwitch), change.thread});
+    }
+    return true;
+  }
+};
+
+Change change_of(const perfdata::ThreadRecord& record) {
+  using enum Change::Kind;
+  const bool starts = record.type == perfdata::RecordType::kItraceStart;
+  return {{record.time},
+          starts       ? kTraceStart
+          : record.out ? kSwitchOut
+                       : kSwitchIn,
+          {record.pid, record.tid}};
+}
+
+class IndexedSwitches final : public trace::SwitchPages {
+ public:
+  IndexedSwitches(const SwitchIndex& index, int32_t cpu, const SwitchMaker& maker)
+      : index_(index), cpu_(cpu), extents_(index.find(cpu)->extents), maker_(maker) {}
+
+  size_t size() const override { return extents_.size(); }
+
+  size_t page_at(uint64_t time) const override {
+    const auto after = std::partition_point(
+        extents_.begin() + 1, extents_.end(),
+        [&](const perfdata::SwitchExtent& one) { return maker_.ticks_at(one.first_time) <= time; });
+    return after - extents_.begin() - 1;
+  }
+
+  void append(size_t page, std::vector<trace::Switch>& switches) const override {
+    for (const auto& record : index_.read(extents_[page], cpu_)) {
+      maker_.add(change_of(record), switches);
+    }
+  }
+
+ private:
+  const SwitchIndex& index_;
+  int32_t cpu_;
+  const std::deque<perfdata::SwitchExtent>& extents_;
+  SwitchMaker maker_;
+};
+
+// A CPU's indexed records and its `others`, by time.
+std::vector<Change> sort_changes(const SwitchIndex& index, int32_t cpu,
+                                 std::span<const Change> others) {
+  std::vector<Change> changes(others.begin(), others.end());
+  for (const perfdata::SwitchExtent& extent : index.find(cpu)->extents) {
+    std::ranges::transform(index.read(extent, cpu), std::back_inserter(changes), change_of);
+  }
+  std::ranges::stable_sort(changes, {}, [](const Change& one) { return one.instant.time; });
+  return changes;
 }
 
 }  // namespace
@@ -43,28 +124,27 @@ void StreamBuilder::extend(const TraceSource& source, std::vector<trace::Stream>
 
 void StreamBuilder::add_switches(const Survey::Queue& queue, const TraceSource& source, Ring& ring,
                                  trace::Stream& stream) const {
-  const auto changes = survey_.thread_changes.find(queue.cpu);
   const bool own_thread = queue.tid != -1 && rules_.switch_source == SwitchSource::kNone;
-  if (queue.cpu < 0 || own_thread || changes == survey_.thread_changes.end()) return;
-  auto& switches = stream.switches;
-  while (ring.changes < changes->second.size()) {
-    const Change& change = changes->second[ring.changes++];
-    if (!decides_thread(change, source, rules_.switch_source)) continue;
-    const uint64_t time = source.ticks_at(change.instant.time);
-    if (!switches.empty() && switches.back().time > time) switches.back().time = time;
-    if (!switches.empty() && switches.back().thread.tid == change.thread.tid &&
-        !switches.back().is_early) {
-      continue;
+  if (queue.cpu < 0 || own_thread) return;
+  const SwitchMaker maker{rules_.switch_source, rules_.sees_switches, source.per_cpu, source.scale};
+  std::span<const Change> changes;
+  if (const auto found = survey_.thread_changes.find(queue.cpu);
+      found != survey_.thread_changes.end()) {
+    changes = found->second;
+  }
+  std::vector<Change> sorted;
+  const SwitchIndex* index = survey_.switch_index.get();
+  if (const SwitchIndex::Cpu* indexed = index != nullptr ? index->find(queue.cpu) : nullptr) {
+    if (indexed->is_ordered && changes.empty()) {
+      stream.switch_pages = std::make_shared<IndexedSwitches>(*index, queue.cpu, maker);
+      return;
     }
-    const bool is_tracepoint = change.kind == Change::Kind::kTracepoint;
-    const bool is_early =
-        rules_.sees_switches && (is_tracepoint || change.kind == Change::Kind::kSwitchOut);
-    switches.push_back({time, change.thread, is_early});
-    // No second record says when a tracepoint's switch is over.
-    if (is_early && is_tracepoint) {
-      switches.push_back({time + source.scale.duration_in_ticks(kLongestSwitch), change.thread});
+    changes = sorted = sort_changes(*index, queue.cpu, changes);
+  }
+  for (const Change& change : changes.subspan(std::exchange(ring.changes, changes.size()))) {
+    if (maker.add(change, stream.switches) && change.instant.moment < ring.span.moment) {
+      ring.span.owner = change.thread;
     }
-    if (change.instant.moment < ring.span.moment) ring.span.owner = change.thread;
   }
 }
 

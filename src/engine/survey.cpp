@@ -7,15 +7,16 @@
 #include "base/text.h"
 #include "engine/jit_code.h"
 #include "engine/kernel_code.h"
+#include "engine/switch_index.h"
+#include "perfdata/limits.h"
 #include "perfdata/records.h"
 
 namespace branchline::engine {
 namespace {
 
+using perfdata::kMostRings;
 using perfdata::RecordType;
 using Kind = Survey::ThreadChange::Kind;
-
-constexpr size_t kMostRings = 1 << 16;  // each has decoded trace in memory
 
 // Where `next_pid` lies in a sched_switch sample, by the format text in the recording.
 std::optional<size_t> find_next_pid(const perfdata::Features& features) {
@@ -47,15 +48,17 @@ bool reports_lost_trace(const perfdata::Record& record) {
 }
 
 Survey::Survey(const perfdata::Recording& recording, history::History& history,
-               const code::ImageOptions& search)
-    : recording_(recording),
+               const code::ImageOptions& search, std::unique_ptr<SwitchIndex> index)
+    : switch_index(std::move(index)),
+      recording_(recording),
       history_(history),
-      cursor_(recording),
+      cursor_(recording, switch_index.get()),
       jit_code_(std::make_unique<JitCode>(recording, search, history, now_, sideband)),
       kernel_code_(std::make_unique<KernelCode>(recording, search, history)),
       next_pid_offset_(find_next_pid(recording.features())) {
   history.add_build_ids(recording.features());
   catch_up();
+  if (switch_index) switch_index->finish();
 }
 
 Survey::~Survey() = default;
@@ -75,6 +78,10 @@ void Survey::catch_up() {
   jit_code_->read_more();
   while (const perfdata::Record* record = cursor_.next()) {
     const perfdata::Sample sample = recording_.sample(*record);
+    if (!counts(*record)) {
+      add_uncounted(*record, sample);
+      continue;
+    }
     const uint64_t latest = now_.time;
     if (cursor_.was_overtaken()) now_.time = sample.time;
     jit_code_->before(*record, sample);
@@ -88,6 +95,22 @@ void Survey::catch_up() {
   }
   if (recording_.inflow() == nullptr) jit_code_->finish();
   record_count = now_.moment;
+}
+
+bool Survey::counts(const perfdata::Record& record) const {
+  return !switch_index ||
+         (record.type != RecordType::kSwitch && record.type != RecordType::kSwitchCpuWide &&
+          record.type != RecordType::kAux);
+}
+
+void Survey::add_uncounted(const perfdata::Record& record, const perfdata::Sample& sample) {
+  const uint64_t time = sample.time != perfdata::Sample::kNoTime ? sample.time : 0;
+  add(record, sample, {std::max(now_.time, time), now_.moment});
+  history_.apply(record, sample, now_.moment);
+}
+
+void Survey::add_thread_change(const perfdata::Record& record, int32_t cpu, ThreadChange change) {
+  if (!switch_index || !switch_index->has(record)) thread_changes[cpu].push_back(change);
 }
 
 void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant) {
@@ -124,17 +147,18 @@ void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample,
       return;
     case RecordType::kItraceStart: {
       const auto [pid, tid] = perfdata::read_itrace_start(record);
-      thread_changes[sample.cpu].push_back({instant, Kind::kTraceStart, {pid, tid}});
+      add_thread_change(record, sample.cpu, {instant, Kind::kTraceStart, {pid, tid}});
       break;
     }
     case RecordType::kSwitch:
     case RecordType::kSwitchCpuWide: {
       const perfdata::Switch change = perfdata::read_switch(record);
-      thread_changes[sample.cpu].push_back(
+      add_thread_change(
+          record, sample.cpu,
           change.out ? ThreadChange{instant, Kind::kSwitchOut, {change.other_pid, change.other_tid}}
                      : ThreadChange{instant, Kind::kSwitchIn, {sample.pid, sample.tid}});
       // It changes no name or map, so it need not bring forward the records that overtook it.
-      if (cursor_.was_overtaken()) return;
+      if (cursor_.was_overtaken() || !counts(record)) return;
       break;
     }
     case RecordType::kMmap:

@@ -20,6 +20,7 @@ namespace branchline::engine {
 
 class JitCode;
 class KernelCode;
+class SwitchIndex;
 
 // What a first reading of a recording finds out about its trace. It fills the history as it goes.
 struct Survey {
@@ -69,18 +70,23 @@ struct Survey {
     uint64_t offset;  // of its record
   };
 
+  // `index` is null, or takes the switch records. Routine AUX records are then left out too.
   Survey(const perfdata::Recording& recording, history::History& history,
-         const code::ImageOptions& search);
+         const code::ImageOptions& search, std::unique_ptr<SwitchIndex> index);
   ~Survey();
   // Reads what a live recording has gained.
   void catch_up();
 
+  // Whether a record has a moment of its own. Those that an index may leave out have none.
+  bool counts(const perfdata::Record& record) const;
+
+  std::unique_ptr<SwitchIndex> switch_index;
   std::optional<TraceInfo> info;
   std::map<uint32_t, Queue> queues;
   std::vector<Fragment> fragments;
   std::vector<std::pair<int32_t, uint64_t>> hardware_ids;  // of AUX_OUTPUT_HW_ID records, by CPU
   std::optional<perfdata::TimeConv> time_conversion;
-  std::map<int32_t, std::vector<ThreadChange>> thread_changes;  // by CPU
+  std::map<int32_t, std::vector<ThreadChange>> thread_changes;  // by CPU; not the index's
   std::map<int32_t, history::Moment> exits;                     // the first of each tid
   std::vector<Instant> sideband;  // the records that may have changed the history
   OpenedFiles opened_files;
@@ -93,6 +99,8 @@ struct Survey {
 
  private:
   void add(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant);
+  void add_uncounted(const perfdata::Record& record, const perfdata::Sample& sample);
+  void add_thread_change(const perfdata::Record& record, int32_t cpu, ThreadChange change);
   void add_sample(const perfdata::Record& record, const perfdata::Sample& sample, Instant instant);
   bool traces_kernel() const;
   void add_buffer(uint32_t index, int32_t cpu, int32_t tid, Buffer buffer);

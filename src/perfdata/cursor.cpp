@@ -15,11 +15,12 @@ constexpr size_t kWindowsOfOneRound = 32;
 
 }  // namespace
 
-FileCursor::FileCursor(const Recording& recording) : recording_(recording), pages_(recording) {
+FileCursor::FileCursor(const Recording& recording, Skimmer* skimmer)
+    : recording_(recording), pages_(recording) {
   streams_.reserve(recording.parts().size());
   for (const Recording::Part& part : recording.parts()) {
     unfinished_.push_back(
-        &streams_.emplace_back(recording, part, pages_, RecordStream::Scope::kAll));
+        &streams_.emplace_back(recording, part, pages_, RecordStream::Scope::kAll, skimmer));
   }
   turn_end_ = streams_.front().offset() + kTurnSize;
 }
@@ -43,9 +44,10 @@ const Record* FileCursor::next() {
   return nullptr;
 }
 
-OrderedCursor::OrderedCursor(const Recording& recording)
+OrderedCursor::OrderedCursor(const Recording& recording, Skimmer* skimmer)
     : recording_(recording),
-      file_(recording),
+      skimmer_(skimmer),
+      file_(recording, skimmer),
       pages_(recording, kWindowsOfOneRound),
       // Sorting samples would part them from sideband that has no time.
       sorts_(recording.is_pipe() || recording.events().front().attr.sample_id_all) {}
@@ -65,17 +67,23 @@ const Record* OrderedCursor::next() {
     round_end_ =
         record->type == RecordType::kFinishedRound ? record->offset + record->bytes.size() : 0;
     if (hold(*record)) continue;
-    if (record->type == RecordType::kFinishedRound && !queue_.empty()) {
-      release_until(round_limit_);
-      round_limit_ = queue_.back().time;
-      releasing_ = true;
-    }
+    if (record->type == RecordType::kFinishedRound) end_round();
     return record;
   }
   if (recording_.inflow() != nullptr) return nullptr;
   at_end_ = true;
   release_until(UINT64_MAX);
   return queue_.empty() ? nullptr : deliver(queue_[delivered_++]);
+}
+
+// The records that a skimmer passed count as held, since perf would hold them.
+void OrderedCursor::end_round() {
+  const uint64_t passed = skimmer_ != nullptr ? skimmer_->latest_time : 0;
+  if (queue_.empty() && passed == 0) return;
+  release_until(round_limit_);
+  if (passed != 0 && passed <= round_limit_) skimmer_->latest_time = 0;
+  round_limit_ = std::max(queue_.empty() ? 0 : queue_.back().time, passed);
+  releasing_ = true;
 }
 
 bool OrderedCursor::hold(const Record& record) {

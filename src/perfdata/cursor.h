@@ -15,7 +15,7 @@ namespace branchline::perfdata {
 // samples of an unknown event, are skipped with a warning.
 class FileCursor {
  public:
-  explicit FileCursor(const Recording& recording);
+  explicit FileCursor(const Recording& recording, Skimmer* skimmer = nullptr);
 
   // Null at the end. The record is valid until the next call.
   const Record* next();
@@ -34,7 +34,8 @@ class FileCursor {
 // FINISHED_ROUND comes before the records that it releases.
 class OrderedCursor {
  public:
-  explicit OrderedCursor(const Recording& recording);
+  // What a skimmer leaves out does not change the order of the rest.
+  explicit OrderedCursor(const Recording& recording, Skimmer* skimmer = nullptr);
 
   // Null at the end. The record is valid until the next call.
   const Record* next();
@@ -54,11 +55,13 @@ class OrderedCursor {
 
   bool hold(const Record& record);
   void release_until(uint64_t time);
+  void end_round();
   void finish_round();
   void merge_runs();
   const Record* deliver(const Entry& entry);
 
   const Recording& recording_;
+  Skimmer* skimmer_;
   FileCursor file_;
   PageTracker pages_;
   bool sorts_;

@@ -16,11 +16,12 @@ bool is_compressed(RecordType type) {
 }  // namespace
 
 RecordStream::RecordStream(const Recording& recording, const Recording::Part& part,
-                           PageTracker& pages, Scope scope)
+                           PageTracker& pages, Scope scope, Skimmer* skimmer)
     : recording_(recording),
       part_(part),
       pages_(pages),
       scope_(scope),
+      skimmer_(skimmer),
       swapped_(recording.is_swapped()),
       offset_(part.start),
       end_(part.end),
@@ -59,6 +60,7 @@ void RecordStream::frame(RecordHeader header, const uint8_t* bytes, uint64_t off
 
 bool RecordStream::frame_stored() {
   if (offset_ == end_ && !stopped_) end_ = part_.end;  // a live pipe may have grown
+  if (skimmer_ != nullptr && offset_ < end_) offset_ = skimmer_->pass(offset_);
   const Bytes rest = part_.input.bytes().subspan(offset_, end_ - offset_);
   if (rest.empty()) {
     if (recording_.inflow() != nullptr) return false;

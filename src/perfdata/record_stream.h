@@ -11,6 +11,17 @@
 
 namespace branchline::perfdata {
 
+// Deals with routine records in its own way, so that a cursor can leave them out.
+class Skimmer {
+ public:
+  virtual ~Skimmer() = default;
+
+  // Called before each record of the file. Returns the offset of the next that has to be read.
+  virtual uint64_t pass(uint64_t offset) = 0;
+
+  uint64_t latest_time = 0;  // of those that were passed; the cursor resets it
+};
+
 // Cuts one file's data into records in host order.
 class RecordStream {
  public:
@@ -18,7 +29,7 @@ class RecordStream {
   enum class Scope { kAll, kToolRecords };
 
   RecordStream(const Recording& recording, const Recording::Part& part, PageTracker& pages,
-               Scope scope);
+               Scope scope, Skimmer* skimmer = nullptr);
 
   // Null at the end. The record is valid until the next call.
   const Record* next();
@@ -41,6 +52,7 @@ class RecordStream {
   const Recording::Part& part_;
   PageTracker& pages_;
   Scope scope_;
+  Skimmer* skimmer_;
   bool swapped_;
   uint64_t offset_;
   uint64_t end_;

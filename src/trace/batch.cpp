@@ -23,6 +23,7 @@ void Batch::clear() {
   ways.clear();
   hits.clear();
   has_errors = false;
+  tuned_bytes = 0;
   steps_.clear();
 }
 

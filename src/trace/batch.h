@@ -30,8 +30,10 @@ struct Step {
     kDoubt,     // an instruction that the trace contradicts: it is counted but never sampled
     kEvent,     // `to` indexes Batch::events
     kProgress,  // the clock for periods in time is set to `from`, and ticks with each instruction
-    kPause,     // tracing stopped, so the next period in time starts afresh
-    kCycles,    // `from` cycles have passed in all, as of the next step
+    // Tracing stopped, so the next period in time starts afresh. `from` is where it broke off, if
+    // it did so without a branch.
+    kPause,
+    kCycles,  // `from` cycles have passed in all, as of the next step
     // `to` indexes Batch::operations.
     kOperation,
     // `count` instructions in whole blocks: `last` words of Batch::ways, from number `to` on.
@@ -137,6 +139,7 @@ class Batch {
   const LegAtlas* atlas_of_hits = nullptr;
   bool has_errors = false;
   uint64_t latest_time = 0;  // no step is later
+  uint64_t tuned_bytes = 0;  // of the chunk, that the decoder's tuned loops took
 
   std::span<Step> steps() { return steps_.items(); }
   std::span<const Step> steps() const { return steps_.items(); }

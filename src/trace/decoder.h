@@ -31,6 +31,8 @@ struct Request {
 
   Depth depth = Depth::kEvents;
   bool progress = false;  // kProgress and kPause steps
+  // With `progress`: the period, a power of two. Times far from its multiples may be left out.
+  uint64_t period_ticks = 0;
   enum class Cycles : uint8_t { kNone, kExact, kApproximate } cycles = Cycles::kNone;
   bool samples_each_instruction = false;
   // If few instructions are looked at: kTrail steps will do, of about this many.
@@ -41,6 +43,8 @@ struct Request {
   std::optional<uint64_t> frequency_waits_until;
   // 1: take addresses from the trace and walk no code. 2: look only at sync points.
   int quickness = 0;
+  // Every path gives the same result. Tests hold a decoder back to see that.
+  enum class Path : uint8_t { kGeneral, kHotLoop, kFastest } path = Path::kFastest;
 };
 
 // All that a decoder carries from one chunk into the next.

@@ -4,9 +4,24 @@
 
 namespace branchline::trace {
 
-void StepWriter::attribute(const Span& span, uint64_t time, int32_t tid) {
-  write_tallies();
-  attribution_ = timeline_.attribute(stream_, span, time, tid);
+namespace {
+
+// At one moment, a thread has one name and one set of maps.
+bool is_same(const Context& a, const Context& b) {
+  return a.moment == b.moment && a.thread.tid == b.thread.tid && a.thread.pid == b.thread.pid &&
+         a.cpu == b.cpu && a.epoch == b.epoch;
+}
+
+}  // namespace
+
+void StepWriter::attribute(std::span<const Switch> switches, const Span& span, uint64_t time,
+                           int32_t tid) {
+  const Timeline::Attribution next = timeline_.attribute(stream_, switches, span, time, tid);
+  // A thread that slept mostly wakes where it was, with nothing traced in between.
+  const bool goes_on = !batch_.segments.empty() && is_same(next.context, context());
+  if (!goes_on) write_tallies();
+  attribution_ = next;
+  if (goes_on) return;
   const size_t first = batch_.steps().size();
   if (!batch_.segments.empty() && batch_.segments.back().first_step == first) {
     batch_.segments.pop_back();
@@ -29,6 +44,7 @@ void StepWriter::discard() {
 }
 
 void StepWriter::write_tallies() {
+  if (collect_tallies) collect_tallies();
   for (const code::Place place : tallied_) {
     code::Block& block = *place.block;
     add({.from = place.last_address(),

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "code/block.h"
@@ -20,17 +22,24 @@ class StepWriter {
   // attribute() must be called again once the time reaches this.
   uint64_t valid_until() const { return attribution_.valid_until; }
 
-  void attribute(const Span& span, uint64_t time, int32_t tid = -1);
+  void attribute(const Span& span, uint64_t time, int32_t tid = -1) {
+    attribute(stream_.switches, span, time, tid);
+  }
+  // With the switches that a SwitchReader gives for that time.
+  void attribute(std::span<const Switch> switches, const Span& span, uint64_t time, int32_t tid);
 
   void add(const Step& step) { batch_.add(step); }
   void add_event(Step step, const Event& event);
 
-  // Counts one run of a whole block.
-  void tally(code::Place place) {
-    if (place.block->hits++ == 0) [[unlikely]] {
+  // Counts runs of a whole block.
+  void tally(code::Place place, uint32_t runs = 1) {
+    if (place.block->hits == 0) [[unlikely]] {
       tallied_.push_back(place);
     }
+    place.block->hits += runs;
   }
+  // For a decoder that keeps counts of its own. It is called when those have to be tallied.
+  std::function<void()> collect_tallies;
 
   // Forgets all that was written.
   void discard();

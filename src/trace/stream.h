@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "base/bytes.h"
@@ -45,13 +46,16 @@ struct Switch {
   bool is_early = false;
 };
 
+class SwitchPages;
+
 // All trace of one CPU or one thread.
 struct Stream {
   std::vector<Span> spans;
   uint32_t ring = 0;  // its buffer's number, which breaks ties between streams
   int32_t cpu = -1;
   ThreadId first_thread;
-  std::vector<Switch> switches;  // by time
+  std::vector<Switch> switches;                     // by time
+  std::shared_ptr<const SwitchPages> switch_pages;  // in their place; see SwitchReader
 
   Position end() const { return {spans.size(), 0}; }
   uint64_t size() const {

@@ -21,13 +21,12 @@ uint64_t Timeline::time_of(history::Moment moment) const {
   return found == entries_.end() ? kEndOfTime : found->time;
 }
 
-Timeline::Attribution Timeline::attribute(const Stream& stream, const Span& span, uint64_t time,
-                                          int32_t tid) const {
+Timeline::Attribution Timeline::attribute(const Stream& stream, std::span<const Switch> switches,
+                                          const Span& span, uint64_t time, int32_t tid) const {
   ThreadId owner = span.owner;
   history::Moment moment = span.moment;
   uint64_t next_switch = kEndOfTime;
   if (!timeless_) {
-    const auto& switches = stream.switches;
     const auto after = std::partition_point(switches.begin(), switches.end(),
                                             [&](const Switch& one) { return one.time <= time; });
     owner = after == switches.begin() ? stream.first_thread : std::prev(after)->thread;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "history/history.h"
@@ -32,7 +33,12 @@ class Timeline {
   // A record wins a tie with the trace: it is in force at its own tick.
   // `tid` is the thread that the trace itself names, or -1.
   Attribution attribute(const Stream& stream, const Span& span, uint64_t time,
-                        int32_t tid = -1) const;
+                        int32_t tid = -1) const {
+    return attribute(stream, stream.switches, span, time, tid);
+  }
+  // With the switches that a SwitchReader gives for that time.
+  Attribution attribute(const Stream& stream, std::span<const Switch> switches, const Span& span,
+                        uint64_t time, int32_t tid) const;
 
  private:
   struct Entry {

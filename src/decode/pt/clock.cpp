@@ -34,16 +34,15 @@ uint64_t widen_tsc(uint64_t tsc, uint64_t reference) {
   return wide - reference > kTscRange / 2 ? wide - kTscRange : wide;
 }
 
-uint64_t Crystal::advance(const Config& config, uint8_t mtc) {
-  if (!top_known && config.mtc_period > 8) {
-    const unsigned lowest_missing = 1U << (16 - config.mtc_period);
-    last_mtc |= mtc & ~(lowest_missing - 1);
-    if (last_mtc >= mtc) last_mtc -= lowest_missing;
-  }
+void Crystal::borrow_top(const Config& config, uint8_t mtc) {
   top_known = true;
-  const uint64_t periods = static_cast<uint8_t>(mtc - last_mtc - 1) + 1;  // 0 stands for 256
-  elapsed += periods << config.mtc_period;
-  last_mtc = mtc;
+  if (config.mtc_period <= 8) return;
+  const unsigned lowest_missing = 1U << (16 - config.mtc_period);
+  last_mtc |= mtc & ~(lowest_missing - 1);
+  if (last_mtc >= mtc) last_mtc -= lowest_missing;
+}
+
+uint64_t Crystal::time(const Config& config) const {
   return base + crystal_to_tsc(config, elapsed);
 }
 
@@ -79,12 +78,28 @@ bool Clock::on_tma(const Config& config, uint16_t crystal_bits, uint16_t fast_co
 
 bool Clock::on_mtc(const Config& config, uint8_t mtc, bool after_cyc, Lookahead ahead) {
   if (!crystal.aligned) return false;
-  now = std::max(now, crystal.advance(config, mtc));
   if (after_cyc) {
-    anchor = {now, 0};
-    measured_ticks_per_cycle = measure_ticks_per_cycle(config, ahead);
+    anchor_at_mtc(config, mtc);
+    measure(config, ahead);
+  } else {
+    now = std::max(now, crystal.advance(config, mtc));
   }
   return true;
+}
+
+void Clock::anchor_at_mtc(const Config& config, uint8_t mtc) {
+  now = std::max(now, crystal.advance(config, mtc));
+  anchor = {now, 0};
+}
+
+void Clock::measure(const Config& config, Lookahead ahead) {
+  measured_ticks_per_cycle = measure_ticks_per_cycle(config, ahead);
+}
+
+void Clock::measure(const Config& config, uint64_t cycles, uint8_t next_mtc) {
+  const uint64_t reached = Crystal(crystal).advance(config, next_mtc);
+  measured_ticks_per_cycle =
+      reached < now ? kUnmeasured : ticks_per_cycle(config, reached, cycles, core_ratio);
 }
 
 bool Clock::on_cbr(const Config& config, uint8_t ratio) {
@@ -119,9 +134,13 @@ double Clock::measure_ticks_per_cycle(const Config& config, Lookahead ahead) con
     }
     after_cyc = packet.type == PacketType::kCyc;
   }
+  return ticks_per_cycle(config, time, cycles, ratio != 0 ? ratio : core_ratio);
+}
+
+double Clock::ticks_per_cycle(const Config& config, uint64_t time, uint64_t cycles,
+                              uint8_t ratio) const {
   if (cycles == 0) return kUnmeasured;
   const double measured = static_cast<double>(time - now) / static_cast<double>(cycles);
-  if (ratio == 0) ratio = core_ratio;
   if (ratio == 0) return measured;
   const double nominal = static_cast<double>(config.nominal_ratio) / ratio;
   return measured > nominal && measured / nominal > kMaxSlowdown ? kUnmeasured : measured;

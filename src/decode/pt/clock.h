@@ -23,8 +23,20 @@ struct Crystal {
   uint64_t base = 0;     // in TSC ticks
   uint64_t elapsed = 0;  // in crystal ticks
 
-  // The time of an MTC.
-  uint64_t advance(const Config& config, uint8_t mtc);
+  void pass(const Config& config, uint8_t mtc) {
+    if (!top_known) [[unlikely]]
+      borrow_top(config, mtc);
+    const uint64_t periods = static_cast<uint8_t>(mtc - last_mtc - 1) + 1;  // 0 stands for 256
+    elapsed += periods << config.mtc_period;
+    last_mtc = mtc;
+  }
+  void borrow_top(const Config& config, uint8_t mtc);
+  // Of the last MTC.
+  uint64_t time(const Config& config) const;
+  uint64_t advance(const Config& config, uint8_t mtc) {
+    pass(config, mtc);
+    return time(config);
+  }
 
   bool operator==(const Crystal&) const = default;
 };
@@ -69,6 +81,11 @@ struct Clock {
   bool on_tsc(uint64_t payload, uint64_t buffer_reference, bool after_cyc);
   bool on_tma(const Config& config, uint16_t crystal_bits, uint16_t fast_counter);
   bool on_mtc(const Config& config, uint8_t mtc, bool after_cyc, Lookahead ahead);
+  // The two halves of on_mtc() after a CYC. The rate may be measured from the packets that follow,
+  // or from the sum of their CYCs and the MTC that ends them.
+  void anchor_at_mtc(const Config& config, uint8_t mtc);
+  void measure(const Config& config, Lookahead ahead);
+  void measure(const Config& config, uint64_t cycles, uint8_t next_mtc);
   // Whether the ratio changed.
   bool on_cbr(const Config& config, uint8_t ratio);
 
@@ -92,6 +109,7 @@ struct Clock {
 
  private:
   double measure_ticks_per_cycle(const Config& config, Lookahead ahead) const;
+  double ticks_per_cycle(const Config& config, uint64_t time, uint64_t cycles, uint8_t ratio) const;
 };
 
 }  // namespace branchline::decode::pt

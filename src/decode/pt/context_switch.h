@@ -6,14 +6,16 @@
 // the switch. Where its code can be walked, the thread changes at the branch into __switch_to.
 namespace branchline::decode::pt {
 
+using Switches = std::span<const trace::Switch>;  // around the state's time
+
 // The thread that still runs although a record has named the next, or -1.
-int32_t delayed_thread(const Setup& setup, const trace::Stream& stream,
+int32_t delayed_thread(const Setup& setup, Switches switches, trace::ThreadId first_thread,
                        const history::Memory& memory, State& state);
 
 // Each returns whether the thread may have changed.
 // Trace that begins after the record has no branch to wait for.
-bool stop_delaying_switch(const trace::Stream& stream, State& state);
+bool stop_delaying_switch(Switches switches, State& state);
 // If the trace's time is still before the record's, it moves up to that.
-bool reach_switch(const trace::Stream& stream, State& state);
+bool reach_switch(Switches switches, State& state);
 
 }  // namespace branchline::decode::pt

@@ -45,7 +45,10 @@ bool shows_tracing_off(Lookahead ahead) {
 
 void Flow::enter_next_span() {
   trace::Position& position = state_.reader.position;
-  position = {position.span + 1, 0};
+  const size_t next = position.span + 1;
+  if (next == stream_.spans.size() || stream_.spans[next].epoch != state_.epoch)
+    walker_.break_off();
+  position = {next, 0};
   if (position == stream_.end()) return;
   notice_gap();
   walker_.enter_span();

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/prefetch.h"
+#include "decode/pt/filters.h"
 #include "trace/batch.h"
 
 namespace branchline::decode::pt {
@@ -17,20 +18,23 @@ constexpr size_t kMostBiases = size_t{1} << 18;
 constexpr size_t kSpareNodes = 4 * (Block::kMaxPlainRun + 1);
 // Recursion could otherwise make a new node for each level.
 constexpr int kMostCallers = 16;
-constexpr int kListBits = 15;
+constexpr int kListBits = 16;
 
 }  // namespace
 
-Graph::Graph(code::BlockCache& blocks, bool return_compression, bool tells_legs)
-    : blocks_(blocks),
-      return_compression_(return_compression),
-      tells_legs_(tells_legs),
+Graph::Graph(const Config& config, code::BlockCache& blocks, Counting counting)
+    : config_(config),
+      blocks_(blocks),
+      tells_legs_(counting == Counting::kLegs),
+      owns_blocks_(counting != Counting::kBlocks),
       edges_(kMostEdges),
       instructions_(kMostEdges),
       nodes_(kMostEdges / kEdgesInNode),
-      lists_with_callers_(size_t{1} << kListBits),
+      hashed_lists_(size_t{1} << kListBits),
       biases_(kMostBiases) {
   add_node({});
+  biases_.add(0);
+  bias_numbers_[0] = 0;
 }
 
 bool Graph::is_full() const { return nodes_.room() < kSpareNodes || biases_.room() == 0; }
@@ -45,16 +49,16 @@ NodeId Graph::add_node(const Node& node) {
 
 // A block can have thousands of callers, and a caller thousands of blocks, so pairs are hashed.
 NodeId& Graph::list_for(const Node& node) {
-  if (node.caller == 0) return node.block->first_node;
+  if (node.caller == 0 && owns_blocks_) return node.block->first_node;
   const uint64_t key = node.block->offset << 32 | node.caller;
-  return lists_with_callers_[key * 0x9e3779b97f4a7c15 >> (64 - kListBits)];
+  return hashed_lists_[key * 0x9e3779b97f4a7c15 >> (64 - kListBits)];
 }
 
 NodeId Graph::find_node(Node wanted) {
   if (!tells_legs_) {
     wanted.after_return = false;
     wanted.leg_start = nullptr;
-    if (wanted.arrival != Arrival::kStandIn) wanted.arrival = Arrival::kPlain;
+    if (wanted.arrival != Arrival::kLeaving) wanted.arrival = Arrival::kPlain;
   }
   NodeId& first = list_for(wanted);
   for (NodeId id = first; id != 0; id = node_of(id).sibling) {
@@ -80,26 +84,29 @@ Spot Graph::enter(Place place, Arrival arrival, const code::BlockCache::View& vi
       (place.block->exit == Exit::kElsewhere && !blocks_.prepare(place, view, unreadable))) {
     return 0;
   }
-  const auto [number, is_new] = bias_numbers_.try_emplace(place.bias, biases_.size());
-  if (is_new) biases_.add(place.bias);
+  if (biases_[last_bias_number_] != place.bias) {
+    const auto [number, is_new] = bias_numbers_.try_emplace(place.bias, biases_.size());
+    if (is_new) biases_.add(place.bias);
+    last_bias_number_ = number->second;
+  }
   const bool returned = arrival == Arrival::kReturn;
-  return Spot{number->second} << 32 |
+  return Spot{last_bias_number_} << 32 |
          find_node({place.block, 0, returned ? Arrival::kPlain : arrival, returned, place.block});
 }
 
-EdgeId Graph::edge_for(NodeId node, uint8_t token, const code::BlockCache::View& view) {
-  const unsigned zeros = token & token::kZerosMask;
-  const auto fits = [&](NodeId from) {
-    const Edge edge = edges_[from + zeros];
-    return edge.is_made() ? edge.ending_for(token) != 0
-                          : !is_full() && build(from + zeros, token, view);
-  };
-  if (fits(node)) return node + zeros;
-  if ((token & token::kTip) == 0 || is_full()) return 0;
-  Node stand_in = node_of(node);
-  stand_in.arrival = Arrival::kStandIn;
-  node = find_node(stand_in);
-  return fits(node) ? node + zeros : 0;
+EdgeId Graph::edge_for(Spot from, uint8_t token, const code::BlockCache::View& view) {
+  auto node = static_cast<NodeId>(from);
+  if ((token & token::kLeave) != 0) {
+    if (is_full()) return 0;
+    Node stand_in = node_of(node);
+    stand_in.arrival = Arrival::kLeaving;
+    node = find_node(stand_in);
+  }
+  const EdgeId id = node + (token & token::kZerosMask);
+  if (!edges_[id].is_made() && (is_full() || !build(id, token, place_of(from).bias, view)))
+    return 0;
+  const unsigned fitting = (token & token::kLeave) != 0 ? token::kPause : token;
+  return edges_[id].ending_for(fitting) != 0 ? id : 0;
 }
 
 // 0 if there can be none.
@@ -112,7 +119,7 @@ NodeId Graph::node_after_call(const Block& call, NodeId caller) {
 }
 
 // Refuses whatever the hot loop would leave to the general code, and what leaves the mapping.
-bool Graph::build(EdgeId id, uint8_t token, const code::BlockCache::View& view) {
+bool Graph::build(EdgeId id, uint8_t token, uint64_t bias, const code::BlockCache::View& view) {
   Node state = node_of(id);
   const unsigned zeros = token & token::kZerosMask;
   unsigned decided = 0;
@@ -127,17 +134,33 @@ bool Graph::build(EdgeId id, uint8_t token, const code::BlockCache::View& view) 
     }
     const Exit exit = block.plain_exit;
     instructions += block.count;
-    if (exit == Exit::kUndecoded || instructions > UINT16_MAX) return false;
-    if (return_compression_ && (exit == Exit::kCall || exit == Exit::kIndirectCall)) {
+    if (exit == Exit::kUndecoded || instructions > token::kMostInstructions) return false;
+    if (config_.return_compression && (exit == Exit::kCall || exit == Exit::kIndirectCall)) {
       state.caller = node_after_call(block, state.caller);
       if (state.caller == 0) return false;
     }
     if (block.is_direct()) {
+      if ((token & token::kLeave) != 0 && decided == zeros) {
+        if (block.next[1]->exit == Exit::kElsewhere) return false;
+        if (is_filtered_out(config_.filters, view, bias + block.next[1]->offset)) {
+          instructions_[id] = instructions;
+          return finish_edge(id, token, block, state);
+        }
+      }
       state.leg_start = state.block = block.next[1];
       state.after_return = false;
       continue;
     }
-    if (decided != zeros && exit != Exit::kConditional) return false;
+    if (decided != zeros && exit != Exit::kConditional) {
+      const EdgeId shorter = id - zeros + decided;
+      if (!edges_[shorter].is_made()) {
+        instructions_[shorter] = instructions;
+        finish_edge(shorter, token::kBit | decided, block, state);
+      }
+      if (edges_[shorter].ending_for(token::kDeferred) == 0) return false;
+      edges_[id] = edges_[shorter].deferred();
+      return true;
+    }
     ++decided;
     if (decided > zeros || decided == token::kOnlyZeros) {
       instructions_[id] = instructions;
@@ -148,25 +171,28 @@ bool Graph::build(EdgeId id, uint8_t token, const code::BlockCache::View& view) 
 }
 
 bool Graph::finish_edge(EdgeId id, uint8_t token, Block& last, Node state) {
-  const bool by_tip = (token & token::kTip) != 0;
-  const bool is_stand_in = state.arrival == Arrival::kStandIn;
+  constexpr uint8_t kByTarget = token::kTip | token::kPause;
+  const bool by_bit = (token & token::kBit) != 0;
   Edge edge;
-  if (last.exit == Exit::kConditional && !by_tip) {
+  if (last.exit == Exit::kConditional) {
+    if (!by_bit) return false;
     const bool taken = (token & token::kZerosMask) != token::kOnlyZeros;
     Block* const next = last.next[taken ? 1 : 0];
     if (next->exit == Exit::kElsewhere) return false;
     edge = Edge::onward(find_node({next, 0, Arrival::kPlain, !taken && state.after_return,
                                    taken ? next : state.leg_start}),
                         state.caller);
-  } else if (last.exit == Exit::kReturn && !by_tip && return_compression_) {
-    edge = state.caller != 0
-               ? Edge::onward(state.caller, 0)
-               : Edge::popping(tells_legs_ ? find_node({&last, 0, Arrival::kNever}) : 0);
-  } else if (last.exit == Exit::kReturn && by_tip && (is_stand_in || !return_compression_)) {
-    edge = Edge::by_tip(tells_legs_ ? kEdgesInNode : 0, state.caller);
-  } else if ((last.exit == Exit::kIndirectJump || last.exit == Exit::kIndirectCall) && by_tip &&
-             !is_stand_in) {
-    edge = Edge::by_tip(0, state.caller);
+  } else if (last.exit != Exit::kReturn) {
+    // The legs that a far branch ends have marks of their own.
+    const bool only_pauses = last.exit == Exit::kFar && tells_legs_;
+    edge = Edge::to_target(only_pauses ? token::kPause : kByTarget | token::kDeferred,
+                           token & token::kZerosMask, 0, state.caller);
+  } else if (!config_.return_compression) {
+    edge = Edge::to_target(kByTarget, 0, kEdgesInNode, 0);
+  } else if (state.caller == 0) {
+    edge = Edge::popping(tells_legs_ ? find_node({&last, 0, Arrival::kNever}) : 0);
+  } else if (by_bit) {
+    edge = Edge::onward(state.caller, 0);
   } else {
     return false;
   }
@@ -248,8 +274,10 @@ void Graph::spell_out_edge(EdgeId id, uint64_t count, trace::LegSink& sink) cons
 
 void Graph::spell_out_jump(size_t number, uint64_t count, trace::LegSink& sink) const {
   const auto [source, target] = jumps_[number];
-  const Block* last = nullptr;
-  walk(source, [&](const Block& block, bool /*taken*/, bool /*decides*/) { last = &block; });
+  const Block* last = node_of(source).block;
+  if (node_of(source).arrival != Arrival::kNever) {
+    walk(source, [&](const Block& block, bool /*taken*/, bool /*decides*/) { last = &block; });
+  }
   sink.add_branch(*last, *node_of(target).block, count);
 }
 

@@ -24,23 +24,33 @@ using EdgeId = uint32_t;
 // A node or an edge, with the number of its mapping's bias in the upper half. 0 is none.
 using Spot = uint64_t;
 
+// What a sprint adds up: the ranges and branches between taken branches, or the runs of blocks.
+enum class Counting : uint8_t { kNone, kLegs, kBlocks };
+
 class Edge {
  public:
   Edge() = default;
   static Edge onward(NodeId next, NodeId pushed) { return {token::kOnward, next, pushed}; }
-  // `skip` is added to the node of the TIP's target.
-  static Edge by_tip(NodeId skip, NodeId pushed) { return {token::kTip, skip, pushed}; }
-  // Where legs are counted, `source` names the return.
-  static Edge popping(NodeId source) { return {token::kPop, source, 0}; }
+  // `skip` is added to the node of the target.
+  static Edge to_target(uint8_t endings, unsigned zeros, NodeId skip, NodeId pushed) {
+    return {endings, zeros << 8 | skip, pushed};
+  }
+  // The same branch, for a token that has more zeros than come before it.
+  Edge deferred() const { return {token::kDeferred, next_, pushed()}; }
+  // A return, compressed or not. Where legs are counted, `source` names it.
+  static Edge popping(NodeId source) {
+    return {token::kPop | token::kTip | token::kPause, source, 0};
+  }
 
   bool is_made() const { return rest_ != 0; }
   // Which of the token's possible endings this has; 0 if it does not take the token.
   unsigned ending_for(unsigned token) const { return rest_ & token; }
   bool pops() const { return ending_for(token::kPop) != 0; }
-  bool is_indirect() const { return ending_for(token::kPop | token::kTip) != 0; }
+  bool is_indirect() const { return ending_for(token::kOnward) == 0; }
 
   NodeId next() const { return next_; }
-  NodeId skip() const { return next_; }
+  NodeId skip() const { return next_ & 0xff; }
+  unsigned zeros() const { return next_ >> 8; }  // before a branch whose TIP may be deferred
   NodeId source() const { return next_; }
   NodeId pushed() const { return rest_ >> 8; }  // 0 for none
 
@@ -63,8 +73,8 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
     kReturn,
     // A TIP's target is two nodes in a row, since only the edge knows whether it returns.
     kTip,
-    // Takes only tokens that end in a TIP, for a return that is mostly compressed.
-    kStandIn,
+    // Stands in for another node, and takes only the tokens that leave a filter's range.
+    kLeaving,
     // Has no edges, and only names a return as the source of jumps.
     kNever,
   };
@@ -81,7 +91,7 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
     NodeId sibling;  // the next in its list
   };
 
-  Graph(code::BlockCache& blocks, bool return_compression, bool tells_legs);
+  Graph(const Config& config, code::BlockCache& blocks, Counting counting);
 
   // Then it has to be left alone, and the hot loop goes on without it.
   bool is_full() const;
@@ -94,21 +104,20 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
 
   // 0 if nothing is mapped there.
   Spot enter(code::Place place, Arrival arrival, const code::BlockCache::View& view);
-  // The edge from `node` for a token, made if need be. It is another node's for a return that was
-  // not compressed. 0 if the hot loop has to take the token.
-  EdgeId edge_for(NodeId node, uint8_t token, const code::BlockCache::View& view);
+  // The edge from a node for a token, made if need be. 0 if the hot loop has to take the token.
+  EdgeId edge_for(Spot from, uint8_t token, const code::BlockCache::View& view);
 
   // Calls visit(block, whether it branched, whether the token said so) for each block of an edge.
   template <typename Visit>
   void walk(EdgeId edge, Visit visit) const {
-    const unsigned zeros = edge % kEdgesInNode;
-    unsigned decided = 0;
+    unsigned zeros = edge % kEdgesInNode;
+    unsigned left = instructions_[edge];
     for (code::Block* block = node_of(edge).block;;) {
-      const bool decides = !block->is_direct();
-      const bool taken = !decides || decided == zeros;
+      left -= block->count;
+      const bool decides = !block->is_direct() || left == 0;
+      const bool taken = !decides || zeros-- == 0;
       visit(*block, taken, decides);
-      decided += decides ? 1 : 0;
-      if (decides && (taken || decided == token::kOnlyZeros)) return;
+      if (left == 0) return;
       block = block->next[taken ? 1 : 0];
     }
   }
@@ -130,20 +139,22 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
   NodeId find_node(Node wanted);
   NodeId add_node(const Node& node);
   NodeId node_after_call(const code::Block& call, NodeId caller);
-  bool build(EdgeId id, uint8_t token, const code::BlockCache::View& view);
+  bool build(EdgeId id, uint8_t token, uint64_t bias, const code::BlockCache::View& view);
   bool finish_edge(EdgeId id, uint8_t token, code::Block& last, Node state);
   void spell_out_edge(EdgeId id, uint64_t count, trace::LegSink& sink) const;
   void spell_out_jump(size_t number, uint64_t count, trace::LegSink& sink) const;
 
+  const Config& config_;
   code::BlockCache& blocks_;
-  bool return_compression_;
   bool tells_legs_;
+  bool owns_blocks_;  // or else their spare word counts their runs
   ReservedArray<Edge> edges_;
   ReservedArray<uint16_t> instructions_;  // of each edge
   ReservedArray<Node> nodes_;
-  std::vector<NodeId> lists_with_callers_;
+  std::vector<NodeId> hashed_lists_;
   ReservedArray<uint64_t> biases_;
   std::unordered_map<uint64_t, uint32_t> bias_numbers_;
+  uint32_t last_bias_number_ = 0;
   std::vector<std::pair<EdgeId, NodeId>> jumps_;
 };
 

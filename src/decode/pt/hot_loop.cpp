@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decode/pt/reading.h"
 #include "decode/pt/replay.h"
 
 namespace branchline::decode::pt {
@@ -18,14 +19,26 @@ class HotLoop {
   // Every call is inlined, or the members would have to stay in memory.
   [[gnu::flatten]] static UnusedBits run(Walker& walker, size_t end) {
     UnusedBits unused;
-    if (!can_start(walker)) return unused;
-    HotLoop loop(walker);
-    const Bytes bytes = walker.stream_.spans[walker.state_.reader.position.span].bytes;
-    // Stopping short of the span's end lets packets be read without bounds checks.
+    ReaderState& reader = walker.state_.reader;
+    const Bytes bytes = walker.stream_.spans[reader.position.span].bytes;
     const size_t safe = bytes.size() - std::min(bytes.size(), kLongestPacket);
-    loop.follow(bytes, std::min(end, safe), unused);
-    loop.give_back_returns();
-    loop.stepper_.finish();
+    const Packets packets{bytes, bytes.data() + std::min(end, safe)};
+    const uint8_t* const start = bytes.data() + reader.position.offset;
+    if (start >= packets.limit || reader.item_size != 0) return unused;
+
+    Cursor cursor{start, reader.after_cyc ? start : nullptr};
+    if (can_start(walker)) {
+      HotLoop loop(walker, packets, cursor);
+      loop.follow(bytes.data() + safe, unused);
+      loop.give_back_returns();
+      loop.stepper_.finish();
+      cursor = loop.cursor_;
+    } else if (pass_timing(walker.setup_.config, packets, cursor, walker.state_.clock)) {
+      walker.on_time();
+    }
+    reader.position.offset = cursor.at - bytes.data();
+    reader.after_cyc = cursor.follows_cyc();
+    walker.out_.batch().tuned_bytes += cursor.at - start;
     return unused;
   }
 
@@ -38,11 +51,15 @@ class HotLoop {
     const StepTime& time = state.time;
     return time.started && time.shown <= time.horizon && time.settled <= state.clock.now &&
            state.clock.now < walker.out_.valid_until() && state.transaction == 0 &&
-           state.reader.item_size == 0 && state.set == state.next_set && !state.guest &&
-           !state.next_guest;
+           state.set == state.next_set && !state.guest && !state.next_guest;
   }
 
-  explicit HotLoop(Walker& walker) : walker_(walker), state_(walker.state_), stepper_(walker) {
+  HotLoop(Walker& walker, const Packets& packets, Cursor cursor)
+      : walker_(walker),
+        state_(walker.state_),
+        packets_(packets),
+        cursor_(cursor),
+        stepper_(walker) {
     borrow_returns();
   }
 
@@ -58,90 +75,103 @@ class HotLoop {
 
   bool has_room() const { return return_top_ <= return_limit_ && stepper_.has_room(); }
 
-  void follow(Bytes bytes, size_t end, UnusedBits& unused) {
-    ReaderState& reader = state_.reader;
-    const uint8_t* at = bytes.data() + reader.position.offset;
-    const uint8_t* const limit = bytes.data() + end;
-    const uint8_t* cyc_end = reader.after_cyc ? at : nullptr;
-    while (at < limit && has_room()) {
-      int bits_taken = 0;
+  // Deferred TIPs belong to their TNT, so they may begin anywhere before `safe`.
+  void follow(const uint8_t* safe, UnusedBits& unused) {
+    const uint8_t*& at = cursor_.at;
+    while (at < packets_.limit && has_room()) {
+      BranchBits bits;
       if constexpr (kSprints) {
-        if (may_sprint(*at)) {
-          const Reading end = sprint({bytes, limit, walker_.out_.valid_until()},
-                                     {at, cyc_end, state_.last_ip, state_.clock});
-          at = end.at;
-          cyc_end = end.cyc_end;
-          bits_taken = end.bits_taken;
-          if (at >= limit) break;
+        if (may_sprint()) bits = sprint();
+        if (bits.empty() && at >= packets_.limit) break;
+      }
+      const bool begun = !bits.empty();
+      if (!begun) {
+        const uint8_t header = *at;
+        if (is_short_tnt(header)) {
+          bits = BranchBits(header >> 1);
+          ++at;
+        } else if (header == 0) {
+          at = std::min(at + std::countr_zero(load<uint64_t>(at)) / 8, packets_.limit);
+          continue;
+        } else if (is_long_tnt(at)) {
+          bits = long_tnt_bits(at);
+          at += 8;
+          if (bits.empty()) continue;
+        } else if (take_other(header)) {
+          continue;
+        } else {
+          break;
         }
       }
-      const uint8_t header = *at;
-      if (is_short_tnt(header)) {
-        ++at;
-        if (!take_bits(BranchBits(header >> 1), bits_taken, unused)) break;
-      } else if ((header & kOpcodeMask) == kTipOpcode) {
-        if (!take_tip(at)) break;
-        at += 1 + kAddressBytes[header >> 5];
-      } else if (is_short_cyc(at)) {
-        const bool in_time = !state_.clock.on_cyc(read_short_cyc(at)) || stepper_.take_time();
-        cyc_end = at;
-        if (!in_time) break;
-      } else if (header == kMtcHeader) {
-        const bool after_cyc = at == cyc_end;
-        at += 2;
-        const Lookahead ahead(bytes.subspan(at - bytes.data()));
-        if (state_.clock.on_mtc(config(), at[-1], after_cyc, ahead) && !stepper_.take_time()) break;
-      } else if (header == 0) {
-        if (at++ == cyc_end) cyc_end = at;
-      } else if (header == kExtendedHeader && at[1] == kLongTntOpcode) {
-        const BranchBits bits(load<uint64_t>(at) >> 16);
-        at += 8;
-        if (!bits.empty() && !take_bits(bits, 0, unused)) break;
-      } else {
-        break;
-      }
+      if (!take_bits({bits, begun}, safe, unused)) break;
     }
-    reader.position.offset = at - bytes.data();
-    reader.after_cyc = at == cyc_end;
+  }
+
+  bool take_other(uint8_t header) {
+    const uint8_t* const start = cursor_.at;
+    if (is_tip(header)) {
+      pass_direct_branches();
+      return take_tip(start);
+    }
+    if (is_short_cyc(start)) {
+      const bool timed = state_.clock.on_cyc(read_short_cyc(cursor_.at));
+      cursor_.cyc_end = cursor_.at;
+      return !timed || stepper_.take_time();
+    }
+    if (header == kMtcHeader) {
+      return !pass_timing(config(), packets_, cursor_, state_.clock) || stepper_.take_time();
+    }
+    if ((header & kOpcodeMask) == kTipDisableOpcode) return take_disable();
+    if ((header & kOpcodeMask) == kTipEnableOpcode) return take_enable();
+    if (!is_host_pip(start)) return false;
+    cursor_.at += 8;
+    return true;
   }
 
   // Legs are counted whole, so a sprint has to start where one does.
-  bool may_sprint(uint8_t header) const {
-    return (!kCountsLegs || stepper_.branch_just_taken() != nullptr) &&
-           (is_short_tnt(header) || (header & kOpcodeMask) == kTipOpcode) &&
+  bool may_sprint() const {
+    const uint8_t* const at = cursor_.at;
+    return (!kCountsLegs || stepper_.is_at_leg_start()) &&
+           (is_short_tnt(*at) || is_tip(*at) || is_long_tnt(at)) &&
            walker_.setup_.sprint->is_rested();
   }
 
-  Reading sprint(const Tokens::Bounds& bounds, Reading reading) {
+  // Returns what it left of its last TNT packet.
+  BranchBits sprint() {
     Sprint& sprint = *walker_.setup_.sprint;
-    const bool returned =
-        kCountsLegs && (stepper_.branch_just_taken()->flags & code::branch::kReturn) != 0;
-    if (!sprint.start(stepper_.here, returned, walker_.view_)) return reading;
+    if (!sprint.start(stepper_.here, kCountsLegs && stepper_.has_returned(), walker_.view_)) {
+      return {};
+    }
     give_back_returns();
     const Returns returns{walker_.returns_, walker_.return_count_};
+    Reading reading{cursor_, state_.last_ip, state_.clock};
+    const bool takes_pauses = walker_.resumes_plainly();
     for (bool more = true; more;) {
-      more = sprint.run(bounds, reading, returns);
+      more =
+          sprint.run({packets_, walker_.out_.valid_until(), stepper_.instructions(), takes_pauses},
+                     reading, returns);
       Replay(sprint, stepper_).run();
       state_.clock = reading.clock;
+      if (!sprint.last_run().pauses.empty()) state_.enabled = true;
     }
     state_.last_ip = reading.last_ip;
+    cursor_ = reading.cursor;
     sprint.stop(returns);
     borrow_returns();
-    if constexpr (kCountsLegs) {
-      const Graph::Node& node = sprint.graph().node_of(sprint.log().back());
-      stepper_.make_room();
-      stepper_.add(
-          {.to = sprint.graph().place_of(sprint.log().back()).bias + node.leg_start->offset,
-           .flags = node.after_return ? code::branch::kReturn : code::BranchFlags{},
-           .kind = Step::Kind::kCounted});
-    }
     stepper_.make_room();
-    return reading;
+    if constexpr (kCountsLegs) {
+      const Spot end = sprint.last_run().log.back();
+      const Graph::Node& node = sprint.graph().node_of(end);
+      stepper_.add({.to = sprint.graph().place_of(end).bias + node.leg_start->offset,
+                    .flags = node.after_return ? code::branch::kReturn : code::BranchFlags{},
+                    .kind = Step::Kind::kCounted});
+      stepper_.make_room();
+    }
+    return reading.unused;
   }
 
-  bool take_bits(BranchBits bits, int already_taken, UnusedBits& unused) {
-    const BranchBits all = bits;
-    for (; already_taken != 0; --already_taken) bits.pop();
+  bool take_bits(UnusedBits all, const uint8_t* safe, UnusedBits& unused) {
+    BranchBits bits = all.bits;
     do {
       const Place place = stepper_.here;
       const Exit exit = place.block->plain_exit;
@@ -156,7 +186,9 @@ class HotLoop {
         stepper_.here = *--return_top_;
         stepper_.template decide<false>(place, true);
       } else {
-        unused = {bits, bits.size() != all.size()};
+        const bool begun = all.begun || bits.size() != all.bits.size();
+        if (begun && exit > Exit::kReturn && take_deferred_tip(safe)) continue;
+        unused = {bits, begun};
         return false;
       }
       bits.pop();
@@ -166,36 +198,90 @@ class HotLoop {
 
   bool can_return(Place place) const {
     return return_top_ != return_bottom_ && config().return_compression &&
-           !enters_user_space(place, return_top_[-1].address());
+           !stepper_.enters_user_space(place, return_top_[-1].address());
   }
 
-  bool enters_user_space(Place place, uint64_t target) const {
-    const uint64_t kernel_start = walker_.view_.kernel_start;
-    return place.last_address() >= kernel_start && target < kernel_start;
+  // There may be any number of these for one TNT packet, so each needs room of its own.
+  bool take_deferred_tip(const uint8_t* safe) {
+    const uint8_t* at = cursor_.at;
+    while (at < safe && *at == 0) ++at;
+    if (at >= safe || !is_tip(*at) || !has_room() || !take_tip(at)) return false;
+    if constexpr (kSprints) walker_.setup_.sprint->note_deferred_tip();
+    return true;
   }
 
-  bool take_tip(const uint8_t* packet) {
-    const unsigned compression = *packet >> 5;
-    if (kAddressBytes[compression] <= 0) return false;
+  void pass_direct_branches() {
     while (stepper_.here.block->plain_exit == Exit::kJump ||
            stepper_.here.block->plain_exit == Exit::kCall) {
       take_direct();
     }
-    const Place place = stepper_.here;
+  }
+
+  static bool needs_tip(Exit exit) { return exit >= Exit::kReturn && exit <= Exit::kFar; }
+
+  void use_return_stack(Place place) {
     const Exit exit = place.block->plain_exit;
-    const uint64_t target = expand_address(compression, load<uint64_t>(packet + 1), state_.last_ip);
-    if (exit < Exit::kReturn || exit > Exit::kFar || target == 0 ||
-        enters_user_space(place, target)) {
-      return false;
-    }
-    state_.last_ip = target;
     *return_top_ = place.next(false);
     return_top_ += exit == Exit::kIndirectCall ? 1 : 0;
     return_top_ -= exit == Exit::kReturn && return_top_ != return_bottom_ ? 1 : 0;
-    const auto& recent = walker_.setup_.blocks.recent(target);
-    const bool known = recent.address == target && recent.view_key == walker_.view_.key();
-    stepper_.here = known ? recent.place : Place::at(target);
-    stepper_.template decide<false>(place, true);
+  }
+
+  Place place_of(uint64_t address) const {
+    const auto& recent = walker_.setup_.blocks.recent(address);
+    const bool known = recent.address == address && recent.view_key == walker_.view_.key();
+    return known ? recent.place : Place::at(address);
+  }
+
+  bool take_tip(const uint8_t* packet) {
+    const Place place = stepper_.here;
+    const uint64_t target = address_at(packet, state_.last_ip);
+    if (!needs_tip(place.block->plain_exit) || target == 0) return false;
+    if (stepper_.enters_user_space(place, target)) [[unlikely]] {
+      if (!stepper_.can_estimate(place.block->count)) return false;
+      stepper_.template leave_kernel<true>(place_of(target));
+    } else {
+      stepper_.here = place_of(target);
+      stepper_.template decide<false>(place, true);
+    }
+    use_return_stack(place);
+    state_.last_ip = target;
+    cursor_.at = packet + size_with_address(*packet);
+    return true;
+  }
+
+  bool take_disable() {
+    const int address_size = kAddressBytes[*cursor_.at >> 5];
+    const bool filters = !config().filters.empty();
+    if (address_size < 0 || (address_size != 0 && !filters)) return false;
+    const uint64_t stated = address_size != 0 ? address_at(cursor_.at, state_.last_ip) : 0;
+    uint64_t target = stated;
+    for (;; take_direct()) {
+      const Place place = stepper_.here;
+      const Exit exit = place.block->plain_exit;
+      if (exit == Exit::kJump || exit == Exit::kCall) {
+        if (!filters || !walker_.leaves_traced_range(place.next(true).address(), 0)) continue;
+        target = place.next(true).address();
+      } else if (!needs_tip(exit)) {
+        return false;
+      }
+      if (target != 0 && stepper_.enters_user_space(place, target)) return false;
+      use_return_stack(place);
+      return_top_ += exit == Exit::kCall ? 1 : 0;
+      stepper_.template pause<true>(place, target);
+      break;
+    }
+    if (address_size != 0) state_.last_ip = stated;
+    cursor_.at += 1 + address_size;
+    return true;
+  }
+
+  bool take_enable() {
+    if (kAddressBytes[*cursor_.at >> 5] <= 0) return false;
+    const uint64_t address = address_at(cursor_.at, state_.last_ip);
+    if (address == 0 || !walker_.resumes_plainly() || !stepper_.can_estimate(0)) return false;
+    stepper_.template resume<true>(place_of(address));
+    state_.last_ip = address;
+    cursor_.at += size_with_address(*cursor_.at);
     return true;
   }
 
@@ -209,6 +295,8 @@ class HotLoop {
 
   Walker& walker_;
   State& state_;
+  const Packets packets_;
+  Cursor cursor_;
   Stepper<kDepth> stepper_;
   Place* return_bottom_ = nullptr;
   Place* return_top_ = nullptr;
@@ -226,13 +314,17 @@ UnusedBits run_at(Walker& walker, const Setup& setup, size_t end) {
 }  // namespace
 
 UnusedBits run_hot_loop(Walker& walker, const Setup& setup, size_t end) {
-  if (setup.request.cycles != trace::Request::Cycles::kNone) return {};
-  switch (setup.request.depth) {
-    case Depth::kEvents: return HotLoop<Depth::kEvents, true>::run(walker, end);
+  const trace::Request& request = setup.request;
+  if (request.cycles != trace::Request::Cycles::kNone ||
+      request.path == trace::Request::Path::kGeneral) {
+    return {};
+  }
+  switch (request.depth) {
+    case Depth::kEvents: return run_at<Depth::kEvents>(walker, setup, end);
     case Depth::kCalls: return HotLoop<Depth::kCalls, false>::run(walker, end);
     case Depth::kBranches: return run_at<Depth::kBranches>(walker, setup, end);
     case Depth::kInstructions: return run_at<Depth::kInstructions>(walker, setup, end);
-    case Depth::kCounts: return HotLoop<Depth::kCounts, false>::run(walker, end);
+    case Depth::kCounts: return run_at<Depth::kCounts>(walker, setup, end);
   }
   return {};
 }

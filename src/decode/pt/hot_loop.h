@@ -13,9 +13,9 @@ struct UnusedBits {
   bool begun = false;  // whether any were used
 };
 
-// Decodes the packets that make up nearly all trace (TNT, TIP, MTC and CYC) for as long as nothing
-// unusual happens, up to `end` in the current span. The result is exactly what the general code
-// would give. It may stop in the middle of a TNT packet.
+// Decodes the packets that make up nearly all trace (TNT, TIP, TIP.PGD, TIP.PGE, PIP, MTC, CYC and
+// PAD) for as long as nothing unusual happens, up to `end` in the current span. The result is
+// exactly what the general code would give. It may stop in the middle of a TNT packet.
 UnusedBits run_hot_loop(Walker& walker, const Setup& setup, size_t end);
 
 }  // namespace branchline::decode::pt

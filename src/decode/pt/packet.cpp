@@ -42,7 +42,7 @@ Packet parse_extended(Bytes bytes) {
     case 0x03: return with_payload(kCbr, bytes, 2, 2);
     case 0x22: return with_payload(kPowerEntry, bytes, 2, 2);
     case 0x23: return {.type = kPsbEnd, .size = 2};
-    case 0x43: return with_payload(kPip, bytes, 2, 6);
+    case kPipOpcode: return with_payload(kPip, bytes, 2, 6);
     case 0x53: return parse_typed(kEventData, bytes, 0x3f, 8);
     case 0x63: return parse_typed(kBlockBegin, bytes, 0x9f, 0);
     case 0x82: return parse_psb(bytes);
@@ -118,8 +118,8 @@ Packet parse_outside_block(Bytes bytes) {
   if ((header & 2) != 0) return parse_cycles(bytes);
   switch (header & kOpcodeMask) {
     case kTipOpcode: return parse_address(kTip, bytes);
-    case 0x11: return parse_address(kTipEnable, bytes);
-    case 0x01: return parse_address(kTipDisable, bytes);
+    case kTipEnableOpcode: return parse_address(kTipEnable, bytes);
+    case kTipDisableOpcode: return parse_address(kTipDisable, bytes);
     case 0x1d: return parse_address(kFup, bytes);
     default: break;
   }

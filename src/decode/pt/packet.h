@@ -60,8 +60,11 @@ constexpr size_t kLongestPacket = 16;
 constexpr uint8_t kExtendedHeader = 0x02;
 constexpr uint8_t kOverflowOpcode = 0xf3;
 constexpr uint8_t kLongTntOpcode = 0xa3;
+constexpr uint8_t kPipOpcode = 0x43;
 constexpr uint8_t kMtcHeader = 0x59;
 constexpr uint8_t kTipOpcode = 0x0d;
+constexpr uint8_t kTipEnableOpcode = 0x11;
+constexpr uint8_t kTipDisableOpcode = 0x01;
 constexpr uint8_t kOpcodeMask = 0x1f;
 
 constexpr bool is_short_tnt(unsigned header) {

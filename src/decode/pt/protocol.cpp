@@ -35,22 +35,35 @@ class Seam final : public trace::Seam {
   State state;
 };
 
-// With cycle counts nearly every step has a time of its own, and no trail would form.
+// With cycle counts nearly every step has a time of its own, so a trail forms only where times may
+// be left out.
 bool can_sprint(const Setup& setup) {
   const trace::Request& request = setup.request;
-  if (request.cycles != trace::Request::Cycles::kNone || request.quickness != 0) return false;
-  return request.depth == trace::Depth::kEvents || request.adds_up_branches ||
-         (request.trail_length >= trace::Request::kLongTrail && !setup.config.cyc);
+  if (request.cycles != trace::Request::Cycles::kNone || request.quickness != 0 ||
+      request.path != trace::Request::Path::kFastest) {
+    return false;
+  }
+  return request.depth == trace::Depth::kEvents || request.depth == trace::Depth::kCounts ||
+         request.adds_up_branches ||
+         (request.trail_length >= trace::Request::kLongTrail &&
+          (!setup.config.cyc || request.period_ticks != 0));
+}
+
+Counting counting_for(const trace::Request& request) {
+  if (request.adds_up_branches) return Counting::kLegs;
+  return request.depth == trace::Depth::kCounts ? Counting::kBlocks : Counting::kNone;
 }
 
 class Decoder final : public trace::Decoder {
  public:
   explicit Decoder(const Setup& setup) : setup_(setup) {
+    setup_.switches = &switches_;
     if (setup.config.branches && !setup.config.branch_bits) {
       setup_.request.quickness = std::max(setup.request.quickness, 1);
     }
     if (!can_sprint(setup_)) return;
-    sprint_ = std::make_unique<Sprint>(setup.config, setup.blocks, counts_legs());
+    sprint_ = std::make_unique<Sprint>(setup.config, setup.blocks, counting_for(setup.request),
+                                       setup.request.depth == trace::Depth::kInstructions);
   }
 
   std::unique_ptr<trace::Seam> start(const trace::Stream& stream, Position from, Position end,
@@ -104,6 +117,7 @@ class Decoder final : public trace::Decoder {
   }
 
   Setup setup_;
+  trace::SwitchReader switches_;
   std::unique_ptr<Sprint> sprint_;
 };
 

@@ -10,6 +10,8 @@
 #include <span>
 #include <vector>
 
+#include "decode/pt/block_counts.h"
+#include "decode/pt/feeds.h"
 #include "decode/pt/graph.h"
 #include "decode/pt/tokens.h"
 #include "decode/pt/way_counts.h"
@@ -22,10 +24,18 @@ struct Returns {
   size_t& count;
 };
 
+// What a sprint did in one run.
+struct Run {
+  std::span<const Spot> log;  // the edge of each token, and then the node where it ended
+  std::span<const Tick> ticks;
+  std::span<const Pause> pauses;
+  std::span<const uint32_t> kernel_exits;  // the tokens that end in a branch to user space
+};
+
 // Each worker has its own.
 class Sprint {
  public:
-  Sprint(const Config& config, code::BlockCache& blocks, bool counts_legs);
+  Sprint(const Config& config, code::BlockCache& blocks, Counting counting, bool times_each_step);
 
   // Asked at each packet where one could start. After short sprints, it says no for a while.
   bool is_rested() {
@@ -33,18 +43,22 @@ class Sprint {
     return rest_ == 0;
   }
 
+  // The hot loop took a deferred TIP. A few may be damage, but more show how the hardware writes.
+  void note_deferred_tip() {
+    if (++deferred_tips_ == kFewDeferredTips && !config_.cyc) tokens_.keep_tips_apart();
+  }
+
   // Whether it can start there. If so, stop() must follow.
   bool start(code::Place place, bool after_return, const code::BlockCache::View& view);
   // Takes the next tokens and advances `reading`. Returns whether there may be more.
-  bool run(const Tokens::Bounds& bounds, Reading& reading, Returns returns);
+  bool run(Bounds bounds, Reading& reading, Returns returns);
   // Hands the calls that are still open to the walker.
   void stop(Returns returns);
 
   const Graph& graph() const { return graph_; }
-  // Of the last run: the edge of each token, and then the node where it ended.
-  std::span<const Spot> log() const { return {log_.data(), tokens_.all().size() + 1}; }
-  const Tokens& tokens() const { return tokens_; }
-  void move_hits_to(GrowingArray<trace::Hits>& hits) { counts_->move_to(hits); }
+  const Run& last_run() const { return run_; }
+  void move_hits_to(GrowingArray<trace::Hits>& hits) { way_counts_->move_to(hits); }
+  void move_tallies_to(trace::StepWriter& out) { block_counts_->move_to(out); }
 
  private:
   struct Target {
@@ -53,7 +67,9 @@ class Sprint {
     Spot spot = 0;
   };
 
+  static constexpr size_t kFewDeferredTips = 16;
   static constexpr int kTargetBits = 12;
+  static constexpr size_t kShortestRun = 128;  // in tokens
 
   Target& slot_of(uint64_t address) {
     return targets_[address * 0x9e3779b97f4a7c15 >> (64 - kTargetBits)];
@@ -66,30 +82,44 @@ class Sprint {
   bool is_in_reach(uint64_t address) const {
     return address != 0 && (address >= view_.kernel_start) == in_kernel_;
   }
+  void set_side(bool in_kernel);
+  template <typename Feed>
   void follow(Returns returns);
-  template <bool kCounts>
-  [[gnu::noinline]] void follow_known();
+  template <typename Feed, Counting kCounting>
+  [[gnu::noinline]] void follow_known(Returns returns);
+  Spot* drop_return(Spot* top, Returns returns);
+  template <typename Feed>
   bool prepare(Returns returns);
   bool borrow_return(Returns returns);
-  void take_uncompressed_return(EdgeId id, Spot target, Returns returns);
+  Spot change_side(uint64_t address, size_t place);
+  void take_slowly(EdgeId id, Spot target, Returns returns);
+  void hand_over_stack(Returns returns);
   void hand_over(Spot spot, Returns returns) const;
 
   const Config& config_;
+  const Counting counting_;
   Graph graph_;
-  std::optional<WayCounts> counts_;
+  std::optional<WayCounts> way_counts_;
+  std::optional<BlockCounts> block_counts_;
   Tokens tokens_;
   code::BlockCache::View view_;
-  bool in_kernel_ = false;  // perf estimates the time of the way out, so a sprint stays on one side
-  uint64_t view_key_ = 0;   // of the view and the side
+  // perf estimates the time of the way out of the kernel, so the loop stays on one side.
+  bool in_kernel_ = false;
+  uint64_t view_key_ = 0;  // of the view and the side
 
   Spot here_ = 0;
-  size_t next_token_ = 0;
-  size_t next_tip_ = 0;
+  FeedPosition next_;
   std::vector<Spot> stack_;  // return addresses above the walker's
   size_t depth_ = 0;
   std::array<Spot, Tokens::kRoom> log_;
+  std::array<uint16_t, Tokens::kRoom> starts_;  // for a BitFeed
+  std::vector<uint32_t> kernel_exits_;
+  Run run_;
   std::array<Target, size_t{1} << kTargetBits> targets_;
 
+  size_t deferred_tips_ = 0;
+  bool keeps_summing_;
+  size_t wanted_ = kShortestRun;
   size_t length_ = 0;  // in tokens
   unsigned rest_ = 0;  // in packets
   unsigned last_rest_ = 0;

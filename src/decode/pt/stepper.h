@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "decode/pt/walker.h"
 
@@ -47,9 +48,18 @@ class Stepper {
     borrow_room();
   }
 
-  // Null unless the last step was a taken branch.
-  const code::Block* branch_just_taken() const {
-    return has_just_branched_ ? last_branch_ : nullptr;
+  // Whether the last step was a taken branch, and then whether it counts as a return.
+  bool is_at_leg_start() const { return arrival_ != Arrival::kNone; }
+  bool has_returned() const {
+    return arrival_ == Arrival::kResumed || (last_branch_->flags & code::branch::kReturn) != 0;
+  }
+
+  uint64_t instructions() const { return instructions_; }  // since the last timing packet
+  bool keeps_time() const { return walker_.keeps_time(); }
+  // The end of the sampling period that the clock is in; 0 if samples do not go by time.
+  uint64_t period_end() const {
+    const uint64_t period = walker_.setup_.request.period_ticks;
+    return period == 0 ? 0 : (state_.clock.now | (period - 1)) + 1;
   }
   // Until the next timing packet, all steps will then have one time.
   bool has_caught_up() const { return std::min(settled_, shown_) >= state_.clock.now; }
@@ -99,37 +109,77 @@ class Stepper {
 
   // A branch that used a packet, and so gets the clock's time.
   template <bool kConditional, bool kWrites = true>
-  void decide(code::Place place, bool taken) {
-    const code::Block& block = *place.block;
+  void decide(code::Place place, bool taken, code::BranchFlags flags = 0) {
     const uint64_t now = state_.clock.now;
-    uint16_t count = block.count;
-    uint8_t marks = 0;
-    if constexpr (kDepth == trace::Depth::kInstructions) {
-      shown_ = std::max(shown_, settled_);
-      if (now > shown_ && count > 1) {
-        const uint16_t last = count - 2;
-        instructions_ += --count;
-        *out_++ = {place.address() + block.starts[last],
-                   0,
-                   shown_,
-                   &block,
-                   0,
-                   last,
-                   count,
-                   trace::Step::Kind::kRange,
-                   0};
-        count = 1;
-        marks = trace::Step::kContinued;
-      }
-    }
+    const uint16_t count = split(place, false);
     settled_ = now;
     shown_ = std::max(shown_, kStampsRanges ? now : now & -static_cast<uint64_t>(taken));
-    last_branch_ = &block;
-    has_just_branched_ = taken && kWrites;
-    close<kConditional, kWrites>(place, taken, count, marks);
+    last_branch_ = place.block;
+    arrival_ = static_cast<Arrival>(taken && kWrites);
+    close<kConditional, kWrites>(place, taken, count, flags);
+  }
+
+  bool enters_user_space(code::Place place, uint64_t target) const {
+    const uint64_t kernel_start = walker_.view_.kernel_start;
+    return place.last_address() >= kernel_start && target < kernel_start;
+  }
+
+  // Whether the thread and its maps stay the same if the time is estimated `more` instructions on.
+  bool can_estimate(unsigned more) const { return estimate(more) < walker_.out_.valid_until(); }
+
+  // For a pause that is passed over: its end would have put a stated time in an estimate's place.
+  void forget_estimate() {
+    state_.time.horizon = std::max(state_.time.horizon, shown_);
+    shown_ = std::min(shown_, settled_);
+  }
+
+  // The branch that ends the current block goes to user space.
+  template <bool kWrites>
+  void leave_kernel(code::Place target) {
+    const code::Place place = std::exchange(here, target);
+    const uint16_t count = split(place, true);
+    show_estimate(count);
+    last_branch_ = place.block;
+    arrival_ = static_cast<Arrival>(kWrites);
+    close<false, kWrites>(place, true, count, 0);
+  }
+
+  // Trace ends at a block's branch. `target` is 0 if the trace withholds it.
+  template <bool kWrites>
+  void pause(code::Place place, uint64_t target) {
+    here = code::Place::at(target);
+    decide<false, kWrites>(place, true, code::branch::kTraceEnd);
+    if (target == 0) here = code::Place::at(place.last_address());
+    arrival_ = Arrival::kNone;
+    state_.enabled = false;
+    if constexpr (kDepth == trace::Depth::kInstructions) {
+      if (walker_.setup_.request.progress) *out_++ = {.kind = trace::Step::Kind::kPause};
+    }
+  }
+
+  template <bool kWrites>
+  void resume(code::Place place) {
+    here = place;
+    state_.enabled = true;
+    if (place.address() < walker_.view_.kernel_start) {
+      show_estimate(0);
+    } else {
+      settled_ = state_.clock.now;
+      shown_ = std::max(shown_, settled_);
+    }
+    arrival_ = kWrites ? Arrival::kResumed : Arrival::kNone;
+    if constexpr (kWrites && kWritesSteps) {
+      add({.to = place.address(),
+           .block = last_branch_,
+           .flags = code::branch::kBranch | code::branch::kTraceBegin,
+           .last = last_branch_ != nullptr ? last_branch_->last() : uint16_t{0},
+           .kind = trace::Step::Kind::kBranch});
+    }
   }
 
  private:
+  enum class Arrival : uint8_t { kNone, kBranched, kResumed };
+
   static constexpr bool kWritesSteps =
       kDepth != trace::Depth::kEvents && kDepth != trace::Depth::kCounts;
   static constexpr bool kStampsRanges = kDepth >= trace::Depth::kInstructions;
@@ -142,27 +192,67 @@ class Stepper {
     }
   }
 
+  uint64_t estimate(unsigned more) const {
+    const Clock& clock = state_.clock;
+    const uint64_t instructions = instructions_ + more;
+    return clock.now +
+           (instructions != 0 ? clock.ticks_for(walker_.setup_.config, instructions) : 0);
+  }
+
+  // Unlike a stated time, an estimate may be earlier than the one before.
+  void show_estimate(unsigned more) {
+    state_.time.horizon = std::max(state_.time.horizon, shown_);
+    settled_ = state_.clock.now;
+    shown_ = estimate(more);
+  }
+
+  // Where the time moves, the instructions before the branch keep the old one. Returns the rest.
+  uint16_t split(code::Place place, bool estimates) {
+    const code::Block& block = *place.block;
+    if constexpr (kDepth == trace::Depth::kInstructions) {
+      shown_ = std::max(shown_, settled_);
+      if ((estimates || state_.clock.now > shown_) && block.count > 1) {
+        const uint16_t count = block.last();
+        const uint16_t last = count - 1;
+        instructions_ += count;
+        *out_++ = {place.address() + block.starts[last],
+                   0,
+                   shown_,
+                   &block,
+                   0,
+                   last,
+                   count,
+                   trace::Step::Kind::kRange,
+                   0};
+        return 1;
+      }
+    }
+    return block.count;
+  }
+
   // A step is always written, and kept only if it is wanted, since `taken` cannot be predicted.
   template <bool kConditional, bool kWrites>
-  void close(code::Place place, bool taken, uint16_t count, uint8_t marks) {
+  void close(code::Place place, bool taken, uint16_t count, code::BranchFlags more_flags) {
     const code::Block& block = *place.block;
     instructions_ += count;
-    if constexpr (kDepth == trace::Depth::kCounts) walker_.out_.tally(place);
+    if constexpr (kWrites && kDepth == trace::Depth::kCounts) walker_.out_.tally(place);
     if constexpr (kWrites && kWritesSteps && (kDepth != trace::Depth::kCalls || !kConditional)) {
       static_assert(static_cast<int>(trace::Step::Kind::kBranch) == 0);
       static_assert(static_cast<int>(trace::Step::Kind::kRange) == 1);
       const uint64_t to = here.address() & -static_cast<uint64_t>(taken);
+      const code::BranchFlags flags = block.flags | more_flags;
+      const uint8_t marks = count != block.count ? trace::Step::kContinued : 0;
       *out_ = {place.last_address(),
                to,
                shown_,
                &block,
-               block.flags,
+               flags,
                block.last(),
                count,
                static_cast<trace::Step::Kind>(!taken),
                static_cast<uint8_t>(marks | block.last_length << trace::Step::kLengthShift)};
       if constexpr (kDepth == trace::Depth::kCalls) {
-        out_ += (block.flags & code::branch::kCallOrReturn) != 0 ? 1 : 0;
+        out_ += (flags & code::branch::kCallOrReturn) != 0 ? 1 : 0;
       } else {
         out_ += kDepth == trace::Depth::kInstructions || taken ? 1 : 0;
       }
@@ -175,7 +265,7 @@ class Stepper {
   uint64_t settled_;
   uint64_t shown_;
   const code::Block* last_branch_;
-  bool has_just_branched_ = false;
+  Arrival arrival_ = Arrival::kNone;
   trace::Step* out_ = nullptr;
   trace::Step* out_limit_ = nullptr;
 };

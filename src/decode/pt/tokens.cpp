@@ -7,215 +7,368 @@
 namespace branchline::decode::pt {
 namespace {
 
-constexpr size_t kFewTokens = 96;
-
 // What a packet adds, given the zeros that are left over from those before.
-struct Yield {
-  std::array<uint8_t, 6> tokens;
+struct alignas(8) Yield {
+  std::array<uint8_t, kShortTntBits> tokens;
   uint8_t count;
-  uint8_t zeros;
 };
 
-constexpr bool is_tip(unsigned header) {
-  return (header & kOpcodeMask) == kTipOpcode && kAddressBytes[header >> 5] > 0;
-}
-
-// Stops after `most` tokens. Returns how many bits of a TNT packet that takes.
-constexpr int add_bits(Yield& yield, uint8_t header, size_t most) {
-  int taken = 0;
-  for (BranchBits bits(header >> 1); !bits.empty() && yield.count < most; bits.pop(), ++taken) {
-    if (!bits.front() && ++yield.zeros < token::kOnlyZeros) continue;
-    yield.tokens[yield.count++] = token::kBit | yield.zeros;
-    yield.zeros = 0;
+// Takes bits until the next token is whole. Returns it, or 0 if they run out before.
+constexpr uint8_t next_token(BranchBits& bits, size_t& zeros) {
+  while (!bits.empty()) {
+    const bool taken = bits.front();
+    bits.pop();
+    if (taken || ++zeros == token::kOnlyZeros) return token::kBit | std::exchange(zeros, 0);
   }
-  return taken;
+  return 0;
 }
 
-// For each header, and each count of zeros. Packets other than TNT add nothing.
-constexpr auto kYields = [] {
-  std::array<std::array<Yield, 4>, 256> yields{};
-  for (unsigned header = 0; header < yields.size(); ++header) {
-    for (uint8_t zeros = 0; zeros < token::kOnlyZeros; ++zeros) {
-      Yield& yield = yields[header][zeros];
-      yield.zeros = zeros;
-      if (is_short_tnt(header)) add_bits(yield, header, SIZE_MAX);
+// For each header. Packets other than TNT add nothing.
+struct Yields {
+  std::array<std::array<Yield, 4>, 256> by_zeros;
+  // A byte for each count of zeros: eight times the count afterwards. So a shift, which is quicker
+  // than a load, leads from one packet's zeros to the next's.
+  std::array<uint32_t, 256> zeros_after;
+};
+
+constexpr Yields kYields = [] {
+  Yields yields{};
+  for (unsigned header = 0; header < 256; ++header) {
+    for (size_t before = 0; before < token::kOnlyZeros; ++before) {
+      Yield& yield = yields.by_zeros[header][before];
+      BranchBits bits(is_short_tnt(header) ? header >> 1 : 0);
+      size_t zeros = before;
+      while (const uint8_t token = next_token(bits, zeros)) yield.tokens[yield.count++] = token;
+      yields.zeros_after[header] |= 8 * zeros << 8 * before;
     }
   }
   return yields;
 }();
 
-constexpr auto kIsTntOrCyc = [] {
-  std::array<bool, 256> headers{};
+// PAD, short TNT, and CYC of one byte.
+constexpr auto kOneByte = [] {
+  std::array<uint8_t, 256> headers{};
   for (unsigned header = 0; header < headers.size(); ++header) {
-    headers[header] = is_short_tnt(header) || is_one_byte_cyc(header);
+    headers[header] = header == 0 || is_short_tnt(header) || is_one_byte_cyc(header);
   }
   return headers;
 }();
 
-constexpr uint8_t tip_header(unsigned compression) { return compression << 5 | kTipOpcode; }
+constexpr auto kCyclesOfByte = [] {
+  std::array<uint8_t, 256> cycles{};
+  for (unsigned header = 0; header < cycles.size(); ++header) {
+    cycles[header] = is_one_byte_cyc(header) ? header >> 3 : 0;
+  }
+  return cycles;
+}();
 
 }  // namespace
 
-void Tokens::read(const Config& config, const Bounds& bounds, const Reading& from, size_t wanted) {
-  begin(from);
-  bool more = true;
-  while (more && count_ < wanted) more = read_window(config, bounds, std::min(wanted / 2, kWindow));
-  while (more && zeros_ != 0 && count_ + 2 * sizeof(Yield) < kRoom) {
-    more = take_packet(config, bounds, SIZE_MAX);
+bool Tokens::read(const Bounds& bounds, const Reading& from, size_t wanted) {
+  constexpr int kPacketsToEndOn = 8;
+  bounds_ = bounds;
+  const uint8_t* const start = from.cursor.at;
+  last_window_ = start + std::min<ptrdiff_t>(bounds.packets.limit - start, kMostBytes);
+  now_ = {from};
+  is_overrun_ = false;
+  anchors_.assign(1, now_);
+  checkpoints_.assign(1, now_);
+  if (sums_cycles_ && from.clock.crystal.aligned) {
+    read_summing(wanted);
+    wanted = std::min(wanted, now_.tokens + 1);
+    go_back_to_anchor(now_.tokens);
   }
-  finish();
-}
 
-void Tokens::cut(const Config& config, const Bounds& bounds, const Reading& from, size_t count) {
-  begin(from);
-  // No byte gives more than six tokens.
-  while (count - count_ > kFewTokens) {
-    read_window(config, bounds, std::min((count - count_ - 1) / 6, kWindow));
+  bool more = read_window(kWindow);
+  while (more && now_.tokens < wanted && now_.reading.cursor.at < last_window_) {
+    checkpoints_.push_back(now_);
+    more = read_window(kWindow);
   }
-  while (count_ < count) take_packet(config, bounds, count - count_);
-  finish();
+  for (int left = kPacketsToEndOn; more && now_.zeros != 0 && left != 0; --left) {
+    more = take_packet(SIZE_MAX);
+  }
+  if (keeps_tips_apart_) {
+    if (is_overrun_) cut_apart(now_.bits(), now_.tips);
+    find_tokens_at_bits();
+  } else {
+    if (is_overrun_ || now_.zeros != 0 || !has_anchor_for(now_.tokens)) cut(now_.tokens);
+    tokens_[now_.tokens] = 0;
+  }
+  return more && now_.tokens != 0 && now_.reading.unused.empty();
 }
 
-void Tokens::begin(const Reading& from) {
-  end_ = from;
-  count_ = zeros_ = tip_count_ = tick_count_ = 0;
-  ends_cleanly_ = true;
+void Tokens::cut(size_t count) {
+  constexpr size_t kFewTokens = 64;
+  is_overrun_ = false;
+  if (!has_anchor_for(count)) go_back_to_anchor(count);
+  while (checkpoints_.size() > 1 && checkpoints_.back().tokens >= count) checkpoints_.pop_back();
+  now_ = checkpoints_.back();
+  // No byte gives more than six tokens, but the last packet may reach out of the window.
+  while (count - now_.tokens > kFewTokens) {
+    read_window(std::min((count - now_.tokens - kLongTntBits) / kShortTntBits, kWindow));
+  }
+  while (now_.tokens < count) take_packet(count);
+  tokens_[count] = 0;
 }
 
-bool Tokens::read_window(const Config& config, const Bounds& bounds, size_t size) {
-  return has_met_cyc_ && tick_count_ + kWindow <= ticks_.size()
-             ? read_window<true>(config, bounds, size)
-             : read_window<false>(config, bounds, size);
+bool Tokens::can_estimate(size_t token) const {
+  const auto after = std::ranges::upper_bound(ticks(), token, {}, &Tick::token);
+  const bool ticked = after != ticks().begin();
+  const uint64_t now = ticked ? after[-1].now : anchors_.front().reading.clock.now;
+  const uint64_t instructions =
+      (ticked ? token + 1 - after[-1].token : token + 1) * token::kMostInstructions +
+      (ticked ? 0 : bounds_.instructions);
+  return now < bounds_.end_time &&
+         now_.reading.clock.ticks_for(config_, instructions) < bounds_.end_time - now;
 }
 
-// Takes the packets that begin in the next `size` bytes. The order of TNTs and TIPs repeats as the
-// program does, so it is left to the branch predictor. Where CYCs fall does not, so with kCycs
-// those of one byte take the same instructions as a TNT.
-template <bool kCycs>
-bool Tokens::read_window(const Config& config, const Bounds& bounds, size_t size) {
-  const uint8_t* const start = end_.at;
-  if (start >= bounds.limit) return false;
-  const uint8_t* const end = start + std::min<size_t>(size, bounds.limit - start);
-  __builtin_prefetch(start + 4 * kWindow);
-
-  std::array<Cyc, kCycs ? kWindow + 1 : 1> cycs;
-  for (;;) {
-    Cyc* cyc = cycs.data();
-    const uint8_t* at = end_.at;
-    size_t count = count_;
-    size_t zeros = zeros_;
-    size_t tip_count = tip_count_;
-    uint64_t address = last_ip();
-    const auto take_tip = [&](unsigned compression) {
-      tips_[tip_count++] = address = expand_address(compression, load<uint64_t>(at + 1), address);
-      tokens_[count++] = token::kTip | std::exchange(zeros, 0);
-      at += 1 + kAddressBytes[compression];
-    };
-    while (at < end) {
-      const size_t header = *at;
-      if (kCycs ? kIsTntOrCyc[header] : is_short_tnt(header)) {
-        if constexpr (kCycs) {
-          *cyc = {static_cast<uint16_t>(count), static_cast<uint16_t>(zeros),
-                  static_cast<uint16_t>(tip_count), static_cast<uint16_t>(at - start)};
-          cyc += header & 1;
-        }
-        const Yield& yield = kYields[header][zeros];
-        std::memcpy(&tokens_[count], &yield, sizeof yield);
-        count += yield.count;
-        zeros = yield.zeros;
-        ++at;
-      } else if (header == tip_header(1)) {
-        take_tip(1);
-      } else if (header == tip_header(2)) {
-        take_tip(2);
-      } else if (is_tip(header)) {
-        take_tip(header >> 5);
-      } else {
-        break;
+// Takes TNTs and TIPs, and the PADs between them, which begin before `end`. The order of TNTs and
+// TIPs repeats as the program does, so it is left to the branch predictor. Where PADs and CYCs fall
+// does not, so those of one byte take the same instructions as a TNT.
+template <Tokens::Cycs kCycs>
+void Tokens::take_common(const uint8_t* end, Cyc*& cyc) {
+  const uint8_t* at = now_.reading.cursor.at;
+  const uint8_t* cyc_end = now_.reading.cursor.cyc_end;
+  uint8_t* out = &tokens_[now_.tokens];
+  uint64_t* tip = &tips_[now_.tips];
+  size_t shift = 8 * now_.zeros;
+  uint64_t address = now_.reading.last_ip;
+  uint64_t cycles = 0;
+  Cyc* next_cyc = cyc;
+  const auto take_byte = [&](size_t header) {
+    const auto* yields = reinterpret_cast<const uint8_t*>(&kYields.by_zeros[header]);
+    std::memcpy(out, yields + shift, sizeof(Yield));
+    out += yields[shift + offsetof(Yield, count)];
+    shift = static_cast<uint8_t>(kYields.zeros_after[header] >> shift);
+  };
+  const auto take_tip = [&](unsigned compression) {
+    *tip++ = address = expand_address(compression, load<uint64_t>(at + 1), address);
+    *out++ = token::kTip | std::exchange(shift, 0) / 8;
+    at += 1 + kAddressBytes[compression];
+  };
+  while (at < end) {
+    const size_t header = *at;
+    if (kCycs == Cycs::kRare ? (header & 1) == 0 && header != kExtendedHeader
+                             : kOneByte[header] != 0) {
+      if constexpr (kCycs == Cycs::kTimed) {
+        *next_cyc = {static_cast<uint16_t>(out - tokens_.data()), static_cast<uint16_t>(shift / 8),
+                     static_cast<uint32_t>(end - at)};
+        next_cyc += header & 1;
       }
+      take_byte(header);
+      ++at;
+      if constexpr (kCycs == Cycs::kSummed) {
+        cycles += kCyclesOfByte[header];
+        cyc_end = std::max(cyc_end, reinterpret_cast<const uint8_t*>(
+                                        reinterpret_cast<uintptr_t>(at) & -(header & 1)));
+      }
+    } else if (header == tip_header(1)) {
+      take_tip(1);
+    } else if (header == tip_header(2)) {
+      take_tip(2);
+    } else if (is_tip(header)) {
+      take_tip(header >> 5);
+    } else if (kCycs == Cycs::kSummed && is_short_cyc(at)) {
+      cycles += read_short_cyc(at);
+      cyc_end = at;
+    } else if (is_long_tnt(at)) {
+      split_long_tnt(at, take_byte);
+      at += 8;
+    } else {
+      break;
     }
-    end_.at = at;
-    count_ = count;
-    zeros_ = zeros;
-    tip_count_ = tip_count;
-    if (kCycs && !take_cycs(bounds, start, {cycs.data(), cyc})) return false;
-    if (at >= end) return true;
-    if (!take_timing(config, bounds)) return false;
+  }
+  now_.reading.cursor = {at, cyc_end};
+  now_.reading.last_ip = address;
+  now_.tokens = out - tokens_.data();
+  now_.tips = tip - tips_.data();
+  now_.zeros = shift / 8;
+  cycles_ += cycles;
+  cyc = next_cyc;
+}
+
+// Takes the packets that begin in the next `size` bytes.
+bool Tokens::read_window(size_t size) {
+  const uint8_t* const start = now_.reading.cursor.at;
+  if (start >= bounds_.packets.limit) return false;
+  __builtin_prefetch(start + 8 * kWindow);
+  __builtin_prefetch(start + 8 * kWindow + kWindow / 2);
+  const uint8_t* const end = start + std::min<size_t>(size, bounds_.packets.limit - start);
+  return config_.cyc ? read_window<Cycs::kTimed>(end) : read_window<Cycs::kRare>(end);
+}
+
+template <Tokens::Cycs kCycs>
+bool Tokens::read_window(const uint8_t* end) {
+  std::array<Cyc, kCycs == Cycs::kTimed ? kWindow + 1 : 1> cycs;
+  do {
+    Cyc* cyc = cycs.data();
+    keeps_tips_apart_ ? take_common_apart(end) : take_common<kCycs>(end, cyc);
+    if constexpr (kCycs == Cycs::kTimed) {
+      time_cycs(end, {cycs.data(), cyc});
+      if (is_overrun_) return false;
+    }
+  } while (now_.reading.cursor.at < end && take_rare());
+  return now_.reading.cursor.at >= end && !is_overrun_;
+}
+
+// If one of them reaches the end time, the tokens behind it are taken back.
+void Tokens::time_cycs(const uint8_t* window_end, std::span<const Cyc> cycs) {
+  Clock& clock = now_.reading.clock;
+  for (const auto [token, zeros, offset] : cycs) {
+    const uint8_t* const cyc = window_end - offset;
+    now_.reading.cursor.cyc_end = cyc + 1;
+    if (!clock.on_cyc(*cyc >> 3)) continue;
+    ticks_[now_.ticks++] = {token, zeros, clock.now};
+    if (clock.now < bounds_.end_time) continue;
+    now_.tokens = token;
+    is_overrun_ = true;
+    return;
   }
 }
 
-// If one of them reaches the end time, what was read behind it is taken back.
-bool Tokens::take_cycs(const Bounds& bounds, const uint8_t* window, std::span<const Cyc> cycs) {
-  for (const auto [token, zeros, tips, offset] : cycs) {
-    end_.cyc_end = window + offset + 1;
-    if (!end_.clock.on_cyc(window[offset] >> 3)) continue;
-    ticks_[tick_count_++] = {token, zeros, end_.clock.now};
-    if (end_.clock.now < bounds.end_time) continue;
-    count_ = token;
-    zeros_ = zeros;
-    tip_count_ = tips;
-    end_.at = end_.cyc_end;
-    ends_cleanly_ = false;
-    return false;
+// CYCs are scaled by the time up to the next MTC. Coming to that MTC saves looking ahead for it,
+// and time never steps back, so the sum of the CYCs moves the clock as they would one by one.
+void Tokens::read_summing(size_t wanted) {
+  Cursor& cursor = now_.reading.cursor;
+  Clock& clock = now_.reading.clock;
+  cycles_ = 0;
+  counted_cyc_ = cursor.cyc_end;
+  is_measured_ = true;
+  while (now_.tokens < wanted && cursor.at < last_window_) {
+    __builtin_prefetch(cursor.at + 8 * kWindow);
+    __builtin_prefetch(cursor.at + 8 * kWindow + kWindow / 2);
+    const uint8_t* const end = cursor.at + std::min<size_t>(kWindow, last_window_ - cursor.at);
+    Cyc* none = nullptr;
+    take_common<Cycs::kSummed>(end, none);
+    if (cursor.at >= end) continue;
+
+    const bool anchors = *cursor.at == kMtcHeader && cursor.follows_cyc();
+    if (anchors && !std::exchange(is_measured_, true))
+      clock.measure(config_, cycles_, cursor.at[1]);
+    settle_cycles();
+    if (!anchors) {
+      if (clock.now >= bounds_.end_time || !take_rare()) return;
+      counted_cyc_ = cursor.cyc_end;
+      continue;
+    }
+    clock.anchor_at_mtc(config_, cursor.at[1]);
+    cursor.at += 2;
+    if (clock.now >= bounds_.end_time) return;
+    anchors_.push_back(now_);
+    is_measured_ = false;
+  }
+}
+
+void Tokens::settle_cycles() {
+  Clock& clock = now_.reading.clock;
+  if (!std::exchange(is_measured_, true)) {
+    clock.measure(config_, bounds_.packets.from(anchors_.back().reading.cursor.at));
+  }
+  const uint8_t* const cyc_end = now_.reading.cursor.cyc_end;
+  if (std::exchange(counted_cyc_, cyc_end) != cyc_end) clock.on_cyc(std::exchange(cycles_, 0));
+}
+
+// The times of the first `count` tokens can be worked out from the last anchor if a branch was
+// taken after it.
+bool Tokens::has_anchor_for(size_t count) const {
+  const auto is_taken = [](uint8_t one) { return (one & token::kZerosMask) != token::kOnlyZeros; };
+  const size_t first = anchors_.back().tokens;
+  return anchors_.size() == 1 ||
+         (first < count && std::any_of(&tokens_[first], &tokens_[count], is_taken));
+}
+
+void Tokens::go_back_to_anchor(size_t count) {
+  while (!has_anchor_for(count)) anchors_.pop_back();
+  now_ = anchors_.back();
+  is_overrun_ = false;
+  if (anchors_.size() > 1) {
+    now_.reading.clock.measure(config_, bounds_.packets.from(now_.reading.cursor.at));
+    add_tick(now_.zeros);
+  }
+  checkpoints_.assign(1, now_);
+}
+
+// Stops within a TNT packet once there are `most` tokens.
+bool Tokens::take_packet(size_t most) {
+  Reading& reading = now_.reading;
+  const uint8_t*& at = reading.cursor.at;
+  if (at >= bounds_.packets.limit) return false;
+  if (is_tip(*at)) {
+    tips_[now_.tips++] = reading.last_ip = address_at(at, reading.last_ip);
+    tokens_[now_.tokens++] = token::kTip | std::exchange(now_.zeros, 0);
+    at += size_with_address(*at);
+    return true;
+  }
+  const bool is_short = is_short_tnt(*at);
+  if (is_short && now_.tokens + kShortTntBits < most) {
+    const Yield& yield = kYields.by_zeros[*at][now_.zeros];
+    std::memcpy(&tokens_[now_.tokens], &yield, sizeof yield);
+    now_.tokens += yield.count;
+    now_.zeros = static_cast<uint8_t>(kYields.zeros_after[*at++] >> 8 * now_.zeros) / 8;
+    return true;
+  }
+  if (!is_short && !is_long_tnt(at)) return take_rare();
+  reading.unused = is_short ? BranchBits(*at >> 1) : long_tnt_bits(at);
+  at += is_short ? 1 : 8;
+  while (now_.tokens < most) {
+    const uint8_t token = next_token(reading.unused, now_.zeros);
+    if (token == 0) break;
+    tokens_[now_.tokens++] = token;
   }
   return true;
 }
 
-// Stops within a TNT packet after `most` tokens.
-bool Tokens::take_packet(const Config& config, const Bounds& bounds, size_t most) {
-  if (end_.at >= bounds.limit) return false;
-  const uint8_t header = *end_.at;
-  Yield yield{.zeros = static_cast<uint8_t>(zeros_)};
-  if (is_tip(header)) {
-    yield = {{static_cast<uint8_t>(token::kTip | zeros_)}, 1, 0};
-    const uint64_t target = expand_address(header >> 5, load<uint64_t>(end_.at + 1), last_ip());
-    tips_[tip_count_++] = target;
-    end_.at += 1 + kAddressBytes[header >> 5];
-  } else if (!is_short_tnt(header)) {
-    return take_timing(config, bounds);
-  } else if (const int taken = add_bits(yield, header, most);
-             taken < BranchBits(header >> 1).size()) {
-    end_.bits_taken = taken;
-  } else {
-    ++end_.at;
+// Whether it was a packet that a sprint can pass.
+bool Tokens::take_rare() {
+  Cursor& cursor = now_.reading.cursor;
+  const uint8_t* const start = cursor.at;
+  now_.tnt_start = now_.bits();
+  if ((*start & kOpcodeMask) == kTipDisableOpcode) return take_pause();
+  if (is_host_pip(start)) {
+    cursor.at += 8;
+    return true;
   }
-  std::memcpy(&tokens_[count_], &yield, sizeof yield);
-  count_ += yield.count;
-  zeros_ = yield.zeros;
+  if (pass_timing(config_, bounds_.packets, cursor, now_.reading.clock)) add_tick(now_.zeros);
+  return cursor.at != start && !is_overrun_;
+}
+
+bool Tokens::take_pause() {
+  Reading& reading = now_.reading;
+  const uint8_t* const start = reading.cursor.at;
+  const int address_size = kAddressBytes[*start >> 5];
+  const bool filters = !config_.filters.empty();
+  if (!bounds_.takes_pauses || address_size < 0 || (address_size != 0 && !filters)) return false;
+  const uint64_t target = address_size != 0 ? address_at(start, reading.last_ip) : 0;
+
+  Cursor cursor{start + 1 + address_size, reading.cursor.cyc_end};
+  Clock clock = reading.clock;
+  const bool timed = pass_timing(config_, bounds_.packets, cursor, clock);
+  const uint8_t header = *cursor.at;
+  if (cursor.at >= bounds_.packets.limit || (header & kOpcodeMask) != kTipEnableOpcode ||
+      kAddressBytes[header >> 5] <= 0 || clock.now >= bounds_.end_time ||
+      (!timed && (sums_cycles_ || !can_estimate(now_.tokens)))) {
+    return false;
+  }
+  reading.last_ip = address_at(cursor.at, address_size != 0 ? target : reading.last_ip);
+  reading.cursor = {cursor.at + size_with_address(header), cursor.cyc_end};
+  reading.clock = clock;
+  if (timed) add_tick(Tick::kInPause);
+  pauses_[now_.pauses++] = {static_cast<uint32_t>(now_.tokens), timed, target};
+  const uint8_t ending = filters ? token::kLeave : token::kPause;
+  if (keeps_tips_apart_) {
+    places_[now_.tips] = {UINT16_MAX, static_cast<uint16_t>(now_.bits()), ending};
+  } else {
+    tokens_[now_.tokens] = ending | std::exchange(now_.zeros, 0);
+  }
+  tips_[now_.tips++] = reading.last_ip;
+  ++now_.tokens;
   return true;
 }
 
-// Whether the packet was one that may come between tokens.
-bool Tokens::take_timing(const Config& config, const Bounds& bounds) {
-  const uint8_t*& at = end_.at;
-  const bool after_cyc = at == end_.cyc_end;
-  if (*at != 0 && tick_count_ == ticks_.size()) return false;
-  bool timed = false;
-  if (*at == 0) {
-    ++at;
-    if (after_cyc) end_.cyc_end = at;
-  } else if (*at == kMtcHeader) {
-    at += 2;
-    const Lookahead ahead(bounds.bytes.subspan(at - bounds.bytes.data()));
-    timed = end_.clock.on_mtc(config, at[-1], after_cyc, ahead);
-  } else if (is_short_cyc(at)) {
-    timed = end_.clock.on_cyc(read_short_cyc(at));
-    end_.cyc_end = at;
-    has_met_cyc_ = true;
-  } else {
-    return false;
-  }
-  if (!timed) return true;
-  const uint64_t now = end_.clock.now;
-  ticks_[tick_count_++] = {static_cast<uint32_t>(count_), static_cast<uint32_t>(zeros_), now};
-  ends_cleanly_ = now < bounds.end_time;
-  return ends_cleanly_;
-}
-
-void Tokens::finish() {
-  ends_cleanly_ = ends_cleanly_ && zeros_ == 0;
-  end_.last_ip = last_ip();
-  tokens_[count_] = 0;
+void Tokens::add_tick(size_t zeros) {
+  const uint64_t now = now_.reading.clock.now;
+  ticks_[now_.ticks++] = {static_cast<uint32_t>(now_.tokens), static_cast<uint32_t>(zeros), now};
+  if (now >= bounds_.end_time) is_overrun_ = true;
 }
 
 }  // namespace branchline::decode::pt

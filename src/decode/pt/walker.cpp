@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "decode/pt/context_switch.h"
+#include "decode/pt/filters.h"
+#include "decode/pt/sprint.h"
 
 namespace branchline::decode::pt {
 namespace {
@@ -47,12 +49,17 @@ Walker::Walker(const Setup& setup, const trace::Stream& stream, State& state, tr
       here_(Place::at(state.ip)),
       return_count_(state.returns.size()) {
   for (const uint64_t address : state.returns) returns_.push_back(Place::at(address));
+  if (setup.sprint != nullptr && setup.request.depth == Depth::kCounts) {
+    out_.collect_tallies = [this] { setup_.sprint->move_tallies_to(out_); };
+  }
   attribute();
 }
 
 void Walker::finish() {
   out_.finish(state_.time.horizon);
   if (!state_.time.started) out_.discard();
+  // Nothing shows these, and without timing packets no worker could guess them.
+  if (!keeps_time()) state_.time = {.started = true};
   state_.ip = ip();
   state_.returns.clear();
   for (size_t i = 0; i < return_count_; ++i) state_.returns.push_back(returns_[i].address());
@@ -83,7 +90,7 @@ Walker::Reached Walker::walk(const Goal& goal) {
       return Reached::kGoal;
     }
     if (state_.switch_address != 0 && ip() == state_.switch_address &&
-        reach_switch(stream_, state_)) {
+        reach_switch(switches(), state_)) {
       attribute();
     }
     const code::Image* unreadable = nullptr;
@@ -133,23 +140,7 @@ bool Walker::stop_within_block(uint64_t address) {
 bool Walker::leaves_traced_range(uint64_t target, uint64_t disabled_at) const {
   const auto& filters = setup_.config.filters;
   if (filters.empty()) return disabled_at != 0 && target == disabled_at;
-  std::string_view file;
-  uint64_t position = target;
-  if (target < view_.kernel_start) {
-    const history::Mapping mapping = view_.find(target);
-    if (mapping.file == nullptr) return false;
-    file = mapping.file->path;
-    position = target - mapping.start + mapping.file_offset;
-  }
-  bool limited = false;
-  bool inside = false;
-  for (const AddressFilter& filter : filters) {
-    const bool covers = filter.file == file && position - filter.start < filter.size;
-    if (covers && !filter.traces) return true;
-    limited = limited || filter.traces;
-    inside = inside || covers;
-  }
-  return limited && !inside;
+  return is_filtered_out(filters, view_, target);
 }
 
 // Every near return pops, compressed or not. perf's stack has no limit, and neither has ours.
@@ -285,7 +276,9 @@ void Walker::mark(const Mark& mark) {
   if (!mark.lags) settle();
   if (mark.at_psb && state_.clock.last_tsc != 0) time.settled = state_.clock.last_tsc;
   enters_user_space(mark.from, mark.to) ? stamp_estimate() : stamp();
-  if (mark.from == 0 && mark.to != 0 && stop_delaying_switch(stream_, state_)) attribute();
+  if (mark.from == 0 && mark.to != 0 && state_.switch_address != 0 &&
+      stop_delaying_switch(switches(), state_))
+    attribute();
 
   const std::optional<uint64_t>& waits_until = setup_.request.frequency_waits_until;
   if (waits_until) state_.frequency_caught_up = time.shown > *waits_until;
@@ -345,6 +338,12 @@ void Walker::on_pause() {
   if (setup_.request.progress) out_.add({.kind = Step::Kind::kPause});
 }
 
+// A profile counts the run up to here, which no taken branch ends.
+void Walker::break_off() {
+  if (setup_.request.depth != Depth::kBranches || state_.sync != Sync::kFollowing) return;
+  out_.add({.from = ip(), .time = state_.time.shown, .kind = Step::Kind::kPause});
+}
+
 void Walker::settle() {
   state_.time.settled = state_.clock.now;
   CycleCounter& cycles = state_.cycles;
@@ -389,9 +388,11 @@ void Walker::reach_time() {
 
 void Walker::attribute() {
   const size_t span = std::min(state_.reader.position.span, stream_.spans.size() - 1);
-  out_.attribute(stream_.spans[span], state_.time.horizon);
-  const int32_t delayed = delayed_thread(setup_, stream_, out_.context().thread.memory, state_);
-  if (delayed != -1) out_.attribute(stream_.spans[span], state_.time.horizon, delayed);
+  const std::span<const trace::Switch> around = switches();
+  out_.attribute(around, stream_.spans[span], state_.time.horizon, -1);
+  const int32_t delayed =
+      delayed_thread(setup_, around, stream_.first_thread, out_.context().thread.memory, state_);
+  if (delayed != -1) out_.attribute(around, stream_.spans[span], state_.time.horizon, delayed);
   refresh_view();
 }
 

@@ -8,6 +8,7 @@
 #include "decode/pt/state.h"
 #include "trace/decoder.h"
 #include "trace/step_writer.h"
+#include "trace/switches.h"
 
 namespace branchline::decode::pt {
 
@@ -19,6 +20,7 @@ struct Setup {
   trace::Request request;
   const trace::Timeline& timeline;
   code::BlockCache& blocks;
+  trace::SwitchReader* switches = nullptr;
   Sprint* sprint = nullptr;  // if the request allows it
 };
 
@@ -84,6 +86,8 @@ class Walker {
   void fail(trace::ErrorCode code, const code::Image* unreadable = nullptr);
   void on_time();
   void on_pause();
+  // The trace stops with no packet that says so.
+  void break_off();
 
  private:
   template <trace::Depth, bool>
@@ -93,6 +97,16 @@ class Walker {
 
   bool wants_instructions() const { return setup_.request.depth >= trace::Depth::kInstructions; }
   bool wants_branch(code::BranchFlags flags) const;
+
+  bool keeps_time() const {
+    return !setup_.timeline.timeless() || state_.clock.now != 0 ||
+           setup_.request.frequency_waits_until;
+  }
+  // Whether the start of trace would bring about nothing but its own step.
+  bool resumes_plainly() const {
+    return state_.switch_address == 0 && !setup_.request.frequency_waits_until &&
+           state_.reported_ratio == state_.clock.core_ratio && noted_.empty();
+  }
 
   bool stop_within_block(uint64_t address);
   bool leaves_traced_range(uint64_t target, uint64_t disabled_at) const;
@@ -105,6 +119,9 @@ class Walker {
   void stamp_estimate();
   bool enters_user_space(uint64_t from, uint64_t to) const;
   void reach_time();
+  std::span<const trace::Switch> switches() const {
+    return setup_.switches->around(stream_, state_.time.horizon);
+  }
   void attribute();
   void refresh_view();
 

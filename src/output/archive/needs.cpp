@@ -81,7 +81,7 @@ std::vector<NeededFile> needed_files(const engine::Source& source, bool all) {
   FileSet files;
   history::Moment moment = 0;
   for (perfdata::OrderedCursor cursor(recording); const perfdata::Record* record = cursor.next();) {
-    moment = source.history().next_record(moment);
+    moment = source.moment_after(moment, *record);
     if (record->type == RecordType::kSample) {
       const perfdata::Sample sample = recording.sample(*record);
       add_sample(sample, source.history().thread(sample.pid, sample.tid, moment).memory, files);
