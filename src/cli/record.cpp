@@ -46,6 +46,7 @@ Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
                            .cpus_given = !settings.cpus.empty()};
   request.file.path = settings.path;
   request.file.per_thread = settings.per_thread;
+  request.file.noise = options.noise;
   request.file.build_ids = settings.build_ids;
   const code::BuildIdCache cache;
   if (settings.fills_cache && cache.has_home()) {

@@ -146,6 +146,7 @@ const char* kernel_only_option(const Settings& settings) {
 
 void RecordOptions::add_to(Options& options) {
   options.flag("emulate", "run the program under QEMU, whatever the hardware", emulate);
+  options.flag("noise", "emulate, with made-up interrupts, preemption and migration", noise);
   options.value("sysroot", "DIR", "the loader and libraries of an emulated program", sysroot);
   add_event_options(options, settings);
   add_target_options(options, settings);
@@ -185,7 +186,7 @@ bool RecordOptions::choose_source(Warnings& warnings) {
   if (settings.events.empty()) settings.events.emplace_back();
   const std::string& event = settings.events[0].text;
   if (event.empty() && settings.events.size() > 1) throw UsageError("--filter must follow its -e");
-  const bool asked = emulate || !sysroot.empty();
+  const bool asked = emulate || noise || !sysroot.empty();
   const std::string pmu = event.substr(0, event.find('/'));
   const bool stands_in = (pmu == "intel_pt" || pmu == "cs_etm") && !record::Pmu::find(pmu);
   if (!asked && !stands_in && (!event.empty() || record::choose_default_trace(settings))) {

@@ -12,6 +12,7 @@ namespace branchline::cli {
 struct RecordOptions {
   record::Settings settings;
   bool emulate = false;
+  bool noise = false;
   std::string sysroot;
   bool quiet = false;
   int verbosity = 0;

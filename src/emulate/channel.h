@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "emulate/block.h"
+#include "emulate/range_map.h"
 
 // The memory that the recorder shares with the plugin in every emulated process. Each thread logs
 // into a ring of its own, so whatever it logged is there even after a crash or SIGKILL.
@@ -25,24 +26,44 @@ constexpr uint64_t visit(uint64_t block_offset, unsigned mark) { return block_of
 constexpr unsigned mark_of(uint64_t visit) { return visit % kMaxBlockInstructions; }
 
 enum class Notice : uint8_t {
-  kExec,          // a new program starts. first, second: its name
-  kThreadStart,   //
-  kFork,          // sent by parent and child alike. first: the parent's tid; second: the child
-  kRename,        // first, second: the name
-  kSystemCall,    // first: whether it is execve
-  kResume,        // from a system call
-  kSignalReturn,  // instead of kResume
-  kHandler,       // first: a signal; second: its handler
-  kMapped,        // first: an address in new code. Awaits Ring::code
-  kReached,       // the same, for the address that the thread is about to execute
-  kAboutToRun,    // first: an address whose mapping is known
-  kCheckpoint,    // first: CLOCK_MONOTONIC; second: the processor's counter. The thread waits
-  kExit,
+  kExec,         // a new program starts. first, second: its name
+  kThreadStart,  //
+  kFork,         // sent by parent and child alike. first: the parent's tid; second: the child
+  kRename,       // first, second: the name
+  kSystemCall,   // a CallStart
+  kCloning,      // the call makes a thread
+  kCloned,       // first: that thread
+  kUntraced,     // the call executes a program that will not be traced
+  kResume,       // a CallEnd
+  kSignal,       // first: the address of the instruction that it came before; second: its number
+  kStackSwitch,  // first: the next block, which moves the stack pointer from second to third
+  kMapped,       // first, second: new code's range, or an address in it and 0; third: a MapSource.
+                 // The thread awaits Ring::code
+  kAboutToRun,   // first: an address
+  kCheckpoint,   // first: CLOCK_MONOTONIC; second: the processor's counter. The thread waits
+  kExit,         // first: whether the whole process does
+};
+
+// The file of a mapping whose range is known.
+struct MapSource {
+  static constexpr unsigned kOffsetBits = 40;  // in pages
+  static constexpr uint64_t kPageSize = 4096;
+
+  constexpr uint64_t word() const {
+    return static_cast<uint64_t>(descriptor + 1) << kOffsetBits | offset / kPageSize;
+  }
+  static constexpr MapSource from_word(uint64_t word) {
+    return {static_cast<int>(word >> kOffsetBits) - 1,
+            word % (uint64_t{1} << kOffsetBits) * kPageSize};
+  }
+
+  int descriptor = -1;  // of anonymous memory
+  uint64_t offset = 0;
 };
 
 struct Message {
   static constexpr uint64_t kFlag = uint64_t{1} << 63;
-  static constexpr uint64_t kWords = 3;
+  static constexpr uint64_t kWords = 4;
 
   // The ticket orders the messages of all threads.
   static constexpr uint64_t header_for(Notice notice, uint64_t ticket) {
@@ -54,6 +75,7 @@ struct Message {
   uint64_t header;
   uint64_t first;
   uint64_t second;
+  uint64_t third;
 };
 
 // Wakes a sleeper in another process.
@@ -76,11 +98,6 @@ class Doorbell {
   std::atomic<uint32_t> count_;
 };
 
-struct AddressRange {
-  uint64_t start;
-  uint64_t end;
-};
-
 struct Ring {
   // Written by the thread.
   alignas(64) std::atomic<uint64_t> head;
@@ -91,7 +108,7 @@ struct Ring {
 
   // Written by the recorder.
   std::atomic<uint64_t> tail;
-  AddressRange code;  // the answer to kMapped and kReached
+  AddressRange code;  // the answer to kMapped
   bool is_jit_dump;   // likewise
   Doorbell drained;
 

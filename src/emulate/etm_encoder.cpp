@@ -68,17 +68,21 @@ class EtmEncoder final : public Encoder {
 
   // Linux enables the trace unit anew for each time slice.
   void start(uint64_t /*time*/, size_t cpu, int32_t tid) override {
-    trace_id_ = settings_.trace_ids[cpu];
+    trace_id_ = settings_.trace_ids[cpu % settings_.trace_ids.size()];
     tid_ = tid;
     bytes_since_sync_ = kSyncPeriodBytes;
   }
 
-  void stop(uint64_t /*time*/) override {}
-  void restate_time(uint64_t /*time*/) override {}  // each entry to user space does
+  void stop(uint64_t /*time*/) override { sink_->absorb(slice_); }
+
+  void restate_time(uint64_t time) override {
+    if (in_user_) put_timestamp(time);  // each entry to user space does
+  }
 
   void enter_user(uint64_t time, uint64_t address) override {
     if (bytes_since_sync_ >= kSyncPeriodBytes) put_sync();
     put(kTraceOn);
+    in_user_ = true;
     returns_.clear();
     last_cycle_count_ = time;
     put_place(time, address);
@@ -106,6 +110,7 @@ class EtmEncoder final : public Encoder {
   }
 
   std::vector<uint8_t> take() override { return sink_->take(); }
+  size_t piece_size() const override { return slice_.size(); }
 
  private:
   static constexpr uint64_t kUnknown = UINT64_MAX;
@@ -133,7 +138,7 @@ class EtmEncoder final : public Encoder {
   }
 
   void send(uint64_t time) {
-    sink_->add(trace_id_, time, bytes_);
+    slice_.add(trace_id_, time, bytes_);
     bytes_since_sync_ += bytes_.size();
     bytes_.clear();
   }
@@ -207,6 +212,7 @@ class EtmEncoder final : public Encoder {
     constexpr uint8_t kAddressFollows = 1;
     flush_atoms();
     put(kException);
+    in_user_ = false;
     put(type << 1 | kAddressFollows);
     put_address(address);
     put_timestamp(time);
@@ -255,8 +261,10 @@ class EtmEncoder final : public Encoder {
   const std::shared_ptr<Sink> sink_;
   uint8_t trace_id_ = 0;
   int32_t tid_ = 0;
+  bool in_user_ = false;
+  Sink slice_;  // since start(). The sink gets it whole, so it can be emptied at any time
 
-  std::vector<uint8_t> bytes_;  // not yet in the sink
+  std::vector<uint8_t> bytes_;  // not yet in the slice
   uint64_t bytes_since_sync_ = 0;
   uint32_t atoms_ = 0;
   unsigned atom_count_ = 0;

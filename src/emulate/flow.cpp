@@ -1,5 +1,6 @@
 #include "emulate/flow.h"
 
+#include <algorithm>
 #include <csignal>
 #include <utility>
 
@@ -7,16 +8,14 @@ namespace branchline::emulate {
 namespace {
 
 constexpr size_t kBranchesPerBatch = 256;
-// Handlers that leave by longjmp would otherwise pile up.
-constexpr size_t kMaxNestedSignals = 64;
+
+Cause cause_of(int signal) {
+  if (signal == SIGSEGV || signal == SIGBUS) return Cause::kDataFault;
+  if (signal == SIGILL) return Cause::kUndefinedInstruction;
+  return signal == SIGTRAP ? Cause::kBreakpoint : Cause::kInterrupt;
+}
 
 }  // namespace
-
-Cause Handlers::cause_of(uint64_t address) const {
-  if (address == addresses_[SIGSEGV] || address == addresses_[SIGBUS]) return Cause::kDataFault;
-  if (address == addresses_[SIGILL]) return Cause::kUndefinedInstruction;
-  return address == addresses_[SIGTRAP] ? Cause::kBreakpoint : Cause::kInterrupt;
-}
 
 inline bool Flow::leads_to(Visit visit, uint64_t address) const {
   const Block& block = *visit.block;
@@ -27,7 +26,7 @@ inline bool Flow::leads_to(Visit visit, uint64_t address) const {
     case BranchKind::kJump:
     case BranchKind::kCall: return address == block.target;
     case BranchKind::kKernelEntry: return false;
-    default: return !handlers_.contains(address);
+    default: return true;
   }
 }
 
@@ -39,13 +38,29 @@ inline void Flow::add_branch(const Block& block, uint64_t to) {
   if (branches_.size() == kBranchesPerBatch) flush();
 }
 
-inline void Flow::be_in_user() {
-  if (task_.in_user && task_.clock < task_.next_tick) [[likely]] {
-    return;
+inline void Flow::be_in_user(uint64_t address) {
+  const bool is_in_place = address - place_.range.start < place_.range.end - place_.range.start;
+  if (!is_in_place || !task_.in_user || task_.clock >= task_.next_tick) [[unlikely]] {
+    prepare_to_run(address);
   }
+}
+
+void Flow::prepare_to_run(uint64_t address) {
+  if (address < place_.range.start || address >= place_.range.end) {
+    leave_code();
+    place_ = code_.place_of(address);
+  }
+  const bool is_new = task_.time_stated < place_.times->valid_from + kCyclesApart;
+  if (!is_new && task_.in_user && task_.clock < task_.next_tick) return;
   flush();
-  if (task_.in_user) machine_.timer_tick(task_);
-  machine_.enter_user(task_);
+  if (is_new) machine_.enter_code(task_, *place_.times);
+  if (task_.in_user && task_.clock >= task_.next_tick) machine_.tick(task_);
+  if (!task_.in_user) machine_.enter_user(task_);
+}
+
+void Flow::leave_code() {
+  CodeTimes* times = std::exchange(place_, {}).times;
+  if (times != nullptr) times->last_used = std::max(times->last_used, task_.clock);
 }
 
 void Flow::flush() {
@@ -59,7 +74,7 @@ size_t Flow::run(std::span<const uint64_t> words) {
     if ((word & Message::kFlag) != 0) break;
     const Block& next = channel_.block_of(word);
     if (unsettled_.block != nullptr && leads_to(unsettled_, next.address)) [[likely]] {
-      be_in_user();
+      be_in_user(unsettled_.block->address);
       instructions_ += unsettled_.block->instructions;
       task_.clock += unsettled_.block->cycles;
       add_branch(*unsettled_.block, next.address);
@@ -73,75 +88,62 @@ size_t Flow::run(std::span<const uint64_t> words) {
   return count;
 }
 
-// Runs part of a block. It takes at least a cycle, which is the cost of each turn of a `rep`.
-void Flow::execute(const Block& block, unsigned first, unsigned end) {
-  task_.address = block.address_of(first);
-  be_in_user();
-  instructions_ += end - first;
-  task_.clock +=
-      std::max(1U, block.cycles * (end - first) / std::max<unsigned>(block.instructions, 1));
+// Runs a block up to an instruction. It takes at least a cycle, the cost of each turn of a `rep`.
+void Flow::execute(const Block& block, unsigned end) {
+  task_.address = block.address;
+  be_in_user(block.address);
+  instructions_ += end;
+  task_.clock += std::max(1U, block.cycles * end / std::max<unsigned>(block.instructions, 1));
   task_.address = end < block.instructions ? block.address_of(end) : block.end();
 }
 
 void Flow::arrive(uint64_t address) {
   const auto [block, mark] = unsettled_;
   if (block != nullptr && leads_to(unsettled_, address)) {
-    execute(*block, 0, block->instructions);
+    execute(*block, block->instructions);
     return add_branch(*block, address);
   }
   if (block != nullptr && block->kind == BranchKind::kKernelEntry && mark == block->last_mark) {
     system_call();  // a trap, such as int3
+  } else if (block != nullptr) {
+    // QEMU starts an instruction again to repeat a `rep`, or to run it with other threads stopped.
+    execute(*block, mark);
   }
-  if (unsettled_.block == nullptr) return arrive_from_kernel(address);
-
-  execute(*block, 0, mark);
-  // QEMU starts an instruction again to repeat a `rep`, or to run it with other threads stopped.
   if (address == task_.address) return;
   flush();
-  machine_.interrupt(task_, handlers_.cause_of(address));
+  machine_.interrupt(task_);
   task_.address = address;
-  interrupted_.push_back(unsettled_);
-}
-
-void Flow::arrive_from_kernel(uint64_t address) {
-  if (std::exchange(reached_, false) && address == task_.address) return;
-  const bool returning = std::exchange(returning_, false);
-  task_.address = address;
-  if (interrupted_.size() > kMaxNestedSignals) {
-    interrupted_.erase(interrupted_.begin(), interrupted_.end() - kMaxNestedSignals);
-  }
-  if (handlers_.contains(address)) {
-    // Straight after another handler, this one inherits the place to return to.
-    if (!returning) interrupted_.emplace_back();
-    return;
-  }
-  if (!returning || interrupted_.empty()) return;
-  const Visit visit = interrupted_.back();
-  interrupted_.pop_back();
-  if (visit.block == nullptr || address == visit.block->address_of(visit.mark)) return;
-  if (!leads_to(visit, address)) return;
-  execute(*visit.block, visit.mark, visit.block->instructions);
-  add_branch(*visit.block, address);
 }
 
 void Flow::reach(uint64_t address) {
   arrive(address);
   flush();
   unsettled_ = {};
-  reached_ = true;
+}
+
+void Flow::signal(uint64_t address, int number) {
+  const auto [block, mark] = unsettled_;
+  const bool may_be_fault = number == SIGFPE || cause_of(number) != Cause::kInterrupt;
+  // A branch that has faulted would seem to have gone to itself.
+  if (may_be_fault && block != nullptr && address == block->address_of(mark)) {
+    stop();
+  } else {
+    reach(address);
+  }
+  machine_.interrupt(task_, cause_of(number));
 }
 
 void Flow::system_call() {
   const Block* block = std::exchange(unsettled_, {}).block;
   if (block == nullptr) return;
-  execute(*block, 0, block->instructions);
+  execute(*block, block->instructions);
   flush();
   machine_.system_call(task_);
 }
 
 void Flow::stop() {
   const auto [block, mark] = std::exchange(unsettled_, {});
-  if (block != nullptr) execute(*block, 0, mark);
+  if (block != nullptr) execute(*block, mark);
   flush();
 }
 

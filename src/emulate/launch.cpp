@@ -2,9 +2,12 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -55,12 +58,25 @@ std::string escaped(std::string_view value) {
   return text;
 }
 
-// Such a variable is meant for the program, but would also act on QEMU.
 bool disturbs_qemu(std::string_view variable) {
-  return variable.starts_with("LD_") || variable.starts_with("QEMU_");
+  constexpr std::string_view kStarts[] = {
+      "LD_", "QEMU_", "G_", "GLIBC_TUNABLES=", "MALLOC_", kHiddenPrefix};
+  return std::ranges::any_of(kStarts, [&](auto start) { return variable.starts_with(start); });
+}
+
+// QEMU gives the stack its limit, but only 8 MiB where there is none.
+bool has_unlimited_stack() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
 }
 
 }  // namespace
+
+bool is_native(const Architecture& architecture) {
+  utsname host{};
+  uname(&host);
+  return architecture.name == host.machine;
+}
 
 std::string search_path(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
@@ -119,21 +135,17 @@ void exec_emulated(const Emulator& emulator, const Program& program,
                    const std::vector<std::string>& environment) {
   const std::string plugin = fmt::format(
       "file={0},plugin={0},qemu={1},channel={2},name={3},architecture={4},sysroot={5},"
-      "program={6}",
+      "program={6},descriptor={7}",
       escaped(emulator.plugin), escaped(emulator.qemu), escaped(emulator.channel),
       escaped(program.name), emulator.architecture->name, escaped(emulator.sysroot),
-      escaped(program.path));
+      escaped(program.path), program.descriptor);
   const std::string cpu(emulator.architecture->qemu_cpu);
   std::vector<std::string> command = {emulator.qemu, "-cpu", cpu, "-plugin", plugin};
   command.insert(command.end(), {"-L", emulator.sysroot, "-0", program.arguments[0]});
-  std::vector<std::string> inherited;
-  for (const std::string& variable : environment) {
-    // -E splits its value at commas.
-    if (disturbs_qemu(variable) && variable.find(',') == std::string::npos) {
-      command.insert(command.end(), {"-E", variable});
-    } else {
-      inherited.insert(inherited.begin(), variable);  // QEMU reverses the order
-    }
+  if (has_unlimited_stack()) command.insert(command.end(), {"-s", "1024M"});
+  std::vector<std::string> inherited = environment;
+  for (std::string& variable : inherited) {
+    if (disturbs_qemu(variable)) variable.insert(0, kHiddenPrefix);
   }
   command.insert(command.end(), {"--", program.path});
   command.insert(command.end(), program.arguments.begin() + 1, program.arguments.end());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "emulate/architecture.h"
@@ -9,11 +10,15 @@
 // one that a traced process executes.
 namespace branchline::emulate {
 
+// A variable that is meant for the program, but would also act on QEMU, has this before its name
+// until the plugin takes it away.
+constexpr std::string_view kHiddenPrefix = "BRANCHLINE_HIDES_";
+
 struct Emulator {
   const Architecture* architecture;
   std::string qemu;
   std::string plugin;
-  std::string channel;  // a path that opens the shared memory
+  std::string channel;  // the shared memory's name
   std::string sysroot;  // where to look first for the loader and libraries
 };
 
@@ -22,7 +27,10 @@ struct Program {
   std::string path;  // of an ELF file
   std::vector<std::string> arguments;
   const Architecture* architecture = nullptr;
+  int descriptor = -1;  // that only `path` needs. The plugin closes it
 };
+
+bool is_native(const Architecture& architecture);
 
 // The file that a shell would run for `name`, or an empty string.
 std::string search_path(const std::string& name);

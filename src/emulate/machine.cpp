@@ -11,6 +11,8 @@ namespace {
 
 constexpr uint64_t kUptimeAtStart = 1000 * kCyclesPerSecond;
 constexpr uint64_t kTickCycles = kCyclesPerSecond / 1000;
+constexpr uint64_t kNanosecondsPerWaitingRound = 100'000'000;
+constexpr size_t kSinkSize = 8 << 20;
 
 // Time in the kernel. Each step is long enough to keep records and trace apart in nanoseconds.
 constexpr uint64_t kEntryCycles = 600;
@@ -19,8 +21,9 @@ constexpr uint64_t kRecordCycles = 300;
 constexpr uint64_t kSwitchCycles = 1500;
 constexpr uint64_t kLongestWaitOnCpu = 6000;
 
-// Other work on the machine takes the CPU away now and then, and the thread may come back on
-// another. The choices follow a fixed sequence, so that one thread gives the same trace each time.
+// With noise, other work on the machine takes the CPU away now and then, and the thread may come
+// back on another. The choices follow a fixed sequence, so one thread gives the same trace each
+// time.
 constexpr unsigned kSystemCallsPerSwitch = 16;
 constexpr unsigned kTicksPerSwitch = 4;
 constexpr unsigned kSwitchesPerMigration = 2;
@@ -28,24 +31,26 @@ constexpr uint64_t kCyclesAway = 30'000;
 
 Origin origin_of(const Task& task) { return {task.id, task.cpu, task.clock}; }
 
+uint64_t tick_after(uint64_t time) { return (time / kTickCycles + 1) * kTickCycles; }
+
 }  // namespace
 
 Machine::Machine(const FileSettings& settings, const Protocol& protocol, TraceFile& file)
     : settings_(settings),
       protocol_(protocol),
-      has_sink_(protocol.describe().has_sink),
+      hardware_(protocol.describe()),
       file_(file),
-      cpus_(settings.cpus.size()),
-      latest_time_(kUptimeAtStart),
-      last_round_end_(kUptimeAtStart) {
-  for (uint32_t index = 0; index < cpus_.size(); ++index) {
-    cpus_[index].buffer = {protocol.make_encoder(), index};
-  }
+      latest_time_(kUptimeAtStart) {
+  while (cpus_.size() < settings.cpus.size()) add_cpu();
+}
+
+void Machine::add_cpu() {
+  const auto index = static_cast<uint32_t>(cpus_.size());
+  cpus_.push_back({.buffer = {protocol_.make_encoder(), index}});
 }
 
 Task& Machine::add_task(TaskId id, TaskId parent, uint64_t clock) {
-  Task& task = tasks_[id.tid] = {.id = id, .parent = parent, .clock = clock};
-  task.has_traced_on_cpu.resize(cpus_.size());
+  Task& task = tasks_[id.tid] = {.id = id, .parent = parent, .clock = clock, .born = clock};
   if (settings_.per_thread) task.buffer = {protocol_.make_encoder(), thread_buffers_++};
   return task;
 }
@@ -56,27 +61,28 @@ TraceBuffer& Machine::buffer_of(Task& task) {
 
 void Machine::spend(Task& task, uint64_t cycles) {
   task.clock += cycles;
+  work_ += cycles;
   latest_time_ = std::max(latest_time_, task.clock);
+}
+
+void Machine::count_work(Task& task) {
+  work_ += task.clock - std::exchange(task.counted, task.clock);
 }
 
 bool Machine::one_time_in(unsigned times) {
   random_ = random_ * 6364136223846793005 + 1442695040888963407;  // Knuth's MMIX generator
-  return (random_ >> 33) % times == 0;
+  return settings_.noise && (random_ >> 33) % times == 0;
 }
 
 Task& Machine::start(TaskId id) {
-  if (first_pid_ == 0) first_pid_ = id.pid;
-  return add_task(id, {getpid(), getpid()}, latest_time_);
+  return add_task(id, {getpid(), getpid()}, std::max(latest_time_, horizon_));
 }
 
-Task& Machine::fork(Task& parent, TaskId child) {
-  // A new thread does not know which one made it, so `parent` may be anywhere.
-  wait_until(parent, latest_system_call_);
-  interrupt(parent);
-  switch_in(parent);
-  spend(parent, kRecordCycles);
-  file_.fork(origin_of(parent), child);
-  Task& task = add_task(child, parent.id, parent.clock + kRecordCycles);
+Task& Machine::fork(Task& parent, TaskId child, uint64_t not_before) {
+  if (!parent.in_user) spend(parent, kRecordCycles);
+  const uint64_t time = std::max({parent.clock, not_before + kCyclesApart, horizon_});
+  file_.fork({parent.id, parent.cpu, time}, child);
+  Task& task = add_task(child, parent.id, time + kRecordCycles);
   task.cpu = parent.cpu;
   return task;
 }
@@ -87,123 +93,183 @@ void Machine::rename(Task& task, const std::string& name, bool exec) {
   file_.comm(origin_of(task), name, exec);
 }
 
-void Machine::map(Task& task, const Mapping& mapping) {
-  change_code(task, [&](const Origin& origin) { file_.mmap(origin, mapping); });
-}
-
-void Machine::checkpoint(Task& task, uint64_t monotonic, uint64_t ticks) {
-  // CoreSight is decoded in pieces, each with the code as it was when the piece ended.
-  if (has_sink_) switch_out(task, true);
-  change_code(task, [&](const Origin& origin) { file_.checkpoint(origin, monotonic, ticks); });
-}
-
-// The process's other threads stop meanwhile. What they ran before then has an earlier time than
-// the record, and what they run afterwards a later one.
-void Machine::change_code(Task& task, const std::function<void(const Origin&)>& write_record) {
-  std::vector<Task*> others;
-  uint64_t stopped = 0;
-  for (auto& [tid, other] : tasks_) {
-    if (other.id.pid != task.id.pid || &other == &task) continue;
-    switch_out(other, true);
-    stopped = std::max(stopped, other.clock);
-    others.push_back(&other);
-  }
-  interrupt(task);
-  wait_until(task, stopped);
-  switch_in(task);
-  spend(task, kRecordCycles);
-  write_record(origin_of(task));
-  spend(task, kRecordCycles);
-  buffer_of(task).encoder->restate_time(task.clock);
-  for (Task* other : others) other->clock = task.clock;
-}
-
-void Machine::exit(Task& task) {
+uint64_t Machine::exit(Task& task, uint64_t not_before) {
   switch_out(task, false);
   // Without times, perf decodes a thread's trace on meeting its EXIT record.
-  if (settings_.per_thread) write_trace(task.buffer, task.id.tid, -1);
-  task.clock = std::max(task.clock, earliest_allowed_);
+  if (!hardware_.timed) file_.backlog().write_trace(task.buffer.index);
+  task.clock = std::max({task.clock, not_before, horizon_});
   spend(task, kRecordCycles);
   file_.exit(origin_of(task), task.parent);
-  latest_system_call_ = std::max(latest_system_call_, task.clock);
+  if (cpus_[task.cpu].home_of == &task) cpus_[task.cpu].home_of = nullptr;
+  const uint64_t end = task.clock;
   tasks_.erase(int32_t{task.id.tid});
+  return end;
 }
 
 void Machine::enter_user(Task& task) {
-  // Not only ticks: threads that never run for long must not hold up the output.
-  if (latest_time_ / kTickCycles > last_round_end_ / kTickCycles) finish_round();
+  // Not only at ticks: threads that never run for long must not hold up the output.
+  if (work_ >= kTickCycles) finish_round();
   switch_in(task);
-  spend(task, kReturnCycles);
+  if (hardware_.has_sink && buffer_of(task).piece_round != rounds_) end_piece(task);
+  spend(task, std::exchange(task.paused, false) ? kCyclesApart : kReturnCycles);
   buffer_of(task).encoder->enter_user(task.clock, task.address);
   task.in_user = true;
-  task.next_tick = (task.clock / kTickCycles + 1) * kTickCycles;
+  task.counted = task.clock;
+  task.next_tick = tick_after(task.clock);
 }
 
 void Machine::run(Task& task, std::span<const Branch> branches) {
   buffer_of(task).encoder->run(branches);
 }
 
+void Machine::tick(Task& task) {
+  if (settings_.noise) {
+    interrupt(task);
+    if (one_time_in(kTicksPerSwitch)) hold_until(task, task.clock + kCyclesAway);
+    return;
+  }
+  count_work(task);
+  task.next_tick = tick_after(task.clock);
+  if (hardware_.has_sink && buffer_of(task).encoder->piece_size() >= kSinkSize) end_piece(task);
+  if (work_ >= kTickCycles) finish_round();
+}
+
 void Machine::system_call(Task& task) {
   buffer_of(task).encoder->system_call(task.clock, task.address);
   task.in_user = false;
+  count_work(task);
   spend(task, kEntryCycles);
-  latest_system_call_ = std::max(latest_system_call_, task.clock);
-}
-
-// Any call made so far, by any thread, may be what this one waited for.
-void Machine::return_from_system_call(Task& task) {
-  wait_until(task, latest_system_call_);
-  if (one_time_in(kSystemCallsPerSwitch)) wait_until(task, task.clock + kCyclesAway);
 }
 
 void Machine::interrupt(Task& task, Cause cause) {
   if (!std::exchange(task.in_user, false)) return;
   buffer_of(task).encoder->interrupt(task.clock, task.address, cause);
-  spend(task, kEntryCycles);
+  count_work(task);
+  spend(task, task.paused ? kCyclesApart : kEntryCycles);
 }
 
-void Machine::timer_tick(Task& task) {
+// An interrupt for the trace's own sake, which takes next to no time.
+void Machine::pause(Task& task) {
+  if (!task.in_user) return;
+  task.paused = true;
   interrupt(task);
-  if (!one_time_in(kTicksPerSwitch)) return;
-  switch_out(task, true);
-  spend(task, kCyclesAway);
 }
 
-void Machine::wait_until(Task& task, uint64_t time) {
-  if (time > task.clock + kLongestWaitOnCpu) switch_out(task, task.in_user);
-  if (!task.in_user) task.clock = std::max(task.clock, time);
+void Machine::begin_call(Task& task, const CallStart& start) {
+  task.call = wakes_.begin(task.id, start, task.clock);
 }
 
-// An idle CPU if there is one. Otherwise that of a thread in the kernel, and the earliest at that.
+void Machine::end_call(Task& task, const CallEnd& end) {
+  task.asleep_since.reset();
+  const std::optional<PendingCall> call = std::exchange(task.call, std::nullopt);
+  if (!call) return;
+  if (end.ending == Ending::kWorked) {
+    spend(task, cycles_in(end.length));
+  } else if (end.length != 0) {
+    switch_out(task, false);
+    task.clock = std::max(task.clock, wakes_.end_of(*call, end));
+    has_waited_ = true;
+  }
+  wakes_.finish(*call, end.ending);
+  if (one_time_in(kSystemCallsPerSwitch)) {
+    switch_out(task, false);
+    task.clock += kCyclesAway;
+  }
+}
+
+void Machine::fall_asleep(Task& task) {
+  switch_out(task, false);
+  task.asleep_since = real_time_;
+  has_waited_ = true;
+}
+
+void Machine::hold_until(Task& task, uint64_t time) {
+  if (time > task.clock + kLongestWaitOnCpu) switch_out(task, true);
+  task.clock = std::max(task.clock, time);
+}
+
+uint64_t Machine::earliest_time_of(const Task& task) const {
+  uint64_t time = std::max(task.clock, horizon_);
+  if (task.call && task.asleep_since) {
+    time = std::max(time, wakes_.earliest_end_of(*task.call, real_time_ - *task.asleep_since));
+  }
+  return time;
+}
+
+// Without times, CoreSight is decoded in pieces, each with the code as it was when the piece ended.
+void Machine::finish_old_code(Task& task) {
+  if (hardware_.has_sink && !hardware_.timed && task.on_cpu) end_piece(task);
+}
+
+// A decoder reads the code behind a packet before it heeds that packet's time. So the time must be
+// given a branch earlier, or else in the kernel.
+void Machine::pass_new_code(Task& task, uint64_t time) {
+  if (task.clock + kRecordCycles < time) return;
+  task.clock = std::max(task.clock, time + kCyclesApart);
+  restate_time(task);
+}
+
+void Machine::return_from_change(Task& task) {
+  pause(task);
+  spend(task, task.paused ? 2 * kCyclesApart : kRecordCycles);
+  restate_time(task);
+}
+
+void Machine::enter_code(Task& task, const CodeTimes& code) {
+  pause(task);
+  hold_until(task, code.valid_from + kCyclesApart);
+  restate_time(task);
+}
+
+void Machine::restate_time(Task& task) {
+  if (task.on_cpu) buffer_of(task).encoder->restate_time(task.clock);
+  task.time_stated = task.clock;
+}
+
+// A CPU to itself if there is one or can be. Otherwise an idle one, or else that of a thread in the
+// kernel, and the earliest at that.
 size_t Machine::choose_cpu(const Task& task) {
-  const size_t wanted = task.cpu + (one_time_in(kSwitchesPerMigration) ? 1 : 0);
+  enum Rank { kFree, kIdle, kInKernel, kInUser };
   const auto cost = [&](const Cpu& cpu) {
-    if (cpu.task != nullptr) return std::tuple(1 + (cpu.task->in_user ? 1 : 0), cpu.task->clock);
-    return std::tuple(0, std::max(cpu.idle_since, task.clock));
+    if (cpu.task != nullptr) {
+      return std::tuple(cpu.task->in_user ? kInUser : kInKernel, cpu.task->clock);
+    }
+    const bool is_anothers = !settings_.noise && cpu.home_of != nullptr && cpu.home_of != &task;
+    return std::tuple(is_anothers || cpu.idle_since > task.clock ? kIdle : kFree,
+                      std::max(cpu.idle_since, task.clock));
   };
+  const auto is_free = [&](size_t index) { return std::get<Rank>(cost(cpus_[index])) == kFree; };
+  const size_t wanted = task.cpu + (one_time_in(kSwitchesPerMigration) ? 1 : 0);
   size_t best = wanted % cpus_.size();
-  for (size_t step = 1; step < cpus_.size(); ++step) {
+  for (size_t step = 1; step < cpus_.size() && !is_free(best); ++step) {
     const size_t index = (wanted + step) % cpus_.size();
     if (cost(cpus_[index]) < cost(cpus_[best])) best = index;
   }
-  return best;
+  if (is_free(best) || !settings_.adds_cpus) return best;
+  add_cpu();
+  return cpus_.size() - 1;
 }
 
 void Machine::switch_in(Task& task) {
   if (task.on_cpu) return;
-  task.cpu = choose_cpu(task);
+  task.clock = std::max(task.clock, horizon_);
+  const size_t last = std::exchange(task.cpu, choose_cpu(task));
+  if (cpus_[last].home_of == &task) cpus_[last].home_of = nullptr;
   Cpu& cpu = cpus_[task.cpu];
   if (cpu.task != nullptr) switch_out(*cpu.task, cpu.task->in_user);
-  cpu.task = &task;
+  cpu.home_of = cpu.task = &task;
   task.on_cpu = true;
-  task.clock = std::max({task.clock, cpu.idle_since, earliest_allowed_});
+  task.clock = std::max(task.clock, cpu.idle_since);
   file_.switch_in(origin_of(task));
   spend(task, kSwitchCycles);
-  auto has_traced = task.has_traced_on_cpu[settings_.per_thread ? 0 : task.cpu];
-  if (!has_traced) file_.itrace_start(origin_of(task));
-  has_traced = true;
+  if (task.traced_on_cpus.insert(settings_.per_thread ? 0 : task.cpu).second) {
+    file_.itrace_start(origin_of(task));
+  }
   spend(task, kRecordCycles);
-  buffer_of(task).encoder->start(task.clock, task.cpu, task.id.tid);
+  TraceBuffer& buffer = buffer_of(task);
+  buffer.encoder->start(task.clock, task.cpu, task.id.tid);
+  buffer.piece_start = task.time_stated = task.clock;
+  buffer.piece_round = rounds_;
 }
 
 void Machine::switch_out(Task& task, bool preempted) {
@@ -219,54 +285,50 @@ void Machine::switch_out(Task& task, bool preempted) {
   cpus_[task.cpu].idle_since = task.clock;
 }
 
+// A sink can be read only while its source is stopped.
+void Machine::end_piece(Task& task) {
+  pause(task);
+  TraceBuffer& buffer = buffer_of(task);
+  buffer.encoder->stop(task.clock);
+  collect_trace(task);
+  buffer.encoder->start(task.clock, task.cpu, task.id.tid);
+  buffer.piece_round = rounds_;
+}
+
 void Machine::collect_trace(Task& task) {
   spend(task, 0);
   if (!shares_sink()) collect_trace(buffer_of(task), origin_of(task));
 }
 
 void Machine::collect_trace(TraceBuffer& buffer, const Origin& origin) {
-  const std::vector<uint8_t> trace = buffer.encoder->take();
+  const uint64_t start = std::exchange(buffer.piece_start, origin.time);
+  std::vector<uint8_t> trace = buffer.encoder->take();
   if (trace.empty()) return;
-  file_.aux(origin, buffer.written + buffer.unwritten.size(), trace.size());
-  buffer.unwritten.insert(buffer.unwritten.end(), trace.begin(), trace.end());
+  const uint64_t offset = std::exchange(buffer.collected, buffer.collected + trace.size());
+  // Nobody decodes a sink's trace as it comes, so that need not be held back.
+  file_.trace(origin, {buffer.index, offset, hardware_.has_sink ? 0 : start}, std::move(trace));
 }
 
-void Machine::write_trace(TraceBuffer& buffer, int32_t tid, int32_t cpu) {
-  const std::vector<uint8_t> trace = std::exchange(buffer.unwritten, {});
-  if (trace.empty()) return;
-  file_.writer().write_auxtrace({.offset = buffer.written,
-                                 .reference = latest_time_,
-                                 .index = buffer.index,
-                                 .tid = tid,
-                                 .cpu = cpu},
-                                trace);
-  buffer.written += trace.size();
+// An extra round shifts later sync points, so a program that never waits must not get one.
+void Machine::set_real_time(uint64_t now) {
+  wakes_.set_real_time(real_time_ = now);
+  if (has_waited_ && now - real_time_of_round_ >= kNanosecondsPerWaitingRound) finish_round();
 }
 
-uint64_t Machine::progress() const {
-  uint64_t sum = latest_time_;
-  for (const auto& [tid, task] : tasks_) sum += task.clock;
-  return sum;
-}
-
-// A reader of a pipe takes all that is older than the end of the previous round to be complete.
-// A thread that is further behind must skip ahead.
 void Machine::finish_round() {
   for (const Cpu& cpu : cpus_) {
-    if (cpu.task == nullptr) continue;
-    if (has_sink_ || cpu.task->clock <= last_round_end_) {
-      switch_out(*cpu.task, cpu.task->in_user);
-    } else {
-      collect_trace(*cpu.task);
-    }
+    if (cpu.task != nullptr && !hardware_.has_sink) collect_trace(*cpu.task);
   }
-  // A shared sink is emptied into the buffer of the last CPU to stop.
+  // A shared sink is emptied into the buffer of the last CPU.
   if (shares_sink()) collect_trace(cpus_.back().buffer, {{0, 0}, cpus_.size() - 1, latest_time_});
-  for (auto& [tid, task] : tasks_) write_trace(task.buffer, tid, -1);
-  for (Cpu& cpu : cpus_) write_trace(cpu.buffer, first_pid_, settings_.cpus[cpu.buffer.index]);
-  file_.writer().finish_round();
-  earliest_allowed_ = std::exchange(last_round_end_, latest_time_ + kRecordCycles);
-  if (shares_sink()) earliest_allowed_ = last_round_end_;  // a sink fills in order of time
+  uint64_t horizon = tasks_.empty() ? std::max(latest_time_, horizon_) : UINT64_MAX;
+  for (const auto& [tid, task] : tasks_) horizon = std::min(horizon, earliest_time_of(task));
+  horizon_ = horizon;
+  file_.backlog().finish_round(hardware_.timed && !tasks_.empty() ? horizon_ : UINT64_MAX);
+  ++rounds_;
+  work_ = 0;
+  has_waited_ = has_waited_ && !file_.backlog().empty();
+  real_time_of_round_ = real_time_;
 }
 
 }  // namespace branchline::emulate

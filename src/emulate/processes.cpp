@@ -2,15 +2,19 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 
 #include "base/error.h"
+#include "base/proc_maps.h"
 
 namespace branchline::emulate {
 namespace {
@@ -50,6 +54,7 @@ void read_elf(uint64_t address, Mapping& mapping) {
   if (descriptor < 0) return;
   elf_version(EV_CURRENT);
   Elf* elf = elf_begin(descriptor, ELF_C_READ, nullptr);
+  mapping.is_elf = elf_kind(elf) == ELF_K_ELF;
   GElf_Phdr segment;
   for (int index = 0; gelf_getphdr(elf, index, &segment) != nullptr; ++index) {
     if (segment.p_type == PT_NOTE) read_build_id(elf, segment, mapping);
@@ -73,7 +78,7 @@ Mapping find_code(int32_t tid, uint64_t address) {
                 &mapping.device_minor, &mapping.inode, &path_column);
     if (address < mapping.start || address >= mapping.end) continue;
     if (line[path_column] == '/') {
-      mapping.path = line.substr(path_column);
+      mapping.path = path_in_maps(line.substr(path_column));
       mapping.source = fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, mapping.start, mapping.end);
       // Only a privileged user may follow that link.
       if (!mapping.path.ends_with(" (deleted)") || access(mapping.source.c_str(), R_OK) != 0) {
@@ -87,6 +92,32 @@ Mapping find_code(int32_t tid, uint64_t address) {
   }
   // The process was killed while it waited for us.
   return {.start = page_start(address), .end = page_start(address) + kPageSize};
+}
+
+Mapping code_in(int32_t tid, AddressRange range, MapSource source) {
+  Mapping mapping{.start = range.start, .end = range.end, .offset = range.start};
+  if (source.descriptor < 0) return mapping;
+  mapping.source = fmt::format("/proc/{}/fd/{}", tid, source.descriptor);
+  std::error_code error;
+  mapping.path = std::filesystem::read_symlink(mapping.source, error);
+  struct stat status{};
+  if (error || stat(mapping.source.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    return find_code(tid, range.start);
+  }
+  mapping.offset = source.offset;
+  mapping.device_major = major(status.st_dev);
+  mapping.device_minor = minor(status.st_dev);
+  mapping.inode = status.st_ino;
+  read_elf(range.start, mapping);
+  return mapping;
+}
+
+bool is_asleep(int32_t tid) {
+  std::ifstream status(fmt::format("/proc/{}/status", tid));
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("State:")) return !line.starts_with("State:\tR");
+  }
+  return false;
 }
 
 bool has_ended(int32_t pid) {

@@ -19,6 +19,18 @@ constexpr uint64_t kCyclesPerSecond = 3'000'000'000;
 constexpr uint64_t kTimeShift = 31;
 constexpr uint64_t kTimeMult = (uint64_t{1'000'000'000} << kTimeShift) / kCyclesPerSecond + 1;
 
+constexpr uint64_t cycles_in(uint64_t nanoseconds) {
+  return nanoseconds * (kCyclesPerSecond / 1'000'000'000);
+}
+
+// Enough to keep the order of two things when their times are rounded to nanoseconds.
+constexpr uint64_t kCyclesApart = 30;
+
+struct TaskId {
+  int32_t pid;
+  int32_t tid;
+};
+
 struct Branch {
   uint64_t time;
   uint64_t from;
@@ -51,6 +63,8 @@ class Encoder {
 
   // Hands over the trace so far: whole packets, in a multiple of 8 bytes.
   virtual std::vector<uint8_t> take() = 0;
+  // The bytes that take() has yet to give.
+  virtual size_t piece_size() const = 0;
 };
 
 // A kind of trace hardware, with its settings.
@@ -66,8 +80,8 @@ class Protocol {
     std::string architecture;
     std::string cpuid;
     bool timed;
-    // Trace collects in a sink, which all CPUs share unless recording is per thread. It can only be
-    // read while its sources are stopped, and then Encoder::take() gives all that is in it.
+    // Trace collects in a sink, which all CPUs share unless recording is per thread. A source's
+    // trace gets there when the source stops, and Encoder::take() gives all that is in it.
     bool has_sink = false;
   };
   virtual Description describe() const = 0;

@@ -100,6 +100,8 @@ class PtEncoder final : public Encoder {
     return std::exchange(bytes_, {});
   }
 
+  size_t piece_size() const override { return bytes_.size(); }
+
  private:
   static constexpr uint64_t kNoAddress = UINT64_MAX;
   static constexpr uint64_t kNoBits = 1;  // a TNT's bits follow a leading 1

@@ -1,7 +1,5 @@
 #include "emulate/recorder.h"
 
-#include <sys/mman.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,18 +8,17 @@
 #include <csignal>
 #include <optional>
 
-#include "base/descriptor.h"
 #include "base/error.h"
 #include "emulate/collector.h"
 #include "emulate/coresight.h"
-#include "emulate/idle_flusher.h"
 #include "emulate/intel_pt.h"
 #include "emulate/launch.h"
+#include "emulate/shared_channel.h"
 
 namespace branchline::emulate {
 namespace {
 
-constexpr std::chrono::milliseconds kReapPeriod(20);
+constexpr std::chrono::milliseconds kInspectionPeriod(20);
 
 std::string find_plugin() {
   constexpr const char* kName = "branchline-qemu.so";
@@ -54,39 +51,9 @@ std::string find_sysroot(const std::string& given, const Architecture& architect
     if (const auto folder = absolute(given + "/")) return *folder;
     throw system_error("cannot use the sysroot " + given);
   }
-  utsname host{};
-  uname(&host);
-  if (architecture.name == host.machine) return "/";
+  if (is_native(architecture)) return "/";
   return absolute(fmt::format("/usr/{}-linux-gnu", architecture.name)).value_or("/");
 }
-
-// Plugins open it through /proc, so the program inherits no descriptor that it could close.
-class SharedChannel {
- public:
-  SharedChannel() : descriptor_(memfd_create("branchline", MFD_CLOEXEC)) {
-    void* memory = MAP_FAILED;
-    if (descriptor_ && ftruncate(descriptor_.get(), sizeof(Channel)) == 0) {
-      memory =
-          mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_.get(), 0);
-    }
-    if (memory == MAP_FAILED) throw system_error("cannot make memory to share with QEMU");
-    channel_ = static_cast<Channel*>(memory);
-    channel_->recorder = getpid();
-  }
-  ~SharedChannel() {
-    channel_->closed = true;
-    munmap(channel_, sizeof(Channel));
-  }
-  SharedChannel(const SharedChannel&) = delete;
-  SharedChannel& operator=(const SharedChannel&) = delete;
-
-  Channel& get() const { return *channel_; }
-  std::string path() const { return fmt::format("/proc/{}/fd/{}", getpid(), descriptor_.get()); }
-
- private:
-  Descriptor descriptor_;
-  Channel* channel_;
-};
 
 volatile std::sig_atomic_t running_child = 0;
 
@@ -119,7 +86,8 @@ class Child {
     struct sigaction action{};
     action.sa_sigaction = on_signal;
     action.sa_flags = SA_SIGINFO;
-    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGCHLD}) {
+    for (const int signal :
+         {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE, SIGCHLD}) {
       sigaction(signal, &action, nullptr);
     }
     sigprocmask(SIG_SETMASK, &before, nullptr);
@@ -145,20 +113,17 @@ class Child {
   pid_t pid_;
 };
 
-int collect_until_exit(const Child& child, Channel& channel, Collector& collector,
-                       Machine& machine) {
-  auto next_reap = std::chrono::steady_clock::now();
-  IdleFlusher flusher(machine, next_reap);
+int collect_until_exit(const Child& child, Channel& channel, Collector& collector) {
+  auto next_inspection = std::chrono::steady_clock::now();
   for (;;) {
     const uint32_t seen = channel.work.count();
     collector.drain();
     if (const auto status = child.wait_status()) return *status;
-    if (const auto now = std::chrono::steady_clock::now(); now >= next_reap) {
-      collector.reap();
-      flusher.check(now);
-      next_reap = now + kReapPeriod;
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_inspection) {
+      collector.inspect();
+      next_inspection = now + kInspectionPeriod;
     }
-    channel.work.wait(seen, kReapPeriod.count());
+    channel.work.wait(seen, kInspectionPeriod.count());
   }
 }
 
@@ -170,22 +135,22 @@ Outcome record(const Request& request, Warnings& warnings) {
   const bool is_arm = &architecture == &kAArch64;
   FileSettings settings = request.file;
   if (is_arm && !request.cpus_given) settings.per_thread = true;
+  settings.adds_cpus = !request.cpus_given && !settings.noise;
   const std::string event =
       request.event.empty() ? fmt::format("{}//u", architecture.pmu) : request.event;
   const auto protocol = (is_arm ? make_coresight : make_intel_pt)(event, settings);
 
   const SharedChannel channel;
-  const Emulator emulator{&architecture, find_qemu(architecture), find_plugin(), channel.path(),
+  const Emulator emulator{&architecture, find_qemu(architecture), find_plugin(), channel.name(),
                           find_sysroot(request.sysroot, architecture)};
   TraceFile file(settings, *protocol);
   Machine machine(settings, *protocol, file);
-  Collector collector(channel.get(), machine, warnings);
+  Collector collector(channel.get(), machine, file, warnings);
 
   const Child child(emulator, program, settings.path == "-");
   file.begin(child.pid());
-  const int status = collect_until_exit(child, channel.get(), collector, machine);
+  const int status = collect_until_exit(child, channel.get(), collector);
   collector.finish();
-  file.writer().finish();
 
   if (collector.programs() == 0) {
     throw Error(
@@ -197,10 +162,11 @@ Outcome record(const Request& request, Warnings& warnings) {
     throw Error("{} could not run {}: if its loader is missing, give --sysroot", emulator.qemu,
                 program.path);
   }
-  if (collector.programs() > 1 && !protocol->describe().timed) {
+  file.finish(machine.cpu_count());
+  if (collector.programs() > 1 && !is_arm && !protocol->describe().timed) {
     warnings.add("without times, trace from before an exec is decoded against the wrong program");
   }
-  return {status, collector.instructions(), collector.threads(), file.writer().size()};
+  return {status, collector.instructions(), collector.threads(), file.size()};
 }
 
 }  // namespace branchline::emulate

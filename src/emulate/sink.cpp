@@ -63,6 +63,13 @@ void Sink::add(uint8_t trace_id, uint64_t time, Bytes trace) {
   bytes_.insert(bytes_.end(), trace.begin(), trace.end());
 }
 
+void Sink::absorb(Sink& other) {
+  const Sink moved = std::exchange(other, {});
+  for (const Piece& piece : moved.pieces_) {
+    add(piece.trace_id, piece.time, Bytes(moved.bytes_).subspan(piece.offset, piece.size));
+  }
+}
+
 std::vector<uint8_t> Sink::take() {
   std::sort(pieces_.begin(), pieces_.end(), [](const Piece& a, const Piece& b) {
     return std::tie(a.time, a.offset) < std::tie(b.time, b.offset);

@@ -12,6 +12,9 @@ class Sink {
  public:
   // Each source must add its pieces in order of time. Between sources, any order will do.
   void add(uint8_t trace_id, uint64_t time, Bytes trace);
+  // Moves all that `other` holds here.
+  void absorb(Sink& other);
+  size_t size() const { return bytes_.size(); }
   // Empties the sink, and pads the end.
   std::vector<uint8_t> take();
 

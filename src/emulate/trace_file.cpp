@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "perfdata/build_id_field.h"
 #include "perfdata/clock_reading.h"
@@ -39,8 +40,18 @@ std::vector<TraceFile::Event> TraceFile::events() const {
 }
 
 // Threads are not known when the header is written, so all of them share one ID for each event.
+// Added CPUs share those of the others.
 uint64_t TraceFile::id_of(Event event, size_t cpu) const {
-  return 1 + static_cast<uint64_t>(event) * ids_per_event() + (settings_.per_thread ? 0 : cpu);
+  return 1 + static_cast<uint64_t>(event) * ids_per_event() + cpu % ids_per_event();
+}
+
+uint32_t TraceFile::number_of(size_t cpu) const {
+  return cpu < settings_.cpus.size() ? settings_.cpus[cpu] : cpu;
+}
+
+// With Intel PT, perf fails at a switch record that names no CPU.
+bool TraceFile::names_cpus() const {
+  return !settings_.per_thread || (hardware_.timed && !hardware_.has_sink);
 }
 
 perf_event_attr TraceFile::attr_of(Event event) const {
@@ -50,18 +61,18 @@ perf_event_attr TraceFile::attr_of(Event event) const {
   attr.sample_period = 1;
   attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_IDENTIFIER;
   if (hardware_.timed) attr.sample_type |= PERF_SAMPLE_TIME;
-  if (!settings_.per_thread) attr.sample_type |= PERF_SAMPLE_CPU;
+  if (names_cpus()) attr.sample_type |= PERF_SAMPLE_CPU;
   attr.read_format = PERF_FORMAT_ID;
   attr.inherit = !settings_.per_thread;
   attr.exclude_kernel = attr.exclude_hv = attr.exclude_guest = attr.sample_id_all = 1;
   attr.disabled = attr.enable_on_exec = event != Event::kSwitches;
-  attr.context_switch = event == Event::kSwitches;
+  attr.context_switch = hardware_.timed && event == switch_event();
   attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = event == Event::kTracking;
   return attr;
 }
 
-void TraceFile::set_features() {
-  const uint32_t cpus = *std::max_element(settings_.cpus.begin(), settings_.cpus.end()) + 1;
+void TraceFile::set_features(size_t cpu_count) {
+  const uint32_t cpus = std::max<uint32_t>(std::ranges::max(settings_.cpus) + 1, cpu_count);
   perfdata::describe_machine(
       writer_,
       {.architecture = hardware_.architecture,
@@ -91,7 +102,8 @@ void TraceFile::begin(int32_t pid) {
     for (size_t cpu = 0; cpu < ids.size(); ++cpu) ids[cpu] = id_of(event, cpu);
     writer_.add_event(event == Event::kTrace ? hardware_.event : "dummy:u", attr_of(event), ids);
   }
-  set_features();
+  first_pid_ = pid;
+  set_features(0);
   writer_.begin();
 
   const perfdata::CounterClock clock{
@@ -103,12 +115,19 @@ void TraceFile::begin(int32_t pid) {
   writer_.write(RecordType::kFinishedInit, 0, {});
 }
 
+void TraceFile::finish(size_t cpus) {
+  set_features(cpus);
+  writer_.finish();
+}
+
 void TraceFile::write(RecordType type, uint16_t misc, Payload body, Event event,
                       const Origin& origin) {
   body.add(origin.task);
   if (hardware_.timed) body.add(nanoseconds(origin.time));
-  if (!settings_.per_thread) body.add(settings_.cpus[origin.cpu], uint32_t{0});
-  writer_.write(type, misc, body.add(id_of(event, origin.cpu)));
+  if (names_cpus()) body.add(number_of(origin.cpu), uint32_t{0});
+  body.add(id_of(event, origin.cpu));
+  if (!hardware_.timed || origin.time == 0) return writer_.write(type, misc, body);
+  backlog_.add_record(origin.time, type, misc, std::move(body));
 }
 
 void TraceFile::comm(const Origin& origin, const std::string& name, bool exec) {
@@ -167,7 +186,12 @@ void TraceFile::itrace_start(const Origin& origin) {
 }
 
 void TraceFile::switch_between(const Origin& leaving, TaskId entering, uint16_t misc) {
-  if (settings_.per_thread) return;
+  if (!hardware_.timed) return;
+  if (settings_.per_thread) {
+    const bool is_out = entering.tid == kIdle.tid;
+    return write(RecordType::kSwitch, is_out ? PERF_RECORD_MISC_SWITCH_OUT | misc : 0, {},
+                 switch_event(), {is_out ? leaving.task : entering, leaving.cpu, leaving.time});
+  }
   write(RecordType::kSwitchCpuWide, PERF_RECORD_MISC_SWITCH_OUT | misc, Payload().add(entering),
         Event::kSwitches, leaving);
   constexpr uint64_t kCyclesBetweenRecords = 100;
@@ -184,9 +208,16 @@ void TraceFile::switch_out(const Origin& origin, bool preempted) {
   switch_between(origin, kIdle, preempted ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0);
 }
 
-void TraceFile::aux(const Origin& origin, uint64_t offset, uint64_t size) {
+void TraceFile::trace(const Origin& origin, TracePlace place, std::vector<uint8_t> bytes) {
   constexpr uint64_t kNoFlags = 0;
-  write(RecordType::kAux, 0, Payload().add(offset, size, kNoFlags), Event::kTrace, origin);
+  write(RecordType::kAux, 0, Payload().add(place.offset, uint64_t{bytes.size()}, kNoFlags),
+        Event::kTrace, origin);
+  const perfdata::Auxtrace record{
+      .offset = place.offset,
+      .index = place.buffer,
+      .tid = settings_.per_thread ? origin.task.tid : first_pid_,
+      .cpu = settings_.per_thread ? -1 : static_cast<int32_t>(number_of(place.buffer))};
+  backlog_.add_trace({record, place.start, origin.time, std::move(bytes)});
 }
 
 }  // namespace branchline::emulate

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "emulate/backlog.h"
 #include "emulate/processes.h"
 #include "emulate/protocol.h"
 #include "perfdata/writer.h"
@@ -15,21 +16,18 @@ namespace branchline::emulate {
 struct FileSettings {
   std::string path = "perf.data";
   std::vector<uint32_t> cpus = {0, 1, 2, 3};
+  bool adds_cpus = false;  // as many as it takes to give each thread its own
+  bool noise = false;      // made-up interrupts, preemption and migration
   bool per_thread = false;
   bool build_ids = true;
   std::vector<std::string> command_line;          // for the header
   std::function<void(const Mapping&)> on_binary;  // for each map that has a build ID
 };
 
-struct TaskId {
-  int32_t pid;
-  int32_t tid;
-};
-
 // Who made a record, where and when.
 struct Origin {
   TaskId task;
-  size_t cpu;     // an index into FileSettings::cpus
+  size_t cpu;     // an index into FileSettings::cpus, or past them the number of an added one
   uint64_t time;  // in cycles
 };
 
@@ -40,6 +38,8 @@ class TraceFile {
 
   // Writes all that comes before the program's own records.
   void begin(int32_t pid);
+  // `cpus` includes those that were added.
+  void finish(size_t cpus);
 
   void comm(const Origin& origin, const std::string& name, bool exec);
   void mmap(const Origin& origin, const Mapping& mapping);
@@ -50,21 +50,31 @@ class TraceFile {
   // Each CPU goes from idle to a thread and back.
   void switch_in(const Origin& origin);
   void switch_out(const Origin& origin, bool preempted);
-  // Notes that a buffer has grown.
-  void aux(const Origin& origin, uint64_t offset, uint64_t size);
 
-  perfdata::Writer& writer() { return writer_; }
+  struct TracePlace {
+    uint32_t buffer;
+    uint64_t offset;
+    uint64_t start;  // in time
+  };
+  // A piece of trace that ends at the origin's time.
+  void trace(const Origin& origin, TracePlace place, std::vector<uint8_t> bytes);
+
+  Backlog& backlog() { return backlog_; }
+  uint64_t size() const { return writer_.size(); }
 
  private:
   // perf opens the trace event, and two dummy events for the other records.
   enum class Event { kTrace, kTracking, kSwitches };
 
   std::vector<Event> events() const;
+  Event switch_event() const { return settings_.per_thread ? Event::kTracking : Event::kSwitches; }
   uint64_t id_of(Event event, size_t cpu) const;
   size_t ids_per_event() const { return settings_.per_thread ? 1 : settings_.cpus.size(); }
+  bool names_cpus() const;
   perf_event_attr attr_of(Event event) const;
   bool rely_on_header(const Mapping& mapping);
-  void set_features();
+  uint32_t number_of(size_t cpu) const;
+  void set_features(size_t cpu_count);
   void write_targets(int32_t pid);
   void write(perfdata::RecordType type, uint16_t misc, perfdata::Payload body, Event event,
              const Origin& origin);
@@ -74,6 +84,8 @@ class TraceFile {
   const Protocol& protocol_;
   const Protocol::Description hardware_;
   perfdata::Writer writer_;
+  Backlog backlog_{writer_};
+  int32_t first_pid_ = 0;
   std::map<std::string, std::vector<uint8_t>> listed_ids_;  // the header's, by path
 };
 

@@ -39,10 +39,13 @@ def recorded_instructions(stderr):
     return int(re.search(r"recorded (\d+) instructions", stderr)[1])
 
 
-def record(path, *command, terms="", options=(), pmu="intel_pt", **run_options):
-    """Records a command into `path`. `terms` is such as "cyc"; `options`, ["--per-thread"]."""
+def record(path, *command, terms="", options=(), pmu="intel_pt", noise=True, **run_options):
+    """Records a command into `path`. `terms` is such as "cyc"; `options`, ["--per-thread"].
+
+    Noise is not the default for users, but it makes the trace harder to decode.
+    """
     result = branchline("record", "--emulate", "-o", path, "-e", f"{pmu}/{terms}/u", *options,
-                        "--", *command, **run_options)
+                        *(["--noise"] if noise else []), "--", *command, **run_options)
     return Recording(Path(path), recorded_instructions(result.stderr), result.stdout, result.stderr)
 
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "emulate/plugin/guest.h"
+#include "emulate/plugin/memory.h"
 
 namespace branchline::emulate::plugin {
 namespace {
@@ -34,6 +35,8 @@ constexpr std::array<BranchEncoding, 9> kBranches = {{
 }};
 constexpr Encoding kIsb{0xfffff0ff, 0xd50330df};
 constexpr Encoding kDivision{0x7fe0f800, 0x1ac00800};
+constexpr Encoding kMoveToSp{0xfffffc1f, 0x9100001f};
+constexpr Encoding kMoveFromFramePointer{0xffffffff, 0x910003bf};
 constexpr std::array<Encoding, 3> kMemoryAccesses = {{
     {0x0a000000, 0x08000000},  // loads and stores
     {0x9e000000, 0x84000000},  // those of SVE
@@ -56,25 +59,12 @@ std::optional<Instruction> describe(Bytes bytes, uint64_t address) {
   // ETM traces this barrier as it would a jump to the next instruction.
   if (kIsb.matches(word)) return Instruction{.kind = BranchKind::kJump, .target = address + 4};
   if (kDivision.matches(word)) return Instruction{.quarter_cycles = kDivisionCost};
+  if (kMoveToSp.matches(word)) {
+    return Instruction{.switches_stack = !kMoveFromFramePointer.matches(word)};
+  }
   const bool memory = std::any_of(kMemoryAccesses.begin(), kMemoryAccesses.end(),
                                   [&](Encoding access) { return access.matches(word); });
   return Instruction{.can_fault = memory, .quarter_cycles = memory ? kMemoryCost : 1};
-}
-
-SystemCall system_call(int64_t number) {
-  switch (number) {
-    case 93:
-    case 94: return SystemCall::kExit;
-    case 134: return SystemCall::kSigaction;
-    case 139: return SystemCall::kSigreturn;
-    case 167: return SystemCall::kPrctl;
-    case 215: return SystemCall::kMunmap;
-    case 216: return SystemCall::kMremap;
-    case 220: return SystemCall::kClone;
-    case 221: return SystemCall::kExecve;
-    case 222: return SystemCall::kMmap;
-    default: return SystemCall::kOther;
-  }
 }
 
 // Handlers return to a page of QEMU's that holds only `mov x8, #139; svc #0`.
@@ -86,8 +76,31 @@ KernelCode kernel_code(uint64_t address) {
   return found ? KernelCode::kSignalReturn : KernelCode::kNo;
 }
 
+// The kernel's rt_sigframe, in words: a siginfo, and a ucontext whose first extension is for SIMD.
+std::optional<SignalFrame> signal_frame(uint64_t stack) {
+  enum Word { kFlags = 16, kLink = 17, kStack = 70, kAddress = 71, kExtension = 74 };
+  constexpr uint64_t kSimdMagicAndSize = 0x210'46508001;
+  const auto frame = read_value<std::array<uint64_t, kExtension + 1>>(stack);
+  if (!frame || (*frame)[kLink] != 0 || (*frame)[kExtension] != kSimdMagicAndSize) {
+    return std::nullopt;
+  }
+  return SignalFrame{(*frame)[kAddress], (*frame)[kStack],
+                     reinterpret_cast<uint64_t*>(stack) + kFlags};
+}
+
+// They follow the 16 registers of AArch32.
+constexpr Register kX0{"x0", 8};
+constexpr Register kSp{"sp", 8 + 31};
+
 }  // namespace
 
-const Guest kAArch64Guest{describe, system_call, kernel_code, sizeof(uint32_t)};
+const Guest kAArch64Guest{.describe = describe,
+                          .kernel_code = kernel_code,
+                          .longest_instruction = sizeof(uint32_t),
+                          .stack_pointer = kSp,
+                          .first_argument = kX0,
+                          .result = kX0,
+                          .signal_frame = signal_frame,
+                          .align_signal_frame = nullptr};
 
 }  // namespace branchline::emulate::plugin

@@ -4,7 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "emulate/plugin/known_code.h"
 #include "emulate/plugin/log.h"
+#include "perfdata/clock_reading.h"
 
 namespace branchline::emulate::plugin {
 namespace {
@@ -31,7 +33,8 @@ void checkpoint_if_new(uint64_t address) {
   // A second translation means that the page was written, even if with the same bytes.
   if (page.hash == hash && page.translated.insert(address).second) return;
   page = {hash, {address}};
-  send_checkpoint(address);
+  send(Notice::kAboutToRun, address);
+  ask(Notice::kCheckpoint, perfdata::read_monotonic_clock(), perfdata::read_ticks());
 }
 
 }  // namespace branchline::emulate::plugin

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "base/bytes.h"
 #include "emulate/block.h"
@@ -17,21 +18,20 @@ struct Instruction {
   BranchKind kind = BranchKind::kNone;
   uint64_t target = 0;
   bool can_fault = false;
+  bool switches_stack = false;  // or may: it sets the stack pointer to what need not be near
   unsigned quarter_cycles = 1;
 };
 
-enum class SystemCall : uint8_t {
-  kOther,
-  kMmap,
-  kMunmap,
-  kMremap,
-  kSigaction,
-  kSigreturn,
-  kClone,
-  kFork,  // or vfork, which QEMU turns into it
-  kExecve,
-  kExit,  // of a thread or a process
-  kPrctl,
+struct Register {
+  std::string_view name;
+  unsigned word;  // its place in QEMU's state of the processor
+};
+
+// What the kernel saves for a signal handler.
+struct SignalFrame {
+  uint64_t address;  // of the interrupted instruction
+  uint64_t stack;
+  uint64_t* flags;  // uc_flags, in the program's memory
 };
 
 // Code that a kernel would supply, and that is therefore in no file.
@@ -45,10 +45,17 @@ enum class KernelCode : uint8_t {
 struct Guest {
   // Nothing if the bytes are only the start of an instruction.
   std::optional<Instruction> (*describe)(Bytes bytes, uint64_t address);
-  SystemCall (*system_call)(int64_t number);
   // For the address of a block that QEMU has just translated.
   KernelCode (*kernel_code)(uint64_t address);
   unsigned longest_instruction;
+
+  Register stack_pointer;
+  Register first_argument;
+  Register result;  // of a system call
+  // Nothing unless there is one at `stack`.
+  std::optional<SignalFrame> (*signal_frame)(uint64_t stack);
+  // For the start of a handler. Null if no QEMU needs it.
+  void (*align_signal_frame)();
 };
 
 extern const Guest kX86Guest;

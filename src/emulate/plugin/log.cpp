@@ -1,20 +1,22 @@
 #include "emulate/plugin/log.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <mutex>
-#include <vector>
+#include <utility>
 
-#include "base/error.h"
-#include "perfdata/clock_reading.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 
 namespace branchline::emulate::plugin {
+
+constinit thread_local Ring* own_ring = nullptr;
+
 namespace {
 
 constexpr long kPatienceMilliseconds = 100;
@@ -22,13 +24,18 @@ constexpr long kPatienceMilliseconds = 100;
 Channel* channel = nullptr;
 Ring unread_ring;  // for threads that are not recorded
 
-// The default model for a library would cost a call at each use.
-[[gnu::tls_model("initial-exec")]] thread_local Ring* own_ring = nullptr;
-
-std::mutex known_code_mutex;
-// Never destroyed, since other threads still run while one exits.
-auto& known_code = *new std::vector<AddressRange>;
-std::atomic<bool> jit_dump_mapped = false;
+// Once the recorder has gone, its name for the channel may stand for something else.
+void* map_channel(const std::string& name) {
+  if (const auto id = parse_unsigned(name)) {
+    shmid_ds segment{};
+    const bool fits = shmctl(*id, IPC_STAT, &segment) == 0 && segment.shm_segsz == sizeof(Channel);
+    return fits ? shmat(*id, nullptr, 0) : MAP_FAILED;
+  }
+  struct stat status{};
+  if (stat(name.c_str(), &status) != 0 || status.st_size != sizeof(Channel)) return MAP_FAILED;
+  const Descriptor file(open(name.c_str(), O_RDWR | O_CLOEXEC));
+  return mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+}
 
 Ring* claim_ring() {
   if (!is_recording()) return &unread_ring;
@@ -48,62 +55,30 @@ Ring* claim_ring() {
   return &unread_ring;
 }
 
-[[gnu::noinline]] void start_thread() {
-  own_ring = claim_ring();
-  send(Notice::kThreadStart);
-}
-
-// Returns whether the recorder is still there.
-[[gnu::noinline]] bool wait_for_recorder(Ring& ring, uint64_t unread_words) {
-  if (&ring == &unread_ring || !is_recording()) return false;
-  channel->work.ring();
-  for (;;) {
-    const uint32_t seen = ring.drained.count();
-    if (ring.head - ring.tail <= unread_words) return true;
-    if (kill(channel->recorder, 0) != 0 && errno == ESRCH) channel->closed = true;
-    if (!is_recording()) return false;
-    ring.drained.wait(seen, kPatienceMilliseconds);
-  }
-}
-
-inline void put(Ring& ring, uint64_t word) {
-  const uint64_t head = ring.head.load(std::memory_order_relaxed);
-  ring.words[head % kRingWords] = word;
-  ring.head.store(head + 1, std::memory_order_release);
-  if ((head + 1) % kRingBatch == 0) [[unlikely]] {
-    wait_for_recorder(ring, kRingWords - kRingBatch);
-  }
-}
-
-// Logs the visit that has ended, and starts the next.
-inline void replace_visit(uint64_t next) {
-  if (own_ring == nullptr) [[unlikely]] {
-    start_thread();
-  }
-  Ring& ring = *own_ring;
-  const uint64_t ended = ring.current;
-  ring.current = next;
-  if (ended != 0) put(ring, ended);
+void put_message(Notice notice, uint64_t first, uint64_t second, uint64_t third) {
+  const uint64_t header = Message::header_for(notice, channel->next_ticket++);
+  for (const uint64_t word : {header, first, second, third}) put(*own_ring, word);
 }
 
 }  // namespace
 
-void open_log(const std::string& channel_path, const std::string& name) {
-  const int descriptor = open(channel_path.c_str(), O_RDWR);
-  if (descriptor < 0) throw system_error("cannot open " + channel_path);
-  void* memory = mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  close(descriptor);
-  if (memory == MAP_FAILED) throw system_error("cannot map " + channel_path);
+void open_log(const std::string& channel_name, const std::string& name) {
+  void* memory = map_channel(channel_name);
+  if (memory == MAP_FAILED) return;
   madvise(memory, sizeof(Channel), MADV_DONTDUMP);
   channel = static_cast<Channel*>(memory);
-
-  const auto unlock = [] { known_code_mutex.unlock(); };
-  pthread_atfork([] { known_code_mutex.lock(); }, unlock, unlock);
   own_ring = claim_ring();
   send_name(Notice::kExec, name);
 }
 
-bool is_recording() { return !channel->closed; }
+bool is_recording() { return channel != nullptr && !channel->closed; }
+
+bool can_open_log(const std::string& channel_name) {
+  if (!is_recording()) return false;
+  const auto id = parse_unsigned(channel_name);
+  shmid_ds segment{};
+  return (id ? shmctl(*id, IPC_STAT, &segment) : access(channel_name.c_str(), R_OK | W_OK)) == 0;
+}
 
 uint64_t store_block(const Block& block, std::span<const uint16_t> offsets) {
   constexpr uint64_t kUnit = alignof(Block);
@@ -118,16 +93,43 @@ uint64_t store_block(const Block& block, std::span<const uint16_t> offsets) {
   return place;
 }
 
-void on_block(unsigned /*cpu*/, void* visit) { replace_visit(reinterpret_cast<uintptr_t>(visit)); }
+uint64_t address_of_visit(uint64_t visit) { return channel->block_of(visit).address; }
 
-void on_mark(unsigned /*cpu*/, void* visit) {
-  own_ring->current = reinterpret_cast<uintptr_t>(visit);
+void join_log() {
+  if (own_ring != nullptr) return;
+  own_ring = claim_ring();
+  if (is_recording()) put_message(Notice::kThreadStart, 0, 0, 0);
 }
 
-void send(Notice notice, uint64_t first, uint64_t second) {
+bool wait_for_recorder(Ring& ring, uint64_t unread_words) {
+  if (&ring == &unread_ring || !is_recording()) return false;
+  channel->work.ring();
+  for (;;) {
+    const uint32_t seen = ring.drained.count();
+    if (ring.head - ring.tail <= unread_words) return true;
+    if (kill(channel->recorder, 0) != 0 && errno == ESRCH) channel->closed = true;
+    if (!is_recording()) return false;
+    ring.drained.wait(seen, kPatienceMilliseconds);
+  }
+}
+
+void send(Notice notice, uint64_t first, uint64_t second, uint64_t third) {
+  if (!is_recording()) return;
+  join_log();
   replace_visit(0);
-  const uint64_t header = Message::header_for(notice, channel->next_ticket++);
-  for (const uint64_t word : {header, first, second}) put(*own_ring, word);
+  put_message(notice, first, second, third);
+}
+
+void send_before_visit(Notice notice, uint64_t first, uint64_t second, uint64_t third) {
+  if (own_ring->current == 0) return;
+  const uint64_t visit = std::exchange(own_ring->current, 0);
+  send(notice, first, second, third);
+  own_ring->current = visit;
+}
+
+const Ring* ask(Notice notice, uint64_t first, uint64_t second, uint64_t third) {
+  send(notice, first, second, third);
+  return is_recording() && wait_for_recorder(*own_ring, 0) ? own_ring : nullptr;
 }
 
 void send_name(Notice notice, const std::string& name) {
@@ -136,40 +138,16 @@ void send_name(Notice notice, const std::string& name) {
   send(notice, words[0], words[1]);
 }
 
-void send_exit() {
-  send(Notice::kExit);
-  own_ring = nullptr;
+void send_exit(bool ends_process) {
+  if (!is_recording()) return;
+  send(Notice::kExit, ends_process ? 1 : 0);
+  own_ring = &unread_ring;
   channel->work.ring();
 }
 
 void send_forked(int32_t parent_tid) {
   own_ring = claim_ring();
   send(Notice::kFork, parent_tid, getpid());
-}
-
-void announce_code(Notice notice, uint64_t address) {
-  const std::lock_guard lock(known_code_mutex);
-  const auto holds = [&](AddressRange code) { return address >= code.start && address < code.end; };
-  if (std::any_of(known_code.begin(), known_code.end(), holds)) return;
-  send(notice, address);
-  if (!wait_for_recorder(*own_ring, 0)) return;
-  known_code.push_back(own_ring->code);
-  if (own_ring->is_jit_dump) jit_dump_mapped = true;
-}
-
-bool has_jit_dump() { return jit_dump_mapped; }
-
-void send_checkpoint(uint64_t address) {
-  send(Notice::kAboutToRun, address);
-  send(Notice::kCheckpoint, perfdata::read_monotonic_clock(), perfdata::read_ticks());
-  wait_for_recorder(*own_ring, 0);
-}
-
-void forget_code(AddressRange range) {
-  const std::lock_guard lock(known_code_mutex);
-  std::erase_if(known_code, [&](AddressRange code) {
-    return code.start < range.end && range.start < code.end;
-  });
 }
 
 }  // namespace branchline::emulate::plugin

@@ -10,10 +10,14 @@
 
 #include "base/error.h"
 #include "emulate/plugin/checkpoints.h"
+#include "emulate/plugin/known_code.h"
 #include "emulate/plugin/log.h"
 #include "emulate/plugin/qemu.h"
+#include "emulate/plugin/signals.h"
+#include "emulate/plugin/startup.h"
 #include "emulate/plugin/system_calls.h"
 #include "emulate/plugin/vdso.h"
+#include "emulate/plugin/visits.h"
 
 namespace branchline::emulate::plugin {
 namespace {
@@ -22,11 +26,13 @@ constexpr uint64_t kPageSize = 4096;
 
 const Guest* guest = nullptr;
 int qemu_version = 0;  // of its plugin interface
+int program_descriptor = -1;
 
 struct Translation {
   Block block{};
   std::vector<uint16_t> offsets;
   std::vector<uint16_t> marks;
+  bool switches_stack = false;
 };
 
 // Without a mark on its last instruction, the address that follows such a block would not tell
@@ -61,6 +67,7 @@ Translation describe_block(const QemuBlock* translated) {
 
     const Instruction instruction = whole.value_or(Instruction{});
     if (instruction.can_fault) result.marks.push_back(index);
+    if (instruction.switches_stack) result.switches_stack = true;
     result.offsets.push_back(block.size);
     block.last_offset = block.size;
     block.size += bytes.size();
@@ -83,36 +90,30 @@ Translation describe_signal_return(uint64_t address) {
   return {.block = {.address = address, .kind = BranchKind::kKernelEntry}, .offsets = {0}};
 }
 
-void start_program(QemuBlock* first) {
-  hide_vdso(first);
+void start_program() {
   // As in the kernel's records, the program comes before its loader.
-  if (&qemu_plugin_start_code != nullptr) announce_code(Notice::kMapped, qemu_plugin_start_code());
+  if (&qemu_plugin_start_code != nullptr) announce_code(qemu_plugin_start_code());
+  if (program_descriptor >= 0) close(program_descriptor);
 }
 
 void on_translation(QemuPluginId /*id*/, QemuBlock* translated) {
   const uint64_t address = qemu_plugin_tb_vaddr(translated);
   const KernelCode kernel_code =
       is_in_vdso(address) ? KernelCode::kSignalReturn : guest->kernel_code(address);
-  if (!is_recording() || kernel_code == KernelCode::kSkipped) return;
+  if (kernel_code == KernelCode::kSkipped) return;
   static bool started = false;  // QEMU translates under a lock
-  if (!std::exchange(started, true)) start_program(translated);
+  if (!std::exchange(started, true)) start_program();
+  if (!is_recording()) return instrument(translated, {.address = address});
   const bool is_own = kernel_code == KernelCode::kNo;
-  if (is_own) {
-    announce_code(Notice::kReached, address);
+  // How the thread has come to a handler is not known until that runs.
+  if (is_own && !is_handler(address)) {
+    announce_next_code(address);
     checkpoint_if_new(address);
   }
 
-  const auto [block, offsets, marks] =
+  const auto [block, offsets, marks, switches_stack] =
       is_own ? describe_block(translated) : describe_signal_return(address);
-  const uint64_t place = store_block(block, offsets);
-  if (place == 0) return;
-  const auto data = [&](unsigned mark) { return reinterpret_cast<void*>(visit(place, mark)); };
-  qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, kQemuNoRegisters, data(0));
-  for (const unsigned mark : marks) {
-    if (mark == 0) continue;
-    qemu_plugin_register_vcpu_insn_exec_cb(qemu_plugin_tb_get_insn(translated, mark), on_mark,
-                                           kQemuNoRegisters, data(mark));
-  }
+  instrument(translated, {address, store_block(block, offsets), switches_stack, marks});
 }
 
 void install(QemuPluginId id, const QemuInfo& info, std::span<char*> arguments) {
@@ -123,8 +124,12 @@ void install(QemuPluginId id, const QemuInfo& info, std::span<char*> arguments) 
     options[argument.substr(0, equals)] = argument.substr(equals + 1);
   }
   open_log(options["channel"], options["name"]);
+  disguise_qemu(options["name"]);
+  program_descriptor = std::stoi(options["descriptor"]);
   const bool is_x86 = options["architecture"] == kX86.name;
   guest = is_x86 ? &kX86Guest : &kAArch64Guest;
+  watch_code();
+  watch_visits(*guest);
   watch_system_calls(id, *guest,
                      {is_x86 ? &kX86 : &kAArch64, options["qemu"], options["plugin"],
                       options["channel"], options["sysroot"]},

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "emulate/architecture.h"
+
+namespace branchline::emulate::plugin {
+
+// System calls that the plugin treats alike have one name.
+enum class SystemCall : uint8_t {
+  kOther,
+  kQuick,  // it never waits, unless for a lock of QEMU's own
+  kMmap,
+  kMunmap,
+  kMremap,
+  kSigaction,
+  kClone,
+  kFork,
+  kVfork,
+  kExecve,
+  kExecveat,
+  kExit,
+  kExitGroup,
+  kPrctl,
+  kSetrlimit,
+  kPrlimit,
+  // The first argument of these three is a descriptor.
+  kRead,
+  kWrite,
+  kClose,
+  kPoll,
+  kFutex,
+  kWait4,
+  kWaitid,
+  kSigwait,
+  kKill,    // the first argument is its target
+  kTgkill,  // the second is
+};
+
+struct Call {
+  SystemCall kind = SystemCall::kOther;
+  std::array<uint64_t, 6> arguments{};
+};
+
+SystemCall system_call_of(const Architecture& architecture, int64_t number);
+
+}  // namespace branchline::emulate::plugin
