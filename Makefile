@@ -68,7 +68,7 @@ demo: build
 	$(BUILD)/branchline script -i $(BUILD)/demo.data --call-trace --graph-function count_word \
 	  | sed -n 1,20p | cut -c -160
 
-# For example: make bench BENCH_OPTIONS='--scale 0.1 --part errors'
+# For example: make bench BENCH_OPTIONS='--scale 0.1 --part mixes'
 bench: build-all
 	$(PYTHON) -u bench/run.py $(BENCH_OPTIONS)
 

@@ -27,18 +27,18 @@ def title(arguments: Command) -> str:
 
 
 def ours(arguments: Command, recording: Recording, jobs: int) -> Command:
-    command = [BRANCHLINE, *arguments, "-i", str(recording.path), "--jobs", str(jobs)]
+    command = [BRANCHLINE, *arguments, "-i", str(recording.path), *recording.options, "--jobs", str(jobs)]
     if arguments == AUTOFDO:
         return [*command, "--binary", recording.binary]
     return [*command, "-o", INJECTED_BY_US] if arguments[0] == "inject" else command
 
 
 def perfs(arguments: Command, recording: Recording) -> Command:
-    command = ["perf", *arguments, "-i", str(recording.path)]
+    command = ["perf", *arguments, "-i", str(recording.path), *recording.options]
     return [*command, "-o", INJECTED_BY_PERF] if arguments[0] == "inject" else command
 
 
 def adds_up(recording: Recording, jobs: int) -> bool:
-    """Whether our exact profile has as many instructions as the emulator ran."""
+    """Whether our exact profile has as many instructions as were traced."""
     report = run(ours(PROFILE, recording, jobs)).stdout
     return number_after("# Event count (approx.):", report) == recording.instructions

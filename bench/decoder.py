@@ -47,6 +47,6 @@ def describe(workload: Workload, settings: Settings, results: Results) -> dict[s
 def measure(settings: Settings, results: Results) -> None:
     table = results.table("Decoding alone", "`script --itrace=e` follows all of the trace, and "
                                             "prints only errors.")
-    for workload in settings.workloads:
+    for workload in settings.programs:
         for label, cell in describe(workload, settings, results).items():
             table.put({"Figure": label}, {workload.name: cell})

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from commands import AUTOFDO, BRANCHES, CALLS, ERRORS, INJECT, JOBS, PROFILE, ours, title
+from commands import AUTOFDO, BRANCHES, CALLS, INJECT, JOBS, PROFILE, ours, title
 from measure import Command, best_seconds
 from races import race, race_report_by_rate
 from results import Results, figure
@@ -17,11 +17,10 @@ class Comparison:
 
 
 COMPARISONS = {
-    "errors": Comparison(ERRORS, {1: 20, 2: 36}),
     "branches": Comparison(BRANCHES, {2: 50}),
     "calls": Comparison(CALLS, {2: 30}),
     "profile": Comparison(PROFILE, {2: 1000}),
-    "inject": Comparison(INJECT, {2: 25}),
+    "inject": Comparison(INJECT, {2: 20}),
     "autofdo": Comparison(AUTOFDO, {2: 100}),
 }
 
@@ -41,7 +40,8 @@ def measure(comparison: Comparison, settings: Settings, results: Results) -> Non
         target = comparison.targets.get(jobs)
         return {"Command": name, "Jobs": str(jobs), "Target": f"{target:,}" if target else ""}
 
-    for workload in settings.long_workloads if arguments == AUTOFDO else settings.workloads:
+    workloads = settings.workloads if arguments in (BRANCHES, INJECT) else settings.programs
+    for workload in settings.long_workloads if arguments == AUTOFDO else workloads:
         recording = settings.recording(workload)
         if arguments == PROFILE and workload in LONG_WORKLOADS and not settings.whole_profile:
             result = race_report_by_rate(recording, record(workload, 0))

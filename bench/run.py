@@ -21,6 +21,7 @@ import arm
 import cores
 import decoder
 import memory
+import mixes
 import ratios
 import recording
 import scaling
@@ -32,8 +33,8 @@ from workloads import LONG_WORKLOADS, WORKLOADS
 
 
 def describe_workloads(settings: Settings, results: Results) -> None:
-    table = results.table("Workloads", "Emulated Intel PT on four CPUs, with timing packets and "
-                                       "return compression.")
+    table = results.table("Workloads", "Emulated Intel PT on four CPUs with `--noise`. Unless stated, it has "
+                                       "timing packets and return compression.")
     for workload in settings.workloads:
         traced = settings.recording(workload)
         table.put({"Name": workload.name},
@@ -43,6 +44,8 @@ def describe_workloads(settings: Settings, results: Results) -> None:
 
 PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "workloads": describe_workloads,
+    "mixes": mixes.measure,
+    "switches": mixes.measure_memory,
     **{name: functools.partial(ratios.measure, comparison)
        for name, comparison in ratios.COMPARISONS.items()},
     "decoder": decoder.measure,

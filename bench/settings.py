@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from workloads import LONG_WORKLOADS, Recording, Workload, record_instructions
+from workloads import LONG_WORKLOADS, VARIANTS, Recording, Workload, record_instructions
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,10 @@ class Settings:
     @property
     def long_workloads(self) -> list[Workload]:
         return [workload for workload in self.workloads if workload in LONG_WORKLOADS]
+
+    @property
+    def programs(self) -> list[Workload]:
+        return [workload for workload in self.workloads if workload not in VARIANTS]
 
     def recording(self, workload: Workload) -> Recording:
         return record_instructions(workload, workload.instructions * self.scale)

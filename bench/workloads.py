@@ -5,12 +5,13 @@ import os
 import re
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from measure import BRANCHLINE, BUILD, Command, Failure, run
 
 FOLDER = BUILD / "bench"
+TRACE_STYLE = 2  # changes when the emulator writes other trace for the same run
 
 CPP_UNIT = """
 template <typename T> struct Heap@ {
@@ -110,6 +111,7 @@ class Workload:
     instructions_per_unit: float  # roughly
     instructions: float  # the least to record
     terms: str = ""
+    options: tuple[str, ...] = ()
 
     def units_for(self, instructions: float) -> int:
         return round(instructions / self.instructions_per_unit)
@@ -122,10 +124,17 @@ SQLITE = Workload("sqlite3", "a database: inserts, joins, windows, JSON and text
 CYCLES = replace(SQLITE, name="cycles", summary="the same, with cycle timing (`cyc`)", terms="cyc")
 PROCESSES = Workload("processes", "a shell that runs pipelines of short processes", pipelines,
                      0.9e6, 50e6)
+DEFERRED = replace(PYTHON, name="deferred", summary="python3 with deferred TIPs", terms="defer_tips")
+LONG_TNT = replace(PYTHON, name="long-tnt", summary="python3 with long TNTs", terms="long_tnt")
+NORETCOMP = replace(PYTHON, name="cyc-noretcomp", summary="python3 with `cyc,noretcomp`",
+                    terms="cyc,noretcomp")
+UNTIMED = replace(PYTHON, name="untimed", summary="python3 with `tsc=0,mtc=0` and `--per-thread`",
+                  terms="tsc=0,mtc=0", options=("--per-thread",))
 ECHO = Workload("echo", "one word", lambda units: ["/bin/echo", *["word"] * units], 1e5, 1e5)
 
 LONG_WORKLOADS = [CC1PLUS, PYTHON]
-WORKLOADS = [*LONG_WORKLOADS, SQLITE, CYCLES, PROCESSES]
+VARIANTS = [DEFERRED, LONG_TNT, NORETCOMP, UNTIMED]  # of the trace, and not of what runs
+WORKLOADS = [*LONG_WORKLOADS, SQLITE, CYCLES, PROCESSES, *VARIANTS]
 
 
 @dataclass(frozen=True)
@@ -134,6 +143,7 @@ class Recording:
     command: Command
     instructions: int
     threads: int
+    options: Command = field(default_factory=list)  # to read it with
 
     @property
     def binary(self) -> str:
@@ -148,7 +158,7 @@ def record_once(path: Path, options: Command, command: Command, pipe_format: boo
     log = path.with_suffix(".log")
     if not (log.exists() and path.exists()):
         FOLDER.mkdir(parents=True, exist_ok=True)
-        recorder = [BRANCHLINE, "record", "--emulate", *options, "-o"]
+        recorder = [BRANCHLINE, "record", "--emulate", "--noise", *options, "-o"]
         if pipe_format:
             with path.open("wb") as file:
                 result = run([*recorder, "-", "--", *command], stdout=file.fileno())
@@ -165,10 +175,10 @@ def record(workload: Workload, units: int, terms: str = "", pipe_format: bool = 
     command = workload.command(units)
     terms = terms or workload.terms
     # A recording is stale once its program or its input has changed.
-    key = hashlib.sha1(repr((command, terms, pipe_format, CPP_UNIT, PYTHON_SCRIPT)).encode())
+    key = hashlib.sha1(repr((TRACE_STYLE, command, terms, pipe_format, CPP_UNIT, PYTHON_SCRIPT)).encode())
     key.update(str(os.stat(command[0]).st_mtime).encode())
     path = FOLDER / f"{workload.name}-{units}-{key.hexdigest()[:8]}.data"
-    return record_once(path, ["-e", f"intel_pt/{terms}/u"], command, pipe_format)
+    return record_once(path, ["-e", f"intel_pt/{terms}/u", *workload.options], command, pipe_format)
 
 
 def record_instructions(workload: Workload, least: float) -> Recording:
