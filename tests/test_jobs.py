@@ -82,14 +82,15 @@ def test_output_is_the_same_for_any_jobs_and_chunks(tmp_path, recordings, seed):
 def long_recordings(tmp_path_factory):
     """With enough between two rare packets for the decoder to sprint."""
     folder = tmp_path_factory.mktemp("sprints")
-    setups = [("calls.c", "mtc_period=0"), ("threads.c", "noretcomp"), ("calls.c", "cyc"), ("threads.c", "mtc")]
+    setups = [("calls.c", "mtc_period=0"), ("threads.c", "noretcomp"), ("calls.c", "cyc"), ("threads.c", "mtc"),
+              ("threads.c", "cyc,mtc_period=0"), ("threads.c", "defer_tips,long_tnt")]
     # Where the damage falls depends on how the threads ran, and it must leave some whole periods.
     rounds = {"calls.c": 12, "threads.c": 200}
     return [record(folder / f"{number}.data", program(source), rounds[source], terms=f"{terms},psb_period=0").path
             for number, (source, terms) in enumerate(setups)]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(18))
 def test_sprints_give_what_single_steps_give(tmp_path, long_recordings, seed):
     """Asking for branches, or for a time that leaves nothing out, makes the decoder take each block."""
     source = long_recordings[seed % len(long_recordings)]
@@ -107,7 +108,8 @@ def test_sprints_give_what_single_steps_give(tmp_path, long_recordings, seed):
     loader = re.search(r"/\S+/ld-linux\S*", output("script --no-itrace --show-mmap-events"))[0]
     for command in (f"profile --format bolt --binary {loader}",
                     "script --ns --itrace=i8192il40 -F time,ip,period,brstack",
-                    "script --ns --itrace=i8192tl9 -F time,ip,period,brstack"):
+                    "script --ns --itrace=i8192tl9 -F time,ip,period,brstack",
+                    "script --ns --itrace=i32768tl9 -F cpu,time,ip,period,brstack"):
         assert output(command, *chunks) == output(command, "--time", "0,") != "", command
 
 
@@ -133,6 +135,13 @@ def test_sound_trace_is_decoded_once(recordings):
     for path in recordings:
         chunks, twice = statistics(path)
         assert chunks > 3 and twice == 0
+
+
+def test_trace_without_times_is_decoded_once(tmp_path):
+    path = record(tmp_path / "perf.data", program("calls.c"), 6, terms="tsc=0,mtc=0,psb_period=0",
+                  options=["--per-thread"]).path
+    chunks, twice = statistics(path)
+    assert chunks > 3 and twice == 0
 
 
 def test_a_wrong_guess_is_decoded_again(tmp_path):

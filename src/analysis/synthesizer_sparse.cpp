@@ -28,6 +28,9 @@ const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
     } else if (step->kind == Step::Kind::kProgress && stream.period.in_time() &&
                step->from >= lull.earliest && step->from < lull.end) {
       lull.clock = step->from;
+    } else if (step->kind == Step::Kind::kPause && lull.clock + 1 < lull.end) {
+      stream.period.pause();
+      if (stream.period.in_time()) lull.end = stream.period.lull().end;
     } else {
       break;
     }

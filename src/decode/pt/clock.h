@@ -70,9 +70,10 @@ struct Clock {
   AnchorUse anchor_use;
   double measured_ticks_per_cycle = kUnmeasured;
 
-  void restart(uint64_t buffer_reference) {
+  // Without TSCs nothing would ever clear a reference, and no worker could guess it.
+  void restart(const Config& config, uint64_t buffer_reference) {
     now = 0;
-    reference = buffer_reference;
+    reference = config.tsc ? buffer_reference : 0;
     lose_alignment();
   }
   void lose_alignment() { crystal = {}; }

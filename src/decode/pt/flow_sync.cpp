@@ -57,7 +57,7 @@ void Flow::enter_next_span() {
 void Flow::notice_gap() {
   if (std::exchange(state_.epoch, reader_.span().epoch) == reader_.span().epoch) return;
   state_.sync = Sync::kSeekingPsb;
-  state_.clock.restart(reader_.span().reference);
+  state_.clock.restart(config(), reader_.span().reference);
   walker_.on_time();
 }
 

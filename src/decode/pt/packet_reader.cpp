@@ -1,7 +1,9 @@
 #include "decode/pt/packet_reader.h"
 
-#include <array>
+#include <algorithm>
 #include <bit>
+
+#include "decode/pt/byte_masks.h"
 
 namespace branchline::decode::pt {
 
@@ -11,54 +13,32 @@ using enum PacketType;
 
 bool has_reserved_bits(Bytes tma) { return tma[4] != 0 || tma[6] > 1; }
 
-// By header: the size of a short TNT, a TIP or a CYC of one byte, and 0 for the rest.
-constexpr auto kCommonSizes = [] {
-  std::array<uint8_t, 256> sizes{};
-  for (unsigned header = 0; header < sizes.size(); ++header) {
-    if (is_short_tnt(header) || is_one_byte_cyc(header)) sizes[header] = 1;
-    if ((header & kOpcodeMask) == kTipOpcode) sizes[header] = 1 + kAddressBytes[header >> 5];
-  }
-  return sizes;
-}();
-
-constexpr uint64_t kEachByte = 0x0101010101010101;
-
-// The short TNTs and CYCs of one byte with which a word begins, up to seven.
-struct ByteRun {
-  unsigned size;
-  unsigned cycles;
-};
-
-// Each mask has the lowest bit of the bytes that it means.
-ByteRun run_at_start_of(uint64_t word) {
-  const uint64_t cycs = word & word >> 1 & ~word >> 2 & kEachByte;
-  const uint64_t above_three = ((word >> 2 & 0x3f * kEachByte) + 0x3f * kEachByte) >> 6;
-  const uint64_t tnts = ~word & above_three & kEachByte;
-  const unsigned bits = std::countr_zero(((cycs | tnts) ^ kEachByte) | uint64_t{1} << 56);
-  const uint64_t payloads = word >> 3 & (cycs & ((uint64_t{1} << bits) - 1)) * 0x1f;
-  return {bits / 8, static_cast<unsigned>(payloads * kEachByte >> 56)};
-}
-
 }  // namespace
 
 uint64_t Lookahead::pass_common(bool& after_cyc) {
   if (item_size_ != 0) return 0;
   uint64_t cycles = 0;
-  Bytes rest = bytes_;
-  while (rest.size() >= sizeof(uint64_t) + kLongestPacket) {
-    const ByteRun run = run_at_start_of(load<uint64_t>(rest.data()));
-    const unsigned header = rest[run.size];
-    const unsigned size = kCommonSizes[header];
-    cycles += run.cycles + (header >> 3) * (is_one_byte_cyc(header) ? 1 : 0);
-    if (size == 0) {
-      if (run.size != 0) after_cyc = is_one_byte_cyc(rest[run.size - 1]);
-      rest = rest.subspan(run.size);
-      break;
+  for (bool more = true; more && bytes_.size() >= kMaskedBytes + kLongestPacket;) {
+    const uint8_t* const start = bytes_.data();
+    uint64_t packets = ~mask_of_bytes(start, kMaskedBytes, 0xff, 0);
+    uint64_t cycs = mask_of_bytes(start, kMaskedBytes, 7, 3);
+    uint64_t longer = (mask_of_bytes(start, kMaskedBytes, 1, 1) & ~cycs) |
+                      mask_of_bytes(start, kMaskedBytes, 0xff, kExtendedHeader);
+    size_t size = kMaskedBytes;
+    while (longer != 0) {
+      const unsigned at = std::countr_zero(longer);
+      const int address_size = kAddressBytes[start[at] >> 5];
+      more = (start[at] & kOpcodeMask) == kTipOpcode && address_size > 0;
+      const uint64_t gone = (more ? (uint64_t{2} << address_size) - 2 : ~uint64_t{0}) << at;
+      packets &= ~gone;
+      longer &= (longer - 1) & ~gone;
+      size = more ? std::max<size_t>(size, at + 1 + address_size) : at;
     }
-    after_cyc = is_one_byte_cyc(header);
-    rest = rest.subspan(run.size + size);
+    cycs &= packets;
+    cycles += sum_of_cycs(start, cycs);
+    if (packets != 0) after_cyc = cycs >= std::bit_floor(packets);
+    bytes_ = bytes_.subspan(size);
   }
-  bytes_ = rest;
   return cycles;
 }
 

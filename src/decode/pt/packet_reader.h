@@ -27,7 +27,8 @@ class Lookahead {
   // The next packet that is more than a timing packet.
   Packet next_untimed();
 
-  // Passes TIP, short TNT and short CYC packets. Returns their cycles, and updates `after_cyc`.
+  // Passes PAD, TIP, short TNT and short CYC packets. Returns their cycles, and updates
+  // `after_cyc`.
   uint64_t pass_common(bool& after_cyc);
 
   Bytes rest() const { return bytes_; }

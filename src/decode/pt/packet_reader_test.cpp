@@ -11,7 +11,7 @@ namespace {
 
 using enum PacketType;
 
-// Short TNTs, TIPs and CYCs in any order, then bytes that no loop takes.
+// PADs, short TNTs, TIPs and CYCs in any order, then bytes that no loop takes.
 std::vector<uint8_t> common_packets(std::mt19937& random) {
   std::vector<uint8_t> bytes;
   const auto add = [&bytes](auto... some) { (bytes.push_back(static_cast<uint8_t>(some)), ...); };
@@ -21,11 +21,13 @@ std::vector<uint8_t> common_packets(std::mt19937& random) {
       const unsigned compression = std::array{1, 2, 3, 4, 6}[random() % 5];
       add(compression << 5 | kTipOpcode);
       for (int byte = 0; byte < kAddressBytes[compression]; ++byte) add(random());
+    } else if (kind == 1) {
+      bytes.resize(bytes.size() + random() % 9);
     } else {
       add(kind % 2 == 0 ? random() << 3 | 3 : 4 + random() % 126 * 2);
     }
   }
-  bytes.resize(bytes.size() + 2 * kLongestPacket, kExtendedHeader);
+  bytes.resize(bytes.size() + 8 * kLongestPacket, kExtendedHeader);
   return bytes;
 }
 
@@ -37,6 +39,10 @@ TEST(Lookahead, PassesCommonPacketsAsOneByOne) {
     uint64_t cycles = 0;
     bool ends_in_cyc = true;
     while (slow.rest()[0] != kExtendedHeader) {
+      if (slow.rest()[0] == 0) {
+        slow = Lookahead(slow.rest().subspan(1));
+        continue;
+      }
       const Packet packet = slow.next();
       ends_in_cyc = packet.type == kCyc;
       if (ends_in_cyc) cycles += packet.payload;

@@ -70,7 +70,7 @@ class Decoder final : public trace::Decoder {
                                      trace::Batch& batch) override {
     State state;
     state.reader.position = from;
-    state.clock.restart(stream.spans[from.span].reference);
+    state.clock.restart(setup_.config, stream.spans[from.span].reference);
     state.epoch = stream.spans[from.span].epoch;
     state.time.started = setup_.timeline.timeless();
     state.psb_offset = stream.offset_of(from);

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "decode/pt/byte_masks.h"
+
 namespace branchline::decode::pt {
 namespace {
 
@@ -45,21 +47,12 @@ constexpr Yields kYields = [] {
   return yields;
 }();
 
-// PAD, short TNT, and CYC of one byte.
-constexpr auto kOneByte = [] {
-  std::array<uint8_t, 256> headers{};
+constexpr auto kIsTntOrCyc = [] {
+  std::array<bool, 256> headers{};
   for (unsigned header = 0; header < headers.size(); ++header) {
-    headers[header] = header == 0 || is_short_tnt(header) || is_one_byte_cyc(header);
+    headers[header] = is_short_tnt(header) || is_one_byte_cyc(header);
   }
   return headers;
-}();
-
-constexpr auto kCyclesOfByte = [] {
-  std::array<uint8_t, 256> cycles{};
-  for (unsigned header = 0; header < cycles.size(); ++header) {
-    cycles[header] = is_one_byte_cyc(header) ? header >> 3 : 0;
-  }
-  return cycles;
 }();
 
 }  // namespace
@@ -122,69 +115,87 @@ bool Tokens::can_estimate(size_t token) const {
          now_.reading.clock.ticks_for(config_, instructions) < bounds_.end_time - now;
 }
 
-// Takes TNTs and TIPs, and the PADs between them, which begin before `end`. The order of TNTs and
-// TIPs repeats as the program does, so it is left to the branch predictor. Where PADs and CYCs fall
-// does not, so those of one byte take the same instructions as a TNT.
+// Takes the TNTs, TIPs and CYCs that begin in the next `size` bytes, at most kMaskedBytes. The
+// order of TNTs and TIPs repeats as the program does, so it is left to the branch predictor.
+// Returns false at another packet.
 template <Tokens::Cycs kCycs>
-void Tokens::take_common(const uint8_t* end, Cyc*& cyc) {
-  const uint8_t* at = now_.reading.cursor.at;
-  const uint8_t* cyc_end = now_.reading.cursor.cyc_end;
-  uint8_t* out = &tokens_[now_.tokens];
-  uint64_t* tip = &tips_[now_.tips];
-  size_t shift = 8 * now_.zeros;
-  uint64_t address = now_.reading.last_ip;
-  uint64_t cycles = 0;
-  Cyc* next_cyc = cyc;
+inline bool Tokens::take_masked(size_t size, Output& output) {
+  const uint8_t* const start = output.cursor.at;
+  const uint64_t all = ~uint64_t{0} >> (kMaskedBytes - size);
+  uint64_t cycs = kCycs == Cycs::kSummed ? mask_of_bytes(start, size, 7, 3) : 0;
+  uint64_t headers = all & ~mask_of_bytes(start, size, 0xff, 0) & ~cycs;
+  const uint8_t* end = start;  // of the last packet that has more than a header
+  unsigned at = 0;
+  const auto pass = [&](unsigned bytes) {
+    const uint64_t others = ~(((uint64_t{1} << bytes) - 1) << at);
+    headers &= others;
+    cycs &= others;
+    end = start + at + bytes;
+  };
   const auto take_byte = [&](size_t header) {
     const auto* yields = reinterpret_cast<const uint8_t*>(&kYields.by_zeros[header]);
-    std::memcpy(out, yields + shift, sizeof(Yield));
-    out += yields[shift + offsetof(Yield, count)];
-    shift = static_cast<uint8_t>(kYields.zeros_after[header] >> shift);
+    std::memcpy(output.token, yields + output.shift, sizeof(Yield));
+    output.token += yields[output.shift + offsetof(Yield, count)];
+    output.shift = static_cast<uint8_t>(kYields.zeros_after[header] >> output.shift);
   };
   const auto take_tip = [&](unsigned compression) {
-    *tip++ = address = expand_address(compression, load<uint64_t>(at + 1), address);
-    *out++ = token::kTip | std::exchange(shift, 0) / 8;
-    at += 1 + kAddressBytes[compression];
+    *output.tip++ = output.last_ip =
+        expand_address(compression, load<uint64_t>(start + at + 1), output.last_ip);
+    *output.token++ = token::kTip | std::exchange(output.shift, 0) / 8;
+    pass(1 + kAddressBytes[compression]);
   };
-  while (at < end) {
-    const size_t header = *at;
-    if (kCycs == Cycs::kRare ? (header & 1) == 0 && header != kExtendedHeader
-                             : kOneByte[header] != 0) {
+  while (headers != 0) {
+    at = std::countr_zero(headers);
+    const size_t header = start[at];
+    if (kCycs == Cycs::kTimed ? kIsTntOrCyc[header] : is_short_tnt(header)) {
       if constexpr (kCycs == Cycs::kTimed) {
-        *next_cyc = {static_cast<uint16_t>(out - tokens_.data()), static_cast<uint16_t>(shift / 8),
-                     static_cast<uint32_t>(end - at)};
-        next_cyc += header & 1;
+        *output.cyc = {start + at, static_cast<uint32_t>(output.token - tokens_.data()),
+                       static_cast<uint32_t>(output.shift / 8)};
+        output.cyc += header & 1;
       }
       take_byte(header);
-      ++at;
-      if constexpr (kCycs == Cycs::kSummed) {
-        cycles += kCyclesOfByte[header];
-        cyc_end = std::max(cyc_end, reinterpret_cast<const uint8_t*>(
-                                        reinterpret_cast<uintptr_t>(at) & -(header & 1)));
-      }
+      headers &= headers - 1;
     } else if (header == tip_header(1)) {
       take_tip(1);
     } else if (header == tip_header(2)) {
       take_tip(2);
     } else if (is_tip(header)) {
       take_tip(header >> 5);
-    } else if (kCycs == Cycs::kSummed && is_short_cyc(at)) {
-      cycles += read_short_cyc(at);
-      cyc_end = at;
-    } else if (is_long_tnt(at)) {
-      split_long_tnt(at, take_byte);
-      at += 8;
+    } else if (const uint8_t* cyc = start + at; kCycs == Cycs::kSummed && is_short_cyc(cyc)) {
+      output.cycles += read_short_cyc(cyc);
+      output.cursor.cyc_end = cyc;
+      pass(2);
+    } else if (is_long_tnt(start + at)) {
+      split_long_tnt(start + at, take_byte);
+      pass(8);
     } else {
+      cycs &= (uint64_t{1} << at) - 1;
       break;
     }
   }
-  now_.reading.cursor = {at, cyc_end};
-  now_.reading.last_ip = address;
-  now_.tokens = out - tokens_.data();
-  now_.tips = tip - tips_.data();
-  now_.zeros = shift / 8;
-  cycles_ += cycles;
-  cyc = next_cyc;
+  if (kCycs == Cycs::kSummed && cycs != 0) {
+    output.cycles += sum_of_cycs(start, cycs);
+    output.cursor.cyc_end = std::max(output.cursor.cyc_end, start + std::bit_width(cycs));
+  }
+  output.cursor.at = headers != 0 ? start + at : std::max(end, start + size);
+  return headers == 0;
+}
+
+template <Tokens::Cycs kCycs>
+void Tokens::take_common(const uint8_t* end, Cyc*& cyc) {
+  Reading& reading = now_.reading;
+  Output output{reading.cursor,    reading.last_ip, &tokens_[now_.tokens],
+                &tips_[now_.tips], 8 * now_.zeros,  cyc};
+  while (take_masked<kCycs>(std::min<size_t>(end - output.cursor.at, kMaskedBytes), output) &&
+         output.cursor.at < end) {
+  }
+  reading.cursor = output.cursor;
+  reading.last_ip = output.last_ip;
+  now_.tokens = output.token - tokens_.data();
+  now_.tips = output.tip - tips_.data();
+  now_.zeros = output.shift / 8;
+  cycles_ += output.cycles;
+  cyc = output.cyc;
 }
 
 // Takes the packets that begin in the next `size` bytes.
@@ -204,18 +215,17 @@ bool Tokens::read_window(const uint8_t* end) {
     Cyc* cyc = cycs.data();
     keeps_tips_apart_ ? take_common_apart(end) : take_common<kCycs>(end, cyc);
     if constexpr (kCycs == Cycs::kTimed) {
-      time_cycs(end, {cycs.data(), cyc});
+      time_cycs({cycs.data(), cyc});
       if (is_overrun_) return false;
     }
-  } while (now_.reading.cursor.at < end && take_rare());
+  } while (now_.reading.cursor.at < end && take_rare() && now_.reading.cursor.at < end);
   return now_.reading.cursor.at >= end && !is_overrun_;
 }
 
 // If one of them reaches the end time, the tokens behind it are taken back.
-void Tokens::time_cycs(const uint8_t* window_end, std::span<const Cyc> cycs) {
+void Tokens::time_cycs(std::span<const Cyc> cycs) {
   Clock& clock = now_.reading.clock;
-  for (const auto [token, zeros, offset] : cycs) {
-    const uint8_t* const cyc = window_end - offset;
+  for (const auto [cyc, token, zeros] : cycs) {
     now_.reading.cursor.cyc_end = cyc + 1;
     if (!clock.on_cyc(*cyc >> 3)) continue;
     ticks_[now_.ticks++] = {token, zeros, clock.now};

@@ -128,13 +128,26 @@ class Tokens {
 
   // A CYC of one byte whose time is still to be worked out.
   struct Cyc {
-    uint16_t token;
-    uint16_t zeros;
-    uint32_t offset;  // before the end of the window
+    const uint8_t* at;
+    uint32_t token;
+    uint32_t zeros;
+  };
+
+  // What the innermost loop keeps in registers.
+  struct Output {
+    Cursor cursor;
+    uint64_t last_ip;
+    uint8_t* token;
+    uint64_t* tip;
+    size_t shift;  // eight times the zeros
+    Cyc* cyc;
+    uint64_t cycles = 0;
   };
 
   static constexpr size_t kMostBytes = 16 << 10;  // of one read; each may be a tick
 
+  template <Cycs kCycs>
+  bool take_masked(size_t size, Output& output);
   template <Cycs kCycs>
   void take_common(const uint8_t* end, Cyc*& cyc);
   void take_common_apart(const uint8_t* end);
@@ -142,7 +155,7 @@ class Tokens {
   bool read_window(size_t size);
   template <Cycs kCycs>
   bool read_window(const uint8_t* end);
-  void time_cycs(const uint8_t* window_end, std::span<const Cyc> cycs);
+  void time_cycs(std::span<const Cyc> cycs);
   void read_summing(size_t wanted);
   void settle_cycles();
   void go_back_to_anchor(size_t count);
