@@ -94,7 +94,7 @@ void Machine::rename(Task& task, const std::string& name, bool exec) {
 }
 
 uint64_t Machine::exit(Task& task, uint64_t not_before) {
-  switch_out(task, false);
+  switch_out(task, Leaves::kInKernel);
   // Without times, perf decodes a thread's trace on meeting its EXIT record.
   if (!hardware_.timed) file_.backlog().write_trace(task.buffer.index);
   task.clock = std::max({task.clock, not_before, horizon_});
@@ -125,7 +125,7 @@ void Machine::run(Task& task, std::span<const Branch> branches) {
 void Machine::tick(Task& task) {
   if (settings_.noise) {
     interrupt(task);
-    if (one_time_in(kTicksPerSwitch)) hold_until(task, task.clock + kCyclesAway);
+    if (one_time_in(kTicksPerSwitch)) give_way(task, Leaves::kPreempted);
     return;
   }
   count_work(task);
@@ -166,25 +166,27 @@ void Machine::end_call(Task& task, const CallEnd& end) {
   if (end.ending == Ending::kWorked) {
     spend(task, cycles_in(end.length));
   } else if (end.length != 0) {
-    switch_out(task, false);
+    switch_out(task, Leaves::kToWait);
     task.clock = std::max(task.clock, wakes_.end_of(*call, end));
     has_waited_ = true;
   }
   wakes_.finish(*call, end.ending);
-  if (one_time_in(kSystemCallsPerSwitch)) {
-    switch_out(task, false);
-    task.clock += kCyclesAway;
-  }
+  if (one_time_in(kSystemCallsPerSwitch)) give_way(task, Leaves::kInKernel);
+}
+
+void Machine::give_way(Task& task, Leaves how) {
+  switch_out(task, how);
+  task.clock += kCyclesAway;
 }
 
 void Machine::fall_asleep(Task& task) {
-  switch_out(task, false);
+  switch_out(task, Leaves::kToWait);
   task.asleep_since = real_time_;
   has_waited_ = true;
 }
 
 void Machine::hold_until(Task& task, uint64_t time) {
-  if (time > task.clock + kLongestWaitOnCpu) switch_out(task, true);
+  if (time > task.clock + kLongestWaitOnCpu) switch_out(task, Leaves::kHeldUp);
   task.clock = std::max(task.clock, time);
 }
 
@@ -256,11 +258,13 @@ void Machine::switch_in(Task& task) {
   const size_t last = std::exchange(task.cpu, choose_cpu(task));
   if (cpus_[last].home_of == &task) cpus_[last].home_of = nullptr;
   Cpu& cpu = cpus_[task.cpu];
-  if (cpu.task != nullptr) switch_out(*cpu.task, cpu.task->in_user);
+  if (cpu.task != nullptr) {
+    switch_out(*cpu.task, cpu.task->in_user ? Leaves::kPreempted : Leaves::kInKernel);
+  }
   cpu.home_of = cpu.task = &task;
   task.on_cpu = true;
   task.clock = std::max(task.clock, cpu.idle_since);
-  file_.switch_in(origin_of(task));
+  if (!settings_.per_thread || task.has_left_to_wait) file_.switch_in(origin_of(task));
   spend(task, kSwitchCycles);
   if (task.traced_on_cpus.insert(settings_.per_thread ? 0 : task.cpu).second) {
     file_.itrace_start(origin_of(task));
@@ -272,14 +276,18 @@ void Machine::switch_in(Task& task) {
   buffer.piece_round = rounds_;
 }
 
-void Machine::switch_out(Task& task, bool preempted) {
+void Machine::switch_out(Task& task, Leaves how) {
   if (!std::exchange(task.on_cpu, false)) return;
   interrupt(task);
   spend(task, kSwitchCycles);
   buffer_of(task).encoder->stop(task.clock);
   collect_trace(task);
   spend(task, kSwitchCycles);
-  file_.switch_out(origin_of(task), preempted);
+  // perf writes no switches for a thread's own buffer, but a wait must not look like work.
+  task.has_left_to_wait = how == Leaves::kToWait || how == Leaves::kHeldUp;
+  if (!settings_.per_thread || task.has_left_to_wait) {
+    file_.switch_out(origin_of(task), how == Leaves::kHeldUp || how == Leaves::kPreempted);
+  }
   spend(task, kSwitchCycles);
   cpus_[task.cpu].task = nullptr;
   cpus_[task.cpu].idle_since = task.clock;

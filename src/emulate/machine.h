@@ -41,7 +41,8 @@ struct Task {
   bool in_user = false;
   bool paused = false;
   bool on_cpu = false;
-  size_t cpu = 0;  // the present one, or else the last
+  bool has_left_to_wait = false;  // when it was last switched out
+  size_t cpu = 0;                 // the present one, or else the last
   std::set<size_t> traced_on_cpus;
   TraceBuffer buffer;  // with --per-thread
 
@@ -99,6 +100,8 @@ class Machine {
   size_t cpu_count() const { return cpus_.size(); }
 
  private:
+  enum class Leaves : uint8_t { kToWait, kHeldUp, kPreempted, kInKernel };
+
   struct Cpu {
     Task* task = nullptr;
     const Task* home_of = nullptr;  // the task that ran here last, while it lives
@@ -114,7 +117,8 @@ class Machine {
   bool one_time_in(unsigned times);
   size_t choose_cpu(const Task& task);
   void switch_in(Task& task);
-  void switch_out(Task& task, bool preempted);
+  void switch_out(Task& task, Leaves how);
+  void give_way(Task& task, Leaves how);
   void pause(Task& task);
   void restate_time(Task& task);
   bool shares_sink() const { return hardware_.has_sink && !settings_.per_thread; }
