@@ -12,6 +12,7 @@ from support.run import branchline, perf
 PMU_TYPE = 6
 KERNEL_ENTRY = 0xFFFFFFFF81000000
 TRUNCATED = 1
+EMPTY = bytes(24)  # a record that is no branch
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,7 @@ def recording(buffers, snapshots=False, timed=False):
 
 
 def assert_same(*arguments):
+    """No buffer may end with a branch, since perf would leave that out."""
     ours = branchline(*arguments).stdout
     assert ours and ours.splitlines() == perf(*arguments).stdout.splitlines()
 
@@ -54,24 +56,25 @@ def assert_same(*arguments):
     ["--call-ret-trace"], ["--itrace=b", "--show-task-events"], ["-D"]], ids=str)
 @pytest.mark.parametrize("timed", [False, True])
 def test_script(tmp_path, branches, arguments, timed):
-    data = recording([branches[:700], branches[700:1500], [*branches[-900:], b"cut off!"]],
+    data = recording([[*branches[:700], EMPTY], [*branches[700:1500], EMPTY], [*branches[-900:], b"cut off!"]],
                      timed=timed)
     assert_same("script", "-i", data.write(tmp_path / "perf.data"), *arguments)
 
 
 def test_snapshots_lose_their_overlap(tmp_path, branches):
-    data = recording([branches[:300], branches[200:600], branches[900:1000]], snapshots=True)
+    data = recording([[*branches[:300], EMPTY], [*branches[200:300], EMPTY, *branches[300:600], EMPTY],
+                      [*branches[900:1000], EMPTY]], snapshots=True)
     assert_same("script", "-i", data.write(tmp_path / "perf.data"), "--itrace=b")
 
 
-def test_the_record_that_ends_a_buffer_is_left_out(tmp_path, branches):
+def test_the_record_that_ends_a_buffer_counts_though_perf_leaves_it_out(tmp_path, branches):
     path = recording([branches[:3]]).write(tmp_path / "perf.data")
-    for tool in (branchline, perf):
-        assert tool("script", "-i", path, "--itrace=b").stdout.count("\n") == 2
+    for tool, count in ((branchline, 3), (perf, 2)):
+        assert tool("script", "-i", path, "--itrace=b").stdout.count("\n") == count
 
 
 def test_report_counts_branches(tmp_path, branches):
-    path = recording([branches]).write(tmp_path / "perf.data")
+    path = recording([[*branches, EMPTY]]).write(tmp_path / "perf.data")
     ours, theirs = (sorted(tool("report", "-i", path, "--no-children", "-q", "-n").stdout.split())
                     for tool in (branchline, perf))
     assert "fibonacci" in ours and ours == theirs

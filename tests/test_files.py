@@ -137,6 +137,13 @@ def test_links_pipes_and_descriptors_are_written_through(here):
     assert Path("target").read_text() == expected * 2
 
 
+def test_inject_writes_pipe_format_to_a_named_pipe(here):
+    os.mkfifo("fifo")
+    branchline(*WRITERS["inject"], "file")
+    with subprocess.Popen([BUILD / "branchline", *WRITERS["inject"], "fifo"], env=ENVIRONMENT):
+        assert branchline("script", "-i", "fifo").stdout == branchline("script", "-i", "file").stdout != ""
+
+
 # Inputs
 
 @pytest.mark.parametrize("build, recorder", [(program, record), (arm_program, record_arm)])
@@ -171,6 +178,18 @@ def test_text_is_not_appended_to_the_recording(here, original, command):
 
 
 # Recording
+
+@pytest.mark.parametrize("output, command", [("app", ["./app"]), ("library", ["./app"]), ("script", ["./script"]),
+                                             ("script", ["sh", "script"]), ("perf.data", ["./perf.data.old"])])
+def test_a_recording_displaces_no_program(here, output, command):
+    shutil.copy("app", "library")
+    shutil.copy("app", "perf.data.old")
+    Path("script").write_text("#!/bin/sh\n")
+    os.chmod("script", 0o755)
+    before = files_in(here)
+    assert "is a program" in branchline("record", "--emulate", "-o", output, "--", *command, status=2).stderr
+    assert files_in(here) == before
+
 
 @pytest.mark.parametrize("source", [SAMPLING], ids=str)
 def test_a_recording_in_which_nothing_ran_changes_nothing(here, source):

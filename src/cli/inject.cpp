@@ -57,6 +57,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   if (!decoding.has_itrace() || !input.source.decode) {
     throw UsageError("--itrace must say what to make of the trace");
   }
+  output = with_pipe_as_standard_output(output);
   refuse_terminal(output);
   refuse_to_overwrite(output, input);
 

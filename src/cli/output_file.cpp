@@ -1,6 +1,7 @@
 #include "cli/output_file.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -92,6 +93,14 @@ void refuse_terminal(const std::string& output) {
   if (output == "-" && isatty(STDOUT_FILENO) != 0) {
     throw UsageError("the output is not text, and would go to the terminal; name a file with -o");
   }
+}
+
+std::string with_pipe_as_standard_output(const std::string& output) {
+  std::error_code error;
+  if (output == "-" || !fs::is_fifo(output, error)) return output;
+  const Descriptor pipe(open(output.c_str(), O_WRONLY | O_CLOEXEC));
+  if (!pipe || dup2(pipe.get(), STDOUT_FILENO) < 0) throw system_error("cannot write " + output);
+  return "-";
 }
 
 void refuse_to_displace(const std::string& output, const std::vector<std::string>& command) {

@@ -24,6 +24,9 @@ void watch_output(const std::string& output);
 // For output that is not text. Throws UsageError if `output` is "-" and that is a terminal.
 void refuse_terminal(const std::string& output);
 
+// Makes a named pipe the standard output, and gives "-" for it. Any other name comes back.
+std::string with_pipe_as_standard_output(const std::string& output);
+
 // For `record`, which moves an earlier file aside and replaces PATH.old. Throws UsageError if the
 // command may need either.
 void refuse_to_displace(const std::string& output, const std::vector<std::string>& command);

@@ -111,6 +111,7 @@ int record_command(Arguments arguments, Warnings& warnings) {
   settings.command = options.parse(arguments);
   recording.check();
   refuse_terminal(settings.path);
+  refuse_to_displace(settings.path, settings.command);
 
   const Summary summary = recording.choose_source(warnings)
                               ? record_emulated(recording, warnings)

@@ -24,8 +24,7 @@ struct Record {
 
 constexpr size_t kRecordSize = sizeof(Record);
 
-// perf leaves out the record that ends a buffer.
-bool has_record_at(Bytes buffer, size_t offset) { return offset + kRecordSize < buffer.size(); }
+bool has_record_at(Bytes buffer, size_t offset) { return offset + kRecordSize <= buffer.size(); }
 
 struct State {
   Position position;

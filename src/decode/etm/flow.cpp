@@ -133,7 +133,8 @@ void Flow::take_atoms(Atoms atoms) {
   // Packets that may yet be cancelled are not for the hot loop.
   const Packets packets{trace_, offset_, unit_.speculation_depth() == 0 ? end_ : 0,
                         state_.compression};
-  while (atoms.count != 0 && walker_.begin_range()) {
+  while (atoms.count != 0) {
+    if (!walker_.begin_range()) return walker_.pass_missing_code(packets);
     if (is_plain(walker_.block())) {
       atoms = run_hot_loop(walker_, setup_, atoms, packets);
     } else {

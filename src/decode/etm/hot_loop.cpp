@@ -1,9 +1,12 @@
 #include "decode/etm/hot_loop.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <utility>
 
 #include "code/instruction.h"
+#include "decode/etm/leg_counts.h"
 #include "decode/etm/trail.h"
 
 namespace branchline::decode::etm {
@@ -15,39 +18,48 @@ using trace::Depth;
 using trace::Step;
 namespace branch = code::branch;
 
+// What the loop makes of the blocks that it passes.
+enum class Output : uint8_t { kNothing, kTallies, kCalls, kBranches, kLegs, kRanges, kTrails };
+
 // Copies the walker's state into members that live in registers, and copies it back at the end.
-template <Depth kDepth, bool kPaths>
+template <Output kOutput>
 class HotLoop {
  public:
   // Every call is inlined, or the members would have to stay in memory.
   [[gnu::flatten]] static Atoms run(Walker& walker, Atoms atoms, const Packets& packets) {
-    HotLoop loop(walker, packets);
+    std::array<Leg, kOutput == Output::kLegs ? 8 * kMostAtoms : 1> legs;
+    HotLoop loop(walker, packets, legs);
     loop.follow(atoms);
     loop.finish(packets);
     return atoms;
   }
 
  private:
-  static constexpr bool kWritesSteps = kDepth != Depth::kEvents && kDepth != Depth::kCounts;
-  static constexpr size_t kLongestPacket = 16;
+  static constexpr bool kWritesSteps = kOutput != Output::kNothing && kOutput != Output::kTallies;
   static constexpr unsigned kMostAtoms = 63;
-  static constexpr bool kWritesTrails = kWritesSteps && kPaths;
+  static constexpr bool kWritesTrails = kOutput == Output::kTrails;
+  static constexpr bool kPaths = !kWritesSteps || kWritesTrails;
   // So that a trail of the longest length, a path and two blocks still fit in a step.
   static constexpr unsigned kLongestPath = 20000;
   static constexpr size_t kMostWords = 1024 * Stretch::kWords;  // in a trail
 
-  HotLoop(Walker& walker, const Packets& packets)
+  HotLoop(Walker& walker, const Packets& packets, std::span<Leg> legs)
       : walker_(walker),
         compression_(packets.compression),
         here_(walker.here_),
         view_key_(walker.view_.key()),
         time_(walker.state_.now.time),
+        now_(time_),
+        shown_(time_),
         thumb_(code::is_thumb(walker.view_.set) ? 1 : 0),
         uses_returns_(walker.unit_->has_return_stack()),
-        at_(packets.trace.data() + packets.offset) {
-    // Stopping short of the end lets packets be read without bounds checks.
-    const size_t size = packets.trace.size();
-    limit_ = packets.trace.data() + std::min(packets.end, size - std::min(size, kLongestPacket));
+        at_(packets.trace.data() + packets.offset),
+        limit_(packets.limit()),
+        legs_(legs),
+        next_leg_(legs.data()) {
+    // The walker must see a time that changes the owner, or that needs a step.
+    const bool any_change_counts = kWritesTrails || walker.setup_.request.progress || time_ == 0;
+    time_limit_ = any_change_counts ? time_ + 1 : walker.out_.valid_until();
     if constexpr (kWritesSteps) {
       const std::span<Step> room = walker.out_.batch().room(4 * kMostAtoms);
       out_ = room.data();
@@ -87,12 +99,16 @@ class HotLoop {
 
   void finish(const Packets& packets) {
     WalkState& state = walker_.state_;
-    packets.offset = at_ - packets.trace.data();
+    const size_t offset = at_ - packets.trace.data();
+    walker_.out_.batch().tuned_bytes += offset - std::exchange(packets.offset, offset);
+    if constexpr (kOutput == Output::kLegs) finish_legs();
     if constexpr (kWritesTrails) close_last_trail();
     if constexpr (kWritesSteps) walker_.out_.batch().commit(out_);
-    state.held = {.range = last_step(0), .time = time_, .awaits_timestamp = true};
+    state.held = {.range = last_step(0), .time = time_, .awaits_timestamp = awaits_timestamp_};
+    state.now.time = now_;
+    state.shown.time = shown_;
     state.knowledge = awaits_address_ ? WalkState::Address::kAwaited : WalkState::Address::kKnown;
-    state.address = awaits_address_ ? 0 : here_.address() | thumb_;
+    state.address = awaits_address_ ? 0 : here_.address() ^ thumb_;
   }
 
   void follow(Atoms& atoms) {
@@ -101,13 +117,18 @@ class HotLoop {
     for (;;) {
       if (atoms.count == 0) {
         if (kWritesSteps && out_ > out_limit_) return;
-        if (at_ < limit_ && *at_ < kFirstAtomHeader && !take_address()) return;
+        if (kOutput == Output::kLegs && next_leg_ >= &legs_.back() - kMostAtoms) add_legs();
+        while (at_ < limit_ && *at_ < kFirstAtomHeader) {
+          if (!take_address() && !take_timing()) return;
+        }
         gather(atoms);
         if (atoms.count == 0) return;
       }
       if (awaits_address_ && !take_return()) return;
       if (!is_plain(*here_.block)) return;
       write_last();
+      time_ = shown_ = now_;
+      awaits_timestamp_ = true;
       take(atoms);
     }
   }
@@ -130,7 +151,7 @@ class HotLoop {
     const bool atom = (atoms.bits & 1) != 0;
     atoms.drop(1);
     taken_ = (block.flags & branch::kBranch & (atom ? 1 : 0)) != 0;
-    if constexpr (kDepth == Depth::kCounts) walker_.out_.tally(last_);
+    if constexpr (kOutput == Output::kTallies) walker_.out_.tally(last_);
     if (uses_returns_ && (block.flags & branch::kCall) != 0 && atom) push_return(last_);
     awaits_address_ = block.exit > Exit::kCall && atom;
     here_ = last_.next(atom);
@@ -147,7 +168,7 @@ class HotLoop {
       if (uses_returns_ && block->exit == Exit::kCall && (bits & 1) != 0) {
         push_return({block, here_.bias});
       }
-      if constexpr (kDepth == Depth::kCounts) walker_.out_.tally({block, here_.bias});
+      if constexpr (kOutput == Output::kTallies) walker_.out_.tally({block, here_.bias});
       instructions += block->count;
       block = next;
       bits >>= 1;
@@ -173,24 +194,33 @@ class HotLoop {
   }
 
   bool take_address() {
+    const uint8_t* at = at_ + 1;
+    if (!read_address(*at_, at, compression_)) return false;
+    at_ = at;
+    // An address in the other instruction set stays odd. No block is found, so the loop ends.
+    go_to(compression_.addresses[0] ^ thumb_);
+    return true;
+  }
+
+  // Timestamps, and what can be passed over: padding, events and cycle counts that nobody wants.
+  bool take_timing() {
     const uint8_t header = *at_;
     const uint8_t* at = at_ + 1;
-    const uint64_t last = compression_.addresses[0];
-    uint64_t address = 0;
-    if (header == kShortAddress + thumb_) {
-      address = read_short_address(at, last, thumb_ != 0);
-    } else if (header >= kAddressMatch && header < kAddressMatch + 3) {
-      address = compression_.addresses[header - kAddressMatch];
-      if ((address & 1) != thumb_) return false;
-    } else if (header == kAddress32 + thumb_) {
-      address = read_long_address(at, compression_.is_64_bit ? last : 0, false, thumb_ != 0);
-    } else if (header == kAddress64 + thumb_) {
-      address = read_long_address(at, 0, true, thumb_ != 0);
-    } else {
+    if (header == 0x02 || header == 0x03) {
+      const uint64_t timestamp = read_timestamp(at, compression_.timestamp, header == 0x03);
+      if (timestamp >= time_limit_) return false;
+      compression_.timestamp = timestamp;
+      now_ = std::max(now_, timestamp);
+      if (std::exchange(awaits_timestamp_, false)) time_ = now_;
+    } else if (header >= 0x0c && header < 0x20) {
+      if (walker_.setup_.request.cycles != trace::Request::Cycles::kNone) return false;
+      if (header < 0x0e) ++at;
+      if (header >> 1 == 0x07 && walker_.unit_->cycle_counts_commit()) read_number(at, 5);
+      if (header == 0x0e) read_number(at, 3);
+    } else if (header >> 4 != 0x7 && header != 0x80 && header != 0x88) {
       return false;
     }
     at_ = at;
-    go_to(compression_.remember(address) - thumb_);
     return true;
   }
 
@@ -225,12 +255,36 @@ class HotLoop {
         return;
       close_trail(here_);
       open_trail();
+    } else if (kOutput == Output::kLegs && leg_start_ != nullptr) {
+      *next_leg_ = {leg_start_, last_.block, here_.block, after_return_};
+      next_leg_ += taken_ ? 1 : 0;
     } else if constexpr (kWritesSteps) {
       *out_ = last_step(here_.address() & -static_cast<uint64_t>(taken_));
       const bool wanted =
-          kDepth == Depth::kBranches || (last_.block->flags & branch::kCallOrReturn) != 0;
-      out_ += kDepth == Depth::kInstructions || (wanted && taken_) ? 1 : 0;
+          kOutput != Output::kCalls || (last_.block->flags & branch::kCallOrReturn) != 0;
+      out_ += kOutput == Output::kRanges || (wanted && taken_) ? 1 : 0;
     }
+    if constexpr (kOutput == Output::kLegs) {
+      const std::array<const Block*, 2> starts = {leg_start_, here_.block};
+      leg_start_ = starts[taken_ ? 1 : 0];
+      after_return_ ^= taken_ & (after_return_ ^ ((last_.block->flags & branch::kReturn) != 0));
+    }
+  }
+
+  void add_legs() {
+    walker_.setup_.legs->add({legs_.data(), next_leg_});
+    next_leg_ = legs_.data();
+  }
+
+  // The first branch got a step, since the start of its leg is not known here. This one tells where
+  // the last led.
+  void finish_legs() {
+    if (leg_start_ == nullptr) return;
+    add_legs();
+    *out_++ = {.to = leg_start_->offset + last_.bias,
+               .time = shown_,
+               .flags = after_return_ ? branch::kReturn : code::BranchFlags{},
+               .kind = Step::Kind::kCounted};
   }
 
   Walker& walker_;
@@ -240,7 +294,11 @@ class HotLoop {
   bool taken_ = false;
   bool awaits_address_ = false;
   const uint64_t view_key_;
-  const uint64_t time_;
+  uint64_t time_;  // of `last_`, which takes that of the first timestamp after it
+  uint64_t now_;
+  uint64_t shown_;  // `now_` as of the start of `last_`
+  uint64_t time_limit_;
+  bool awaits_timestamp_ = true;
   const unsigned thumb_;
   const bool uses_returns_;
   const uint8_t* at_;
@@ -250,19 +308,25 @@ class HotLoop {
   uint64_t* words_ = nullptr;  // of the stretch that `last_` ends
   uint64_t* words_limit_ = nullptr;
   unsigned trail_instructions_ = 0;
+  std::span<Leg> legs_;  // those that have yet to be added up
+  Leg* next_leg_;
+  const Block* leg_start_ = nullptr;
+  bool after_return_ = false;
 };
 
 Atoms run_hot_loop(Walker& walker, const Setup& setup, Atoms atoms, const Packets& packets) {
+  using enum Output;
   switch (setup.request.depth) {
-    case Depth::kEvents: return HotLoop<Depth::kEvents, true>::run(walker, atoms, packets);
-    case Depth::kCalls: return HotLoop<Depth::kCalls, false>::run(walker, atoms, packets);
-    case Depth::kBranches: return HotLoop<Depth::kBranches, false>::run(walker, atoms, packets);
-    case Depth::kCounts: return HotLoop<Depth::kCounts, true>::run(walker, atoms, packets);
+    case Depth::kEvents: return HotLoop<kNothing>::run(walker, atoms, packets);
+    case Depth::kCalls: return HotLoop<kCalls>::run(walker, atoms, packets);
+    case Depth::kCounts: return HotLoop<kTallies>::run(walker, atoms, packets);
+    case Depth::kBranches:
+      return setup.legs != nullptr ? HotLoop<kLegs>::run(walker, atoms, packets)
+                                   : HotLoop<kBranches>::run(walker, atoms, packets);
     case Depth::kInstructions: break;
   }
-  return setup.request.trail_length != 0
-             ? HotLoop<Depth::kInstructions, true>::run(walker, atoms, packets)
-             : HotLoop<Depth::kInstructions, false>::run(walker, atoms, packets);
+  return setup.request.trail_length != 0 ? HotLoop<kTrails>::run(walker, atoms, packets)
+                                         : HotLoop<kRanges>::run(walker, atoms, packets);
 }
 
 }  // namespace branchline::decode::etm

@@ -49,7 +49,10 @@ class Parser {
       case 0x00: return read_extension();
       case 0x01: return read_trace_info();
       case 0x02:
-      case 0x03: return read_timestamp(header == 0x03);
+      case 0x03:
+        packet_.value = compression_.timestamp =
+            read_timestamp(at_, compression_.timestamp, header == 0x03);
+        return Kind::kTimestamp;
       case 0x04: return Kind::kTraceOn;
       case 0x06: return read_exception();
       case 0x07: return is_ete() ? Kind::kBad : Kind::kExceptionReturn;
@@ -88,20 +91,6 @@ class Parser {
     compression_.cycle_threshold = sections[3];
     compression_.addresses = {};
     return Kind::kTraceInfo;
-  }
-
-  // It replaces the low bits of the last one, seven to a byte. A ninth byte holds eight.
-  Kind read_timestamp(bool has_cycles) {
-    uint64_t& time = compression_.timestamp;
-    bool more = true;
-    for (unsigned shift = 0; more; shift += 7) {
-      const uint64_t mask = shift == 56 ? 0xff : 0x7f;
-      time = (time & ~(mask << shift)) | (*at_ & mask) << shift;
-      more = (*at_++ & ~mask) != 0;
-    }
-    if (has_cycles) read_number(3);  // the next cycle count includes these
-    packet_.value = time;
-    return Kind::kTimestamp;
   }
 
   Kind read_exception() {
@@ -170,26 +159,8 @@ class Parser {
   }
 
   bool read_address(uint8_t header) {
-    const uint64_t last = compression_.addresses[0];
-    uint64_t address = 0;
-    switch (header) {
-      case kAddressMatch:
-      case kAddressMatch + 1:
-      case kAddressMatch + 2: address = compression_.addresses[header - kAddressMatch]; break;
-      case kShortAddress:
-      case kShortAddress + 1:
-        address = read_short_address(at_, last, header != kShortAddress);
-        break;
-      case kAddress32:
-      case kAddress32 + 1:
-        address =
-            read_long_address(at_, compression_.is_64_bit ? last : 0, false, header != kAddress32);
-        break;
-      case kAddress64:
-      case kAddress64 + 1: address = read_long_address(at_, 0, true, header != kAddress64); break;
-      default: return false;
-    }
-    packet_.address = compression_.remember(address);
+    if (!etm::read_address(header, at_, compression_)) return false;
+    packet_.address = compression_.addresses[0];
     return true;
   }
 
@@ -210,14 +181,7 @@ class Parser {
     return is_ete() && read_address(kAsTarget[header & 0xf]) ? Kind::kSourceAddress : Kind::kBad;
   }
 
-  uint32_t read_number(unsigned most_bytes) {
-    uint32_t number = 0;
-    for (unsigned i = 0; i < most_bytes; ++i) {
-      number |= (*at_ & 0x7fU) << (7 * i);
-      if ((*at_++ & kMore) == 0) break;
-    }
-    return number;
-  }
+  uint32_t read_number(unsigned most_bytes) { return etm::read_number(at_, most_bytes); }
 
   int32_t read_id(unsigned size) {
     if (size == 0) return -1;

@@ -73,6 +73,28 @@ inline uint64_t read_long_address(const uint8_t*& at, uint64_t upper, bool wide,
   return (bits & ~uint64_t{0xffff}) | (bits & 0x7f00) << 1 | (bits & 0x7f) << 2;
 }
 
+// The next two advance `at` likewise. A number has seven bits in each byte.
+inline uint32_t read_number(const uint8_t*& at, unsigned most_bytes) {
+  uint32_t number = 0;
+  for (unsigned i = 0; i < most_bytes; ++i) {
+    number |= (*at & 0x7fU) << (7 * i);
+    if (*at++ < 0x80) break;
+  }
+  return number;
+}
+
+// It replaces the low bits of the last one, seven to a byte. A ninth byte holds eight.
+inline uint64_t read_timestamp(const uint8_t*& at, uint64_t time, bool has_cycles) {
+  bool more = true;
+  for (unsigned shift = 0; more; shift += 7) {
+    const uint64_t mask = shift == 56 ? 0xff : 0x7f;
+    time = (time & ~(mask << shift)) | (*at & mask) << shift;
+    more = (*at++ & ~mask) != 0;
+  }
+  if (has_cycles) read_number(at, 3);  // the next cycle count includes these
+  return time;
+}
+
 struct Context {
   int32_t tid = -1;  // if it is stated
   uint8_t level = 0;
@@ -130,6 +152,25 @@ struct Compression {
   }
   bool operator==(const Compression&) const = default;
 };
+
+// Reads the address that `header` announces into the front of the history. False if it is of none.
+inline bool read_address(uint8_t header, const uint8_t*& at, Compression& compression) {
+  const uint64_t last = compression.addresses[0];
+  uint64_t address = 0;
+  if (header == kShortAddress || header == kShortAddress + 1) {
+    address = read_short_address(at, last, header != kShortAddress);
+  } else if (header >= kAddressMatch && header < kAddressMatch + 3) {
+    address = compression.addresses[header - kAddressMatch];
+  } else if (header == kAddress32 || header == kAddress32 + 1) {
+    address = read_long_address(at, compression.is_64_bit ? last : 0, false, header != kAddress32);
+  } else if (header == kAddress64 || header == kAddress64 + 1) {
+    address = read_long_address(at, 0, true, header != kAddress64);
+  } else {
+    return false;
+  }
+  compression.remember(address);
+  return true;
+}
 
 // Reads the packet at `offset`, which must lie within `trace`, and advances past it. One that the
 // end cuts short is ignored.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "decode/etm/flow.h"
+#include "decode/etm/leg_counts.h"
 #include "decode/etm/opencsd.h"
 
 namespace branchline::decode::etm {
@@ -33,7 +34,9 @@ class Seam final : public trace::Seam {
 
 class Decoder final : public trace::Decoder {
  public:
-  Decoder(const std::vector<Unit>& units, const Setup& setup) : units_(units), setup_(setup) {}
+  Decoder(const std::vector<Unit>& units, const Setup& setup) : units_(units), setup_(setup) {
+    if (setup.request.adds_up_branches) setup_.legs = &legs_;
+  }
 
   std::unique_ptr<trace::Seam> start(const trace::Stream& stream, Position from, Position end,
                                      trace::Batch& batch) override {
@@ -70,11 +73,13 @@ class Decoder final : public trace::Decoder {
       state.legacy.reset();
     }
     walker.finish();
+    legs_.move_to(batch);
     return std::make_unique<Seam>(std::move(state));
   }
 
   const std::vector<Unit>& units_;
   Setup setup_;
+  LegCounts legs_;
 };
 
 class Protocol final : public trace::Protocol {

@@ -59,13 +59,8 @@ void Walker::enter_span(size_t span, const Unit& unit) {
 }
 
 void Walker::leave_span() {
-  // perf does not mark where the last trace of all ends.
-  if (state_.now.span + 1 == stream_.spans.size()) {
-    Held& held = state_.held;
-    held.exception = 0;
-    if (held.range) held.range->kind = Step::Kind::kRange;
-    write_held(0);
-  }
+  // perf does not list where a stream's trace ends, but stacks and profiles need that branch.
+  if (state_.now.span + 1 == stream_.spans.size()) end_trace(Step::kSuperseded);
   break_off();
   forget_context();
   state_.now.tid = -1;
@@ -274,13 +269,14 @@ void Walker::skip(uint64_t count, uint64_t next) {
   go_to(next);
 }
 
-void Walker::break_off() {
+void Walker::end_trace(uint8_t marks) {
   Held& held = state_.held;
   if (held.exception != 0) {
     // As in perf, trace that ends in an exception ends at the last instruction that ran.
     const Step end{.from = held.range ? held.range->from : held.return_address,
                    .time = held.time,
-                   .flags = static_cast<code::BranchFlags>(held.exception | branch::kTraceEnd)};
+                   .flags = static_cast<code::BranchFlags>(held.exception | branch::kTraceEnd),
+                   .marks = marks};
     held.exception = 0;
     if (held.range) held.range->marks = Step::kSuperseded;
     write_held(held.return_address);
@@ -288,8 +284,13 @@ void Walker::break_off() {
   } else if (held.range) {
     held.range->flags |= branch::kBranch | branch::kTraceEnd;
     held.range->kind = Step::Kind::kBranch;
+    held.range->marks = marks;
     write_held(0);
   }
+}
+
+void Walker::break_off() {
+  end_trace(0);
   state_.in_gap = true;
   state_.knowledge = Address::kUnknown;
   state_.address = 0;

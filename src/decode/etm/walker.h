@@ -17,11 +17,16 @@
 
 namespace branchline::decode::etm {
 
+class LegCounts;
+struct Packets;
+enum class Output : uint8_t;
+
 struct Setup {
   trace::Request request;
   const trace::Timeline& timeline;
   code::BlockCache& blocks;
   uint64_t kernel_start;
+  LegCounts* legs = nullptr;  // if the request lets branches be added up
 };
 
 // Mirrors the trace unit's own, which lets it leave out a target that is on top.
@@ -113,7 +118,10 @@ class Walker {
 
   // Makes ready for the next atom. If it fails, atoms are of no use until the next address.
   bool begin_range();
-  // These two follow begin_range().
+  // Follows a begin_range() that has failed. Takes further atom and address packets, for as long as
+  // they lead to no code.
+  void pass_missing_code(const Packets& packets);
+  // These two follow one that has succeeded.
   const code::Block& block() const { return *here_.block; }
   void take_atom(bool taken);
   // Runs straight on through the instruction at `last`, which may have branched.
@@ -133,7 +141,7 @@ class Walker {
   Bytes code_at(uint64_t address);
 
  private:
-  template <trace::Depth kDepth, bool kPaths>
+  template <Output kOutput>
   friend class HotLoop;
 
   bool lacks_target() const {
@@ -142,6 +150,7 @@ class Walker {
   bool find_address();
   bool run_up_to(uint64_t end);
   void hold(uint16_t count);
+  void end_trace(uint8_t marks);
   void follow_branch();
   void hold_exception(code::BranchFlags flags);
   void write_held(uint64_t target);

@@ -28,6 +28,10 @@ const trace::Event* error_in(const Step& step, const engine::Run& run) {
   return event.kind == trace::Event::Kind::kError ? &event : nullptr;
 }
 
+bool breaks_off(const Step& step, const engine::Run& run) {
+  return step.kind == Step::Kind::kPause || error_in(step, run) != nullptr;
+}
+
 // A mapping, reduced to what turns its addresses into offsets of the target.
 struct Region {
   uint64_t start = 0;
@@ -41,6 +45,10 @@ struct Region {
 
 constexpr code::BranchFlags kRareFlags =
     branch::kAsync | branch::kAbort | branch::kInterrupt | branch::kTraceBegin | branch::kTraceEnd;
+
+uint8_t mark_of(const Arrival& arrival) {
+  return (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
+}
 
 void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool is_coresight) {
   const auto has = [&](code::BranchFlags flags) { return (step.flags & flags) == flags; };
@@ -68,12 +76,19 @@ class Worker final : public trace::LegSink {
     memory_ = run.context->thread.memory;
     const bool is_coresight = session_.source().trace_type() == perfdata::AuxtraceType::kCoreSight;
     const bool any_time = filter.times.empty() || trace_.timeless;
+    const auto is_in_time = [&](const Step& step) {
+      return any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time));
+    };
 
     Region here = region_of(arrival.address);
     for (const Step& step : run.steps) {
       if (step.kind != Step::Kind::kBranch) [[unlikely]] {
-        if (const trace::Event* error = error_in(step, run)) {
-          note(*error);
+        const trace::Event* error = error_in(step, run);
+        if (error != nullptr) note(*error);
+        if (breaks_off(step, run)) {
+          // The address of an endless loop is that of a branch's target.
+          const bool ends_run = error == nullptr || error->error != trace::ErrorCode::kEndlessLoop;
+          if (ends_run && is_in_time(step)) add_last_run(arrival, step.from, here);
           arrival = {};
         }
         if (step.kind == Step::Kind::kCounted) {
@@ -95,13 +110,12 @@ class Worker final : public trace::LegSink {
       if (!here.contains(step.to)) [[unlikely]]
         here = region_of(step.to);
       leg.to = here.offset_of(step.to);
-      leg.marks =
-          (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
+      leg.marks = mark_of(arrival);
       if ((step.flags & kRareFlags) != 0) [[unlikely]]
         qualify(leg, step, arrival, is_coresight);
       arrival = {step.to, step.flags, step.marks};
       if (leg.from == kOutside && leg.to == kOutside) continue;
-      if (any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time))) legs_.add(leg);
+      if (is_in_time(step)) legs_.add(leg);
     }
   }
 
@@ -135,6 +149,14 @@ class Worker final : public trace::LegSink {
       last_region_is_target_ = is_target(block.image());
     }
     return last_region_is_target_;
+  }
+
+  // What ran between the last branch and `end`, where trace broke off.
+  void add_last_run(const Arrival& arrival, uint64_t end, const Region& here) {
+    if (!here.is_target || !here.contains(arrival.address)) return;
+    if (end <= arrival.address || !here.contains(end - 1)) return;
+    legs_.add({here.offset_of(arrival.address), here.offset_of(end), kOutside,
+               static_cast<uint8_t>(mark_of(arrival) | Leg::kCutShort | Leg::kInterruption)});
   }
 
   void note(const trace::Event& error) {
@@ -250,7 +272,7 @@ class Job final : public engine::WindowJob {
       for (auto step = run.steps.rbegin(); step != run.steps.rend(); ++step) {
         const bool is_branch =
             step->kind == Step::Kind::kBranch || step->kind == Step::Kind::kCounted;
-        if (!is_branch && error_in(*step, run) == nullptr) continue;
+        if (!is_branch && !breaks_off(*step, run)) continue;
         last = {is_branch ? step->to : 0, step->flags, step->marks, last.epoch};
         break;
       }
