@@ -5,7 +5,8 @@ import struct
 
 import pytest
 
-from support.emulated import program, record
+from support.emulated import record
+from support.names import program_without_stubs
 from support.perfdata import PerfData
 from support.run import branchline, perf
 
@@ -19,7 +20,7 @@ EMPTY = bytes(24)  # a record that is no branch
 def branches(tmp_path_factory):
     """Records of real branches, with the kernel in place of every other gap, and some oddities."""
     path = tmp_path_factory.mktemp("bts") / "pt.data"
-    record(path, program("calls.c", "-static"), 1)
+    record(path, program_without_stubs("calls.c"), 1)
     text = perf("script", "-i", path, "--itrace=b", "-F", "ip,addr").stdout
     pairs = [(int(a, 16), int(b, 16)) for a, b in re.findall(r"(\w+) => +(\w+)", text)]
     pairs = [(a, b or KERNEL_ENTRY * (n % 2)) for n, (a, b) in enumerate(pairs)]
@@ -34,7 +35,7 @@ def recording(buffers, snapshots=False, timed=False):
     data.event("intel_bts//", sample_type="IP TID IDENTIFIER" + " TIME" * timed, type=PMU_TYPE)
     data.auxtrace_info(2, [PMU_TYPE, 0, 1, 0, 1, snapshots])
     data.comm("calls", pid=7, time=1)
-    data.mmap2(str(program("calls.c", "-static")), 0x400000, 0x100000, pid=7, time=2)
+    data.mmap2(str(program_without_stubs("calls.c")), 0x400000, 0x100000, pid=7, time=2)
     offset = 0
     for number, records in enumerate(buffers, 1):
         data.auxtrace(trace := b"".join(records), offset, reference=100 * number, tid=7)

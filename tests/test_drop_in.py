@@ -8,6 +8,7 @@ import pytest
 
 from support.consumers import LLVM, by_clang
 from support.emulated import program, record
+from support.names import program_without_stubs
 from support.run import BUILD, ENVIRONMENT, branchline, perf, run
 
 
@@ -24,7 +25,7 @@ def with_path(*folders):
 
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
-    return record(tmp_path_factory.mktemp("drop-in") / "data", program("profiled.c", "-static"), "20",
+    return record(tmp_path_factory.mktemp("drop-in") / "data", program_without_stubs("profiled.c"), "20",
                   terms="cyc", options=["-C", "0"]).path
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from support import spe
 from support.emulated import arm_program, program, record, record_arm
+from support.names import is_stub
 from support.run import BUILD, ROOT, SANITIZER, branchline, perf, run
 from support.stacks import folded
 
@@ -78,7 +79,8 @@ def test_branches_and_their_symbols_are_perfs(client, calls):
         tid, cpu, time, source, target, flags, comm, pid, name, offset, file, _, _ = ours
         assert (comm, pid, tid, int(cpu), int(time), source, target) == (
             *theirs[:3], int(theirs[3]), nanoseconds(theirs[4]), theirs[6], theirs[9])
-        assert (f"{name}+0x{offset}" if name else "[unknown]", file or "[unknown]") == theirs[7:9]
+        assert (f"{name}+0x{offset}" if name else "[unknown]") == theirs[7] or is_stub(name)
+        assert (file or "[unknown]") == theirs[8]
         assert FLAG_NAMES.get(int(flags, 16), theirs[5]) == theirs[5]
 
 

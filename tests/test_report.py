@@ -226,11 +226,17 @@ def test_recording_made_by_perf(program, tmp_path):
     assert "recurse" in same_report("-i", path, "--no-children")
 
 
+def trace_of(binary, *flags):
+    """Without the C library, whose stubs, split parts and namesakes perf shows otherwise."""
+    start = 'void _start(void) { main(1, 0); __asm__("syscall" :: "a"(60), "D"(0)); }'
+    run("gcc", "-xc", "-", "-nostdlib", "-static", *flags, "-o", binary, input=(SOURCE + start).encode())
+    branchline("record", "--emulate", "-o", binary.with_suffix(".data"), "--", binary)
+    return binary.with_suffix(".data")
+
+
 @pytest.fixture(scope="module")
 def trace(program):
-    path = program.with_name("trace.data")
-    branchline("record", "--emulate", "-o", path, "--", program)
-    return path
+    return trace_of(program.with_name("bare"))
 
 
 @pytest.mark.parametrize("options", [
@@ -242,10 +248,7 @@ def test_trace(trace, options):
 
 @pytest.fixture(scope="module")
 def stripped_trace(program):
-    stripped, path = program.with_name("stripped"), program.with_name("stripped.data")
-    run("strip", "-o", stripped, program)
-    branchline("record", "--emulate", "-o", path, "--", stripped)
-    return path
+    return trace_of(program.with_name("stripped"), "-s", "-fno-asynchronous-unwind-tables")
 
 
 @pytest.mark.parametrize("options", ["--itrace=i1i -n", "--itrace=i7i -s sym,cpu,dso",

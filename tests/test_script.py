@@ -11,6 +11,7 @@ import pytest
 
 from support import pt
 from support.emulated import program, record
+from support.names import without_stub_names
 from support.perfdata import Feature, PerfData
 from support.run import BUILD, ENVIRONMENT, branchline, perf, run
 
@@ -51,7 +52,7 @@ def by_queue(lines):
 
 def assert_equal(ours, theirs):
     """Shows the first difference alone, since pytest would take minutes over all of them."""
-    for number, (our_line, their_line) in enumerate(zip(ours, theirs)):
+    for number, (our_line, their_line) in enumerate(zip(*without_stub_names(ours, theirs))):
         assert our_line == their_line, f"line {number + 1}"
     assert len(ours) == len(theirs) > 0
 
@@ -135,7 +136,10 @@ def test_time_window(threads, view):
         ours, theirs = both(threads, view, "--ns", "--time", window)
         if view == "--call-trace":  # the padding depends on the order of ties
             ours, theirs = ([line.rstrip() for line in lines] for lines in (ours, theirs))
-        assert_equal(sorted(ours), sorted(theirs))
+        ours, theirs = by_queue(ours), by_queue(theirs)
+        assert ours.keys() == theirs.keys() and ours
+        for queue in ours:
+            assert_equal(ours[queue], theirs[queue])
 
 
 @pytest.mark.parametrize("letters", ["p", "pc", "pi10000i"])

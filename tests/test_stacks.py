@@ -12,7 +12,7 @@ import pytest
 from support import pt
 from support.emulated import arm_program, program, record, record_arm
 from support.run import BUILD, ENVIRONMENT, ROOT, branchline, run
-from support.stacks import folded, timeline
+from support.stacks import folded, timeline, with_bare_names
 
 _FOLDER = tempfile.TemporaryDirectory(prefix="branchline-stacks-")
 FOLDER = Path(_FOLDER.name)
@@ -112,7 +112,7 @@ def test_filters_split_the_total_and_keep_whole_stacks():
                   [["--time", f",{second}.{nanosecond}"], ["--time", f"{after},"]]):
         first, other = (folded(recording.path, *part) for part in parts)
         assert first and other
-        assert {stack: first.get(stack, 0) + other.get(stack, 0) for stack in first | other} == whole
+        assert with_bare_names(first) + with_bare_names(other) == with_bare_names(whole)
 
 
 def functions(**bodies):

@@ -4,6 +4,7 @@
 
 #include "analysis/consumer.h"
 #include "analysis/filter.h"
+#include "analysis/symbol_filter.h"
 #include "code/resolver.h"
 
 namespace branchline::analysis {
@@ -13,7 +14,7 @@ namespace branchline::analysis {
 class Gate {
  public:
   Gate(const Filter& filter, code::ImageStore& images, bool passes_hidden)
-      : filter_(filter), passes_hidden_(passes_hidden) {
+      : filter_(filter), code_filter_(filter), passes_hidden_(passes_hidden) {
     if (filter.looks_at_code()) resolver_.emplace(images);
   }
 
@@ -28,13 +29,14 @@ class Gate {
 
   void pass(Sample& sample) {
     sample.hidden = thread_hidden_ || sample.mode >= perfdata::CpuMode::kGuestKernel ||
-                    (resolver_ && !filter_.keeps_code(resolver_->resolve(sample.thread->memory,
+                    (resolver_ && !code_filter_.keeps(resolver_->resolve(sample.thread->memory,
                                                                          sample.ip, sample.mode)));
     if (!sample.hidden || passes_hidden_) consumer_->sample(sample);
   }
 
  private:
   const Filter& filter_;
+  SymbolFilter code_filter_;
   bool passes_hidden_;
   std::optional<code::Resolver> resolver_;
   Consumer* consumer_ = nullptr;

@@ -10,11 +10,6 @@ namespace {
 
 std::atomic<uint64_t> spaces_made = 0;
 
-// Location::symbol_offset is what perf prints, which is wrong for a symbol without a size.
-uint64_t true_offset(const code::Location& location) {
-  return location.symbol_offset + (location.symbol->size == 0 ? location.mapping.start : 0);
-}
-
 }  // namespace
 
 const char* Catalog::name(std::string_view text) {
@@ -62,9 +57,9 @@ const branchline_symbol& Catalog::look_up(const history::Memory& memory, uint64_
       images_, memory, address, address >= kernel_start_ ? CpuMode::kKernel : CpuMode::kUser);
   branchline_symbol symbol{};
   if (location.symbol != nullptr) {
-    symbol.start = address - true_offset(location);
+    symbol.start = address - location.symbol_offset;
     symbol.size = location.symbol->size;
-    symbol.file_offset = location.relative_address - true_offset(location);
+    symbol.file_offset = location.relative_address - location.symbol_offset;
   } else if (location.image != nullptr) {
     symbol.start = location.mapping.start;
     symbol.size = location.mapping.end - location.mapping.start;

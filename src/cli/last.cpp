@@ -21,7 +21,7 @@ int last_command(Arguments arguments, Warnings& warnings) {
 
   analysis::calls::Walk& walk = stacks.open(warnings);
   std::optional<output::last::Last> last;
-  stacks.run(last, count, lines);
+  stacks.run(last, count, lines, stacks.detail.inlined);
   write_output(last->text(walk.functions(), walk.clock()));
   return 0;
 }

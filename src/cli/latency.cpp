@@ -34,16 +34,27 @@ int latency_command(Arguments arguments, Warnings& warnings) {
 
   analysis::calls::Walk& walk = stacks.open(warnings);
   std::optional<output::latency::Latency> latency;
-  stacks.run(latency, walk.functions(), function, slowest);
+  output::latency::Targets targets(function);
+  stacks.run(latency, walk.functions(), targets, slowest);
+  if (targets.settle_ifuncs(walk)) {
+    walk.run([&]() -> analysis::calls::Observer& {
+      return latency.emplace(walk.functions(), targets, slowest);
+    });
+  }
   latency->finish();
-  if (!latency->has_run()) {
+  if (latency->measurements().matched.empty()) {
     std::string names;
-    for (const std::string& name : latency->names_near()) {
+    for (const std::string& name : targets.names_near()) {
       names += (names.empty() ? " " : ", ") + name;
     }
     throw Error("no function '{}' ran{}{}{}", function,
                 stacks.detail.inlined ? "" : " (if it was inlined, give --inline)",
                 names.empty() ? "" : "; the nearest names are:", names);
+  }
+  if (const uint64_t uncertain = latency->measurements().uncertain; uncertain != 0) {
+    warnings.add(
+        fmt::format("{} left out: trace cannot tell which coroutine went on",
+                    uncertain == 1 ? "1 call is" : fmt::format("{} calls are", uncertain)));
   }
   const auto render = json ? output::latency::as_json : output::latency::as_text;
   write_output(render(function, latency->measurements(), walk.clock(), explains));

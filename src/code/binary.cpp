@@ -3,6 +3,8 @@
 #include <gelf.h>
 
 #include <algorithm>
+#include <map>
+#include <optional>
 
 namespace branchline::code {
 namespace {
@@ -28,6 +30,15 @@ std::string build_id_in(Elf_Data* notes) {
     }
   }
   return {};
+}
+
+std::optional<GElf_Rela> relocation_in(Elf_Data* table, int index) {
+  GElf_Rela with_addend;
+  GElf_Rel plain;
+  // libelf refuses the call that does not suit the section's type.
+  if (gelf_getrela(table, index, &with_addend) != nullptr) return with_addend;
+  if (gelf_getrel(table, index, &plain) == nullptr) return std::nullopt;
+  return GElf_Rela{plain.r_offset, plain.r_info, 0};
 }
 
 }  // namespace
@@ -125,6 +136,14 @@ const Segment* Binary::segment_at(uint64_t address) const {
   return nullptr;
 }
 
+uint64_t Binary::word_at(uint64_t address) const {
+  const Segment* segment = segment_at(address);
+  if (segment == nullptr || address - segment->address >= segment->file_size) return 0;
+  const uint64_t offset = address - segment->address + segment->file_offset;
+  if (offset > bytes_.size() || bytes_.size() - offset < sizeof(uint64_t)) return 0;
+  return is_64_bit_ ? load<uint64_t>(&bytes_[offset]) : load<uint32_t>(&bytes_[offset]);
+}
+
 const Binary::Section* Binary::section(std::string_view name) const {
   for (const Section& section : sections_) {
     if (section.name == name) return &section;
@@ -176,21 +195,31 @@ std::vector<Binary::ElfSymbol> Binary::symbols(const Section& table) const {
   return symbols;
 }
 
-std::vector<uint32_t> Binary::relocated_symbols(const Section& table) const {
-  Elf_Data* data = elf_getdata(elf_getscn(elf_, table.index), nullptr);
-  std::vector<uint32_t> indices;
-  GElf_Rela with_addend;
-  GElf_Rel plain;
-  // libelf refuses the call that does not suit the section's type.
-  for (int i = 0;; ++i) {
-    if (gelf_getrela(data, i, &with_addend) != nullptr) {
-      indices.push_back(GELF_R_SYM(with_addend.r_info));
-    } else if (gelf_getrel(data, i, &plain) != nullptr) {
-      indices.push_back(GELF_R_SYM(plain.r_info));
-    } else {
-      return indices;
+std::vector<Binary::SlotTarget> Binary::slot_targets(std::span<const uint64_t> addresses) const {
+  if (addresses.empty()) return {};
+  const auto [lowest, highest] = std::ranges::minmax(addresses);
+  std::map<uint64_t, SlotTarget> slots;
+  for (const Section& table : sections_) {
+    if ((table.type != SHT_RELA && table.type != SHT_REL) || (table.flags & SHF_ALLOC) == 0)
+      continue;
+    Elf_Data* relocations = elf_getdata(elf_getscn(elf_, table.index), nullptr);
+    Elf_Data* symbols = elf_getdata(elf_getscn(elf_, table.link), nullptr);
+    const std::string_view names =
+        table.link < sections_.size() ? contents(sections_[table.link].link) : "";
+    for (int i = 0; const auto relocation = relocation_in(relocations, i); ++i) {
+      const auto [slot, info, addend] = *relocation;
+      if (slot < lowest || slot > highest) continue;
+      if (GElf_Sym symbol; GELF_R_SYM(info) == 0) {
+        slots[slot].address = table.type == SHT_RELA ? addend : word_at(slot);
+      } else if (gelf_getsym(symbols, static_cast<int>(GELF_R_SYM(info)), &symbol) != nullptr) {
+        slots[slot] = {string_at(names, symbol.st_name),
+                       symbol.st_shndx != SHN_UNDEF ? symbol.st_value : 0};
+      }
     }
   }
+  std::vector<SlotTarget> targets;
+  for (const uint64_t address : addresses) targets.push_back(slots[address]);
+  return targets;
 }
 
 }  // namespace branchline::code

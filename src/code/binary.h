@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,6 +35,8 @@ class Binary {
   bool is_64_bit() const { return is_64_bit_; }
   const std::vector<Segment>& segments() const { return segments_; }
   const Segment* segment_at(uint64_t address) const;
+  // The pointer that the file has at an address, or 0.
+  uint64_t word_at(uint64_t address) const;
   const std::string& build_id() const { return build_id_; }
   // Whether it can be the file that was recorded with this ID. Any file fits an empty one.
   bool fits(std::string_view recorded_id) const;
@@ -80,8 +83,13 @@ class Binary {
     uint8_t visibility;
   };
   std::vector<ElfSymbol> symbols(const Section& table) const;
-  // The index of each relocation's symbol.
-  std::vector<uint32_t> relocated_symbols(const Section& table) const;
+
+  // What the dynamic linker will put into a slot of memory. Both are empty if it leaves it alone.
+  struct SlotTarget {
+    std::string_view name;
+    uint64_t address = 0;  // if it lies in this file; for an ifunc, that of the resolver
+  };
+  std::vector<SlotTarget> slot_targets(std::span<const uint64_t> addresses) const;
 
  private:
   void read_segments();

@@ -8,4 +8,10 @@ namespace branchline::code {
 // A C++, Rust or OCaml name as perf shows it, without parameters. Other names stay as they are.
 std::string demangle(std::string_view name);
 
+// The same with what tells its namesakes apart: parameters, the kind of clone, Rust's hash.
+std::string demangle_in_full(std::string_view name);
+
+// C++: the destructor that also frees the object.
+bool is_deleting_destructor(std::string_view name);
+
 }  // namespace branchline::code

@@ -1,12 +1,21 @@
 #include <elf.h>
 
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "base/text.h"
+#include "code/plt.h"
 #include "code/symbol_readers.h"
+#include "code/unwind_table.h"
 
 namespace branchline::code {
 namespace {
 
 using ElfSymbol = Binary::ElfSymbol;
 using Section = Binary::Section;
+using Definition = SymbolTable::Definition;
+using Kind = SymbolTable::Kind;
 
 SymbolTable::Binding binding_of(const ElfSymbol& symbol) {
   if (symbol.binding == STB_WEAK) return SymbolTable::Binding::kWeak;
@@ -34,12 +43,14 @@ bool is_wanted(const ElfSymbol& symbol, const Section& section, uint16_t machine
           section.name.find("data") != std::string_view::npos);
 }
 
-// `place` turns a symbol's address and section into its start.
-template <typename Place>
-void add_symbols(const Binary& names, const Section* symbols, const Binary& layout,
-                 SymbolTable& table, Place place) {
+// Calls `take` with each wanted symbol, placed at its address, and with its section.
+template <typename Take>
+void for_each_symbol(const Binary& names, const Section* symbols, const Binary& layout,
+                     SymbolTable& table, Take take) {
   if (symbols == nullptr) return;
+  uint32_t unit = 0;
   for (const ElfSymbol& symbol : names.symbols(*symbols)) {
+    if (symbol.type == STT_FILE) unit = symbol.name.empty() ? 0 : table.add_unit(symbol.name);
     if (symbol.section >= names.sections().size() || symbol.section >= SHN_LORESERVE) continue;
     const Section* section = &names.sections()[symbol.section];
     // A debug file keeps the sections' headers, but not their places in the file.
@@ -48,60 +59,96 @@ void add_symbols(const Binary& names, const Section* symbols, const Binary& layo
     }
     if (!is_wanted(symbol, *section, names.machine())) continue;
     const uint64_t thumb_bit = names.machine() == EM_ARM && symbol.type == STT_FUNC ? 1 : 0;
-    table.add(symbol.name, place(symbol.value & ~thumb_bit, *section), symbol.size,
-              binding_of(symbol));
-  }
-  table.tidy();
-}
-
-// Like perf 6.1, this takes the entries of .plt to be in the order of their relocations, and
-// leaves .plt.sec and .plt.got unnamed.
-void add_plt_entries(const Binary& binary, SymbolTable& table) {
-  const Section* symbols = binary.section(".dynsym", SHT_DYNSYM);
-  const Section* plt = binary.section(".plt");
-  const Section* relocations = binary.section(".rela.plt");
-  if (relocations == nullptr) relocations = binary.section(".rel.plt");
-  if (symbols == nullptr || plt == nullptr || relocations == nullptr) return;
-  if (relocations->link != symbols->index) return;
-
-  uint64_t header_size = plt->entry_size;
-  uint64_t entry_size = plt->entry_size;
-  if (binary.machine() == EM_ARM) {
-    header_size = 20;
-    entry_size = 12;
-  } else if (binary.machine() == EM_AARCH64) {
-    header_size = 32;
-    entry_size = 16;
-  }
-  const std::vector<ElfSymbol> callees = binary.symbols(*symbols);
-  uint64_t start = plt->file_offset + header_size;
-  for (const uint32_t callee : binary.relocated_symbols(*relocations)) {
-    if (callee < callees.size()) table.add_plt_entry(callees[callee].name, start, entry_size);
-    start += entry_size;
+    // Linkers make hidden symbols local, and may list them after some other file's.
+    const bool is_static = symbol.binding == STB_LOCAL && symbol.visibility == STV_DEFAULT;
+    take(Definition{symbol.name, symbol.value & ~thumb_bit, symbol.size, binding_of(symbol),
+                    symbol.type == STT_GNU_IFUNC ? Kind::kIfunc : Kind::kPlain,
+                    is_static ? unit : 0},
+         *section);
   }
 }
 
-void read_tables(const Binary& full, const Binary& dynamic, const Binary& layout,
-                 SymbolTable& table) {
-  const auto file_offset = [&](uint64_t address, const Section& section) {
-    const Segment* segment = layout.segment_at(address);
-    return segment != nullptr ? address - segment->address + segment->file_offset
-                              : address - section.address + section.file_offset;
-  };
-  add_symbols(full, full.section(".symtab", SHT_SYMTAB), layout, table, file_offset);
-  add_symbols(dynamic, dynamic.section(".dynsym", SHT_DYNSYM), layout, table, file_offset);
-  // perf 6.1 names no PLT entries in a file that has no other symbols.
-  if (!table.empty()) add_plt_entries(layout, table);
-}
+// Reads a program or a library, by file offset.
+class ProgramReader {
+ public:
+  ProgramReader(const Binary& layout, SymbolTable& table) : layout_(layout), table_(table) {}
+
+  void read(const Binary& full, const Binary& dynamic) {
+    const auto take = [this](const Definition& symbol, const Section& in) { add(symbol, in); };
+    for_each_symbol(full, full.section(".symtab", SHT_SYMTAB), layout_, table_, take);
+    if (table_.empty()) read_go_symbols(layout_, table_);
+    for_each_symbol(dynamic, dynamic.section(".dynsym", SHT_DYNSYM), layout_, table_, take);
+    add_stubs();
+  }
+
+ private:
+  void add(Definition symbol, const Section& section) {
+    if (is_plt_section(section.name)) return;  // mold's own names for the stubs
+    if (symbol.kind == Kind::kIfunc) note_ifunc(symbol);
+    const uint64_t address = symbol.start;
+    const Segment* segment = layout_.segment_at(address);
+    symbol.start = segment != nullptr ? address - segment->address + segment->file_offset
+                                      : address - section.address + section.file_offset;
+    if ((section.flags & SHF_EXECINSTR) != 0) {
+      has_static_functions_ |= symbol.binding == SymbolTable::Binding::kLocal && symbol.size != 0;
+      if (symbol.size == 0) end_before_stripped_function(symbol);
+    }
+    table_.add(symbol);
+  }
+
+  // Local symbols come first. If they are gone, a label would cover the functions that follow it.
+  void end_before_stripped_function(Definition& label) {
+    if (has_static_functions_ || label.binding == SymbolTable::Binding::kLocal) return;
+    if (!unwinding_) unwinding_.emplace(layout_);
+    const auto& entries = unwinding_->entries();
+    const auto next =
+        std::ranges::upper_bound(entries, label.start, {}, &UnwindTable::Entry::start);
+    if (next != entries.end()) label.farthest = next->start;
+  }
+
+  void note_ifunc(const Definition& symbol) {
+    const auto rank = [](const Definition& one) {
+      return std::pair(!one.name.starts_with('_'), one.binding);
+    };
+    const auto [known, is_new] = ifuncs_.try_emplace(symbol.start, symbol);
+    if (rank(symbol) > rank(known->second)) known->second = symbol;
+  }
+
+  std::string_view callee_of(const PltStub& stub) {
+    if (!stub.callee.empty()) return stub.callee;
+    const auto ifunc = ifuncs_.find(stub.resolver);
+    if (ifunc == ifuncs_.end()) return table_.keep(fmt::format("offset_{:#x}", stub.start));
+    return ifunc->second.name.substr(0, ifunc->second.name.find('@'));
+  }
+
+  void add_stubs() {
+    for (const Section& section : layout_.sections()) {
+      if (!is_plt_section(section.name) || section.type == SHT_NOBITS || section.size == 0)
+        continue;
+      table_.add({section.name, section.file_offset, section.size, SymbolTable::Binding::kLocal,
+                  Kind::kStubs});
+    }
+    for (const PltStub& stub : read_plt_stubs(layout_)) {
+      table_.add(
+          {callee_of(stub), stub.start, stub.size, SymbolTable::Binding::kGlobal, Kind::kStub});
+    }
+  }
+
+  const Binary& layout_;
+  SymbolTable& table_;
+  bool has_static_functions_ = false;
+  std::optional<UnwindTable> unwinding_;
+  std::map<uint64_t, Definition> ifuncs_;  // by address
+};
 
 }  // namespace
 
 void read_program_symbols(const Binary& names, const Binary& layout, SymbolTable& table) {
-  read_tables(names, names, layout, table);
+  ProgramReader(layout, table).read(names, names);
 }
 
 void read_embedded_symbols(const Binary& names, const Binary& layout, SymbolTable& table) {
-  read_tables(names, layout, layout, table);
+  ProgramReader(layout, table).read(names, layout);
 }
 
 uint64_t kernel_relocation(const Binary& vmlinux, const history::File& kernel) {
@@ -114,19 +161,19 @@ uint64_t kernel_relocation(const Binary& vmlinux, const history::File& kernel) {
 }
 
 void read_vmlinux_symbols(const Binary& vmlinux, uint64_t relocation, SymbolTable& table) {
-  add_symbols(vmlinux, vmlinux.section(".symtab", SHT_SYMTAB), vmlinux, table,
-              [&](uint64_t address, const Section&) { return address + relocation; });
+  for_each_symbol(vmlinux, vmlinux.section(".symtab", SHT_SYMTAB), vmlinux, table,
+                  [&](Definition symbol, const Section&) {
+                    symbol.start += relocation;
+                    table.add(symbol);
+                  });
 }
 
 void read_module_symbols(const Binary& module, uint64_t start, SymbolTable& table) {
-  const Section* symbols = module.section(".symtab", SHT_SYMTAB);
-  const Section* text = module.section(".text");
-  if (symbols == nullptr || text == nullptr) return;
-  for (const ElfSymbol& symbol : module.symbols(*symbols)) {
-    if (symbol.section != text->index || !is_wanted(symbol, *text, module.machine())) continue;
-    table.add(symbol.name, start + symbol.value, symbol.size, binding_of(symbol));
-  }
-  table.tidy();
+  for_each_symbol(module, module.section(".symtab", SHT_SYMTAB), module, table,
+                  [&](Definition symbol, const Section& section) {
+                    symbol.start += start;
+                    if (section.name == ".text") table.add(symbol);
+                  });
 }
 
 }  // namespace branchline::code

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "code/finder.h"
+#include "code/function_table.h"
 #include "code/jit_symbols.h"
 #include "code/patch.h"
 #include "code/source_lines.h"
@@ -119,8 +120,9 @@ const Symbol* Image::find_symbol_named(std::string_view name) const {
   return symbols().find_named(name);
 }
 
-std::vector<std::pair<uint64_t, uint64_t>> Image::symbol_extents() const {
-  return symbols().extents();
+const FunctionTable& Image::functions() const {
+  std::call_once(functions_once_, [this] { functions_ = std::make_unique<FunctionTable>(*this); });
+  return *functions_;
 }
 
 bool Image::has_symbols() const { return !symbols().empty(); }

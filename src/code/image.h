@@ -29,6 +29,7 @@ struct ImageOptions {
 
 class Binary;
 class Finder;
+class FunctionTable;
 class SourceLines;
 class SymbolTable;
 
@@ -65,8 +66,7 @@ class Image {
   // The first symbol of that name, or null. Slow: it demangles them all.
   const Symbol* find_symbol_named(std::string_view name) const;
   bool has_symbols() const;
-  // The start and size of each symbol, by start.
-  std::vector<std::pair<uint64_t, uint64_t>> symbol_extents() const;
+  const FunctionTable& functions() const;
   const SourceLines& source_lines() const;
 
  private:
@@ -90,6 +90,8 @@ class Image {
   mutable std::once_flag symbols_once_;
   mutable std::unique_ptr<SymbolTable> symbols_;
   mutable std::string remark_;  // on where the symbols came from
+  mutable std::once_flag functions_once_;
+  mutable std::unique_ptr<FunctionTable> functions_;
   mutable std::once_flag lines_once_;
   mutable std::unique_ptr<SourceLines> lines_;
 };

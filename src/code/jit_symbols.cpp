@@ -11,7 +11,8 @@ std::string load_jit_symbols(const history::File& file, const ImageOptions& opti
   if (file.kind == history::File::Kind::kJitDump) {
     for (const auto& function : perfdata::read_jitdump(file.contents).functions) {
       if (function.moved || function.size == 0) continue;
-      table.add(function.name, function.offset, function.size, SymbolTable::Binding::kGlobal);
+      table.add({function.name, function.offset, function.size, SymbolTable::Binding::kGlobal,
+                 SymbolTable::Kind::kGenerated});
     }
   }
   if (file.kind != history::File::Kind::kJit) return {};

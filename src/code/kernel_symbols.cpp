@@ -93,7 +93,7 @@ std::string KernelSymbols::load(const File& file, SymbolTable& table) const {
   if (file.kind == Kind::kKernel) return load_kernel(file, table);
   if (file.kind == Kind::kModule) load_module(file, table);
   if (file.kind == Kind::kKernelSymbol) {
-    table.add(file.path, 0, ~uint64_t{0}, SymbolTable::Binding::kLocal);  // its whole mapping
+    table.add({file.path, 0, ~uint64_t{0}, SymbolTable::Binding::kLocal});  // its whole mapping
   }
   return {};
 }

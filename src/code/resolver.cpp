@@ -1,35 +1,81 @@
 #include "code/resolver.h"
 
+#include <elf.h>
 #include <linux/perf_event.h>
 
-#include "code/symbol_table.h"
+#include <algorithm>
+#include <utility>
+
+#include "code/function_table.h"
+#include "code/instruction.h"
 
 namespace branchline::code {
 
+namespace {
+
 using perfdata::CpuMode;
 
-Location resolve(ImageStore& images, const history::Memory& memory, uint64_t address,
-                 CpuMode mode) {
+// All but the symbol.
+Location locate(ImageStore& images, const history::Memory& memory, uint64_t address, CpuMode mode) {
   Location location = {.address = address, .relative_address = address, .mode = mode};
   if (mode == CpuMode::kUser) location.mapping = memory.find_user(address);
   if (mode == CpuMode::kKernel) location.mapping = memory.find_kernel(address);
   const history::Mapping& mapping = location.mapping;
   if (mapping.file == nullptr) return location;
-
   location.image = &images.image(*mapping.file);
   location.relative_address = address - mapping.start + mapping.file_offset;
-  const bool by_address = mapping.file->kind == history::File::Kind::kModule;
-  const uint64_t position = by_address ? address : location.relative_address;
   location.reach = mapping.end - address;
-  location.symbol = location.image->symbols().find(position, &location.reach);
-  if (location.symbol == nullptr) return location;
-  location.symbol_offset = position - location.symbol->start;
-  // For a symbol without a size, such as lld's PLT entries, perf 6.1 takes the start off twice.
-  if (location.symbol->size == 0) location.symbol_offset -= mapping.start;
   return location;
 }
 
-Resolver::Resolver(ImageStore& images) : images_(images), slots_(size_t{1} << kSlotBits) {}
+bool follows_call(const Location& location) {
+  constexpr size_t kLongestCall = 8;
+  const Image& image = *location.image;
+  const uint64_t offset = image.offset_of(location.mapping, location.address);
+  if (offset > image.bytes().size()) return false;
+  const bool is_arm = image.machine() == EM_AARCH64 || image.machine() == EM_ARM;
+  const InstructionSet set = is_arm
+                                 ? (image.is_64_bit() ? InstructionSet::kA64 : InstructionSet::kA32)
+                             : image.is_64_bit() ? InstructionSet::kX86Bits64
+                                                 : InstructionSet::kX86Bits32;
+  for (size_t length = is_arm ? 4 : 2; length <= std::min(offset, is_arm ? 4 : kLongestCall);
+       ++length) {
+    const auto last = decode_instruction(image.bytes().subspan(offset - length, length), set);
+    if (last && last->length == length && (last->flags & branch::kCall) != 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+uint64_t Location::position() const {
+  return mapping.file->kind == history::File::Kind::kModule ? address : relative_address;
+}
+
+Location resolve(ImageStore& images, const history::Memory& memory, uint64_t address,
+                 CpuMode mode) {
+  Location location = locate(images, memory, address, mode);
+  if (location.image == nullptr) return location;
+  location.symbol = location.image->symbols().find(location.position(), &location.reach);
+  if (location.symbol != nullptr)
+    location.symbol_offset = location.position() - location.symbol->start;
+  return location;
+}
+
+Location resolve_function(ImageStore& images, const history::Memory& memory, uint64_t address,
+                          CpuMode mode) {
+  Location location = locate(images, memory, address, mode);
+  if (location.image == nullptr) return location;
+  const FunctionTable::Part part = location.image->functions().at(location.position());
+  location.symbol = part.function;
+  location.reach = std::min(location.reach, part.end - location.position());
+  if (location.symbol != nullptr)
+    location.symbol_offset = location.position() - location.symbol->start;
+  return location;
+}
+
+Resolver::Resolver(ImageStore& images, Search search)
+    : images_(images), search_(search), slots_(size_t{1} << kSlotBits) {}
 
 const Location& Resolver::resolve_target(const history::Memory& memory, uint64_t address,
                                          CpuMode mode) {
@@ -49,10 +95,19 @@ void Resolver::resolve_callchain(const history::Memory& memory, std::span<const 
                                  size_t max_depth, std::vector<Location>& frames) {
   frames.clear();
   CpuMode mode = CpuMode::kUser;
+  bool is_return_address = false;
   for (const uint64_t entry : callchain) {
     if (frames.size() >= max_depth) return;
+    const bool is_caller = std::exchange(is_return_address, entry < PERF_CONTEXT_MAX);
     if (entry < PERF_CONTEXT_MAX) {
-      frames.push_back(resolve(memory, entry, mode));
+      Location& frame = frames.emplace_back(resolve(memory, entry, mode));
+      if (!is_caller || frame.image == nullptr || frame.symbol_offset != 0) continue;
+      // A call that ends its function has a return address in whatever comes next.
+      const Location& call = resolve(memory, entry - 1, mode);
+      if (call.image == frame.image && call.symbol != frame.symbol && follows_call(frame)) {
+        frame.symbol = call.symbol;
+        frame.symbol_offset = call.symbol != nullptr ? call.symbol_offset + 1 : 0;
+      }
     } else if (entry == PERF_CONTEXT_USER) {
       mode = CpuMode::kUser;
     } else if (entry == PERF_CONTEXT_KERNEL) {

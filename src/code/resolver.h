@@ -22,11 +22,18 @@ struct Location {
   uint64_t reach = 1;  // at least this many bytes from `address` on have the same image and symbol
   history::Mapping mapping = {};
   perfdata::CpuMode mode = perfdata::CpuMode::kUnknown;  // whose maps were searched last
+
+  // In the terms of Symbol::start. There must be an image.
+  uint64_t position() const;
 };
 
 // Searches the kernel's maps or the process's, as `mode` says. Other modes find nothing.
 Location resolve(ImageStore& images, const history::Memory& memory, uint64_t address,
                  perfdata::CpuMode mode);
+
+// The same, but `symbol` is the whole function: see FunctionTable.
+Location resolve_function(ImageStore& images, const history::Memory& memory, uint64_t address,
+                          perfdata::CpuMode mode);
 
 // Resolves addresses through a cache. Each worker has its own.
 // A returned reference is good until the next call.
@@ -34,13 +41,15 @@ class Resolver {
  public:
   static constexpr size_t kDefaultMaxDepth = 127;
 
-  explicit Resolver(ImageStore& images);
+  // `search` is resolve() or resolve_function().
+  using Search = Location (*)(ImageStore&, const history::Memory&, uint64_t, perfdata::CpuMode);
+  explicit Resolver(ImageStore& images, Search search = code::resolve);
 
   const Location& resolve(const history::Memory& memory, uint64_t address, perfdata::CpuMode mode) {
     Slot& slot = slots_[((address + (memory.version << 20)) * kHashFactor) >> (64 - kSlotBits)];
     if (slot.location.address != address || slot.version != memory.version ||
         slot.location.mode != mode) {
-      slot = {memory.version, code::resolve(images_, memory, address, mode)};
+      slot = {memory.version, search_(images_, memory, address, mode)};
     }
     return slot.location;
   }
@@ -69,6 +78,7 @@ class Resolver {
   };
 
   ImageStore& images_;
+  Search search_;
   std::vector<Slot> slots_;
 };
 

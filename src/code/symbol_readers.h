@@ -18,6 +18,10 @@ void read_program_symbols(const Binary& names, const Binary& layout, SymbolTable
 // The same from MiniDebugInfo, which leaves out what the dynamic table has.
 void read_embedded_symbols(const Binary& names, const Binary& layout, SymbolTable& table);
 
+bool is_go(const Binary& binary);
+// By file offset, from the table that a Go program keeps for its own use, if there is one.
+void read_go_symbols(const Binary& binary, SymbolTable& table);
+
 // How far above its link address the kernel ran.
 uint64_t kernel_relocation(const Binary& vmlinux, const history::File& kernel);
 

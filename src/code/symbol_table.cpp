@@ -23,29 +23,41 @@ bool is_syscall_alias(std::string_view name) {
   return name.starts_with("SyS") || name.starts_with("compat_SyS");
 }
 
+uint64_t end_of(const Symbol& symbol) {
+  return symbol.start + std::min(symbol.size, ~symbol.start);
+}
+
 }  // namespace
 
-void SymbolTable::add(std::string_view name, uint64_t start, uint64_t size, Binding binding) {
+void SymbolTable::add(const Definition& definition) {
   constexpr uint8_t kElfBindings[] = {STB_WEAK, STB_LOCAL, STB_GLOBAL};
-  const Symbol symbol{name, start, size, kElfBindings[static_cast<size_t>(binding)]};
-  entries_.push_back({symbol, binding, false, false});
+  const auto& [name, start, size, binding, kind, unit, farthest] = definition;
+  const uint64_t extent = size != 0 ? size : farthest - std::min(farthest, start);
+  entries_.push_back({{name, start, extent, kElfBindings[static_cast<size_t>(binding)]},
+                      name,
+                      unit,
+                      binding,
+                      kind,
+                      size == 0,
+                      false});
 }
 
-void SymbolTable::add_plt_entry(std::string_view callee, uint64_t start, uint64_t size) {
-  add(callee, start, size, Binding::kGlobal);
-  entries_.back().plt = true;
+uint32_t SymbolTable::add_unit(std::string_view name) {
+  units_.push_back(name);
+  return units_.size() - 1;
 }
 
-// Which of two names for one address to show.
+// Which of two names for one address to show. Among equals, the choice is perf's.
 bool SymbolTable::is_better(const Entry& later, const Entry& earlier) const {
-  if ((later.symbol.size == 0) != (earlier.symbol.size == 0)) return later.symbol.size != 0;
-  if (later.binding != earlier.binding) return later.binding > earlier.binding;
-  if (later.symbol.name == earlier.symbol.name) return is_syscall_alias(earlier.symbol.name);
+  if (earlier.is_label || later.is_label) return earlier.is_label;
+  if (later.kind == Kind::kGenerated) return true;
+  if (later.preference != earlier.preference) return later.preference > earlier.preference;
+  if (later.name == earlier.name) return false;
   const auto shown = [&](std::string_view name) {
     return demangle_ ? demangle(name) : std::string(name);
   };
-  const std::string challenger = shown(later.symbol.name);
-  const std::string holder = shown(earlier.symbol.name);
+  const std::string challenger = shown(later.name);
+  const std::string holder = shown(earlier.name);
   if (leading_underscores(challenger) != leading_underscores(holder)) {
     return leading_underscores(challenger) < leading_underscores(holder);
   }
@@ -53,112 +65,97 @@ bool SymbolTable::is_better(const Entry& later, const Entry& earlier) const {
   return is_syscall_alias(holder);
 }
 
-// The tree's shape depends on the order of insertion, but a search from the root for each symbol
-// would miss the cache at every step. One sort gives the neighbours that each would have found.
-void SymbolTable::index() {
-  const Item first_new = tree_.items() + 1;
-  if (first_new == entries_.size()) return;
-  std::vector<std::pair<uint64_t, Item>> starts;
-  starts.reserve(entries_.size());
-  for (const Item item : order_) starts.emplace_back(entries_[item].symbol.start, item);
-  for (Item item = first_new; item < entries_.size(); ++item) {
-    starts.emplace_back(entries_[item].symbol.start, item);
-  }
-  const auto added = starts.begin() + order_.size();
-  if (!std::is_sorted(added, starts.end())) std::sort(added, starts.end());
-  std::vector<std::pair<uint64_t, Item>> merged(starts.size());
-  std::merge(starts.begin(), added, added, starts.end(), merged.begin());
-
-  struct Neighbours {
-    Item before = 0;
-    Item after = 0;
-  };
-  std::vector<Neighbours> list(entries_.size());
-  order_.clear();
-  for (const auto& [start, item] : merged) {
-    list[item].before = order_.empty() ? 0 : order_.back();
-    list[list[item].before].after = item;
-    order_.push_back(item);
-  }
-  // Unlinked from the newest on, each keeps the neighbours it had among those added before it.
-  for (Item item = entries_.size() - 1; item >= first_new; --item) {
-    list[list[item].before].after = list[item].after;
-    list[list[item].after].before = list[item].before;
-  }
-  for (Item item = first_new; item < entries_.size(); ++item) {
-    tree_.insert(list[item].before, list[item].after);
-  }
+void SymbolTable::sort() {
+  if (std::ranges::is_sorted(entries_, {}, &Entry::start)) return;
+  std::vector<std::pair<uint64_t, uint32_t>> order;
+  order.reserve(entries_.size());
+  for (const Entry& entry : entries_) order.emplace_back(entry.start, order.size());
+  std::ranges::sort(order);
+  std::vector<Entry> sorted;
+  sorted.reserve(entries_.size());
+  for (const auto& [start, index] : order) sorted.push_back(entries_[index]);
+  entries_ = std::move(sorted);
 }
 
-void SymbolTable::tidy() {
-  index();
-  const std::vector<Item> order = std::exchange(order_, {});
-
-  for (size_t i = 0; i < order.size(); ++i) {
-    Symbol& symbol = entries_[order[i]].symbol;
-    if (symbol.size != 0) continue;
-    const uint64_t end_of_next_page = (symbol.start + 2 * kPageSize - 1) / kPageSize * kPageSize;
-    const bool last = i + 1 == order.size();
-    symbol.size = (last ? end_of_next_page : entries_[order[i + 1]].symbol.start) - symbol.start;
-  }
-
-  for (const Item item : order) {
-    if (order_.empty() || entries_[item].symbol.start != entries_[order_.back()].symbol.start) {
-      order_.push_back(item);
-    } else if (is_better(entries_[item], entries_[order_.back()])) {
-      tree_.erase(std::exchange(order_.back(), item));
-    } else {
-      tree_.erase(item);
+// One entry for each start. Labels get their sizes.
+std::vector<uint32_t> SymbolTable::choose_among_aliases() {
+  std::vector<uint32_t> chosen;
+  for (uint32_t index = 0; index < entries_.size(); ++index) {
+    if (chosen.empty() || entries_[index].start != entries_[chosen.back()].start) {
+      chosen.push_back(index);
+    } else if (is_better(entries_[index], entries_[chosen.back()])) {
+      chosen.back() = index;
     }
   }
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    Entry& label = entries_[chosen[i]];
+    if (!label.is_label) continue;
+    const uint64_t end_of_next_page = (label.start + 2 * kPageSize - 1) / kPageSize * kPageSize;
+    const uint64_t room =
+        (i + 1 < chosen.size() ? entries_[chosen[i + 1]].start : end_of_next_page) - label.start;
+    label.size = label.size != 0 ? std::min(label.size, room) : room;
+  }
+  return chosen;
 }
 
-const Symbol& SymbolTable::named(Item item) const {
-  Entry& entry = entries_[item];
-  const std::atomic_ref done(entry.named);
-  if (done.load(std::memory_order_acquire)) return entry.symbol;
+void SymbolTable::cut_into_pieces(std::span<const uint32_t> chosen) {
+  pieces_.reserve(chosen.size());
+  std::vector<uint32_t> open;  // the innermost last
+  uint64_t done = 0;
+  const auto advance_to = [&](uint64_t position) {
+    for (; !open.empty(); open.pop_back()) {
+      const uint64_t end = end_of(entries_[open.back()]);
+      if (const uint64_t stop = std::min(end, position); done < stop) {
+        pieces_.push_back({std::exchange(done, stop), stop, open.back()});
+      }
+      if (end > position) break;
+    }
+    done = position;
+  };
+  for (const uint32_t index : chosen) {
+    const Entry& entry = entries_[index];
+    const auto covers = [&](uint32_t other) { return end_of(entries_[other]) > entry.start; };
+    if (entry.is_label && std::any_of(open.rbegin(), open.rend(), covers)) continue;
+    advance_to(entry.start);
+    open.push_back(index);
+  }
+  advance_to(~uint64_t{0});
+}
+
+void SymbolTable::index() {
+  sort();
+  cut_into_pieces(choose_among_aliases());
+}
+
+const SymbolTable::Entry& SymbolTable::entry(uint32_t index) const {
+  Entry& entry = entries_[index];
+  const std::atomic_ref done(entry.is_named);
+  if (done.load(std::memory_order_acquire)) return entry;
 
   const std::lock_guard lock(names_mutex_);
-  if (done.load(std::memory_order_relaxed)) return entry.symbol;
-  std::string name = demangle_ ? demangle(entry.symbol.name) : std::string(entry.symbol.name);
-  if (entry.plt) name = (name + "@plt").substr(0, kLongestPltName);
-  entry.symbol.name = names_.emplace_back(printable(name));
+  if (done.load(std::memory_order_relaxed)) return entry;
+  std::string name = demangle_ ? demangle(entry.name) : std::string(entry.name);
+  if (entry.kind == Kind::kStub) name = (name + "@plt").substr(0, kLongestPltName);
+  entry.name = names_.emplace_back(printable(name));
   done.store(true, std::memory_order_release);
-  return entry.symbol;
+  return entry;
 }
 
-std::vector<std::pair<uint64_t, uint64_t>> SymbolTable::extents() const {
-  std::vector<std::pair<uint64_t, uint64_t>> extents;
-  extents.reserve(order_.size());
-  for (const Item item : order_) {
-    extents.emplace_back(entries_[item].symbol.start, entries_[item].symbol.size);
-  }
-  return extents;
+std::span<const SymbolTable::Entry> SymbolTable::aliases(uint64_t start) const {
+  return std::ranges::equal_range(entries_, start, {}, &Entry::start);
 }
 
-const Symbol* SymbolTable::find(uint64_t position, uint64_t* reach) const {
-  const auto limit = [reach](uint64_t count) {
-    if (reach != nullptr) *reach = std::min(*reach, count);
-  };
-  for (Item item = tree_.root(); item != 0;) {
-    const Symbol& symbol = entries_[item].symbol;
-    const uint64_t size = std::max<uint64_t>(symbol.size, 1);
-    if (position < symbol.start) {
-      limit(symbol.start - position);
-      item = tree_.child(item, SymbolTree::kLeft);
-    } else if (position - symbol.start >= size) {
-      item = tree_.child(item, SymbolTree::kRight);
-    } else {
-      limit(size - (position - symbol.start));
-      return &named(item);
-    }
-  }
-  return nullptr;
+const SymbolTable::Entry* SymbolTable::find(uint64_t position, uint64_t* reach) const {
+  const auto piece = std::ranges::upper_bound(pieces_, position, {}, &Piece::end);
+  if (piece == pieces_.end()) return nullptr;
+  const bool covers = piece->start <= position;
+  if (reach != nullptr) *reach = std::min(*reach, (covers ? piece->end : piece->start) - position);
+  return covers ? &entry(piece->entry) : nullptr;
 }
 
-const Symbol* SymbolTable::find_named(std::string_view name) const {
-  for (const Item item : order_) {
-    if (const Symbol& symbol = named(item); symbol.name == name) return &symbol;
+const SymbolTable::Entry* SymbolTable::find_named(std::string_view name) const {
+  for (const Piece& piece : pieces_) {
+    if (const Entry& symbol = entry(piece.entry); symbol.name == name) return &symbol;
   }
   return nullptr;
 }

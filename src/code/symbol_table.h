@@ -4,59 +4,92 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "code/symbol.h"
-#include "code/symbol_tree.h"
 
 namespace branchline::code {
 
 // The symbols of one image. One thread fills it, then any number may search it.
 // A name is demangled only when its symbol is first found.
+//
+// Where symbols overlap, the one that starts last wins. A label, which is a symbol without a size,
+// reaches to the next symbol, and counts only where no other covers it.
 class SymbolTable {
  public:
   enum class Binding : uint8_t { kWeak, kLocal, kGlobal };  // from least to most preferred
+  enum class Kind : uint8_t {
+    kPlain,
+    kIfunc,      // its code is a resolver, which returns the function to use
+    kStub,       // an entry of the PLT, added under the name of its callee
+    kStubs,      // what is left of a PLT's section
+    kGenerated,  // by a JIT compiler, so it replaces an earlier one at its address
+  };
+
+  // A symbol as the file has it.
+  struct Definition {
+    std::string_view name;  // must outlive the table, or lie in something given to keep()
+    uint64_t start;
+    uint64_t size;
+    Binding binding;
+    Kind kind = Kind::kPlain;
+    uint32_t unit = 0;      // from add_unit(), for a local symbol
+    uint64_t farthest = 0;  // for a label: where it ends at the latest, if that is known
+  };
+
+  struct Entry : Symbol {
+    std::string_view linkage_name;
+    uint32_t unit;
+    Binding preference;
+    Kind kind;
+    bool is_label;
+    bool is_named;  // whether `name` has its final form
+  };
+
+  // Positions that have the same symbol.
+  struct Piece {
+    uint64_t start;
+    uint64_t end;
+    uint32_t entry;
+  };
 
   explicit SymbolTable(bool demangle = false) : demangle_(demangle) {}
 
-  // `name` must outlive the table, or lie in something given to keep().
-  void add(std::string_view name, uint64_t start, uint64_t size, Binding binding);
-  void add_plt_entry(std::string_view callee, uint64_t start, uint64_t size);
+  void add(const Definition& definition);
+  // Numbers a source file that has local symbols.
+  uint32_t add_unit(std::string_view name);
   void keep(std::shared_ptr<const void> storage) { storage_.push_back(std::move(storage)); }
-
-  // Stretches symbols without a size to the next one, then keeps one symbol for each start.
-  void tidy();
-
-  // Makes the symbols that were added so far searchable.
+  std::string_view keep(std::string text) { return names_.emplace_back(std::move(text)); }
+  // Makes the symbols searchable. Call it once, when all have been added.
   void index();
 
-  bool empty() const { return entries_.size() == 1; }
+  bool empty() const { return entries_.empty(); }
   // Lowers `reach`, if given, to a number of positions from this one on that have the same answer.
-  const Symbol* find(uint64_t position, uint64_t* reach = nullptr) const;
-  // The start and size of each symbol, by start.
-  std::vector<std::pair<uint64_t, uint64_t>> extents() const;
-  const Symbol* find_named(std::string_view name) const;
+  const Entry* find(uint64_t position, uint64_t* reach = nullptr) const;
+  const Entry* find_named(std::string_view name) const;
+
+  // By start. Only entry() and find() give an entry whose `name` may be read.
+  std::span<const Entry> entries() const { return entries_; }
+  // The entries that start at `start`.
+  std::span<const Entry> aliases(uint64_t start) const;
+  std::span<const Piece> pieces() const { return pieces_; }  // by start; they do not overlap
+  const Entry& entry(uint32_t index) const;
+  std::string_view unit_of(const Entry& entry) const { return units_[entry.unit]; }
 
  private:
-  using Item = SymbolTree::Item;
-
-  struct Entry {
-    Symbol symbol;
-    Binding binding;
-    bool plt;
-    bool named;  // whether `symbol.name` has its final form
-  };
-
   bool is_better(const Entry& later, const Entry& earlier) const;
-  const Symbol& named(Item item) const;
+  void sort();
+  std::vector<uint32_t> choose_among_aliases();
+  void cut_into_pieces(std::span<const uint32_t> chosen);
 
   bool demangle_;
-  SymbolTree tree_;
-  std::vector<Item> order_;  // the tree's items by start
+  mutable std::vector<Entry> entries_;
+  std::vector<Piece> pieces_;
+  std::vector<std::string_view> units_ = {""};
   std::vector<std::shared_ptr<const void>> storage_;
-  mutable std::vector<Entry> entries_ = std::vector<Entry>(1);  // by item
   mutable std::mutex names_mutex_;
   mutable std::deque<std::string> names_;
 };

@@ -126,9 +126,8 @@ std::string read_kallsyms(std::string_view text, const history::File& file, Symb
     return "it has no addresses; only root may read them";
   }
   for (const KallsymsLine& symbol : symbols) {
-    table.add(symbol.name, symbol.address + *relocation, 0, binding_of(symbol.type));
+    table.add({symbol.name, symbol.address + *relocation, 0, binding_of(symbol.type)});
   }
-  table.tidy();
   return problem;
 }
 
@@ -141,7 +140,8 @@ std::string read_perf_map(std::string_view text, SymbolTable& table) {
     if (!start || !size) {
       lines.reject();
     } else if (line.size() >= kShortestName) {
-      table.add(line, *start, *size, Binding::kGlobal);
+      table.add(
+          {line, *start, *size, Binding::kGlobal, SymbolTable::Kind::kGenerated, 0, *start + 1});
     }
   }
   return lines.problem();

@@ -1,6 +1,8 @@
 """Reads call stacks back from `flame` and `timeline`."""
 
 import json
+import re
+from collections import Counter
 from dataclasses import dataclass
 
 from support.run import branchline
@@ -11,6 +13,14 @@ def folded(path, *options, weight="instructions"):
     output = branchline("flame", "-i", path, "--folded", "--weight", weight, *options).stdout
     return {stack: int(count) for stack, _, count in
             (line.rpartition(" ") for line in output.splitlines())}
+
+
+def with_bare_names(weights):
+    """Namesakes are told apart only within one result, so parts of a trace may name them otherwise."""
+    bare = Counter()
+    for stack, weight in weights.items():
+        bare[re.sub(r"@[^;]*", "", stack)] += weight
+    return bare
 
 
 @dataclass

@@ -1,120 +1,138 @@
 #include "analysis/calls/functions.h"
 
+#include <elf.h>
+
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 #include "base/text.h"
 #include "code/demangle.h"
+#include "code/instruction.h"
 #include "code/source_lines.h"
-#include "code/unwind_table.h"
 
 namespace branchline::analysis::calls {
 namespace {
 
-// "f.cold" and "f.cold.2" are parts of f.
-std::string_view without_cold(std::string_view name) {
-  constexpr std::string_view kCold = ".cold";
-  const size_t at = name.rfind(kCold);
-  const bool is_suffix =
-      at != name.npos && name.find_first_not_of(".0123456789", at + kCold.size()) == name.npos;
-  return is_suffix ? name.substr(0, at) : name;
-}
+using Symbol = code::FunctionTable::Function;
 
 std::string_view without_version(std::string_view name) {
   const size_t at = name.find('@');
   return at != 0 && name.find(' ') == name.npos ? name.substr(0, at) : name;
 }
 
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+Role role_of(const code::Image& image, const Symbol& symbol) {
+  Role role = calls::role_of(without_version(symbol.name));
+  for (const auto& alias : image.symbols().aliases(symbol.start)) {
+    if (role == Role::kPlain) role = calls::role_of(without_version(alias.linkage_name));
+  }
+  return role;
+}
+
+bool is_same_source(const code::SourceFrame& one, const code::SourceFrame& other) {
+  return one.name == other.name && one.declared_line == other.declared_line &&
+         base_name(one.declared_file) == base_name(other.declared_file);
+}
+
+// Fills in `block` and `decides`. A long block is cut, to bound the work.
+void find_block(const code::Image& image, uint64_t offset, Origin& origin) {
+  constexpr uint64_t kLongest = 256;
+  using code::Exit;
+  using code::InstructionSet;
+  const uint16_t machine = image.machine();
+  const InstructionSet set = machine == EM_AARCH64 ? InstructionSet::kA64
+                             : machine == EM_386   ? InstructionSet::kX86Bits32
+                                                   : InstructionSet::kX86Bits64;
+  const Bytes bytes = image.bytes();
+  origin.block = offset;
+  origin.decides = machine == EM_ARM;  // whose instruction set only the trace knows
+  while (machine != EM_ARM && origin.block < bytes.size()) {
+    const auto instruction = code::decode_instruction(bytes.subspan(origin.block), set);
+    if (!instruction) return;
+    if (instruction->exit != Exit::kRunOn) {
+      origin.decides = origin.block == offset && instruction->exit != Exit::kJump;
+      return;
+    }
+    if (origin.block % kLongest + instruction->length >= kLongest) return;
+    origin.block += instruction->length;
+  }
+}
+
 }  // namespace
-
-// One image, cut into parts that do not overlap, so that the function at a position does not
-// depend on how it was reached.
-class Functions::Layout {
- public:
-  struct Part {
-    enum class Kind : uint8_t { kStubs, kFunction, kUnknown };
-
-    uint64_t start;
-    uint64_t end;
-    Kind kind;
-    bool is_cold = false;
-    const Function* function = nullptr;
-  };
-
-  explicit Layout(const code::Image& image) {
-    if (!image.file().kernel && !image.bytes().empty()) binary_ = code::Binary::view(image.bytes());
-    std::vector<Part> more;
-    if (binary_ != nullptr) {
-      for (const code::Binary::Section& section : binary_->sections()) {
-        if (!section.name.starts_with(".plt") && section.name != ".iplt") continue;
-        more.push_back(
-            {section.file_offset, section.file_offset + section.size, Part::Kind::kStubs});
-      }
-      fill_holes(more);
-      for (const code::UnwindTable::Entry& entry : unwinding.emplace(*binary_).entries()) {
-        more.push_back({entry.start, entry.start + entry.size, Part::Kind::kFunction});
-      }
-      fill_holes(more);
-    }
-    for (const auto& [start, size] : image.symbol_extents()) {
-      more.push_back({start, start + size, Part::Kind::kFunction});
-    }
-    fill_holes(more);
-    more.push_back({0, ~uint64_t{0}, Part::Kind::kUnknown});
-    for (const Part& part : parts_) more.push_back({part.end, ~uint64_t{0}, Part::Kind::kUnknown});
-    fill_holes(more);
-  }
-
-  Part& part_at(uint64_t position) {
-    return std::partition_point(parts_.begin(), parts_.end(),
-                                [&](const Part& part) { return part.start <= position; })[-1];
-  }
-
-  std::optional<code::UnwindTable> unwinding;
-
- private:
-  // Takes those of `more` that start in a hole, as far as the hole goes.
-  void fill_holes(std::vector<Part>& more) {
-    const auto by_start = [](const Part& a, const Part& b) { return a.start < b.start; };
-    if (!std::is_sorted(more.begin(), more.end(), by_start)) {
-      std::stable_sort(more.begin(), more.end(), by_start);
-    }
-    std::vector<Part> all;
-    all.reserve(parts_.size() + more.size());
-    auto next = parts_.begin();
-    for (Part part : more) {
-      while (next != parts_.end() && next->start <= part.start) all.push_back(*next++);
-      if (next != parts_.end()) part.end = std::min(part.end, next->start);
-      if (part.start < part.end && (all.empty() || all.back().end <= part.start))
-        all.push_back(part);
-    }
-    all.insert(all.end(), next, parts_.end());
-    parts_ = std::move(all);
-    more.clear();
-  }
-
-  std::unique_ptr<code::Binary> binary_;
-  std::vector<Part> parts_;
-};
 
 Functions::Functions(code::ImageStore& images, uint64_t kernel_start)
     : images_(images), kernel_start_(kernel_start) {}
 
-Functions::~Functions() = default;
-
 const Function& Functions::named(std::string_view name, Role role) {
   const std::lock_guard lock(mutex_);
-  return intern(name, role);
+  return made_up(name, role);
 }
 
-const Function& Functions::intern(std::string_view name, Role role) {
+Function& Functions::add(std::string_view name, Role role) {
+  return functions_.emplace_back(Function{.name = std::string(name),
+                                          .index = static_cast<uint32_t>(functions_.size()),
+                                          .role = role,
+                                          .bare_name = std::string(name)});
+}
+
+const Function& Functions::made_up(std::string_view name, Role role) {
   auto& known = by_name_[role];
   if (const auto found = known.find(name); found != known.end()) return *found->second;
-  functions_.push_back({std::string(name), static_cast<uint32_t>(functions_.size()), role});
-  const Function& function = functions_.back();
-  known.emplace(function.name, &function);
+  const Function& function = add(name, role);
+  known.emplace(function.bare_name, &function);
   return function;
+}
+
+// Without a symbol, all of the image's code that is in no function.
+const Function& Functions::function_of(const code::Image& image, const Symbol* symbol) {
+  const Function*& known = by_symbol_[{&image, symbol}];
+  if (known != nullptr) return *known;
+  if (symbol == nullptr) {
+    const std::string_view file = image.short_name();
+    Function& rest =
+        add(file.starts_with('[') ? std::string(file) : fmt::format("[{}]", file), Role::kPlain);
+    rest.identity.image = &image;
+    return *(known = &rest);
+  }
+  const bool has_version =
+      !symbol->linkage_name.empty() && symbol->kind != code::SymbolTable::Kind::kGenerated;
+  Function& function =
+      add(has_version ? without_version(symbol->name) : symbol->name, role_of(image, *symbol));
+  function.identity = code::Identity::of(image, *symbol);
+  function.symbol = symbol;
+  return *(known = &function);
+}
+
+const Function& Functions::function_of(const code::Image& image, const code::SourceFrame& frame) {
+  const std::string_view file = base_name(frame.declared_file);
+  const Function*& known = by_source_[{&image, frame.name, file, frame.declared_line}];
+  if (known != nullptr) return *known;
+  std::vector<const Symbol*> bodies = image.functions().named(frame.name);
+  std::erase_if(bodies, [&](const Symbol* body) {
+    const std::vector<code::SourceFrame> frames = image.source_lines().frames_at(body->start);
+    return frames.empty() || !is_same_source(frames.back(), frame);
+  });
+  if (bodies.size() == 1) return *(known = &function_of(image, bodies[0]));
+
+  const std::string name = printable(code::demangle(frame.name));
+  Function& function = add(name, calls::role_of(name));
+  function.identity = {&image, frame.name, printable(file),
+                       printable(fmt::format("{}:{}", file, frame.declared_line))};
+  return *(known = &function);
+}
+
+// `frames` starts with the copy, and goes on with what it was inlined into.
+const Inlined* Functions::copy_of(const code::Image& image,
+                                  std::span<const code::SourceFrame> frames, const Inlined* outer) {
+  const auto [entry, is_new] = inlined_.try_emplace({&image, outer, frames[0].copy});
+  if (is_new) {
+    const code::SourceLine& call = frames[1].at;
+    entry->second = {
+        &function_of(image, frames[0]),  outer,     outer != nullptr ? outer->depth + 1 : 1,
+        frames[0].is_part_of(frames[1]), call.file, call.line};
+  }
+  return &entry->second;
 }
 
 Functions::Place Functions::place_of(const history::Memory& memory, uint64_t address) const {
@@ -126,39 +144,19 @@ Functions::Place Functions::place_of(const history::Memory& memory, uint64_t add
           by_address ? address : address - mapping.start + mapping.file_offset};
 }
 
-Functions::Layout& Functions::layout_of(const code::Image& image) {
-  std::unique_ptr<Layout>& layout = layouts_[&image];
-  if (layout == nullptr) layout = std::make_unique<Layout>(image);
-  return *layout;
-}
-
 Extent Functions::extent_at(const history::Memory& memory, uint64_t address) {
-  using Kind = Layout::Part::Kind;
   const auto [mapping, image, position] = place_of(memory, address);
-  const std::lock_guard lock(mutex_);
-  if (image == nullptr) return {&intern("[unknown]", Role::kPlain), address, 1};
+  if (image == nullptr) return {&named("[unknown]", Role::kPlain), address, 1};
+  const std::optional<code::FunctionTable::Part> stubs = image->functions().stubs_at(position);
+  const code::FunctionTable::Part part = stubs ? *stubs : image->functions().at(position);
 
-  Layout::Part& part = layout_of(*image).part_at(position);
-  if (part.function == nullptr && part.kind == Kind::kFunction) {
-    // The entry for a signal's way back starts a byte before its symbol.
-    const code::Symbol* symbol = image->find_symbol(part.start);
-    if (symbol == nullptr) symbol = image->find_symbol(part.start + 1);
-    const std::string name = symbol != nullptr
-                                 ? std::string(without_version(without_cold(symbol->name)))
-                                 : fmt::format("{}+{:#x}", image->short_name(), part.start);
-    part.is_cold = symbol != nullptr && without_cold(symbol->name) != symbol->name;
-    part.function = &intern(name, role_of(name));
-  } else if (part.function == nullptr) {
-    const std::string_view file = image->short_name();
-    const std::string name = file.starts_with('[') ? std::string(file) : fmt::format("[{}]", file);
-    part.function =
-        part.kind == Kind::kStubs ? &intern("[plt]", Role::kStub) : &intern(name, Role::kPlain);
-  }
   constexpr uint64_t kReach = 1 << 30;
   const uint64_t before = std::min({position - part.start, address - mapping.start, kReach});
   const uint64_t after = std::min({part.end - position, mapping.end - address, kReach});
-  return {part.function, address - before, static_cast<uint32_t>(before + after),
-          part.kind == Kind::kFunction && !part.is_cold && before == position - part.start};
+  const std::lock_guard lock(mutex_);
+  return {stubs ? &made_up("[plt]", Role::kStub) : &function_of(*image, part.function),
+          address - before, static_cast<uint32_t>(before + after),
+          part.function != nullptr && part.function->start == position - before};
 }
 
 const Origin& Functions::origin_at(const history::Memory& memory, uint64_t address, bool inlined,
@@ -168,24 +166,43 @@ const Origin& Functions::origin_at(const history::Memory& memory, uint64_t addre
   std::vector<code::SourceFrame> frames;
   if (image != nullptr && line) source = image->source_lines().line_at(position);
   if (image != nullptr && inlined) frames = image->source_lines().frames_at(position);
+  Origin origin = {nullptr, source.file, source.line};
+  if (!frames.empty()) find_block(*image, image->offset_of(mapping, address), origin);
 
   const std::lock_guard lock(mutex_);
-  const Inlined* outer = nullptr;
-  for (uint32_t depth = 1; depth < frames.size(); ++depth) {
-    const std::string name = printable(code::demangle(frames[frames.size() - 1 - depth].name));
-    const Function* function = &intern(name, role_of(name));
-    outer = &inlined_.try_emplace({outer, function}, Inlined{function, outer, depth}).first->second;
+  for (size_t depth = 1; depth < frames.size(); ++depth) {
+    const std::span<const code::SourceFrame> outwards = std::span(frames).last(depth + 1);
+    origin.inlined = copy_of(*image, outwards, origin.inlined);
+    if (depth < 64 && outwards[0].entry == position) origin.entries |= uint64_t{1} << depth;
   }
-  return *origins_.insert({outer, source.file, source.line}).first;
+  return *origins_.insert(origin).first;
 }
 
 uint64_t Functions::landing_pad(const history::Memory& memory, uint64_t return_address) {
   const auto [mapping, image, position] = place_of(memory, return_address - 1);
-  if (image == nullptr) return 0;
-  const std::lock_guard lock(mutex_);
-  const auto& unwinding = layout_of(*image).unwinding;
-  const auto pad = unwinding ? unwinding->landing_pad(position) : std::nullopt;
+  const auto pad = image != nullptr ? image->functions().landing_pad(position) : std::nullopt;
   return pad ? *pad - position + return_address - 1 : 0;
+}
+
+const code::SymbolTable::Entry* Functions::symbol_at(const history::Memory& memory,
+                                                     uint64_t address) const {
+  const auto [mapping, image, position] = place_of(memory, address);
+  return image != nullptr ? image->functions().at(position).function : nullptr;
+}
+
+void Functions::tell_apart() {
+  const auto takes_part = [](const Function& one) {
+    return one.shown && one.identity.image != nullptr;
+  };
+  std::vector<code::Namesake> names;
+  for (const Function& function : functions_) {
+    if (takes_part(function)) names.push_back({function.identity, function.bare_name});
+  }
+  code::tell_apart(names);
+  auto next = names.begin();
+  for (Function& function : functions_) {
+    if (takes_part(function)) function.name = std::move(next++->name);
+  }
 }
 
 }  // namespace branchline::analysis::calls

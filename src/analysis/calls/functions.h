@@ -3,26 +3,35 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <unordered_map>
 
 #include "analysis/calls/roles.h"
+#include "code/function_table.h"
 #include "code/image.h"
+#include "code/namesakes.h"
+#include "code/source_line.h"
 #include "history/history.h"
 
 namespace branchline::analysis::calls {
 
-// There is one object for each name, so overloads and a function's `.cold` part share one.
+// There is one object for each function of each file: see code::FunctionTable. The inlined copies
+// of a function share its object, or have one of their own if no single function is theirs.
 struct Function {
   using Role = calls::Role;
 
-  std::string name;  // printable
+  std::string name;  // printable; see Functions::tell_apart()
   uint32_t index;    // dense, but in no fixed order
   Role role;
+  mutable bool shown = false;  // whether an observer has been told of it
+
+  code::Identity identity;                                // without an image, unless it is code
+  const code::FunctionTable::Function* symbol = nullptr;  // null if it is only inlined
+  std::string bare_name;
 
   bool is_code() const { return role < Role::kOffCpu; }
 };
@@ -37,11 +46,15 @@ struct Extent {
   bool covers(uint64_t address) const { return address - start < size; }
 };
 
-// A call that was inlined.
+// One copy of an inlined function.
 struct Inlined {
   const Function* function;
   const Inlined* outer;
   uint32_t depth;  // 1 if `outer` is null
+  // GCC splits a function in two, and may then inline the second part into the first again.
+  bool is_split_part;
+  std::string_view call_file;  // not yet printable
+  uint32_t call_line;
 };
 
 // What DWARF says of an instruction. Equal values share one object.
@@ -50,6 +63,14 @@ struct Origin {
   std::string_view file;  // not yet printable
   uint32_t line;
 
+  // For InlinePasses:
+  bool decides;      // it is a call, or a branch with several targets
+  uint64_t block;    // the position of the next branch
+  uint64_t entries;  // by depth, a bit for each copy whose entry point this is
+
+  bool is_entry_of(const Inlined& copy) const {
+    return copy.depth < 64 && (entries >> copy.depth & 1) != 0;
+  }
   auto operator<=>(const Origin&) const = default;
 };
 
@@ -58,16 +79,20 @@ struct Origin {
 class Functions {
  public:
   Functions(code::ImageStore& images, uint64_t kernel_start);
-  ~Functions();
 
   const Function& named(std::string_view name, Function::Role role);
   Extent extent_at(const history::Memory& memory, uint64_t address);
   const Origin& origin_at(const history::Memory& memory, uint64_t address, bool inlined, bool line);
   // Where an exception lands if the call before `return_address` throws it; 0 if it passes by.
   uint64_t landing_pad(const history::Memory& memory, uint64_t return_address);
+  // The function or the PLT stub at an address; null if there is none.
+  const code::SymbolTable::Entry* symbol_at(const history::Memory& memory, uint64_t address) const;
+
+  // Gives distinct names to the namesakes among those that were shown. No other thread may be
+  // reading names.
+  void tell_apart();
 
  private:
-  class Layout;
   struct Place {
     history::Mapping mapping;
     const code::Image* image;  // null if nothing is mapped
@@ -75,8 +100,13 @@ class Functions {
   };
 
   Place place_of(const history::Memory& memory, uint64_t address) const;
-  Layout& layout_of(const code::Image& image);
-  const Function& intern(std::string_view name, Function::Role role);
+  Function& add(std::string_view name, Function::Role role);
+  const Function& made_up(std::string_view name, Function::Role role);
+  const Function& function_of(const code::Image& image,
+                              const code::FunctionTable::Function* symbol);
+  const Function& function_of(const code::Image& image, const code::SourceFrame& frame);
+  const Inlined* copy_of(const code::Image& image, std::span<const code::SourceFrame> frames,
+                         const Inlined* outer);
 
   code::ImageStore& images_;
   uint64_t kernel_start_;
@@ -84,8 +114,12 @@ class Functions {
   std::deque<Function> functions_;  // by index
   // A name that we make up, such as "[gap]", may also be that of real code.
   std::map<Function::Role, std::unordered_map<std::string_view, const Function*>> by_name_;
-  std::unordered_map<const code::Image*, std::unique_ptr<Layout>> layouts_;
-  std::map<std::pair<const Inlined*, const Function*>, Inlined> inlined_;
+  std::map<std::pair<const code::Image*, const code::Symbol*>, const Function*> by_symbol_;
+  // By name, and by the file and line of the declaration.
+  std::map<std::tuple<const code::Image*, std::string_view, std::string_view, uint32_t>,
+           const Function*>
+      by_source_;
+  std::map<std::tuple<const code::Image*, const Inlined*, uint64_t>, Inlined> inlined_;  // by copy
   std::set<Origin> origins_;
 };
 

@@ -84,6 +84,7 @@ void Tracker::take_unusual(const Transfer& transfer) {
     case Kind::kNotice: return;
     case Kind::kOrigin:
       if (frames().back().stub_return != 0) return;
+      thread.origin = transfer.origin;
       move_inline(thread, std::exchange(frames().back().inlined, transfer.origin->inlined),
                   transfer.origin->inlined, Edge::kCall);
       if (thread.selected) observer_.line(thread, *transfer.origin);

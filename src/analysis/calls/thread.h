@@ -50,7 +50,8 @@ struct Thread {
   // In nanoseconds, or instructions if the trace has no times. It never goes back.
   uint64_t now = 0;
   uint64_t instructions = 0;
-  uint64_t address = 0;  // the latest that is known; exact in Observer::stop()
+  uint64_t address = 0;            // the latest that is known; exact in Observer::stop()
+  const Origin* origin = nullptr;  // of the latest instruction, with Detail::inlined or lines
   Stack stack;
   uint32_t depth = 0;  // the frames that observers have been told of, inlined ones included
 };
@@ -74,6 +75,13 @@ class Observer {
   virtual void leave(const Thread& thread, Edge edge) = 0;
   // A suspended stack can no longer be told from others. What goes on will have a new id.
   virtual void abandon(uint64_t /*stack*/) {}
+  // With Detail::inlined. When a whole stack ends or is suspended, its frames all get leave().
+  virtual void enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) {
+    enter(thread, *copy.function, edge);
+  }
+  virtual void leave_inlined(const Thread& thread, const Inlined& /*copy*/, Edge edge) {
+    leave(thread, edge);
+  }
   // The thread's trace breaks off or ends. Its frames are about to be left.
   virtual void stop(const Thread& /*thread*/) {}
   // With Detail::lines. The same line may be reported again.

@@ -200,13 +200,16 @@ void Tracker::hide(Tracked& thread, Edge edge) {
 }
 
 void Tracker::move_inline(Tracked& thread, const Inlined* from, const Inlined* to, Edge edge) {
-  if (from == to) return;
+  if (from == to || !thread.selected) return;
   if (to == nullptr || (from != nullptr && from->depth >= to->depth)) {
-    tell_leave(thread, edge);
+    --thread.depth;
+    observer_.leave_inlined(thread, *from, edge);
     move_inline(thread, from->outer, to, edge);
   } else {
     move_inline(thread, from, to->outer, edge);
-    tell_enter(thread, *to->function, edge);
+    to->function->shown = true;
+    observer_.enter_inlined(thread, *to, edge);
+    ++thread.depth;
   }
 }
 

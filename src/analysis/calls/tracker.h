@@ -123,6 +123,7 @@ class Tracker {
 
 inline void Tracker::tell_enter(Tracked& thread, const Function& function, Edge edge) {
   if (!thread.selected) return;
+  if (!function.shown) function.shown = true;
   observer_.enter(thread, function, edge);
   ++thread.depth;
 }

@@ -91,6 +91,7 @@ engine::Statistics Walk::feed(Tracker& tracker) {
   const engine::Statistics statistics =
       engine::run_pipeline(session_.source(), session_.images(), plan);
   tracker.finish();
+  functions_.tell_apart();
   return statistics;
 }
 

@@ -10,12 +10,12 @@ namespace {
 
 using namespace analysis::calls;
 
-std::string place_text(const Origin& origin) {
-  return origin.line == 0 ? "" : fmt::format("  at {}:{}", printable(origin.file), origin.line);
+std::string place_text(std::string_view file, uint32_t line) {
+  return line == 0 ? "" : fmt::format("  at {}:{}", printable(file), line);
 }
 
 // Innermost first, as debuggers have it. A run of equal lines, as after endless recursion, is cut.
-void append_stack(std::string& out, const Thread& thread, Functions& functions) {
+void append_stack(std::string& out, const Thread& thread, Functions& functions, bool inlined) {
   constexpr size_t kMostEqual = 8;
   size_t number = 0;
   size_t equal = 0;
@@ -32,14 +32,18 @@ void append_stack(std::string& out, const Thread& thread, Functions& functions) 
   };
   uint64_t address = thread.address;
   for (auto frame = thread.stack.frames.rbegin(); frame != thread.stack.frames.rend(); ++frame) {
-    std::string place = place_text(functions.origin_at(thread.who.memory, address, false, true));
-    for (const Inlined* inlined = frame->inlined; inlined != nullptr; inlined = inlined->outer) {
-      add(inlined->function->name + " (inlined)" + std::exchange(place, ""));
+    // An instruction that faults has not run, and may lie in another copy than the last that did.
+    const Origin& origin = functions.origin_at(thread.who.memory, address, inlined, true);
+    std::string place = place_text(origin.file, origin.line);
+    for (const Inlined* copy = origin.inlined; copy != nullptr; copy = copy->outer) {
+      add(copy->function->name + " (inlined)" +
+          std::exchange(place, place_text(copy->call_file, copy->call_line)));
     }
     add(frame->function->name + place);
     address = frame->return_address - (frame->kind <= Frame::Kind::kLocalCall ? 1 : 0);
   }
   end_run();
+  if (thread.stack.callers_unknown) out += "         [unknown]: trace cannot tell the callers\n";
   if (thread.stack.follows_gap) out += "         [gap]: earlier frames are not known\n";
 }
 
@@ -63,7 +67,18 @@ void Last::enter(const Thread& thread, const Function& function, Edge edge) {
   }
 }
 
+void Last::leave(const Thread& thread, Edge edge) { passes_.leave(thread, edge); }
+
+void Last::enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) {
+  if (!lines_ && passes_.enter(thread, copy, edge)) enter(thread, *copy.function, edge);
+}
+
+void Last::leave_inlined(const Thread& thread, const Inlined& copy, Edge /*edge*/) {
+  passes_.leave(thread, copy);
+}
+
 void Last::line(const Thread& thread, const Origin& origin) {
+  passes_.line(thread, origin);
   Past& past = past_of(thread);
   if (origin.line == 0 ||
       (past.line != nullptr && past.line->line == origin.line && past.line->file == origin.file)) {
@@ -93,7 +108,8 @@ void Last::append_items(std::string& out, const Past& past, Clock clock) const {
     const uint32_t indent = std::min(item.depth - std::min(item.depth, shallowest), kDeepestIndent);
     append(out, "    {:>14}  {:{}}{}{}\n",
            clock == Clock::kNone ? std::to_string(item.time) : seconds_text(item.time), "",
-           2 * indent, item.function->name, item.origin != nullptr ? place_text(*item.origin) : "");
+           2 * indent, item.function->name,
+           item.origin != nullptr ? place_text(item.origin->file, item.origin->line) : "");
   }
 }
 
@@ -114,7 +130,7 @@ std::string Last::text(Functions& functions, Clock clock) const {
     append(out, "{}{} {}/{}\n", out.empty() ? "" : "\n", who.comm, who.pid, who.tid);
     append_items(out, *past, clock);
     append(out, "  Final stack, from {:#x}:\n", past->end.address);
-    append_stack(out, past->end, functions);
+    append_stack(out, past->end, functions, inlined_);
   }
   return out;
 }

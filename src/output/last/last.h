@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/calls/inline_passes.h"
 #include "analysis/calls/thread.h"
 #include "output/wording.h"
 
@@ -12,11 +13,15 @@ namespace branchline::output::last {
 // Keeps each thread's last calls, or source lines, and its final stack.
 class Last final : public analysis::calls::Observer {
  public:
-  Last(size_t most, bool lines) : most_(most), lines_(lines) {}
+  Last(size_t most, bool lines, bool inlined) : most_(most), lines_(lines), inlined_(inlined) {}
 
   void enter(const analysis::calls::Thread& thread, const analysis::calls::Function& function,
              analysis::calls::Edge edge) override;
-  void leave(const analysis::calls::Thread& /*thread*/, analysis::calls::Edge /*edge*/) override {}
+  void leave(const analysis::calls::Thread& thread, analysis::calls::Edge edge) override;
+  void enter_inlined(const analysis::calls::Thread& thread, const analysis::calls::Inlined& copy,
+                     analysis::calls::Edge edge) override;
+  void leave_inlined(const analysis::calls::Thread& thread, const analysis::calls::Inlined& copy,
+                     analysis::calls::Edge edge) override;
   void stop(const analysis::calls::Thread& thread) override;
   void line(const analysis::calls::Thread& thread, const analysis::calls::Origin& origin) override;
 
@@ -44,6 +49,8 @@ class Last final : public analysis::calls::Observer {
 
   size_t most_;
   bool lines_;
+  bool inlined_;
+  analysis::calls::InlinePasses passes_;
   std::vector<Past> pasts_;  // by thread
 };
 

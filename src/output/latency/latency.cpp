@@ -1,58 +1,69 @@
 #include "output/latency/latency.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
+#include "code/name_pattern.h"
+
 namespace branchline::output::latency {
-namespace {
 
 using namespace analysis::calls;
 
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, replaced}));
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
-
-Latency::Latency(Functions& functions, std::string name, size_t slowest)
-    : name_(std::move(name)),
+Latency::Latency(Functions& functions, Targets& targets, size_t slowest)
+    : targets_(targets),
       most_slowest_(slowest),
       suspended_(functions.named("[suspended]", Function::Role::kOffCpu)) {}
 
-Cost& Latency::Activity::cost_of(Node which) {
-  if (which >= places.size()) places.resize(which + 1);
-  uint32_t& place = places[which];
-  if (place >= costs.size() || costs[place].first != which) {
-    place = costs.size();
-    costs.emplace_back(which, Cost());
+inline uint32_t Latency::target_of(const Function& function) {
+  if (function.index >= targets_by_function_.size()) [[unlikely]]
+    targets_by_function_.resize(function.index + 1, kUnseen);
+  uint32_t& target = targets_by_function_[function.index];
+  if (target == kUnseen) [[unlikely]] {
+    const Targets::Match how = targets_.match(function);
+    target = how != Targets::Match::kNone ? result_.matched.size() : kNoTarget;
+    if (target != kNoTarget) result_.matched.push_back({&function, how});
   }
-  return costs[place].second;
-}
-
-void Latency::note(const Function& function) {
-  seen_.resize(std::max<size_t>(seen_.size(), function.index + 1));
-  seen_[function.index] = &function;
-  const bool is_named = function.name == name_ || function.name == name_ + "[abi:cxx11]";
-  if (target_ == nullptr && function.is_code() && is_named) target_ = &function;
+  return target;
 }
 
 inline Latency::Activity& Latency::activity_of(const Thread& thread) {
   if (current_ == nullptr || current_stack_ != thread.stack.id) [[unlikely]] {
-    if (current_ != nullptr && current_->open.empty()) activities_.erase(current_stack_);
+    if (current_ != nullptr && current_->open.empty() && current_->paused.empty()) {
+      activities_.erase(current_stack_);
+    }
     current_stack_ = thread.stack.id;
     current_ = &activities_[current_stack_];
   }
   return *current_;
+}
+
+inline Cost& Latency::cost_of(Activity& activity, Node node) {
+  constexpr size_t kLeastRoom = 64;
+  Costs& costs = activity.costs;
+  if (node >= places_.size()) [[unlikely]]
+    places_.resize(result_.tree.size());
+  if (places_[node] >= costs.size() || costs[places_[node]].first != node) {
+    costs.emplace_back(node, Cost());
+    places_[node] = costs.size() - 1;
+    if (costs.size() > activity.tidy_at) {
+      tidy(costs);
+      activity.tidy_at = 2 * costs.size() + kLeastRoom;
+    }
+  }
+  return costs[places_[node]].second;
+}
+
+void Latency::tidy(Costs& costs) {
+  uint32_t size = 0;
+  for (const auto& [node, cost] : costs) {
+    uint32_t& place = places_[node];
+    if (place < size && costs[place].first == node) {
+      costs[place].second += cost;
+    } else {
+      costs[place = size++] = {node, cost};
+    }
+  }
+  costs.resize(size);
 }
 
 void Latency::charge(Activity& activity, const Thread& thread) {
@@ -61,117 +72,213 @@ void Latency::charge(Activity& activity, const Thread& thread) {
   const uint64_t time = now - std::exchange(activity.time, now);
   const uint64_t instructions =
       thread.instructions - std::exchange(activity.instructions, thread.instructions);
+  const Node node = activity.top().node;
   if (std::exchange(activity.suspended, false)) {
-    activity.cost_of(result_.tree.child(activity.node, suspended_)) += {time, 0, 1};
+    cost_of(activity, result_.tree.child(node, suspended_)) += {time, 0, 1};
   } else {
-    activity.cost_of(activity.node) += {time, instructions, 0};
+    cost_of(activity, node) += {time, instructions, 0};
   }
 }
 
-void Latency::enter(const Thread& thread, const Function& function, Edge edge) {
-  if (function.index >= seen_.size() || seen_[function.index] == nullptr) [[unlikely]]
-    note(function);
-  Activity& activity = activity_of(thread);
-  if (activity.open.empty() && &function != target_) return;
-  if (!activity.open.empty()) charge(activity, thread);
-  if (edge != Edge::kSwitch) descend(activity, thread, function, edge);
+bool Latency::carries_on(uint32_t caller, uint32_t callee, bool is_tail_call) const {
+  if (caller == kNoTarget || caller == callee) return false;
+  const Function& from = *result_.matched[caller].function;
+  const Function& to = *result_.matched[callee].function;
+  // One tier of a JIT compiler hands a call over to the next.
+  if (to.symbol != nullptr && to.symbol->kind == code::SymbolTable::Kind::kGenerated)
+    return is_tail_call;
+  return code::carries_on(from.identity.linkage_name, to.identity.linkage_name);
 }
 
-void Latency::descend(Activity& activity, const Thread& thread, const Function& function,
-                      Edge edge) {
-  const bool is_target = &function == target_;
-  const bool replaces = std::exchange(activity.in_tail_call, false);
-  const bool within_call = replaces && activity.open.back().depth == thread.depth;
-  // Functions that tail-call each other in a circle would otherwise pile up.
-  if (is_target && edge != Edge::kCut && within_call) close(activity, thread, true);
-  if (is_target && edge == Edge::kCut && !within_call) ++result_.incomplete;
+void Latency::open(Activity& activity, const Thread& thread, uint32_t target, const Inlined* copy) {
   if (activity.open.empty()) {
-    if (edge == Edge::kCut) return;
     activity.time = thread.now;
     activity.instructions = thread.instructions;
   }
-  if (is_target && edge != Edge::kCut) activity.open.push_back({thread.depth, activity.time});
-
-  const Node parent = activity.path.empty() ? CallTree::kRoot : activity.path.back();
-  activity.node =
-      is_target && parent == CallTree::kRoot ? parent : result_.tree.child(parent, function);
-  activity.path.push_back(activity.node);
-  activity.cost_of(activity.node).calls += edge != Edge::kCut ? 1 : 0;
+  activity.open.push_back({thread.depth, target, copy, {activity.time, activity.time}});
 }
 
-void Latency::leave(const Thread& thread, Edge edge) {
+void Latency::resume(Activity& activity, const Thread& thread, Paused paused) {
+  if (activity.open.empty()) activity.costs = std::move(paused.costs);
+  open(activity, thread, paused.open.target, paused.open.copy);
+  activity.open.back().call.start = paused.open.call.start;
+  activity.open.back().call.duration = paused.open.call.duration;
+}
+
+inline void Latency::descend(Activity& activity, const Function& function, uint32_t target,
+                             bool is_call) {
+  const Node parent = activity.top().node;
+  const bool is_root = target != kNoTarget && parent == CallTree::kRoot;
+  const Node node = is_root ? parent : result_.tree.child(parent, function);
+  activity.path.push_back({node, target});
+  cost_of(activity, node).calls += is_call ? 1 : 0;
+}
+
+void Latency::enter(const Thread& thread, const Function& function, Edge edge) {
+  const uint32_t target = target_of(function);
   Activity& activity = activity_of(thread);
-  if (activity.open.empty()) return;
-  if (edge == Edge::kSwitch && activity.suspended) return;
+  const bool replaces = std::exchange(activity.in_tail_call, false);
+  if (activity.open.empty() && target == kNoTarget) return;
+  if (!activity.open.empty()) charge(activity, thread);
+  if (edge == Edge::kSwitch) return;
+
+  bool is_call = edge != Edge::kCut;
+  if (target != kNoTarget) {
+    const bool within_call =
+        replaces && !activity.open.empty() && activity.open.back().depth == thread.depth;
+    // Code that jumps into the middle of the function does not call it.
+    if (!is_call && !replaces) ++result_.incomplete;
+    const uint32_t caller = within_call ? activity.open.back().target
+                            : replaces  ? activity.left_target
+                                        : activity.top().target;
+    const bool is_local =
+        edge == Edge::kCall && thread.stack.frames.back().kind == Frame::Kind::kLocalCall;
+    is_call = is_call && !is_local && !carries_on(caller, target, within_call);
+    // Functions that tail-call each other in a circle would otherwise pile up.
+    if (is_call && within_call) close(activity, thread, true);
+    if (is_call) open(activity, thread, target, nullptr);
+    if (activity.open.empty()) return;
+  }
+  descend(activity, function, target, is_call);
+}
+
+void Latency::enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) {
+  if (edge != Edge::kCall) return enter(thread, *copy.function, edge);
+  bool is_call = passes_.enter(thread, copy, edge);
+  const uint32_t target = target_of(*copy.function);
+  Activity& activity = activity_of(thread);
+  if (!activity.open.empty()) charge(activity, thread);
+  if (target != kNoTarget) {
+    std::vector<Paused>& paused = activity.paused;
+    const auto earlier = std::find_if(paused.rbegin(), paused.rend(), [&](const Paused& one) {
+      return one.open.copy == &copy || one.frame_depth() != thread.depth - copy.depth;
+    });
+    if (earlier != paused.rend() && earlier->open.copy == &copy &&
+        earlier->open.depth == thread.depth) {
+      Paused pass = std::move(*earlier);
+      paused.erase(earlier.base() - 1);
+      is_call ? record(pass.open, &pass.costs) : resume(activity, thread, std::move(pass));
+    }
+    is_call = is_call && !carries_on(activity.top().target, target, false);
+    if (is_call) open(activity, thread, target, &copy);
+  }
+  if (!activity.open.empty()) descend(activity, *copy.function, target, is_call);
+}
+
+inline void Latency::ascend(Activity& activity, const Thread& thread, Edge edge) {
   charge(activity, thread);
   activity.suspended = edge == Edge::kSwitch;
   if (activity.suspended) return;
+  activity.left_target = activity.top().target;
   activity.path.pop_back();
-  activity.node = activity.path.empty() ? CallTree::kRoot : activity.path.back();
+}
+
+void Latency::leave(const Thread& thread, Edge edge) {
+  passes_.leave(thread, edge);
+  Activity& activity = activity_of(thread);
   activity.in_tail_call = edge == Edge::kTailCall;
-  if (!activity.in_tail_call && activity.open.back().depth == thread.depth) {
-    close(activity, thread, edge == Edge::kCall);
+  activity.left_target = kNoTarget;
+  if (!activity.open.empty() && !(edge == Edge::kSwitch && activity.suspended)) {
+    ascend(activity, thread, edge);
+    if (!activity.suspended && !activity.in_tail_call &&
+        activity.open.back().depth == thread.depth) {
+      close(activity, thread, edge == Edge::kCall);
+    }
   }
+  if (!activity.paused.empty() && edge != Edge::kSwitch) [[unlikely]]
+    end_passes(activity, thread, edge);
+}
+
+void Latency::leave_inlined(const Thread& thread, const Inlined& copy, Edge edge) {
+  if (edge != Edge::kCall) return leave(thread, edge);
+  passes_.leave(thread, copy);
+  Activity& activity = activity_of(thread);
+  if (activity.open.empty()) return;
+  ascend(activity, thread, edge);
+  if (activity.open.back().depth != thread.depth) return;
+  Paused& paused =
+      activity.paused.emplace_back(Paused{take_open(activity, thread), thread.instructions});
+  if (activity.open.empty()) paused.costs = std::exchange(activity.costs, {});
+}
+
+void Latency::line(const Thread& thread, const Origin& origin) { passes_.line(thread, origin); }
+
+void Latency::abandon(uint64_t stack) {
+  const auto activity = activities_.find(stack);
+  if (activity == activities_.end()) return;
+  result_.uncertain += activity->second.open.size() + activity->second.paused.size();
+  if (current_ == &activity->second) current_ = nullptr;
+  activities_.erase(activity);
+}
+
+// Ends those in the frame that was left, but for one that made the frame's tail call.
+void Latency::end_passes(Activity& activity, const Thread& thread, Edge edge) {
+  std::vector<Paused>& paused = activity.paused;
+  while (!paused.empty() && paused.back().frame_depth() >= thread.depth) {
+    Paused pass = std::move(paused.back());
+    paused.pop_back();
+    if (edge == Edge::kTailCall && pass.instructions == thread.instructions &&
+        activity.open.empty()) {
+      resume(activity, thread, std::move(pass));
+    } else {
+      record(pass.open, &pass.costs);
+    }
+  }
+}
+
+inline Latency::Open Latency::take_open(Activity& activity, const Thread& thread) {
+  Open open = activity.open.back();
+  activity.open.pop_back();
+  open.call.duration += activity.time - std::exchange(open.call.end, activity.time);
+  open.call.tid = thread.who.tid;
+  return open;
 }
 
 void Latency::close(Activity& activity, const Thread& thread, bool complete) {
-  const Call call{activity.open.back().start, activity.time - activity.open.back().start,
-                  thread.who.tid};
-  activity.open.pop_back();
+  const Open ended = take_open(activity, thread);
   if (complete) {
-    result_.durations.add(call.duration);
-    std::vector<Call>& slowest = result_.slowest;
-    const auto place = std::partition_point(slowest.begin(), slowest.end(), [&](const Call& other) {
-      return other.duration >= call.duration;
-    });
-    if (static_cast<size_t>(place - slowest.begin()) < most_slowest_) slowest.insert(place, call);
-    if (slowest.size() > most_slowest_) slowest.pop_back();
+    record(ended, activity.open.empty() ? &activity.costs : nullptr);
   } else {
     ++result_.incomplete;
   }
-  if (!activity.open.empty()) return;
+  if (activity.open.empty()) activity.costs.clear();
+}
 
-  if (complete) {
-    result_.costs.resize(result_.tree.size());
-    result_.reached.resize(result_.tree.size());
-    for (const auto& [node, cost] : activity.costs) {
-      result_.costs[node] += cost;
-      ++result_.reached[node];
-    }
-    if (result_.outermost++ == 0 || call.duration > result_.worst.duration) {
-      result_.worst = call;
-      result_.worst_costs = activity.costs;
-    }
+// Only an outermost call has costs.
+void Latency::record(const Open& ended, Costs* costs) {
+  const Call& call = ended.call;
+  Matched& matched = result_.matched[ended.target];
+  ++matched.calls;
+  matched.entries_seen += ended.copy != nullptr ? 1 : 0;
+  matched.total += call.duration;
+  result_.durations.add(call.duration);
+  std::vector<Call>& slowest = result_.slowest;
+  const auto place = std::partition_point(slowest.begin(), slowest.end(), [&](const Call& other) {
+    return other.duration >= call.duration;
+  });
+  if (static_cast<size_t>(place - slowest.begin()) < most_slowest_) slowest.insert(place, call);
+  if (slowest.size() > most_slowest_) slowest.pop_back();
+  if (costs == nullptr || costs->empty()) return;
+
+  tidy(*costs);
+  result_.costs.resize(result_.tree.size());
+  result_.reached.resize(result_.tree.size());
+  for (const auto& [node, cost] : *costs) {
+    result_.costs[node] += cost;
+    ++result_.reached[node];
   }
-  activity.costs.clear();
+  if (result_.outermost++ == 0 || call.duration > result_.worst.duration) {
+    result_.worst = call;
+    result_.worst_costs = *costs;
+  }
 }
 
 void Latency::finish() {
-  for (const auto& [stack, activity] : activities_) result_.incomplete += activity.open.size();
+  for (const auto& [stack, activity] : activities_) {
+    result_.incomplete += activity.open.size() + activity.paused.size();
+  }
   result_.costs.resize(result_.tree.size());
   result_.reached.resize(result_.tree.size());
-}
-
-std::vector<std::string> Latency::names_near() const {
-  constexpr size_t kMostNames = 5;
-  std::vector<std::tuple<size_t, size_t, std::string_view>> ranked;
-  for (const Function* function : seen_) {
-    if (function == nullptr || !function->is_code()) continue;
-    const std::string_view name = function->name;
-    const std::string_view unqualified = name.substr(name.rfind(':') + 1);
-    const size_t distance =
-        name.find(name_) != name.npos
-            ? 1
-            : std::min(edit_distance(name_, name), edit_distance(name_, unqualified));
-    ranked.emplace_back(distance, name.size(), name);
-  }
-  std::sort(ranked.begin(), ranked.end());
-  std::vector<std::string> names;
-  for (const auto& [distance, size, name] : ranked) {
-    if (names.size() == kMostNames || distance > std::get<0>(ranked[0]) + 2) break;
-    names.emplace_back(name);
-  }
-  return names;
 }
 
 }  // namespace branchline::output::latency

@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "analysis/calls/call_tree.h"
+#include "analysis/calls/inline_passes.h"
 #include "analysis/calls/thread.h"
 #include "output/latency/distribution.h"
+#include "output/latency/targets.h"
 
 namespace branchline::output::latency {
 
@@ -28,13 +30,27 @@ struct Cost {
 
 struct Call {
   uint64_t start;
-  uint64_t duration;
+  uint64_t end;
+  uint64_t duration;  // less than from start to end if the function is inlined and scattered
   int32_t tid;
 };
 
+// One of the functions that the name means.
+struct Matched {
+  const analysis::calls::Function* function;
+  Targets::Match how;
+  uint64_t calls = 0;
+  uint64_t entries_seen = 0;  // those of the calls that are passes through an inlined copy
+  uint64_t total = 0;
+};
+
+using Costs = std::vector<std::pair<Node, Cost>>;
+
 struct Measurements {
+  std::vector<Matched> matched;  // in order of appearance
   Distribution durations;
   uint64_t incomplete = 0;    // calls whose start or end is not in the trace
+  uint64_t uncertain = 0;     // calls in a coroutine that trace cannot tell from another
   std::vector<Call> slowest;  // first
 
   // The rest is of outermost calls, so that recursion counts no time twice. The root of the tree is
@@ -44,64 +60,100 @@ struct Measurements {
   std::vector<Cost> costs;        // by node
   std::vector<uint64_t> reached;  // by node: how many of the calls got there
   Call worst = {};
-  std::vector<std::pair<Node, Cost>> worst_costs;
+  Costs worst_costs;
 };
 
-// Measures the calls of one function. A call lasts until it returns, through any tail calls.
+// Measures the calls of the targets. A call lasts until it returns, through any tail calls.
 class Latency final : public analysis::calls::Observer {
  public:
-  Latency(analysis::calls::Functions& functions, std::string name, size_t slowest);
+  using Edge = analysis::calls::Edge;
+  using Function = analysis::calls::Function;
+  using Inlined = analysis::calls::Inlined;
+  using Thread = analysis::calls::Thread;
 
-  void enter(const analysis::calls::Thread& thread, const analysis::calls::Function& function,
-             analysis::calls::Edge edge) override;
-  void leave(const analysis::calls::Thread& thread, analysis::calls::Edge edge) override;
+  Latency(analysis::calls::Functions& functions, Targets& targets, size_t slowest);
+
+  void enter(const Thread& thread, const Function& function, Edge edge) override;
+  void leave(const Thread& thread, Edge edge) override;
+  void enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) override;
+  void leave_inlined(const Thread& thread, const Inlined& copy, Edge edge) override;
+  void line(const Thread& thread, const analysis::calls::Origin& origin) override;
+  void abandon(uint64_t stack) override;
 
   // Counts the calls that were suspended and never resumed.
   void finish();
 
   const Measurements& measurements() const { return result_; }
-  // Of the functions that ran, nearest first.
-  std::vector<std::string> names_near() const;
-  bool has_run() const { return target_ != nullptr; }
 
  private:
+  static constexpr uint32_t kNoTarget = ~uint32_t{0};
+  static constexpr uint32_t kUnseen = kNoTarget - 1;
+
+  // A call under way.
   struct Open {
     uint32_t depth;
-    uint64_t start;
+    uint32_t target;  // in Measurements::matched
+    const Inlined* copy;
+    Call call;  // so far; `end` is when it was last brought up to date
   };
 
-  // One stack's calls that are under way.
+  // A pass through an inlined copy whose caller is running. It may yet go on.
+  struct Paused {
+    Open open;
+    uint64_t instructions;  // the thread's, when it paused
+    Costs costs;            // empty unless it is an outermost call
+
+    uint32_t frame_depth() const { return open.depth - open.copy->depth; }
+  };
+
+  struct Level {
+    Node node = analysis::calls::CallTree::kRoot;
+    uint32_t target = kNoTarget;
+  };
+
+  // One stack's calls.
   struct Activity {
     std::vector<Open> open;
-    std::vector<Node> path;  // for each frame from the outermost call on
+    std::vector<Paused> paused;  // by the depth of their frames
+    std::vector<Level> path;     // for each frame from the outermost call on
+    uint32_t left_target = kNoTarget;
     bool in_tail_call = false;
     bool suspended = false;
     uint64_t time = 0;
     uint64_t instructions = 0;
-    Node node = 0;
-    // Of the outermost call so far.
-    std::vector<std::pair<Node, Cost>> costs;
-    std::vector<uint32_t> places;  // by node: where in `costs` it is, if that entry agrees
+    Costs costs;         // of the outermost call so far; a node may come more than once
+    size_t tidy_at = 0;  // the size at which to add those up
 
-    Cost& cost_of(Node which);
+    Level top() const { return path.empty() ? Level() : path.back(); }
   };
 
-  void note(const analysis::calls::Function& function);
-  Activity& activity_of(const analysis::calls::Thread& thread);
-  void charge(Activity& activity, const analysis::calls::Thread& thread);
-  void descend(Activity& activity, const analysis::calls::Thread& thread,
-               const analysis::calls::Function& function, analysis::calls::Edge edge);
-  void close(Activity& activity, const analysis::calls::Thread& thread, bool complete);
+  uint32_t target_of(const Function& function);
+  Activity& activity_of(const Thread& thread);
+  Cost& cost_of(Activity& activity, Node node);
+  void tidy(Costs& costs);
+  void charge(Activity& activity, const Thread& thread);
+  bool carries_on(uint32_t caller, uint32_t callee, bool is_tail_call) const;
+  void open(Activity& activity, const Thread& thread, uint32_t target, const Inlined* copy);
+  void resume(Activity& activity, const Thread& thread, Paused paused);
+  void descend(Activity& activity, const Function& function, uint32_t target, bool is_call);
+  void ascend(Activity& activity, const Thread& thread, Edge edge);
+  void end_passes(Activity& activity, const Thread& thread, Edge edge);
+  Open take_open(Activity& activity, const Thread& thread);
+  void close(Activity& activity, const Thread& thread, bool complete);
+  void record(const Open& ended, Costs* costs);
 
-  std::string name_;
+  Targets& targets_;
   size_t most_slowest_;
-  const analysis::calls::Function& suspended_;
-  const analysis::calls::Function* target_ = nullptr;
-  std::vector<const analysis::calls::Function*> seen_;  // by index
+  const Function& suspended_;
+  std::vector<uint32_t> targets_by_function_;
+  analysis::calls::InlinePasses passes_;
 
   std::unordered_map<uint64_t, Activity> activities_;  // by stack
   uint64_t current_stack_ = 0;
   Activity* current_ = nullptr;
+  // By node: where in the running activity's costs it is, if that entry agrees. All activities
+  // share it, since one for each would cost the size of the tree at each switch.
+  std::vector<uint32_t> places_ = {0};
   Measurements result_;
 };
 

@@ -174,6 +174,54 @@ void append_split(std::string& out, const Split& split, Clock clock) {
          percent(split.off_cpu, split.total));
 }
 
+uint64_t entries_seen(const Measurements& measured) {
+  uint64_t entries = 0;
+  for (const Matched& one : measured.matched) entries += one.entries_seen;
+  return entries;
+}
+
+std::string calls_text(uint64_t all, uint64_t entries) {
+  if (entries == 0) return counted(all, "call");
+  return fmt::format("{}{} {} seen", all != entries ? counted(all - entries, "call") + " and " : "",
+                     entries, entries == 1 ? "entry" : "entries");
+}
+
+// The most called first.
+std::vector<Matched> ranked_matches(const Measurements& measured) {
+  std::vector<Matched> matched = measured.matched;
+  std::ranges::stable_sort(matched, std::greater(), &Matched::calls);
+  return matched;
+}
+
+std::string location_of(const analysis::calls::Function& function) {
+  const code::Identity& identity = function.identity;
+  if (identity.image == nullptr) return {};
+  return fmt::format("{}{}{}", identity.image->short_name(),
+                     function.symbol != nullptr ? "+"
+                     : identity.place.empty()   ? ""
+                                                : " ",
+                     identity.place);
+}
+
+void append_matches(std::string& out, const Measurements& measured, Clock clock) {
+  constexpr size_t kMostRows = 20;
+  const std::vector<Matched> matched = ranked_matches(measured);
+  append(out, "\nMatched\n  {:>11} {:>11}\n", "calls", "mean");
+  for (const Matched& one : std::span(matched).first(std::min(matched.size(), kMostRows))) {
+    append(out, "  {:>11} {:>11}  {}  ({}{}{})\n", one.calls,
+           duration_text(one.total / std::max<uint64_t>(one.calls, 1), clock), one.function->name,
+           location_of(*one.function),
+           one.how == Targets::Match::kByIfunc ? ", chosen by the ifunc" : "",
+           one.entries_seen != 0 ? ", inlined: " + calls_text(one.entries_seen, one.entries_seen)
+                                 : "");
+  }
+  if (matched.size() > kMostRows)
+    append(out, "  and {} more; --json has all\n", matched.size() - kMostRows);
+  if (entries_seen(measured) != 0) {
+    out += "  An entry is one pass through inlined code. The compiler may have merged calls.\n";
+  }
+}
+
 template <typename List, typename Format>
 std::string json_list(const List& list, Format format) {
   std::string out;
@@ -186,25 +234,30 @@ std::string json_list(const List& list, Format format) {
 std::string as_text(std::string_view function, const Measurements& measured, Clock clock,
                     bool explains) {
   const Distribution& durations = measured.durations;
-  std::string out = fmt::format("{}: {}", function, counted(durations.count(), "call"));
+  std::string out =
+      fmt::format("{}: {}", function, calls_text(durations.count(), entries_seen(measured)));
   if (measured.incomplete != 0)
     append(out, ", and {} not seen from start to end", measured.incomplete);
+  if (measured.uncertain != 0) append(out, ", and {} uncertain", measured.uncertain);
   append(out, ".{}{}\n", clock == Clock::kReal ? "" : " ", clock_caveat(clock));
-  if (durations.count() == 0) return out;
+  if (durations.count() == 0) {
+    append_matches(out, measured, clock);
+    return out;
+  }
 
   append(out, "\n  min {}", duration_text(durations.least(), clock));
   for (const auto& [name, rank] : kPercentiles) {
     append(out, "  {} {}", name, duration_text(durations.percentile(rank), clock));
   }
   append(out, "  mean {}\n", duration_text(durations.mean(), clock));
+  append_matches(out, measured, clock);
   append_histogram(out, durations, clock);
   if (measured.outermost != 0) append_split(out, Split(measured), clock);
   out += "\nSlowest calls\n";
-  for (const auto& [start, duration, tid] : measured.slowest) {
+  for (const auto& [start, end, duration, tid] : measured.slowest) {
     append(out, "  {:>11}  --tid {}", duration_text(duration, clock), tid);
-    out += clock == Clock::kNone
-               ? fmt::format(", from its instruction {}\n", start)
-               : fmt::format(" --time {}\n", window_text(start, start + duration));
+    out += clock == Clock::kNone ? fmt::format(", from its instruction {}\n", start)
+                                 : fmt::format(" --time {}\n", window_text(start, end));
   }
   if (explains) append_explanation(out, function, measured, clock);
   return out;
@@ -221,6 +274,15 @@ std::string as_json(std::string_view function, const Measurements& measured, Clo
   member("function", json_string(function));
   member("calls", durations.count());
   member("incomplete", measured.incomplete);
+  member("uncertain", measured.uncertain);
+  member("entries_seen", entries_seen(measured));
+  member(
+      "matched", json_list(ranked_matches(measured), [](const Matched& one) {
+        return fmt::format(
+            R"({{"function": {}, "location": {}, "ifunc": {}, "calls": {}, "entries_seen": {}, "total": {}}})",
+            json_string(one.function->name), json_string(location_of(*one.function)),
+            one.how == Targets::Match::kByIfunc, one.calls, one.entries_seen, one.total);
+      }));
   member("times", json_string(clock_name(clock)));
   member("unit", json_string(clock == Clock::kNone ? "instructions" : "ns"));
   member("min", durations.least());
@@ -238,7 +300,7 @@ std::string as_json(std::string_view function, const Measurements& measured, Clo
                               callee.second.instructions);
          }));
   member("slowest", json_list(measured.slowest, [clock](const Call& call) {
-           const std::string window = window_text(call.start, call.start + call.duration);
+           const std::string window = window_text(call.start, call.end);
            return fmt::format(R"({{"duration": {}, "tid": {}, "time": {}}})", call.duration,
                               call.tid, clock == Clock::kNone ? "null" : json_string(window));
          }));

@@ -34,7 +34,7 @@ void InstructionCounts::enter_stretch(const analysis::Sample& sample, uint64_t a
   Stretch& recent = recent_[address / kFunctionAlignment % kRecent];
   if (!holds(recent, sample, address)) {
     const history::Memory& memory = sample.thread->memory;
-    const code::Location location = code::resolve(images_, memory, address, sample.mode);
+    const code::Location location = code::resolve_function(images_, memory, address, sample.mode);
     recent = {origin_, memory.version, address, location.reach};
     if (location.symbol != nullptr) {
       recent.function = &functions_[{origin_, Place::of(location)}].second;

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <variant>
 
+#include "code/function_table.h"
 #include "output/report/instruction_counts.h"
 #include "output/report/stable_map.h"
 #include "perfdata/event.h"
@@ -79,7 +80,7 @@ Profile::Profile(const Settings& settings, code::ImageStore& images)
       wants_cpu_(settings.has(Key::kCpu)),
       wants_stacks_(settings.children || settings.graph.style != CallGraphSettings::Style::kNone),
       wants_access_(settings.memory || std::ranges::any_of(settings.keys, is_about_access)),
-      resolver_(images) {
+      resolver_(images, code::resolve_function) {
   parts_.push_back(std::make_unique<Part>(images));
 }
 
@@ -192,6 +193,46 @@ void Profile::add_branches(const analysis::Sample& sample, Origin origin) {
 void Profile::merge(Profile&& other) {
   for (auto& part : other.parts_) parts_.push_back(std::move(part));
   other.parts_.clear();
+}
+
+void Profile::tell_apart() {
+  if (!settings_.has(Key::kSymbol) && !settings_.branches && !wants_stacks_) return;
+  StableMap<Place, const code::Symbol*, Hash> functions;
+  const auto note = [&](const Place& place) {
+    if (place.symbol != nullptr) functions[{place.image, place.symbol}];
+  };
+  for (const auto& part : parts_) {
+    for (const auto& [site, weight] : part->instructions.functions()) note(site.place);
+    for (const auto& [place, nothing] : part->places) note(place);
+  }
+  for (const auto& [place, renamed] : functions) {
+    const auto& function = static_cast<const code::FunctionTable::Function&>(*place.symbol);
+    names_.push_back({code::Identity::of(*place.image, function), std::string(function.name)});
+  }
+  // A call graph does not show binaries.
+  const bool has_graphs =
+      settings_.graph.style != CallGraphSettings::Style::kNone &&
+      std::ranges::any_of(parts_, [](const auto& part) { return part->stacks.size() != 0; });
+  code::tell_apart(names_,
+                   (settings_.has(Key::kDso) || settings_.has(Key::kDsoFrom)) && !has_graphs);
+
+  auto name = names_.begin();
+  for (auto& [place, renamed] : functions) {
+    const std::string_view distinct = name++->name;
+    if (distinct == place.symbol->name) continue;
+    renamed = &renamed_.emplace_back(*place.symbol);
+    renamed_.back().name = distinct;
+  }
+  if (renamed_.empty()) return;
+  const auto rename = [&](const Place& place) {
+    if (place.symbol == nullptr) return;
+    if (const code::Symbol* renamed = functions[{place.image, place.symbol}].second)
+      place.symbol = renamed;
+  };
+  for (const auto& part : parts_) {
+    for (const auto& [site, weight] : part->instructions.functions()) rename(site.place);
+    for (const auto& [place, nothing] : part->places) rename(place);
+  }
 }
 
 bool Profile::empty() const {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "analysis/sample.h"
+#include "code/namesakes.h"
 #include "code/resolver.h"
 #include "output/report/settings.h"
 #include "output/report/tally.h"
@@ -24,6 +26,8 @@ class Profile {
   // The same, at each of the offsets `starts` from its address.
   void add_instructions(analysis::Sample& sample, std::span<const uint16_t> starts);
   void merge(Profile&& other);
+  // Gives namesakes symbols with distinct names. Nothing can be added after that.
+  void tell_apart();
 
   bool empty() const;
   // In no fixed order. After a merge, equal origins may come more than once.
@@ -49,6 +53,8 @@ class Profile {
   bool wants_access_;
   code::Resolver resolver_;
   std::vector<std::unique_ptr<Part>> parts_;  // the first is this profile's own
+  std::vector<code::Namesake> names_;
+  std::deque<code::Symbol> renamed_;
 
   // The previous sample. In a trace, most are in the same function with the same callers.
   Origin last_;

@@ -117,6 +117,7 @@ bool Report::print(const Write& write) {
     if (profile != nullptr) sum.merge(std::move(*profile));
   }
   if (sum.empty()) return false;
+  sum.tell_apart();
   write(filter_notes_);
   render(sum, settings_, session_.source(), write);
   return true;

@@ -54,7 +54,7 @@ std::strong_ordering Table::Cell::operator<=>(const Cell& other) const {
 [[gnu::always_inline]] inline Table::Cell Table::cell(Key key, const Face& face) {
   const auto code = [](const Place& place, std::string_view image, uint64_t address) -> Cell {
     if (place.symbol == nullptr) return {{}, address, UINT64_MAX};
-    return {image, place.symbol->start, place.symbol->size};
+    return {image, place.symbol->start, place.image->file().index};
   };
   const Origin& origin = *face.origin;
   switch (key) {

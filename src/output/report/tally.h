@@ -12,11 +12,11 @@
 // What a profile holds: samples added up by all that a report can tell apart.
 namespace branchline::output::report {
 
-// A function, or one address if no symbol covers it.
+// A function, or one address if it is in none.
 struct Place {
   const code::Image* image = nullptr;
-  const code::Symbol* symbol = nullptr;
-  uint64_t address = 0;  // 0 if there is a symbol, and likewise the next
+  mutable const code::Symbol* symbol = nullptr;  // see Profile::tell_apart()
+  uint64_t address = 0;                          // 0 if there is a symbol, and likewise the next
   uint64_t relative_address = 0;
   perfdata::CpuMode mode = perfdata::CpuMode::kUnknown;
 

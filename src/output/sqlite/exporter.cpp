@@ -77,6 +77,8 @@ uint64_t Exporter::path_of_callchain(const Sample& sample) {
   CallPaths::Path* path = paths_.root();
   for (; !frames_.empty(); frames_.pop_back()) {
     code::Location& frame = frames_.back();
+    // As in perf, a return address has the symbol that covers it, even if that is not the caller.
+    frame = resolver_.resolve(sample.thread->memory, frame.address, frame.mode);
     if (frame.symbol == nullptr) frame.relative_address = frame.address;  // as in perf
     path = paths_.below(path, place_of(frame));
   }

@@ -46,7 +46,30 @@ void Slices::enter(const Thread& thread, const Function& function, Edge /*edge*/
   }
 }
 
+// The pieces of one pass share a slice, unless another frame comes between them.
+void Slices::enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) {
+  if (!passes_.enter(thread, copy, edge) && edge == Edge::kCall) {
+    std::vector<Slice>& slices = tracks_[thread.index].slices;
+    if (!slices.empty() && slices.back().depth == thread.depth &&
+        slices.back().function == copy.function) {
+      tracks_[thread.index].open.push_back(slices.back());
+      slices.pop_back();
+      --size_;
+      return;
+    }
+  }
+  enter(thread, *copy.function, edge);
+}
+
+void Slices::leave_inlined(const Thread& thread, const Inlined& copy, Edge edge) {
+  passes_.leave(thread, copy);
+  leave(thread, edge);
+}
+
+void Slices::line(const Thread& thread, const Origin& origin) { passes_.line(thread, origin); }
+
 void Slices::leave(const Thread& thread, Edge edge) {
+  passes_.leave(thread, edge);
   Track& track = tracks_[thread.index];
   Slice slice = track.open.back();
   track.open.pop_back();

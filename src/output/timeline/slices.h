@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/calls/inline_passes.h"
 #include "analysis/calls/thread.h"
 
 namespace branchline::output::timeline {
@@ -38,6 +39,11 @@ class Slices final : public analysis::calls::Observer {
   void enter(const analysis::calls::Thread& thread, const analysis::calls::Function& function,
              analysis::calls::Edge edge) override;
   void leave(const analysis::calls::Thread& thread, analysis::calls::Edge edge) override;
+  void enter_inlined(const analysis::calls::Thread& thread, const analysis::calls::Inlined& copy,
+                     analysis::calls::Edge edge) override;
+  void leave_inlined(const analysis::calls::Thread& thread, const analysis::calls::Inlined& copy,
+                     analysis::calls::Edge edge) override;
+  void line(const analysis::calls::Thread& thread, const analysis::calls::Origin& origin) override;
 
   // Merges until at most `most` are left. False if nothing more could be merged.
   bool shrink_to(size_t most);
@@ -67,6 +73,7 @@ class Slices final : public analysis::calls::Observer {
   size_t most_;
   size_t mark_every_;
   std::vector<Track> tracks_;
+  analysis::calls::InlinePasses passes_;
   size_t size_ = 0;
   uint64_t calls_ = 0;
   uint64_t gaps_ = 0;

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "base/text.h"
+#include "code/function_table.h"
+#include "code/namesakes.h"
 #include "code/resolver.h"
 #include "output/wording.h"
 
@@ -30,7 +32,9 @@ class Top::Counter final : public analysis::Consumer {
 
   void begin(unsigned worker) override {
     auto& own = top_.workers_[worker];
-    if (!own) own = std::make_unique<Worker>(code::Resolver(top_.session_.images()));
+    if (!own)
+      own =
+          std::make_unique<Worker>(code::Resolver(top_.session_.images(), code::resolve_function));
     worker_ = own.get();
     count_ = nullptr;
   }
@@ -96,19 +100,37 @@ std::string Top::table(const engine::Statistics& statistics, Size size) {
     Counts counts;
     std::string_view file;
     std::string_view name;
+    Function function;
   };
   std::vector<Row> rows;
   Counts all;
   for (const auto& [function, counts] : functions_) {
     all = {all.total + counts.total, all.recent + counts.recent};
     rows.push_back({counts, function.image != nullptr ? function.image->short_name() : kUnknown,
-                    function.symbol != nullptr ? function.symbol->name : kUnknown});
+                    function.symbol != nullptr ? function.symbol->name : kUnknown, function});
   }
   const size_t shown = std::min(rows.size(), size.rows - std::min(size.rows, kHeadingRows));
   std::partial_sort(rows.begin(), rows.begin() + shown, rows.end(), [](const Row& a, const Row& b) {
-    return std::tie(b.counts.total, a.file, a.name) < std::tie(a.counts.total, b.file, b.name);
+    const auto rest = [](const Row& row) {
+      const auto [image, symbol] = row.function;
+      return std::tuple(row.file, row.name, symbol != nullptr ? symbol->start : 0,
+                        image != nullptr ? image->file().index : 0);
+    };
+    return a.counts.total != b.counts.total ? a.counts.total > b.counts.total : rest(a) < rest(b);
   });
   rows.resize(shown);
+
+  std::vector<code::Namesake> names;
+  for (const Row& row : rows) {
+    if (row.function.symbol == nullptr) continue;
+    const auto& symbol = static_cast<const code::FunctionTable::Function&>(*row.function.symbol);
+    names.push_back({code::Identity::of(*row.function.image, symbol), std::string(row.name)});
+  }
+  code::tell_apart(names, true);
+  auto next = names.begin();
+  for (Row& row : rows) {
+    if (row.function.symbol != nullptr) row.name = next++->name;
+  }
 
   size_t file_width = 4;
   for (const Row& row : rows) file_width = std::max(file_width, row.file.size());
@@ -118,7 +140,7 @@ std::string Top::table(const engine::Statistics& statistics, Size size) {
               fmt::format("{:>7} {:>7} {:>15}  {:<{}}  Function", "Share", "Now", "Count", "File",
                           file_width),
               size.columns);
-  for (const auto& [counts, file, name] : rows) {
+  for (const auto& [counts, file, name, function] : rows) {
     append_line(
         text,
         fmt::format("{:6.2f}% {:6.2f}% {:15}  {:<{}}  {}", percent(counts.total, all.total),

@@ -1,0 +1,31 @@
+#include "analysis/symbol_filter.h"
+
+#include <algorithm>
+
+namespace branchline::analysis {
+
+SymbolFilter::SymbolFilter(const Filter& filter) : filter_(filter), binaries_{.dsos = filter.dsos} {
+  for (const std::string& name : filter.symbols) lookups_.emplace_back(name);
+}
+
+bool SymbolFilter::keeps(const code::Location& location) {
+  if (filter_.keeps_code(location)) return true;
+  if (lookups_.empty() || location.image == nullptr || !binaries_.keeps_code(location))
+    return false;
+  if (location.symbol != nullptr && location.symbol == last_.first) return last_.second;
+
+  const code::Image& image = *location.image;
+  const auto* function = image.functions().at(location.position()).function;
+  if (function == nullptr) return false;
+  const auto [known, is_new] = is_meant_.try_emplace(function);
+  if (is_new) {
+    known->second = std::ranges::any_of(lookups_, [&](code::FunctionLookup& lookup) {
+      return lookup.names(image, *function) || lookup.may_be_chosen(image, *function);
+    });
+  }
+  // A label may reach over several functions.
+  if (!function->is_label && function == location.symbol) last_ = {function, known->second};
+  return known->second;
+}
+
+}  // namespace branchline::analysis
