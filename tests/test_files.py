@@ -191,7 +191,7 @@ def test_a_recording_displaces_no_program(here, output, command):
     assert files_in(here) == before
 
 
-@pytest.mark.parametrize("source", [SAMPLING], ids=str)
+@pytest.mark.parametrize("source", [["--emulate"], SAMPLING], ids=str)
 def test_a_recording_in_which_nothing_ran_changes_nothing(here, source):
     if source == SAMPLING:
         allowed()

@@ -152,6 +152,7 @@ Outcome record(const Request& request, Warnings& warnings) {
   const int status = collect_until_exit(child, channel.get(), collector);
   collector.finish();
 
+  if (collector.instructions() == 0) file.discard();
   if (collector.programs() == 0) {
     throw Error(
         "{} did not load the plugin: put a QEMU from 7.2 to 10 that was built with plugins first "

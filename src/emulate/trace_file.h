@@ -60,6 +60,7 @@ class TraceFile {
   void trace(const Origin& origin, TracePlace place, std::vector<uint8_t> bytes);
 
   Backlog& backlog() { return backlog_; }
+  void discard() { writer_.discard(); }
   uint64_t size() const { return writer_.size(); }
 
  private:

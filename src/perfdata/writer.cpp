@@ -273,6 +273,10 @@ void Writer::finish() {
   if (backup_) backup_->confirm();
 }
 
+void Writer::discard() {
+  if (backup_) backup_->undo(false);
+}
+
 void Writer::write_header() {
   if (pwrite(file_.get(), &header_, sizeof header_, 0) != sizeof header_) fail_to_write();
 }

@@ -82,6 +82,8 @@ class Writer {
   // Commits, and promises that no later record is older than the newest one of the round before.
   void finish_round();
   void finish();
+  // In place of finish(), if what was written is worth nothing: deletes it.
+  void discard();
 
   uint64_t size() const { return size_; }
 
