@@ -2,12 +2,14 @@
 
 import collections
 import json
+import os
+import re
 import subprocess
 
 import pytest
 
 from support.emulated import arm_program, perf_instructions, program, record, record_arm
-from support.run import BUILD, ENVIRONMENT, branchline, perf
+from support.run import BUILD, ENVIRONMENT, branchline, perf, run
 
 MILLISECOND = 1_000_000
 NAP = 40 * MILLISECOND
@@ -122,3 +124,15 @@ def test_noise_is_a_setting(tmp_path):
 def test_perf_decodes_threads_whose_clocks_are_far_apart(tmp_path):
     recording = Waits(tmp_path / "perf.data", "x86-64").record("sleepers")
     assert perf_instructions(recording.path) == recording.instructions
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="the kernel does not count reads")
+def test_mappings_are_described_without_a_search(tmp_path):
+    """Reading /proc/PID/maps for each would take time in the square of their number."""
+    def bytes_read(count):
+        script = '"$@" >&2; cat /proc/$$/io'
+        result = run("sh", "-c", script, "sh", BUILD / "branchline", "record", "--emulate", "-N", "-o",
+                     tmp_path / "perf.data", program("waits.c"), "mappings", count)
+        return int(re.search(r"rchar: (\d+)", result.stdout)[1])
+
+    assert bytes_read(1000) < 10 * bytes_read(100)

@@ -51,6 +51,7 @@ void Machine::add_cpu() {
 
 Task& Machine::add_task(TaskId id, TaskId parent, uint64_t clock) {
   Task& task = tasks_[id.tid] = {.id = id, .parent = parent, .clock = clock, .born = clock};
+  task.last_wait.time = clock;
   if (settings_.per_thread) task.buffer = {protocol_.make_encoder(), thread_buffers_++};
   return task;
 }
@@ -156,7 +157,7 @@ void Machine::pause(Task& task) {
 }
 
 void Machine::begin_call(Task& task, const CallStart& start) {
-  task.call = wakes_.begin(task.id, start, task.clock);
+  task.call = wakes_.begin(task.id, start, task.clock, task.last_wait);
 }
 
 void Machine::end_call(Task& task, const CallEnd& end) {
@@ -168,6 +169,8 @@ void Machine::end_call(Task& task, const CallEnd& end) {
   } else if (end.length != 0) {
     switch_out(task, Leaves::kToWait);
     task.clock = std::max(task.clock, wakes_.end_of(*call, end));
+    if (call->start.awaits.kind() != Condition::Kind::kLock)
+      task.last_wait = {task.clock, end.real_time};
     has_waited_ = true;
   }
   wakes_.finish(*call, end.ending);

@@ -47,6 +47,7 @@ struct Task {
   TraceBuffer buffer;  // with --per-thread
 
   std::optional<PendingCall> call;
+  LastWait last_wait;
   std::optional<uint64_t> asleep_since;  // the real time at which it was seen to wait in the call
 };
 

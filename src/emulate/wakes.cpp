@@ -65,7 +65,7 @@ Condition Wakes::without_outside(Condition condition) const {
   return has_inode && inherited_inodes_.contains(condition.value()) ? Condition() : condition;
 }
 
-PendingCall Wakes::begin(TaskId task, const CallStart& start, uint64_t time) {
+PendingCall Wakes::begin(TaskId task, const CallStart& start, uint64_t time, LastWait last_wait) {
   PendingCall call{task, start, time, ++calls_};
   if (start.awaits && !without_outside(start.awaits)) call.start.awaits = Kind::kOutside;
   call.start.brings = without_outside(start.brings);
@@ -73,9 +73,16 @@ PendingCall Wakes::begin(TaskId task, const CallStart& start, uint64_t time) {
   for_each_effect(call.start.brings, [&](Condition effect) {
     const bool stays_open = effect.word() != kAnyProcessEnd.word();
     latest_[effect.word()] = {time, start.real_time, call.number,
-                              stays_open ? kAllCalls : call.number};
+                              stays_open ? kAllCalls : call.number, last_wait};
   });
   return call;
+}
+
+// Meanwhile the other thread can have waited until the end of its last wait, and worked since.
+uint64_t Wakes::longest_wait_for(const Wake& wake, const CallEnd& end) {
+  const uint64_t start = end.real_time - end.length;
+  const uint64_t waited = std::max(wake.last_wait.real_time, start) - start;
+  return std::min(cycles_in(end.length), cycles_in(waited) + wake.time - wake.last_wait.time);
 }
 
 uint64_t Wakes::end_of(const PendingCall& call, const CallEnd& end) const {
@@ -89,14 +96,14 @@ uint64_t Wakes::end_of(const PendingCall& call, const CallEnd& end) const {
       return;
     if (cause == nullptr || wake.call > cause->call) cause = &wake;
   });
-  const uint64_t length = cycles_in(end.length);
-  if (cause == nullptr) return call.time + length;
+  if (cause == nullptr) return call.time + cycles_in(end.length);
   const uint64_t woken = std::max(cause->time, call.time);
-  // A thread that has slept is far ahead of one that has computed meanwhile. That the two then meet
-  // at a lock or a join must not make the wait much longer than it was.
   const Kind kind = call.start.awaits.kind();
-  const bool may_be_chance = kind == Kind::kLock || kind == Kind::kThreadEnd;
-  return may_be_chance && woken - call.time > 2 * length ? call.time + length : woken;
+  if (kind != Kind::kLock && kind != Kind::kThreadEnd) return woken;
+  // A thread that has slept is far ahead of one that has computed meanwhile. That the two then meet
+  // at a lock or a join must not make the wait much longer than it can have been.
+  const uint64_t longest = longest_wait_for(*cause, end);
+  return woken - call.time > 2 * longest ? call.time + longest : woken;
 }
 
 uint64_t Wakes::earliest_end_of(const PendingCall& call, uint64_t length) const {

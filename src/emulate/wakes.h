@@ -17,6 +17,12 @@ struct PendingCall {
   uint64_t number;  // in the order in which calls really began
 };
 
+// The end of a thread's last wait for anything but a lock, or else the thread's start.
+struct LastWait {
+  uint64_t time = 0;
+  uint64_t real_time = 0;
+};
+
 // Tells when a wait ends in simulated time.
 //
 // A wait for the outside world has its real length. But real time says little about a wait for a
@@ -25,7 +31,7 @@ class Wakes {
  public:
   Wakes();
 
-  PendingCall begin(TaskId task, const CallStart& start, uint64_t time);
+  PendingCall begin(TaskId task, const CallStart& start, uint64_t time, LastWait last_wait);
   // For a call that has waited.
   uint64_t end_of(const PendingCall& call, const CallEnd& end) const;
   // For one that still does, and has for `length`. A thread that has yet to wake it may be earlier.
@@ -41,8 +47,10 @@ class Wakes {
     uint64_t real_time;
     uint64_t call;
     uint64_t last_call;  // of those that it may have woken
+    LastWait last_wait;  // of its thread
   };
 
+  static uint64_t longest_wait_for(const Wake& wake, const CallEnd& end);
   Condition without_outside(Condition condition) const;
 
   std::set<uint64_t> inherited_inodes_;

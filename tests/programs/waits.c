@@ -2,6 +2,7 @@
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -216,9 +218,15 @@ static void hand_over(void) {
   pthread_join(other, NULL);
 }
 
+static void map_often(const char* path, int count) {
+  const int file = open(path, O_RDONLY);
+  while (count-- > 0) mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
+}
+
 int main(int argc, char** argv) {
   sem_init(&posted, 0, 0);
   if (strcmp(argv[1], "count") == 0) count_to(15000000);
+  if (strcmp(argv[1], "mappings") == 0) map_often(argv[0], atoi(argv[2]));
   if (strcmp(argv[1], "outside") == 0) wait_for_outside();
   if (strcmp(argv[1], "sleepers") == 0) wait_for_others(nap);
   if (strcmp(argv[1], "workers") == 0) wait_for_others(compute);

@@ -69,6 +69,12 @@ class BlockedSignals {
   BlockedSignals(const BlockedSignals&) = delete;
   BlockedSignals& operator=(const BlockedSignals&) = delete;
 
+  // QEMU's handler leaves all signals blocked, even the C library's own, until the program has it.
+  bool one_awaits_the_program() const {
+    constexpr int kOfTheLibrary = 32;
+    return sigismember(&before_, kOfTheLibrary) == 1 && sigismember(&before_, SIGTERM) == 1;
+  }
+
   void unblock() {
     if (std::exchange(blocked_, false)) pthread_sigmask(SIG_SETMASK, &before_, nullptr);
   }
@@ -130,8 +136,8 @@ Descriptor keep_reachable(Program& program) {
   return kept;
 }
 
-void try_under_qemu(const Exec& exec, const Emulator& emulator, const std::string& own_program) {
-  BlockedSignals blocked;
+void try_under_qemu(const Exec& exec, const Emulator& emulator, const std::string& own_program,
+                    BlockedSignals& blocked) {
   Program program = find_program(exec, own_program);
   if (program.architecture != emulator.architecture || changes_user(program.path)) return;
   if (!can_open_log(emulator.channel)) {
@@ -153,10 +159,13 @@ void follow_exec(const Call& call, const Emulator& emulator, const std::string& 
   const Exec exec = is_at ? Exec{static_cast<int>(given[0]), given[1], given[2], given[3],
                                  static_cast<int>(given[4])}
                           : Exec{.path = given[0], .arguments = given[1], .environment = given[2]};
+  BlockedSignals blocked;
+  if (blocked.one_awaits_the_program()) return;  // QEMU delivers it, and makes the call again
   try {
-    try_under_qemu(exec, emulator, own_program);
+    try_under_qemu(exec, emulator, own_program, blocked);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the kernel has the last word
   }
+  blocked.unblock();
   send(Notice::kUntraced);
   // QEMU 7 has no execveat.
   if (is_at && can_write_registers()) {
