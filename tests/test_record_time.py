@@ -121,6 +121,14 @@ def test_noise_is_a_setting(tmp_path):
     assert interrupts > 5 and cpus > 1
 
 
+def test_a_full_sink_loses_no_call_and_costs_no_time(tmp_path):
+    waits = Waits(tmp_path / "perf.data", "AArch64")
+    waits.record("calls")
+    assert waits.path.stat().st_size > 9 << 20
+    found = waits.latency("first_half")
+    assert (found["calls"], found["off_cpu"]) == (600_000, 0) and found["max"] < 1100
+
+
 def test_perf_decodes_threads_whose_clocks_are_far_apart(tmp_path):
     recording = Waits(tmp_path / "perf.data", "x86-64").record("sleepers")
     assert perf_instructions(recording.path) == recording.instructions

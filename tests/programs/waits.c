@@ -218,6 +218,12 @@ static void hand_over(void) {
   pthread_join(other, NULL);
 }
 
+// Much trace, without a system call.
+static void call_often(void) {
+  void (*volatile const targets[])(void) = {first_half, second_half, ends_the_wait, after_the_wait};
+  for (int i = 0; i < 2400000; ++i) targets[i % 4]();
+}
+
 static void map_often(const char* path, int count) {
   const int file = open(path, O_RDONLY);
   while (count-- > 0) mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
@@ -227,6 +233,7 @@ int main(int argc, char** argv) {
   sem_init(&posted, 0, 0);
   if (strcmp(argv[1], "count") == 0) count_to(15000000);
   if (strcmp(argv[1], "mappings") == 0) map_often(argv[0], atoi(argv[2]));
+  if (strcmp(argv[1], "calls") == 0) call_often();
   if (strcmp(argv[1], "outside") == 0) wait_for_outside();
   if (strcmp(argv[1], "sleepers") == 0) wait_for_others(nap);
   if (strcmp(argv[1], "workers") == 0) wait_for_others(compute);
