@@ -65,8 +65,9 @@ def test_a_wait_for_a_sleeper_lasts_as_long_as_its_sleep(waits):
     assert " OUT " in switches
     naps = waits.latency("usleep")
     assert naps["calls"] == len(WAITS_FOR_OTHERS) and naps["min"] >= NAP
-    longest = max(waits.latency(function)["off_cpu"] for function in WAITS_FOR_OTHERS)
-    assert NAP <= longest < naps["max"] + MILLISECOND
+    lengths = {function: waits.latency(function)["off_cpu"] for function in WAITS_FOR_OTHERS}
+    del lengths["for_socket"]  # whose other end is guessed from real times
+    assert NAP <= max(lengths.values()) < naps["max"] + MILLISECOND
 
 
 def test_a_wait_for_a_thread_or_child_leaves_out_the_emulators_slowness(waits):

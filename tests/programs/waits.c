@@ -51,18 +51,25 @@ static long now(void) {
 static void (*delay)(void);
 static atomic_int waiter;
 
-// Until the waiter really sleeps, however busy the machine is.
-FUNCTION void compute(void) {
-  count_to(300000);
+// Returns how many looks that took.
+static int see_waiter_sleep(void) {
   char path[64];
   char state = 0;
+  int looks = 0;
   snprintf(path, sizeof path, "/proc/%d/status", waiter);
-  while (state != 'S') {
+  for (; state != 'S'; ++looks) {
     char line[128];
     FILE* status = fopen(path, "r");
     while (fgets(line, sizeof line, status) && sscanf(line, "State: %c", &state) != 1) continue;
     fclose(status);
   }
+  return looks;
+}
+
+// Most of the work is done during the wait, however busy the machine is.
+FUNCTION void compute(void) {
+  count_to(300000 + 10000 * see_waiter_sleep());
+  see_waiter_sleep();
 }
 
 FUNCTION void ends_the_wait(void) { sink = 0; }

@@ -22,6 +22,10 @@ constexpr Numbers kNumbers[] = {
     {kQuick, 28, 233},   // madvise
     {kQuick, 39, 172},   // getpid
     {kQuick, 96, 169},   // gettimeofday
+    {kQuick, 98, 165},   // getrusage
+    {kQuick, 102, 174},  // getuid
+    {kQuick, 107, 175},  // geteuid
+    {kQuick, 110, 173},  // getppid
     {kQuick, 131, 132},  // sigaltstack
     {kQuick, 186, 178},  // gettid
     {kQuick, 201, -1},   // time
