@@ -245,7 +245,8 @@ def test_default_says_that_it_emulates_and_keeps_the_old_file(data):
     (["-C", "3-1", "true"], 2, "not a number from 3"),
     (["-C", "1", "--per-thread", "true"], 2, "exclude each other"),
     (["no-such-program"], 1, "not found in PATH"),
-    (["./perf.data"], 1, "neither an x86-64 or AArch64 program nor a #! script"),
+    (["./perf.data"], 2, "name another file with -o"),
+    (["-o", "other.data", "./perf.data"], 1, "neither an x86-64 or AArch64 program nor a #! script"),
     (["./"], 1, "not a regular file"),
     (["-o", "missing/perf.data", "true"], 1, "cannot create missing/perf.data"),
 ])
