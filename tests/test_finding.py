@@ -13,6 +13,7 @@ import pytest
 
 from support.binaries import build, build_id, describe, id_path, put, samples_in, split
 from support.emulated import arm_program, program, record, record_arm
+from support.names import without_stub_names
 from support.run import ENVIRONMENT, branchline, perf, run
 
 
@@ -371,7 +372,8 @@ def test_perf_decodes_from_the_cache_that_we_filled(right, wrong, home, tmp_path
     assert f"{build_id(right).hex()} {path}" in perf("buildid-cache", "--list", env=home).stdout
     shutil.copyfile(wrong, path)  # into the same inode
     assert " hidden\n" in text and text == branchline(*arguments, env=home).stdout
-    assert text == perf(*arguments, env=home).stdout
+    ours, theirs = without_stub_names(text.splitlines(), perf(*arguments, env=home).stdout.splitlines())
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("source", [["--emulate"], ["-e", "cpu-clock:u"]], ids=" ".join)

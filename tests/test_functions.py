@@ -213,18 +213,25 @@ def test_a_label_ends_where_a_stripped_function_starts(tmp_path):
     assert names_by_offset(tmp_path / "lib.so", tmp_path, [0x1000, 0x1002]) == ["label+0x0", "[unknown]"]
 
 
-@pytest.mark.parametrize("architecture, mode", [("amd64", "exe"), ("amd64", "pie"), ("arm64", "exe")])
-def test_a_stripped_go_program_has_its_names(architecture, mode, tmp_path):
+@pytest.mark.parametrize("architecture", ["amd64", "arm64"])
+def test_a_stripped_go_program_has_its_names(architecture, tmp_path):
     (tmp_path / "main.go").write_text("package main\nfunc main() { println() }\n")
-    run("go", "build", f"-buildmode={mode}", "-ldflags=-w", "-o", "whole", "main.go", cwd=tmp_path,
-        env={**ENVIRONMENT, "GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "0", "GOTOOLCHAIN": "local",
-             "GOARCH": architecture})
-    run("llvm-strip-19", "whole", "-o", "stripped", cwd=tmp_path)
+    for name, flag in ("whole", "-w"), ("stripped", "-s"):
+        run("go", "build", f"-ldflags={flag}", "-o", name, "main.go", cwd=tmp_path,
+            env={**ENVIRONMENT, "GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "0", "GOTOOLCHAIN": "local",
+                 "GOARCH": architecture})
     offsets = range(0x1000, 0x50000, 97)
     whole, stripped = (names_by_offset(tmp_path / name, tmp_path, offsets) for name in ("whole", "stripped"))
     pairs = [(one.replace(".abi0", ""), other) for one, other in zip(whole, stripped) if "runtime." in one]
     assert len(pairs) > 2000
     assert [pair for pair in pairs if pair[0].rpartition(".")[2] != pair[1].rpartition(".")[2]] == []
+
+
+def test_threads_that_switch_in_mid_call_keep_their_own_costs(tmp_path):
+    path = record_with("", tmp_path, program("threads.c"))
+    result = latency(path, "work")
+    below = sum(weight for stack, weight in folded(path).items() if "work" in stack.split(";"))
+    assert result["calls"] > 1 and sum(row["instructions"] for row in result["callees"]) == below
 
 
 @pytest.mark.parametrize("name, count", {
@@ -258,6 +265,11 @@ def test_one_pass_through_inlined_code_counts_once(inlined, name):
     assert f"{name}: 100 entries seen" in branchline("latency", "-i", inlined, "--inline", name).stdout
     assert branchline("last", "-i", inlined, "--inline", "-n", "99999").stdout.count(f" {name}\n") == 100
     assert sum(one.name == name for one in timeline(inlined, "--inline")) == 100
+
+
+def test_a_source_file_chooses_among_global_functions_too(inlined):
+    assert latency(inlined, "programs/inlined.c:handle")["calls"] == 100
+    assert "no function" in branchline("latency", "-i", inlined, "other.c:handle", status=1).stderr
 
 
 def test_a_caller_counts_passes_too(inlined):

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "code/demangle.h"
+#include "code/source_lines.h"
 
 namespace branchline::code {
 namespace {
@@ -188,7 +189,12 @@ bool has_qualifiers(const Identity& function, std::string_view typed) {
       continue;
     typed.remove_prefix(one.size());
   }
-  return typed.empty();
+  // Symbols give the source file only of static functions, and never a header.
+  const std::optional<uint64_t> start = parse_unsigned(function.place);
+  if (typed.empty() || !start) return typed.empty();
+  const auto frames = function.image->source_lines().frames_at(*start);
+  const std::string_view file = frames.empty() ? "" : frames.back().declared_file;
+  return !file.empty() && typed.substr(1) == printable(file.substr(file.rfind('/') + 1));
 }
 
 }  // namespace
