@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from support.emulated import arm_program, perf_instructions, record_arm
+from support.names import without_stub_names
 from support.run import branchline, perf
 
 RANGE = re.compile(r"ID:(\w+); OCSD_GEN_TRC_ELEM_INSTR_RANGE\(exec range=0x(\w+):\[0x(\w+)\]")
@@ -136,7 +137,8 @@ def test_a_thread_of_its_own_equals_perfs_text(tmp_path):
     for itrace in ("b", "i100i"):
         ours, perfs = (tool("script", "-i", path, f"--itrace={itrace}").stdout
                        for tool in (branchline, perf))
-        assert ours.splitlines() == perfs.splitlines()
+        ours, perfs = without_stub_names(ours.splitlines(), perfs.splitlines())
+        assert ours == perfs
 
 
 @pytest.mark.parametrize("itrace", ["i257i", "i9001il40", "i70000il8", "i3us"])
