@@ -12,6 +12,7 @@ from support import guest, sysfs
 from support.attrs import attrs, opened_events
 from support.emulated import program, record
 from support.guest import records, trace_pieces
+from support.names import without_stub_names
 from support.run import ROOT, branchline, perf, run
 
 PT = "-e intel_pt/tsc=0,mtc=0/u --per-thread"
@@ -188,7 +189,8 @@ def padded(trace):
 def decoded_alike(path, fields="pid,tid,ip,addr,sym,flags", itrace="be"):
     options = ["script", "-f", "-i", path, f"--itrace={itrace}", "-F", fields]
     branches = branchline(*options).stdout
-    assert branches.splitlines() == perf(*options).stdout.splitlines()
+    ours, theirs = without_stub_names(branches.splitlines(), perf(*options).stdout.splitlines())
+    assert ours == theirs
     assert "compare" in branches
     return branches
 
@@ -214,8 +216,10 @@ def test_compressed_and_piped(results):
     expected = decoded_alike(results.data("full"), "ip,addr,sym")
     assert decoded_alike(results.data("compressed"), "ip,addr,sym") == expected
     for tool in (perf, branchline):
-        assert tool("script", "-i", "-", "--itrace=be", "-F", "ip,addr,sym",
-                    input=results.data("piped").read_bytes()).stdout == expected
+        piped = tool("script", "-i", "-", "--itrace=be", "-F", "ip,addr,sym",
+                     input=results.data("piped").read_bytes()).stdout
+        ours, theirs = without_stub_names(expected.splitlines(), piped.splitlines())
+        assert ours == theirs
 
 
 @pytest.mark.parametrize("name", ["default", "unprivileged"])

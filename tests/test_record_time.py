@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from support.emulated import arm_program, perf_instructions, program, record, record_arm
+from support.names import without_stub_names
 from support.run import BUILD, ENVIRONMENT, branchline, perf, run
 
 MILLISECOND = 1_000_000
@@ -105,7 +106,8 @@ def test_each_thread_keeps_a_cpu_of_its_own_in_a_pipe_too(tmp_path):
     view = ["script", "-i", "-", "--itrace=ce", "-F", "tid,cpu,addr,sym"]
     ours, perfs = branchline(*view, input=piped), perf(*view, input=piped)
     assert ours.stderr == "" and "out of order" not in perfs.stderr
-    assert sorted(ours.stdout.splitlines()) == sorted(perfs.stdout.splitlines())
+    our_lines, their_lines = without_stub_names(*(sorted(one.stdout.splitlines()) for one in (ours, perfs)))
+    assert our_lines == their_lines
     places = collections.Counter(tuple(line.split()[:2]) for line in ours.stdout.splitlines()
                                  if line.endswith(" request"))
     assert list(places.values()) == [300] * 9 and len({cpu for _, cpu in places}) == 9

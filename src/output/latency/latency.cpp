@@ -178,7 +178,7 @@ void Latency::leave(const Thread& thread, Edge edge) {
   Activity& activity = activity_of(thread);
   activity.in_tail_call = edge == Edge::kTailCall;
   activity.left_target = kNoTarget;
-  if (!activity.open.empty() && !(edge == Edge::kSwitch && activity.suspended)) {
+  if (!activity.open.empty() && (edge != Edge::kSwitch || !activity.suspended)) {
     ascend(activity, thread, edge);
     if (!activity.suspended && !activity.in_tail_call &&
         activity.open.back().depth == thread.depth) {
