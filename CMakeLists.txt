@@ -57,7 +57,7 @@ layer(engine decode)
 layer(analysis engine)
 layer(api analysis)
 layer(output analysis PkgConfig::TRACEEVENT SQLite::SQLite3 ZLIB::ZLIB ${CMAKE_DL_LIBS})
-layer(emulate perfdata PkgConfig::ELF)
+layer(emulate code)
 layer(record output emulate)
 layer(cli record)
 

@@ -257,9 +257,13 @@ def test_error_flags(tmp_path, c):
         assert "".join(part[0] for part in output.split(" code ")[1:]) == codes
 
 
-def test_recovery_from_a_mismatch_at_the_next_address(check, c):
-    assert check(start(c.main) + tip(c.leaf) + tnt("TT") + tip(c.mid, 2) + disable())[1:] == [
+def test_recovery_from_a_mismatch_at_the_next_address(check, c, tmp_path):
+    trace = start(c.main) + tip(c.leaf) + tnt("TT") + tip(c.mid, 2) + disable()
+    assert check(trace, views=[[*view, "-F", "-period"] for view in VIEWS])[1:] == [
         "error 6 test", "tr strt 0 mid", "tr end syscall sys 0"]
+    # perf adds the branch that the trace contradicts to the next sample's period.
+    periods = ["script", "-i", tmp_path / "perf.data", "--itrace=i1i", "-F", "period"]
+    assert (branchline(*periods).stdout.split(), perf(*periods).stdout.split()) == (list("111"), list("121"))
 
 
 def test_recovery_from_unmapped_code_needs_a_whole_address(check, c):

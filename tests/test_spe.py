@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support import spe
-from support.emulated import program
+from support.emulated import arm_program
 from support.perfdata import ToolType
 from support.run import branchline, perf, run
 
@@ -26,17 +26,18 @@ def nanoseconds(ticks):
 
 
 def symbols():
-    listing = run("nm", program("threads.c", "-no-pie")).stdout
+    listing = run("nm", arm_program("threads.c", "-no-pie")).stdout
     return {name: int(at, 16) for at, name in re.findall(r"^(\w+) \w (\w+)$", listing, re.MULTILINE)}
 
 
 def add_threads(data):
     for pid, tid in THREADS:
         data.comm(f"task{tid}", pid=pid, tid=tid, time=nanoseconds(1))
+    binary = str(arm_program("threads.c", "-no-pie"))
     for pid in (7, 9):
-        data.mmap2(str(program("threads.c", "-no-pie")), BASE, 0x3000, pid=pid, time=nanoseconds(2))
-        data.mmap2(str(program("threads.c", "-no-pie")), BASE + 0x3000, 0x2000, offset=0x2000,
-                   prot=3, misc=2 | 1 << 13, pid=pid, time=nanoseconds(3))
+        data.mmap2(binary, BASE, 0x3000, pid=pid, time=nanoseconds(2))
+        data.mmap2(binary, BASE + 0x1F000, 0x2000, offset=0xF000, prot=3, misc=2 | 1 << 13, pid=pid,
+                   time=nanoseconds(3))
 
 
 def random_record(rng, places, **fields):

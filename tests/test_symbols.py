@@ -10,7 +10,7 @@ import pytest
 
 from support.binaries import build_id
 from support.names import without_stub_names
-from support.perfdata import KERNEL, PerfData, Type
+from support.perfdata import KERNEL, Feature, PerfData, Type
 from support.run import ENVIRONMENT, branchline, perf, run
 
 BASE = 0x10000000
@@ -154,7 +154,10 @@ def test_unsuitable_files_give_no_symbols(program, tmp_path):
 
 
 def test_vdso_of_this_machine(same):
-    assert "clock_gettime+0x0 ([vdso])" in same(sweep("[vdso]", 0x2000, offset=0x5000))
+    data = sweep("[vdso]", 0x2000, offset=0x5000)
+    data.features[Feature.HOSTNAME] = data.string(os.uname().nodename)
+    data.features[Feature.OSRELEASE] = data.string(os.uname().release)
+    assert "clock_gettime+0x0 ([vdso])" in same(data)
 
 
 def test_jit_code_and_other_memory_without_a_file(same):

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "code/image.h"
+#include "perfdata/sample.h"
 
 namespace branchline::analysis {
 namespace {
@@ -46,9 +47,8 @@ double parse_share(std::string_view text) {
   return percent / 100;
 }
 
-TimeRange parse_relative(std::string_view text, const perfdata::Features& features) {
-  const uint64_t start = features.first_sample_time;
-  const uint64_t end = features.last_sample_time;
+TimeRange parse_relative(std::string_view text, TimeRange span) {
+  const auto [start, end] = span;
   if (end == 0 || end < start) {
     throw UsageError("--time: the recording does not state its duration, so give times in seconds");
   }
@@ -96,17 +96,20 @@ std::vector<std::string> absolute_ranges(std::string text) {
 
 }  // namespace
 
-std::vector<TimeRange> parse_time_ranges(std::string_view text,
-                                         const perfdata::Features& features) {
+std::vector<TimeRange> parse_time_ranges(const std::vector<std::string>& texts,
+                                         const std::function<TimeRange()>& span) {
   std::vector<TimeRange> ranges;
-  if (text.find('%') != std::string_view::npos) {
-    for (const auto part : split(text, ',')) ranges.push_back(parse_relative(part, features));
-    text = {};
-  }
-  for (const std::string& part : absolute_ranges(std::string(text))) {
-    ranges.push_back(parse_absolute(part));
-    if (ranges.back().end < ranges.back().start) {
-      throw UsageError("--time: '{}' ends before it starts", part);
+  for (const std::string& text : texts) {
+    if (text.find('%') != std::string::npos) {
+      const TimeRange whole = span();
+      for (const auto part : split(text, ',')) ranges.push_back(parse_relative(part, whole));
+      continue;
+    }
+    for (const std::string& part : absolute_ranges(text)) {
+      ranges.push_back(parse_absolute(part));
+      if (ranges.back().end < ranges.back().start) {
+        throw UsageError("--time: '{}' ends before it starts", part);
+      }
     }
   }
   std::sort(ranges.begin(), ranges.end(),

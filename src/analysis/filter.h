@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "code/resolver.h"
 #include "history/history.h"
-#include "perfdata/features.h"
 
 namespace branchline::analysis {
 
@@ -18,8 +18,10 @@ struct TimeRange {
 };
 
 // perf's --time: "START,END" in seconds, several of them apart by spaces, or shares of the
-// recording such as "10%/2" and "0%-10%,30%-40%". The result is sorted. Throws UsageError.
-std::vector<TimeRange> parse_time_ranges(std::string_view text, const perfdata::Features& features);
+// recording such as "10%/2" and "0%-10%,30%-40%", for which alone `span` is called. The result has
+// the ranges of all the texts, sorted. Throws UsageError.
+std::vector<TimeRange> parse_time_ranges(const std::vector<std::string>& texts,
+                                         const std::function<TimeRange()>& span);
 
 // Which samples to keep. An empty list keeps all.
 struct Filter {
@@ -31,6 +33,10 @@ struct Filter {
   std::vector<std::string> dsos;
   std::vector<std::string> symbols;  // names, or start addresses such as 0x401000
 
+  bool keeps_all() const {
+    return times.empty() && cpus.empty() && pids.empty() && tids.empty() && comms.empty() &&
+           !looks_at_code();
+  }
   bool keeps_time(uint64_t time) const;
   bool keeps_cpu(int32_t cpu) const;
   bool keeps_thread(const history::Thread& thread) const;

@@ -8,19 +8,11 @@
 #include "analysis/calls/clock.h"
 #include "analysis/calls/transfers.h"
 #include "engine/pipeline.h"
-#include "perfdata/records.h"
 
 namespace branchline::analysis {
 namespace {
 
-using perfdata::RecordType;
 using trace::Step;
-
-bool tells_of_loss(const perfdata::Record& record) {
-  constexpr uint64_t kLossFlags = PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL;
-  return record.type == RecordType::kLost || record.type == RecordType::kAuxtraceError ||
-         (record.type == RecordType::kAux && (perfdata::read_aux(record).flags & kLossFlags) != 0);
-}
 
 class Examiner {
  public:
@@ -29,20 +21,6 @@ class Examiner {
         filter_(session.options().filter),
         health_(health),
         timeless_(calls::clock_of(source_) == calls::Clock::kNone) {}
-
-  void take(const engine::PlacedRecord& placed) {
-    const perfdata::Record& record = placed.record;
-    const perfdata::Sample sample = source_.recording()->sample(record);
-    if (!filter_.keeps_time(sample.time) || !filter_.keeps_cpu(sample.cpu)) return;
-    if (record.type == RecordType::kLost) {
-      health_.lost_records += perfdata::read_lost(record).count;
-    } else if (record.type == RecordType::kAuxtraceError) {
-      ++health_.errors[static_cast<trace::ErrorCode>(perfdata::read_auxtrace_error(record).code)];
-    } else if (filter_.keeps_thread(
-                   source_.history().thread(sample.pid, sample.tid, placed.moment))) {
-      ++health_.errors[trace::ErrorCode::kLostData];
-    }
-  }
 
   void take(const engine::Run& run) {
     const engine::TraceSource& trace = *source_.trace();
@@ -86,22 +64,19 @@ class Examiner {
     }
     const engine::TraceSource* trace = source_.trace();
     if (trace == nullptr) return;
-    uint64_t all = ticks_;
-    uint64_t lost = lost_ticks_;
-    if (timeless_) {
-      all = health_.statistics.trace_bytes;
-      lost = 0;
-      // The last stretch of a stream is taken to be as long as the one before it.
-      for (const auto& [index, stream] : streams_) {
-        lost += stream.lost_bytes +
-                (stream.damaged ? stream.stretch.value_or(all / streams_.size()) : 0);
-      }
-    }
+    const uint64_t all = timeless_ ? health_.statistics.trace_bytes : ticks_;
+    const uint64_t lost = timeless_ ? health_.statistics.gaps.bytes : lost_ticks_;
     if (all != 0)
       health_.share_decoded =
           1 - static_cast<double>(std::min(lost, all)) / static_cast<double>(all);
     if (health_.instructions == 0 && trace->content == engine::TraceSource::Content::kFlow)
       health_.share_decoded = 0;
+    if (const uint64_t run = health_.losses.instructions_run.value_or(0);
+        run > health_.instructions) {
+      health_.share_decoded =
+          std::min(health_.share_decoded,
+                   static_cast<double>(health_.instructions) / static_cast<double>(run));
+    }
 
     uint64_t left = 0;
     for (const auto& [ticks, count] : clock_steps_) left += count;
@@ -119,22 +94,16 @@ class Examiner {
     std::optional<uint64_t> epoch;
     uint64_t time = 0;
     bool running = false;
-    bool lost = false;     // since an error, no instruction has been decoded
-    bool damaged = false;  // there has been an error since the last sync point
-    uint64_t sync_offset = 0;
-    std::optional<uint64_t> stretch;  // between the last two sync points
-    uint64_t lost_bytes = 0;
+    bool lost = false;  // since an error, no instruction has been decoded
   };
 
   void take_event(Stream& stream, const trace::Event& event) {
-    if (event.kind == trace::Event::Kind::kSyncPoint && event.payload > stream.sync_offset) {
-      stream.stretch = event.payload - std::exchange(stream.sync_offset, event.payload);
-      if (std::exchange(stream.damaged, false)) stream.lost_bytes += *stream.stretch;
-    } else if (event.kind == trace::Event::Kind::kError) {
+    if (event.kind != trace::Event::Kind::kError) return;
+    if (!event.in_guest) {
       ++(event.unreadable != nullptr ? unreadable_[event.unreadable] : health_.errors[event.error]);
-      stream.lost = stream.damaged = true;
-      stream.running = false;
     }
+    stream.lost = true;
+    stream.running = false;
   }
 
   // Time in which tracing was off, as in the kernel, is neither decoded nor lost.
@@ -169,8 +138,7 @@ class Job final : public engine::WindowJob {
 
   void prepare(const engine::Window& /*window*/) override {}
   void process(const engine::Window& window, unsigned /*worker*/) override {
-    for (const auto& item : window.items)
-      std::visit([this](auto& one) { examiner_.take(one); }, item);
+    for (const auto& item : window.items) examiner_.take(std::get<engine::Run>(item));
   }
   void finish() override {}
 
@@ -182,11 +150,12 @@ class Job final : public engine::WindowJob {
 
 Health examine(Session& session) {
   const SessionOptions& options = session.options();
-  Health health{.lost_samples = session.source().lost_samples()};
-  health.cut_short = session.recording() != nullptr && session.recording()->is_damaged();
+  Health health{.losses = Losses(session.source(), options.filter)};
+  health.errors = health.losses.errors;
+  health.cut_short = health.losses.unfinished ||
+                     (session.recording() != nullptr && session.recording()->is_damaged());
   Examiner examiner(session, health);
   engine::Plan plan{.request = {.depth = trace::Depth::kInstructions},
-                    .wants_record = tells_of_loss,
                     .jobs = options.jobs,
                     .chunk_size = options.chunk_size,
                     .in_order = true,

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "analysis/losses.h"
 #include "analysis/session.h"
 #include "trace/batch.h"
 
@@ -11,17 +12,17 @@ namespace branchline::analysis {
 
 // What was lost between the program and the decoded trace.
 struct Health {
+  Losses losses;
   uint64_t instructions = 0;
   // Of the traced time, the part that does not lie between an error and the next instruction. For
-  // trace without times: of the bytes, those between sync points that have no error between them.
+  // trace without times: of the bytes, those that were not passed over. Never more than the share
+  // of the instructions that ran.
   double share_decoded = 1;
   uint64_t resolution = 0;  // the usual step of the clock while code runs, in nanoseconds
 
-  std::map<trace::ErrorCode, uint64_t> errors;  // but for those from missing files
+  std::map<trace::ErrorCode, uint64_t> errors;  // but for those from missing files and guests
   std::map<std::string, uint64_t> missing;      // the errors, by Image::problem()
   uint64_t breaks = 0;                          // places where a stream does not continue
-  uint64_t lost_records = 0;
-  uint64_t lost_samples = 0;
   bool cut_short = false;
 
   engine::Statistics statistics;

@@ -39,6 +39,7 @@ struct Itrace {
   // perf's way with CoreSight and branch stacks: where trace ends, one more sample shows the last
   // branches, and both they and the period start afresh.
   bool flushes_branch_stacks = false;
+  bool adds_up = false;     // the periods will be added up to totals
   bool is_default = false;  // the command chose these, not the user
 
   // Adds to what is set, as perf does when the option is repeated. Throws UsageError.

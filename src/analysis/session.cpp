@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/losses.h"
+#include "analysis/provenance.h"
 #include "analysis/sampling.h"
+#include "analysis/suitability.h"
 #include "engine/pipeline.h"
 
 namespace branchline::analysis {
@@ -18,30 +21,6 @@ engine::SourceOptions source_options(const SessionOptions& options) {
   source.jobs = options.jobs;
   source.search = options.images;
   return source;
-}
-
-// Not all trace can give what was asked for.
-void fit_to_content(Itrace& itrace, engine::TraceSource::Content content, Warnings& warnings) {
-  switch (content) {
-    using enum engine::TraceSource::Content;
-    case kFlow: return;
-    case kBranches:
-      if (itrace.skip != 0) ++itrace.skip;  // as perf does with this kind of trace
-      if (!std::exchange(itrace.instructions, false)) return;
-      itrace.branches = itrace.branches || itrace.is_default;
-      if (!itrace.is_default) warnings.add("this trace has only branches, so 'i' gives nothing");
-      return;
-    case kOperations:
-      if (itrace.is_default) {
-        itrace = {};
-        itrace.add("bfmtaMe-l");
-      } else if (itrace.instructions && itrace.unit != Itrace::Unit::kInstructions) {
-        itrace.instructions = false;
-        warnings.add("this trace is sampled, so the period of 'i' must be in instructions: i1i");
-      }
-      itrace.callchain_size = itrace.branch_stack_size = 0;
-      return;
-  }
 }
 
 // A trail costs more than its steps if it has to be unfolded, so few may hold a sample, or one of
@@ -117,6 +96,10 @@ size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
 
 engine::Selection selection_for(const Filter& filter, const engine::TraceSource& source) {
   engine::Selection selection{.cpus = filter.cpus};
+  selection.is_wanted = [&filter, &source](const trace::Context& context, uint64_t time) {
+    return filter.keeps_thread(context.thread) && filter.keeps_cpu(context.cpu) &&
+           filter.keeps_time(source.scale.to_nanoseconds(time));
+  };
   if (filter.times.empty() || source.timeless || !source.scale.relates_clocks()) return selection;
   selection.start = source.ticks_at(filter.times.front().start);
   const auto by_end = [](const TimeRange& a, const TimeRange& b) { return a.end < b.end; };
@@ -129,11 +112,17 @@ Session::Session(SessionOptions options, Warnings& warnings)
     : options_(std::move(options)),
       warnings_(warnings),
       source_(source_options(options_), warnings),
-      images_(source_.search(), warnings) {
-  if (!options_.time.empty()) {
-    options_.filter.times = parse_time_ranges(
-        options_.time, recording() != nullptr ? recording()->features() : perfdata::Features());
-  }
+      images_(search_with_origin(source_, options_.source.path), warnings) {
+  check_filters(options_.filter, !options_.times.empty(), source_);
+  const auto span = [this] {
+    if (source_.is_growing()) {
+      warnings_.add(
+          "a share of the time needs the whole recording, so nothing comes until it ends");
+      source_.read_more(true);
+    }
+    return recording() != nullptr ? time_span(*recording()) : TimeRange{0, 0};
+  };
+  options_.filter.times = parse_time_ranges(options_.times, span);
   set_itrace(options_.itrace);
 }
 
@@ -144,7 +133,7 @@ void Session::set_itrace(const Itrace& wanted) {
     for (const perfdata::Event& event : recording()->events()) events_.push_back(&event);
   }
   if (source_.trace() == nullptr) return;
-  fit_to_content(itrace, source_.trace()->content, warnings_);
+  fit_to_trace(itrace, source_, warnings_);
   itrace.flushes_branch_stacks = itrace.flushes_branch_stacks && itrace.branch_stack_size != 0 &&
                                  itrace.instructions &&
                                  itrace.unit == Itrace::Unit::kInstructions &&
@@ -154,6 +143,7 @@ void Session::set_itrace(const Itrace& wanted) {
 }
 
 engine::Statistics Session::run(const Needs& needs) {
+  options_.itrace.adds_up = needs.adds_up;
   RecordedSamples recorded(source_, options_.itrace, options_.filter, needs);
   engine::Plan plan{.wants_record = recorded.record_filter(),
                     .jobs = options_.jobs,
@@ -177,7 +167,7 @@ engine::Statistics Session::run(const Needs& needs) {
       }
       recipe->corrections = calls::find_corrections(*this);
       plan.request.depth = Depth::kInstructions;
-      plan.selection = {.end = plan.selection.end};
+      plan.selection = {.end = plan.selection.end, .is_wanted = plan.selection.is_wanted};
     }
     plan.window_size = window_size_for(*recipe, plan.request);
   }
@@ -192,6 +182,12 @@ engine::Statistics Session::run(const Needs& needs) {
   const engine::Statistics statistics = engine::run_pipeline(source_, images_, plan);
   sampling.finish(needs);
   return statistics;
+}
+
+void Session::warn_about_losses(const engine::Statistics& statistics, bool lists_errors) const {
+  analysis::warn_about_losses(recording() != nullptr ? recording()->name() : options_.source.path,
+                              Losses(source_, options_.filter), statistics, lists_errors,
+                              warnings_);
 }
 
 }  // namespace branchline::analysis

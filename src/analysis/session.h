@@ -20,23 +20,25 @@ struct SessionOptions {
   code::ImageOptions images;
   Itrace itrace;
   Filter filter;
-  std::string time;  // becomes the filter's time ranges, once the recording is open
+  std::vector<std::string> times;  // these become the filter's, once the recording is open
   unsigned jobs = 1;
   size_t chunk_size = 0;  // 0 to choose one
   std::function<void(std::optional<double> share_done)> on_progress;
 };
 
-// The part of the trace that has to be decoded for what a filter keeps.
+// The part of the trace that has to be decoded for what a filter keeps. It refers to both.
 engine::Selection selection_for(const Filter& filter, const engine::TraceSource& source);
 
 // An input as a sequence of samples, whether they were recorded or come from trace.
 class Session {
  public:
+  // Throws UsageError for a filter that the recording has no facts for.
   Session(SessionOptions options, Warnings& warnings);
 
   const engine::Source& source() const { return source_; }
   const perfdata::Recording* recording() const { return source_.recording(); }  // null if raw
   code::ImageStore& images() { return images_; }
+  Warnings& warnings() const { return warnings_; }
   uint64_t kernel_start() const {
     return source_.trace() != nullptr ? source_.trace()->kernel_start : uint64_t{1} << 63;
   }
@@ -49,6 +51,9 @@ class Session {
   // What later runs make of the trace. How its times are read stays as it was at the start.
   void set_itrace(const Itrace& wanted);
   engine::Statistics run(const Needs& needs);
+  // After any kind of run: says what is missing from its results. `lists_errors` leaves out what
+  // those show as errors.
+  void warn_about_losses(const engine::Statistics& statistics, bool lists_errors = false) const;
 
  private:
   SessionOptions options_;

@@ -120,7 +120,12 @@ void Synthesizer::take_instructions(const Step& step) {
       left -= period.due();
       stream.totals.instructions += period.due();
       period.advance(period.due());
-      if (step.kind != Step::Kind::kDoubt) sample_instruction(step, step.last - left);
+      if (step.kind != Step::Kind::kDoubt) {
+        sample_instruction(step, step.last - left);
+      } else if (period.takes_all()) {
+        ++stream
+              .sampled_instructions;  // perf adds it to the next sample, though it may not have run
+      }
       if (left == 0 && (!is_block || (step.flags & branch::kBranch) != 0)) return;
       period.look_at_clock();
     }
@@ -134,7 +139,13 @@ void Synthesizer::sample_instruction(const Step& step, unsigned index) {
   const bool is_last = index == step.last;
   if (stream.skipped_frequency)
     offer_frequency(step, step.address_of(index), is_last ? step.to : 0);
-  if (!in_time(step) || is_skipped()) return;
+  if (!in_time(step) || is_skipped()) {
+    // As in perf, a stream's first sample also stands for the lead-in, unless periods are added up.
+    if (recipe_.itrace.adds_up || stream.sampled_instructions != 0) {
+      stream.sampled_instructions = stream.totals.instructions;
+    }
+    return;
+  }
   sample_.period = stream.totals.instructions - stream.sampled_instructions;
   stream.sampled_instructions = stream.totals.instructions;
   add_cycles(stream.at_last_instruction);

@@ -1,5 +1,8 @@
 #include "api/options.h"
 
+#include <algorithm>
+#include <iterator>
+#include <map>
 #include <string_view>
 
 #include "base/error.h"
@@ -8,6 +11,10 @@
 
 namespace branchline::api {
 namespace {
+
+bool is_filter(std::string_view name) {
+  return name == "time" || name == "cpu" || name == "pid" || name == "tid" || name == "comms";
+}
 
 bool yes_or_no(std::string_view value) {
   if (value != "yes" && value != "no") throw UsageError("write yes or no");
@@ -30,9 +37,9 @@ void set(Options& options, std::string_view name, std::string_view value) {
   } else if (name == "copy") {
     options.copies_files = yes_or_no(value);
   } else if (name == "time") {
-    session.time = value;
+    session.times.emplace_back(value);
   } else if (name == "cpu") {
-    filter.cpus = number_list(value);
+    std::ranges::copy(number_list(value), std::back_inserter(filter.cpus));
   } else if (name == "pid") {
     add_ids(filter.pids, value);
   } else if (name == "tid") {
@@ -50,12 +57,16 @@ Options parse_options(const char* path, const char* const* options) {
   Options parsed;
   parsed.session.source.path = path;
   parsed.session.jobs = available_cores();
+  std::map<std::string_view, std::string_view> given;
   for (; options != nullptr && *options != nullptr; ++options) {
     const std::string_view option = *options;
     const size_t equals = option.find('=');
     try {
       if (equals == std::string_view::npos) throw UsageError("write NAME=VALUE");
-      set(parsed, option.substr(0, equals), option.substr(equals + 1));
+      const std::string_view name = option.substr(0, equals);
+      const std::string_view first = given.emplace(name, option).first->second;
+      if (first != option && !is_filter(name)) throw UsageError("it contradicts '{}'", first);
+      set(parsed, name, option.substr(equals + 1));
     } catch (const UsageError& error) {
       throw UsageError("option '{}': {}", option, error.what());
     }

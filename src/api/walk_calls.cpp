@@ -75,7 +75,7 @@ class Forwarder final : public Observer {
 void walk_calls(analysis::Session& session, Catalog& catalog, CallVisitor visit, void* state) {
   Walk walk(session, {});
   Forwarder forwarder(catalog, visit, state, walk.clock() != Clock::kNone);
-  walk.run_once(forwarder);
+  session.warn_about_losses(walk.run_once(forwarder));
   catalog.warn_about_missing();
 }
 

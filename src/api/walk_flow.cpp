@@ -107,7 +107,7 @@ void walk_flow(analysis::Session& session, Catalog& catalog, const branchline_vi
     if (!in_order && !forwarder->has_state()) throw std::bad_alloc();
     return forwarder;
   };
-  session.run(needs);
+  session.warn_about_losses(session.run(needs));
 }
 
 }  // namespace branchline::api

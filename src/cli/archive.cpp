@@ -85,6 +85,10 @@ int archive_command(Arguments arguments, Warnings& warnings) {
     throw UsageError("--list, --unpack and --output exclude each other");
   }
 
+  for (const char* reading : {"list", "unpack"}) {
+    options.exclude(reading, {"compression-level", "all", "symfs", "vmlinux", "kallsyms"});
+  }
+
   if (lists || folder) {
     const std::string path = named.value_or(default_output(input.source.path));
     if (folder) return unpack(path, *folder);

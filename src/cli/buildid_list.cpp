@@ -16,6 +16,7 @@ int buildid_list_command(Arguments arguments, Warnings& warnings) {
   options.flag("H,with-hits", "only the files that samples fell in", only_hit);
   options.flag("k,kernel", "the running kernel's instead", kernel);
   options.parse_all(arguments);
+  options.exclude("kernel", {"input", "with-hits"});
   write_output(kernel ? output::kernel_build_id()
                       : output::list_build_ids(input, only_hit, warnings));
   return 0;

@@ -17,7 +17,7 @@ int check_command(Arguments arguments, Warnings& warnings) {
 
   analysis::Session session(decoding.session_options(), warnings);
   const analysis::Health health = analysis::examine(session);
-  decoding.conclude(health.statistics);
+  decoding.print_statistics(health.statistics);
   const output::check::Verdict verdict(health, session.source());
   write_output(json ? verdict.json() : verdict.text());
   return verdict.is_sound() ? 0 : 1;

@@ -3,20 +3,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <iterator>
 
 #include "base/error.h"
 #include "base/task_pool.h"
 #include "base/text.h"
+#include "cli/name_list.h"
 #include "cli/terminal.h"
 
 namespace branchline::cli {
 namespace {
 
 Options::Handler into_names(std::vector<std::string>& names) {
-  return [&names](std::string_view list) { add_names(names, list); };
+  return [&names](std::string_view list) { add_listed_names(names, list); };
 }
 
 Options::Handler into_ids(std::vector<int32_t>& ids) {
@@ -55,7 +58,7 @@ void add_image_options(Options& options, analysis::SessionOptions& session) {
 }
 
 DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
-    : default_itrace_(default_itrace) {
+    : options_(options), default_itrace_(default_itrace) {
   session_.jobs = available_cores();
   session_.on_progress = show_progress;
   add_input_options(options);
@@ -63,8 +66,9 @@ DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
     options.optional_value("itrace", "LETTERS",
                            fmt::format("what to make of trace (default: {})", default_itrace),
                            [this](std::string_view letters) {
-                             add_itrace(letters.empty() ? default_itrace_ : letters);
+                             take_itrace(letters.empty() ? default_itrace_ : letters);
                            });
+    options.repeatable("itrace");
     options.flag("no-itrace", "leave trace undecoded", [this] { skip_trace(); });
   }
   options.value("j,jobs", "N", "decode on N cores (default: all)",
@@ -106,8 +110,15 @@ void DecodeOptions::add_input_options(Options& options) {
   options.value(
       "image", "FILE@ADDRESS", "code for --raw-pt; may be repeated",
       [this](std::string_view text) { session_.source.images.push_back(parse_image(text)); });
+  options.repeatable("image");
   options.value("cpuid", "ID", "the processor of --raw-pt, for its errata: GenuineIntel,6,94",
-                session_.source.cpuid);
+                [this](std::string_view text) {
+                  const auto parts = split(text, ',');
+                  if (parts.size() < 3 || !parse_unsigned(parts[1]) || !parse_unsigned(parts[2])) {
+                    throw UsageError("write VENDOR,FAMILY,MODEL");
+                  }
+                  session_.source.cpuid = text;
+                });
   add_image_options(options, session_);
   options.flag("demangle", "demangle symbols (the default)",
                [this] { session_.images.demangle = true; });
@@ -119,15 +130,34 @@ void DecodeOptions::add_input_options(Options& options) {
 void DecodeOptions::add_filter_options(Options& options) {
   analysis::Filter& filter = session_.filter;
   options.value("time", "START,END", "only these times, in seconds or as 10%/2 or 0%-10%",
-                session_.time);
+                [this](std::string_view text) { session_.times.emplace_back(text); });
+  options.repeatable("time");
   options.value("C,cpu", "LIST", "only these CPUs, such as 0,2-3",
-                [&filter](std::string_view list) { filter.cpus = number_list(list); });
+                [&filter](std::string_view list) {
+                  std::ranges::copy(number_list(list), std::back_inserter(filter.cpus));
+                });
   options.value("pid", "LIST", "only these processes", into_ids(filter.pids));
   options.value("tid", "LIST", "only these threads", into_ids(filter.tids));
   options.value("c,comms", "LIST", "only threads with these names", into_names(filter.comms));
   if (default_itrace_.empty()) return;
   options.value("d,dsos", "LIST", "only code in these files", into_names(filter.dsos));
   options.value("S,symbols", "LIST", "only code in these functions", into_names(filter.symbols));
+}
+
+// Letters add up, but each has one number.
+void DecodeOptions::take_itrace(std::string_view letters) {
+  const analysis::Itrace before = typed_;
+  typed_.add(letters);
+  const auto changes = [&](auto member) {
+    return before.*member != 0 && before.*member != typed_.*member;
+  };
+  using analysis::Itrace;
+  if ((before.instructions && (before.period != typed_.period || before.unit != typed_.unit)) ||
+      changes(&Itrace::callchain_size) || changes(&Itrace::branch_stack_size) ||
+      changes(&Itrace::skip)) {
+    throw UsageError("'{}' contradicts the letters before it", letters);
+  }
+  add_itrace(letters);
 }
 
 void DecodeOptions::add_itrace(std::string_view letters) {
@@ -140,6 +170,7 @@ analysis::SessionOptions DecodeOptions::session_options() const {
   if (!session.source.raw && !(session.source.images.empty() && session.source.cpuid.empty())) {
     throw UsageError("--image and --cpuid go with --raw-pt");
   }
+  options_.exclude("no-itrace", {"itrace", "call-trace", "call-ret-trace", "insn-trace"});
   if (!has_itrace_) session.itrace.add(default_itrace_);
   session.itrace.is_default = !has_itrace_;
   if (inputs_.empty() && input_is_pipe() && access(session.source.path.c_str(), F_OK) != 0) {
@@ -148,13 +179,23 @@ analysis::SessionOptions DecodeOptions::session_options() const {
   return session;
 }
 
-void DecodeOptions::run(analysis::Session& session, const analysis::Needs& needs) const {
-  const engine::Statistics statistics = session.run(needs);
-  session.images().warn_about_missing();
-  conclude(statistics);
+void DecodeOptions::run(analysis::Session& session, const analysis::Needs& needs,
+                        bool lists_errors) const {
+  conclude(session, session.run(needs), lists_errors);
 }
 
-void DecodeOptions::conclude(const engine::Statistics& statistics) const {
+void DecodeOptions::conclude(analysis::Session& session, const engine::Statistics& statistics,
+                             bool lists_errors) const {
+  hide_progress();
+  if (has_itrace_ && session.source().trace_type() == perfdata::AuxtraceType::kUnknown) {
+    session.warnings().add(session.recording()->name() + " has no trace");
+  }
+  session.images().warn_about_missing();
+  session.warn_about_losses(statistics, lists_errors);
+  print_statistics(statistics);
+}
+
+void DecodeOptions::print_statistics(const engine::Statistics& statistics) const {
   hide_progress();
   if (!shows_statistics_) return;
   fmt::print(stderr, "trace bytes: {}\ntuned bytes: {}\nchunks: {}\nchunks decoded twice: {}\n",

@@ -28,16 +28,23 @@ class DecodeOptions {
   bool has_itrace() const { return has_itrace_; }
   // Every input that was named. session_options() has the last.
   const std::vector<std::string>& inputs() const { return inputs_; }
-  // Runs the session, and then names the binaries that were missed and prints any statistics.
-  void run(analysis::Session& session, const analysis::Needs& needs) const;
-  // The last of that, for a command that drives the decoding itself.
-  void conclude(const engine::Statistics& statistics) const;
+  // Runs the session, and then says what was lost or missed, and prints any statistics.
+  // `lists_errors` is for a command whose output shows the errors in trace.
+  void run(analysis::Session& session, const analysis::Needs& needs,
+           bool lists_errors = false) const;
+  // What follows the run, for a command that drives the decoding itself.
+  void conclude(analysis::Session& session, const engine::Statistics& statistics,
+                bool lists_errors = false) const;
+  void print_statistics(const engine::Statistics& statistics) const;
 
  private:
+  void take_itrace(std::string_view letters);
   void add_input_options(Options& options);
   void add_filter_options(Options& options);
 
+  const Options& options_;
   std::string_view default_itrace_;
+  analysis::Itrace typed_;  // by --itrace alone
   bool has_itrace_ = false;
   std::vector<std::string> inputs_;
   bool shows_statistics_ = false;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/output_file.h"
+#include "cli/output_name.h"
 #include "cli/stack_options.h"
 #include "cli/terminal.h"
 
@@ -30,6 +31,8 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   StackOptions stacks(options);
   options.parse_all(arguments);
   if (path.empty()) path = folded ? "-" : "flame.html";
+  refuse_misleading_name(path, folded ? Content::kText : Content::kHtml,
+                         "flame writes HTML, or text with --folded");
   refuse_to_overwrite(path, stacks.session_options());
   OutputFile file(path);
 

@@ -66,9 +66,6 @@ int inject_command(Arguments arguments, Warnings& warnings) {
     throw UsageError("{} is bare trace, with no records to write again", input.source.path);
   }
   const perfdata::AuxtraceType type = session.source().trace_type();
-  if (type == perfdata::AuxtraceType::kUnknown) {
-    warnings.add(session.recording()->name() + " has no trace");
-  }
   if (type == perfdata::AuxtraceType::kIntelPt && perf_config_mispredicts_all()) {
     settings.mispredict_all = true;
   }

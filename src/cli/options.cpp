@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/terminal.h"
 
 namespace branchline::cli {
 namespace {
@@ -109,9 +110,28 @@ std::vector<std::string> Options::parse(Arguments arguments) const {
     if (code == ':') throw UsageError("--{} needs a value", option->name);
     if (code == '?') throw UsageError("--{} takes no value", option->name);
     try {
-      option->handler(tidied(optarg != nullptr ? optarg : "", option->value_name));
+      take(*option, tidied(optarg != nullptr ? optarg : "", option->value_name));
     } catch (const UsageError& error) {
       throw UsageError("--{}: {}", option->name, error.what());
+    }
+  }
+}
+
+void Options::take(const Option& option, std::string_view value) const {
+  const std::string& first = given_.try_emplace(option.name, value).first->second;
+  if (first != value && option.value_name != "LIST" && !repeatable_.contains(option.name)) {
+    if (!overridable_.contains(option.name)) {
+      throw UsageError("it takes one value, and was given '{}' and '{}'", first, value);
+    }
+    print_message(fmt::format("warning: --{}: '{}' replaces '{}'", option.name, value, first));
+  }
+  option.handler(value);
+}
+
+void Options::exclude(std::string_view name, std::initializer_list<std::string_view> others) const {
+  for (const std::string_view other : others) {
+    if (given_.contains(name) && given_.contains(other)) {
+      throw UsageError("--{} and --{} exclude each other", name, other);
     }
   }
 }

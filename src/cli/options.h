@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
+#include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,11 +36,21 @@ class Options {
   void optional_value(std::string_view names, std::string_view value_name, std::string_view help,
                       Handler handler);
 
+  // An option that is given two values is refused, since one would be dropped. The exceptions are
+  // those whose value is a LIST, and those that are named here: their handlers take every value.
+  void repeatable(std::string_view name) { repeatable_.emplace(name); }
+  // For an option that perf's wrappers set and their users set again: the last value holds, with a
+  // warning.
+  void overridable(std::string_view name) { overridable_.emplace(name); }
+
   // Runs the handlers in order, and returns the arguments from the first that is not an option.
   // Throws UsageError for an unknown option, and Help for --help.
   std::vector<std::string> parse(Arguments arguments) const;
   // The same, for a command that takes nothing but options.
   void parse_all(Arguments arguments) const;
+
+  // After parsing: throws UsageError if `name` was given with any of `others`.
+  void exclude(std::string_view name, std::initializer_list<std::string_view> others) const;
 
   enum class Value { kNone, kRequired, kOptional };
   struct Option {
@@ -61,9 +74,13 @@ class Options {
   int code_of(const Option& option) const;
   const Option* find(int code) const;
   Help help() const;
+  void take(const Option& option, std::string_view value) const;
 
   std::string usage_;
   std::vector<Option> options_;
+  std::set<std::string, std::less<>> repeatable_;
+  std::set<std::string, std::less<>> overridable_;
+  mutable std::map<std::string, std::string, std::less<>> given_;  // the first value of each
 };
 
 }  // namespace branchline::cli

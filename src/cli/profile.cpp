@@ -73,7 +73,7 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
     return name + " has no trace of branches; record with -e intel_pt//u or -e cs_etm//u";
   }
   const Findings found = count_legs(session, target, ran);
-  decoding.conclude(found.statistics);
+  decoding.print_statistics(found.statistics);
   if (!found.ran_target && !found.other_build.empty()) {
     return fmt::format(
         "{} is the wrong binary for {}: it has {}, and what ran was another build, {}",
@@ -82,12 +82,7 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
         found.other_build);
   }
   for (const std::string& problem : found.missing_files) warnings.add(problem);
-  if (found.errors != 0) {
-    warnings.add(
-        fmt::format("{} has {} errors in its trace, so counts may fall short; "
-                    "'script --itrace=e' lists them",
-                    name, found.errors));
-  }
+  session.warn_about_losses(found.statistics);
   if (found.ran_target) return "";
   if (!found.has_branches) {
     return name + " has no trace that decodes to branches and passes the filters";
@@ -124,6 +119,8 @@ int profile_command(Arguments arguments, Warnings& warnings) {
                 [&](auto name) { format = &format_named(name); });
   options.value("o,output", "FILE", "the profile (default: standard output)", output);
   DecodeOptions decoding(options, "");
+  options.repeatable("input");
+  options.repeatable("raw-pt");
   options.parse_all(arguments);
   if (binary.empty() || format == nullptr) {
     throw UsageError("--binary and --format are both needed");

@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstdio>
 #include <ctime>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -61,6 +62,8 @@ void add_event_options(Options& options, Settings& settings) {
                   std::string& filter = settings.events.back().filter;
                   append(filter, "{}{}", filter.empty() ? "" : ",", text);
                 });
+  options.repeatable("event");
+  options.repeatable("filter");
   options.value("F,freq", "HZ", "samples a second, or max (default: 4000)", [&](auto text) {
     settings.frequency =
         text == "max" ? record::perf_setting("max_sample_rate") : number(text, 1, INT_MAX);
@@ -90,7 +93,11 @@ void add_target_options(Options& options, Settings& settings) {
                 [&](auto list) { add_ids(settings.threads, list, 1); });
   options.flag("a,all-cpus", "all that runs", settings.all_cpus);
   options.value("C,cpu", "LIST", "all that runs on these CPUs; when emulating, the simulated CPUs",
-                [&](auto list) { settings.cpus = record::parse_cpus(list); });
+                [&](auto list) {
+                  std::set<int32_t> cpus(settings.cpus.begin(), settings.cpus.end());
+                  for (const int32_t cpu : record::parse_cpus(list)) cpus.insert(cpu);
+                  settings.cpus.assign(cpus.begin(), cpus.end());
+                });
   options.flag("per-thread", "a buffer for each thread, not each CPU", settings.per_thread);
   options.flag("i,no-inherit", "leave out new threads and children", settings.no_inherit);
 }
@@ -145,6 +152,7 @@ const char* kernel_only_option(const Settings& settings) {
 }  // namespace
 
 void RecordOptions::add_to(Options& options) {
+  options.overridable("output");
   options.flag("emulate", "run the program under QEMU, whatever the hardware", emulate);
   options.flag("noise", "emulate, with made-up interrupts, preemption and migration", noise);
   options.value("sysroot", "DIR", "the loader and libraries of an emulated program", sysroot);
@@ -204,6 +212,12 @@ bool RecordOptions::choose_source(Warnings& warnings) {
   if (settings.command.empty()) throw UsageError("no program to emulate");
   if (settings.events.size() > 1) throw UsageError("only one event can be emulated");
   if (settings.compression_level != 0) warnings.add("-z does not compress emulated trace");
+  if (settings.rings.data != 0 || settings.rings.aux != 0) {
+    warnings.add("-m has no effect on emulation, which loses nothing for want of room");
+  }
+  if (settings.switch_events == false) {
+    warnings.add("--no-switch-events has no effect on emulation");
+  }
   if (!asked) print_message(lack + ": emulating; times are simulated");
   return true;
 }

@@ -87,6 +87,8 @@ int report_command(Arguments arguments, Warnings& warnings) {
   std::string default_graph = "graph,0.5,caller";
   std::vector<char*> words = with_call_graph_value(arguments, default_graph);
   options.parse_all(words);
+  options.exclude("raw-pt", {"header", "header-only", "show-info"});
+  header = header || full_header;
   if (header_only) decoding.skip_trace();
 
   analysis::Session session(decoding.session_options(), warnings);

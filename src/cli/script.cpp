@@ -1,11 +1,13 @@
 #include "output/script/script.h"
 
+#include <map>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
+#include "cli/name_list.h"
 #include "cli/terminal.h"
 #include "output/dlfilter/filter.h"
 #include "output/records/header.h"
@@ -38,11 +40,7 @@ void add_view_options(Options& options, Settings& settings, DecodeOptions& decod
     view(form == "disasm" ? "+disasm,-event,-period" : "+insn,-event,-period", "i0nse");
   });
   options.value("graph-function", "LIST", "only these functions and what they call",
-                [&](auto list) {
-                  for (const std::string_view name : split(list, ',')) {
-                    settings.graph_functions.emplace_back(name);
-                  }
-                });
+                [&](auto list) { add_listed_names(settings.graph_functions, list); });
 }
 
 void add_record_options(Options& options, Settings& settings) {
@@ -65,9 +63,33 @@ void add_record_options(Options& options, Settings& settings) {
   options.flag("D,dump-raw-trace", "every record and packet, undecoded", settings.dump);
 }
 
+// As in perf, a list without + or - replaces what was said before for its type of event, or for all
+// types.
+class FieldLists {
+ public:
+  void add(std::string_view list) {
+    const size_t start = list.find(':') + 1;
+    const std::string type(list.substr(0, start));
+    const bool replaces = trim(list.substr(start)).find_first_of("+-") != 0;
+    for (const auto& [earlier_type, earlier] : last_) {
+      if (replaces && earlier != list && (type.empty() || type == earlier_type)) {
+        print_message(
+            fmt::format("warning: --fields: '{}' replaces '{}'; add fields with +", list, earlier));
+      }
+    }
+    last_[type] = list;
+  }
+
+ private:
+  std::map<std::string, std::string> last_;
+};
+
 void add_layout_options(Options& options, Settings& settings) {
   options.value("F,fields", "LIST", "the fields to print, or changes such as +flags,-dso",
-                [&](auto list) { settings.fields.apply(list); });
+                [&settings, lists = FieldLists()](auto list) mutable {
+                  lists.add(list);
+                  settings.fields.apply(list);
+                });
   options.flag("ns", "times in nanoseconds", settings.nanoseconds);
   options.flag("reltime", "times from the first sample",
                [&] { settings.time_base = Settings::TimeBase::kFirstSample; });
@@ -111,7 +133,14 @@ int script_command(Arguments arguments, Warnings& warnings) {
                 filter_name);
   options.value("dlarg", "TEXT", "an argument for that filter; may be repeated",
                 [&](auto text) { filter_arguments.emplace_back(text); });
+  options.repeatable("dlarg");
   options.parse_all(arguments);
+  options.exclude("reltime", {"deltatime"});
+  // A dump shows every record, and decodes nothing.
+  options.exclude("dump-raw-trace", {"itrace", "call-trace", "call-ret-trace", "insn-trace", "time",
+                                     "cpu", "pid", "tid", "comms", "dsos", "symbols"});
+  options.exclude("raw-pt", {"header", "header-only", "show-info"});
+  header = header || full_header;
   if (filter_name.empty() && !filter_arguments.empty()) {
     throw UsageError("--dlarg needs --dlfilter");
   }
@@ -131,15 +160,16 @@ int script_command(Arguments arguments, Warnings& warnings) {
     dump_raw_trace(session);
     return 0;
   }
+  const bool lists_errors = session.options().itrace.errors;
   if (filter_name.empty()) {
     output::script::Script script(settings, session, write_output);
-    decoding.run(session, script.needs());
+    decoding.run(session, script.needs(), lists_errors);
     return 0;
   }
   // What a filter prints must come out among our lines, so they go through its buffer.
   output::script::Script script(settings, session, write_through_stdio);
   output::dlfilter::Filter filter(filter_name, filter_arguments, session);
-  decoding.run(session, filter.in_front_of(script.needs()));
+  decoding.run(session, filter.in_front_of(script.needs()), lists_errors);
   flush_stdio();
   return 0;
 }

@@ -30,7 +30,6 @@ class StackOptions {
   void run(const std::function<analysis::calls::Observer&()>& start);
 
   DecodeOptions decoding_;
-  Warnings* warnings_ = nullptr;
   std::optional<analysis::Session> session_;
   std::optional<analysis::calls::Walk> walk_;
 };

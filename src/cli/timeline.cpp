@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/output_file.h"
+#include "cli/output_name.h"
 #include "cli/stack_options.h"
 #include "cli/terminal.h"
 #include "output/timeline/formats.h"
@@ -53,6 +54,10 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
   options.parse_all(arguments);
   const bool speedscope = format.empty() ? path.ends_with(".json") : format == "speedscope";
   if (path.empty()) path = speedscope ? "timeline.json" : "timeline.pftrace";
+  if (format.empty()) {
+    refuse_misleading_name(path, speedscope ? Content::kJson : Content::kPerfetto,
+                           "timeline writes .pftrace or .json, or any name with --format");
+  }
   if (!speedscope) refuse_terminal(path);
   refuse_to_overwrite(path, stacks.session_options());
   OutputFile file(path);

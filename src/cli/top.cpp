@@ -95,6 +95,7 @@ void add_recorder_options(Options& options, std::vector<std::string>& arguments)
   pass_value("e,event", "EVENT", "what to record, as for record");
   pass_value("p,process", "PID", "trace a running process");
   pass_value("t,thread", "TID", "trace a running thread");
+  for (const char* name : {"event", "process", "thread"}) options.repeatable(name);
   pass_value("m,mmap-pages", "DATA,AUX", "the sizes of the buffers");
 }
 
@@ -170,15 +171,18 @@ int top_command(Arguments arguments, Warnings& warnings) {
   output::top::Top top(session);
   Display display(top, plain, entries, delay);
   analysis::Needs needs = top.needs();
-  needs.on_pause = [&](const engine::Statistics& statistics) { display.refresh(statistics); };
+  engine::Statistics so_far;
+  needs.on_pause = [&](const engine::Statistics& statistics) {
+    display.refresh(so_far = statistics);
+  };
   try {
     const engine::Statistics statistics = session.run(needs);
     const int status = recorder ? recorder->wait() : 0;
     display.show(statistics);
-    session.images().warn_about_missing();
-    decoding.conclude(statistics);
+    decoding.conclude(session, statistics);
     return status;
   } catch (const Quit&) {
+    decoding.conclude(session, so_far);
     return 0;
   }
 }

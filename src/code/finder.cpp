@@ -3,6 +3,8 @@
 #include <elf.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "base/error.h"
 #include "base/input_watch.h"
 #include "base/text.h"
@@ -41,7 +43,11 @@ Finder::Finder(ImageOptions options) : options_(std::move(options)), places_(opt
   for (const std::string* path : {&options_.symfs, &options_.kallsyms, &options_.vmlinux}) {
     if (!path->empty() && access(path->c_str(), R_OK) != 0) throw system_error(*path);
   }
-  if (!options_.symfs.empty()) options_.symfs += '/';
+  if (options_.symfs.empty()) return;
+  if (!std::filesystem::is_directory(options_.symfs)) {
+    throw Error("{}: --symfs needs a folder", options_.symfs);
+  }
+  options_.symfs += '/';
 }
 
 bool Finder::is_named(const File& file) const {
@@ -50,6 +56,16 @@ bool Finder::is_named(const File& file) const {
 
 Places::Found Finder::search_for_code(const File& file) const {
   if (is_named(file)) return Places::code_at(options_.vmlinux, file);
+  const bool is_local = options_.symfs.empty();
+  if (file.kind == Kind::kVdso && file.build_id.empty() && is_local &&
+      !options_.origin.may_be_this_kernel()) {
+    return nullptr;
+  }
+  // A file that is patched in place keeps its build ID.
+  if (is_local && options_.origin.was_written_later(file.path)) {
+    const std::string kept = BuildIdCache().path_of(file.build_id, "elf");
+    if (auto found = Places::code_at(kept, file)) return found;
+  }
   if (auto found = places_.code(file)) return found;
   // The running kernel has its own symbols, which spares a download of hundreds of megabytes.
   if (file.kind == Kind::kKernel && is_running_kernel(file.build_id)) return nullptr;
@@ -58,23 +74,43 @@ Places::Found Finder::search_for_code(const File& file) const {
   return Places::download_code(file);
 }
 
-std::unique_ptr<Binary> Finder::find_code(const File& file) const {
-  if (!is_stored(file)) return nullptr;
+Finder::Code Finder::seek_code(const File& file) const {
+  if (!is_stored(file)) return {};
   InputWatch::note_input(options_.symfs + file.path);
-  const auto search = [&] { return search_for_code(file); };
+  std::string_view objection;
+  const auto vet = [&](Places::Found found, bool vouched) {
+    const auto binary = file.build_id.empty() ? Binary::of(found) : nullptr;
+    if (binary == nullptr) return found;
+    objection = options_.origin.objection(*binary, file, vouched);
+    return objection.empty() ? std::move(found) : nullptr;
+  };
+  const auto search = [&] {
+    return vet(search_for_code(file), is_named(file) || !options_.symfs.empty());
+  };
   Places::Found found =
       options_.supply.get({role::kCode, file.path, file.build_id}, search, is_named(file));
+  if (options_.supply.archive != nullptr) found = vet(std::move(found), true);
   const std::string& spare = options_.spare_binary;
   if (found == nullptr && file.short_name == spare.substr(spare.rfind('/') + 1)) {
-    found = Places::code_at(spare, file);
+    // To name the recorded path again is not to vouch for what lies there now.
+    std::error_code missing;
+    found =
+        vet(Places::code_at(spare, file), !std::filesystem::equivalent(spare, file.path, missing));
   }
-  return fitting(std::move(found), file.build_id);
+  return {fitting(std::move(found), file.build_id), objection};
 }
+
+std::unique_ptr<Binary> Finder::find_code(const File& file) const { return seek_code(file).binary; }
 
 std::string Finder::explain(const File& file) const {
   if (!is_stored(file) || file.kind == Kind::kModule) return {};  // the kernel's message has those
   std::string reasons = places_.obstacle(file);
   if (is_named(file)) reasons = options_.vmlinux + " is another build";
+  if (file.build_id.empty() && file.kind == Kind::kVdso) {
+    reasons = "it has no build ID, and is not this kernel's";
+  } else if (file.build_id.empty() && reasons.empty()) {
+    reasons = seek_code(file).objection;
+  }
   if (const std::string_view remark = debuginfod::remark();
       !remark.empty() && !file.build_id.empty() && file.kind != Kind::kKernel) {
     append(reasons, "{}{}", reasons.empty() ? "" : ", and ", remark);
@@ -98,10 +134,12 @@ std::unique_ptr<Binary> Finder::find_debug_file(std::string_view role, const Fil
   return fitting(options_.supply.get({role, file.path, file.build_id}, search), id);
 }
 
-void Finder::load_program(const File& file, SymbolTable& table) const {
-  const std::shared_ptr<Binary> code = find_code(file);
+std::string Finder::load_program(const File& file, SymbolTable& table) const {
+  Code found = seek_code(file);
+  if (!found.objection.empty()) return {};
+  const std::shared_ptr<Binary> code = std::move(found.binary);
   std::shared_ptr<Binary> names = find_debug_file(role::kSymbols, file, code.get(), has_symbols);
-  if (names == nullptr && code == nullptr) return;
+  if (names == nullptr && code == nullptr) return {};
   const Binary& layout = code != nullptr ? *code : *names;
   const bool is_stripped = names == nullptr && !has_symbols(*code);
   if (is_stripped) names = embedded_symbols(*code);
@@ -112,6 +150,20 @@ void Finder::load_program(const File& file, SymbolTable& table) const {
   }
   table.keep(names);
   table.keep(code);
+  if (code == nullptr || !options_.symfs.empty() || !options_.origin.is_a_guess(*code, file)) {
+    return {};
+  }
+  return printable(fmt::format(
+      "{} was recorded on another system without a build ID, so this machine's file is a guess; "
+      "give --symfs DIR, a copy of the recorded machine's files",
+      file.path));
+}
+
+// Whether only the running kernel could name its functions, and that is another one.
+bool Finder::has_foreign_symbols(const File& kernel) const {
+  return kernel.kind == Kind::kKernel && kernel.build_id.empty() && kernel.core == nullptr &&
+         options_.kallsyms.empty() && options_.vmlinux.empty() && options_.symfs.empty() &&
+         options_.supply.archive == nullptr && !options_.origin.may_be_this_kernel();
 }
 
 std::unique_ptr<Binary> Finder::find_dwarf(const File& file) const {
@@ -138,9 +190,11 @@ std::unique_ptr<SymbolTable> Finder::find_symbols(const File& file, std::string&
   const bool is_mangled = is_program || file.kind == Kind::kJitDump;
   auto table = std::make_unique<SymbolTable>(is_mangled && options_.demangle);
   if (is_program) {
-    load_program(file, *table);
+    remark = load_program(file, *table);
   } else if (file.kernel) {
-    remark = kernel_symbols_.load(file, *table);
+    if (!has_foreign_symbols(file.host_kernel != nullptr ? *file.host_kernel : file)) {
+      remark = kernel_symbols_.load(file, *table);
+    }
   } else {
     remark = load_jit_symbols(file, options_, *table);
   }

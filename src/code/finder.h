@@ -14,8 +14,8 @@
 namespace branchline::code {
 
 // Gets a recorded file's code, symbols and source lines: from the archive, from this machine, or
-// from a debuginfod server. A file with another build ID is never used. Safe to use from any
-// thread.
+// from a debuginfod server. A file that cannot be the one that ran is never used. Safe to use from
+// any thread.
 class Finder {
  public:
   // Throws Error if a file or folder that the options name cannot be read.
@@ -35,11 +35,19 @@ class Finder {
   std::string explain(const history::File& file) const;
 
  private:
+  struct Code {
+    std::unique_ptr<Binary> binary;
+    std::string_view objection;  // to the file that was found in its place
+  };
+
+  Code seek_code(const history::File& file) const;
+  bool has_foreign_symbols(const history::File& kernel) const;
   bool is_named(const history::File& file) const;
   Places::Found search_for_code(const history::File& file) const;
   std::unique_ptr<Binary> find_debug_file(std::string_view role, const history::File& file,
                                           const Binary* code, Places::Test test) const;
-  void load_program(const history::File& file, SymbolTable& table) const;
+  // Returns a remark, if there is one.
+  std::string load_program(const history::File& file, SymbolTable& table) const;
 
   ImageOptions options_;
   Places places_;

@@ -11,6 +11,7 @@
 
 #include "base/bytes.h"
 #include "base/warnings.h"
+#include "code/origin.h"
 #include "code/supply.h"
 #include "code/symbol.h"
 #include "history/history.h"
@@ -25,6 +26,7 @@ struct ImageOptions {
   // Stands in for a file that is not found, if it has that file's build ID or else its name.
   std::string spare_binary;
   Supply supply;
+  Origin origin;
 };
 
 class Binary;

@@ -281,6 +281,11 @@ uint64_t Collector::end_thread(int32_t tid) {
   return end;
 }
 
+void Collector::lose(const std::string& what, const std::string& detail) {
+  warnings_.add(what + detail);
+  file_.loss(what);
+}
+
 void Collector::end_process(int32_t pid) {
   const auto found = processes_.find(pid);
   if (found == processes_.end()) return;
@@ -288,10 +293,8 @@ void Collector::end_process(int32_t pid) {
   if (process.end == 0) process.end = latest_clock_in(process);
   for (const int32_t tid : std::set(process.threads)) {
     if (threads_.at(tid).call == Thread::Call::kUntracedExec) {
-      warnings_.add(
-          fmt::format("'{}' executed a program that was not traced, as it is set-user-ID or for "
-                      "another architecture",
-                      process.name));
+      lose(fmt::format("'{}' executed a program that was not traced", process.name),
+           ", as it is set-user-ID or for another architecture");
     }
     end_thread(tid);
   }
@@ -328,17 +331,18 @@ void Collector::inspect() {
 void Collector::finish() {
   drain();
   if (channel_.closed) {
-    warnings_.add("the trace ends early: the program has too much code, or changes it too often");
+    lose("the trace ends early", ": the program has too much code, or changes it too often");
   }
   inspect();
   channel_.closed = true;
-  if (!threads_.empty()) warnings_.add("the program left processes running; their trace ends here");
+  if (!threads_.empty()) lose("the program left processes running", "; their trace ends here");
   if (channel_.untraced_threads != 0) {
-    warnings_.add(fmt::format("{} threads were not traced: at most {} can be at once",
-                              channel_.untraced_threads.load(), kMaxThreads));
+    lose(fmt::format("{} threads were not traced", channel_.untraced_threads.load()),
+         fmt::format(": at most {} can be at once", kMaxThreads));
   }
   while (!threads_.empty()) end_thread(threads_.begin()->first);
   machine_.finish_round();
+  file_.total(instructions_);
 }
 
 }  // namespace branchline::emulate

@@ -66,6 +66,8 @@ class Collector {
   void fork(Ring& ring, int32_t parent_tid, int32_t child);
   void stop_flow(Thread& thread);
   uint64_t end_thread(int32_t tid);
+  // Tells the user, and the recording, of something that is not in the trace.
+  void lose(const std::string& what, const std::string& detail);
   void end_process(int32_t pid);
 
   Channel& channel_;

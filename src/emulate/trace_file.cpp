@@ -3,11 +3,15 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "code/binary.h"
+#include "code/origin.h"
 #include "perfdata/build_id_field.h"
 #include "perfdata/clock_reading.h"
 #include "perfdata/preamble.h"
+#include "perfdata/recorder_notes.h"
 
 namespace branchline::emulate {
 namespace {
@@ -113,6 +117,7 @@ void TraceFile::begin(int32_t pid) {
   write_targets(pid);
   comm({{pid, pid}, 0, 0}, "perf-exec", false);
   writer_.write(RecordType::kFinishedInit, 0, {});
+  if (settings_.path == "-") writer_.finish_round();  // from here on, a missing end shows
 }
 
 void TraceFile::finish(size_t cpus) {
@@ -135,27 +140,23 @@ void TraceFile::comm(const Origin& origin, const std::string& name, bool exec) {
         Payload().add(origin.task).add_name(name), Event::kTracking, origin);
 }
 
-// The header has one ID for each path, and a pipe has no header. False if the map must have its
-// own.
-bool TraceFile::rely_on_header(const Mapping& mapping) {
-  if (settings_.path == "-") return false;
-  const auto [listed, is_new] = listed_ids_.try_emplace(mapping.path, mapping.build_id);
-  if (is_new) writer_.add_build_id(mapping.path, mapping.build_id);
-  return listed->second == mapping.build_id;
-}
-
 void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
-  constexpr uint64_t kInodeGeneration = 0;
   const bool has_id = settings_.build_ids && !mapping.build_id.empty();
   if (has_id && settings_.on_binary) settings_.on_binary(mapping);
   uint16_t misc = PERF_RECORD_MISC_USER;
   Payload body;
   body.add(origin.task, mapping.start, mapping.end - mapping.start, mapping.offset);
-  if (has_id && !rely_on_header(mapping)) {
+  if (has_id) {
+    // Tools look in the header, but that has one ID for each path, and is written last.
+    if (listed_.insert(mapping.path).second) writer_.add_build_id(mapping.path, mapping.build_id);
     misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
     body.add(perfdata::build_id_field(mapping.build_id));
   } else {
-    body.add(mapping.device_major, mapping.device_minor, mapping.inode, kInodeGeneration);
+    const auto binary = code::Binary::open(mapping.source);
+    // Any other file may be a compiler's cache of code, which goes on changing.
+    const bool is_program = binary != nullptr && binary->machine() != 0;
+    body.add(mapping.device_major, mapping.device_minor, mapping.inode,
+             is_program ? code::checksum_of(*binary) : 0);
   }
   body.add(uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE}).add_name(mapping.path);
   write(RecordType::kMmap2, misc, body, Event::kTracking, origin);
@@ -218,6 +219,23 @@ void TraceFile::trace(const Origin& origin, TracePlace place, std::vector<uint8_
       .tid = settings_.per_thread ? origin.task.tid : first_pid_,
       .cpu = settings_.per_thread ? -1 : static_cast<int32_t>(number_of(place.buffer))};
   backlog_.add_trace({record, place.start, origin.time, std::move(bytes)});
+}
+
+void TraceFile::loss(std::string_view message) {
+  constexpr uint32_t kInstructionTrace = 1;
+  constexpr uint32_t kFormatWithTime = 1;
+  constexpr int32_t kAny = -1;
+  constexpr uint64_t kUnknown = 0;
+  std::array<char, 64> text{};
+  message.copy(text.data(), text.size() - 1);
+  writer_.write(RecordType::kAuxtraceError, 0,
+                Payload().add(kInstructionTrace, perfdata::kNotRecorded, kAny, kAny, kAny,
+                              kFormatWithTime, kUnknown, kUnknown, text));
+}
+
+void TraceFile::total(uint64_t instructions) {
+  write(RecordType::kRead, 0, Payload().add(perfdata::InstructionTotal{.count = instructions}),
+        Event::kTracking, {kIdle, 0, 0});
 }
 
 }  // namespace branchline::emulate

@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "emulate/backlog.h"
@@ -51,6 +52,10 @@ class TraceFile {
   void switch_in(const Origin& origin);
   void switch_out(const Origin& origin, bool preempted);
 
+  // Says what could not be traced, in at most 63 bytes.
+  void loss(std::string_view message);
+  void total(uint64_t instructions);
+
   struct TracePlace {
     uint32_t buffer;
     uint64_t offset;
@@ -73,7 +78,6 @@ class TraceFile {
   size_t ids_per_event() const { return settings_.per_thread ? 1 : settings_.cpus.size(); }
   bool names_cpus() const;
   perf_event_attr attr_of(Event event) const;
-  bool rely_on_header(const Mapping& mapping);
   uint32_t number_of(size_t cpu) const;
   void set_features(size_t cpu_count);
   void write_targets(int32_t pid);
@@ -87,7 +91,7 @@ class TraceFile {
   perfdata::Writer writer_;
   Backlog backlog_{writer_};
   int32_t first_pid_ = 0;
-  std::map<std::string, std::vector<uint8_t>> listed_ids_;  // the header's, by path
+  std::set<std::string> listed_;  // the paths that have a build ID in the header
 };
 
 }  // namespace branchline::emulate

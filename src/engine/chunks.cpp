@@ -255,6 +255,7 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   statistics_.decoded_bytes +=
       chunk->stream->offset_of(chunk->end) - chunk->stream->offset_of(chunk->begin);
   release(*chunk);
+  feed.gaps.add(*chunk->batch, selection_.is_wanted, statistics_.gaps);
   if (decoders_.request().depth == trace::Depth::kCounts) tallies_.absorb(*chunk->batch);
   if (const auto steps = chunk->batch->steps(); steps.empty() || steps.back().time == 0) {
     plan_ahead_in(index);

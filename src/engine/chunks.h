@@ -20,6 +20,7 @@
 
 #include "base/task_pool.h"
 #include "engine/decoders.h"
+#include "engine/gaps.h"
 #include "engine/source.h"
 #include "engine/tallies.h"
 
@@ -32,6 +33,7 @@ struct Statistics {
   uint64_t dropped_bytes = 0;  // to catch up with a live recording
   uint64_t chunks = 0;
   uint64_t chunks_decoded_twice = 0;
+  Gaps gaps;
 };
 
 // The part of the trace that is wanted.
@@ -40,6 +42,7 @@ struct Selection {
   // In ticks. As in perf, each stream starts cold at the last sync point before `start`.
   uint64_t start = 0;
   uint64_t end = trace::kEndOfTime;
+  Wanted is_wanted;  // chooses the gaps that are counted
 };
 
 // In bytes of trace. A chunk ends at the first sync point between the two, or else at the least.
@@ -86,6 +89,7 @@ class Chunks {
     bool closed = false;
     std::deque<std::shared_ptr<Chunk>> planned;
     std::unique_ptr<trace::Seam> truth;  // after the last batch that was handed out
+    GapCounter gaps;
   };
 
   const trace::Stream& stream_of(const Feed& feed) const {

@@ -211,6 +211,10 @@ uint64_t Source::record_count() const { return survey_ ? survey_->record_count :
 
 uint64_t Source::lost_samples() const { return survey_ ? survey_->lost_samples : 0; }
 
+const RecordedLosses* Source::recorded_losses() const {
+  return survey_ ? &survey_->losses : nullptr;
+}
+
 bool Source::has_reports() const { return survey_ && survey_->has_reports; }
 
 void Source::release(Bytes bytes) const {

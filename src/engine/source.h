@@ -10,6 +10,7 @@
 #include "base/warnings.h"
 #include "code/image.h"
 #include "engine/opened_files.h"
+#include "engine/recorded_losses.h"
 #include "engine/trace_source.h"
 #include "history/history.h"
 #include "perfdata/recording.h"
@@ -75,6 +76,7 @@ class Source {
   history::Moment moment_after(history::Moment previous, const perfdata::Record& record) const;
   uint64_t record_count() const;
   uint64_t lost_samples() const;
+  const RecordedLosses* recorded_losses() const;  // null if not perf.data
   // Whether any record is a sample, or tells of an error or of lost trace.
   bool has_reports() const;
 

@@ -78,6 +78,7 @@ void Survey::catch_up() {
   jit_code_->read_more();
   while (const perfdata::Record* record = cursor_.next()) {
     const perfdata::Sample sample = recording_.sample(*record);
+    losses.take(*record, sample, now_.moment);
     if (!counts(*record)) {
       add_uncounted(*record, sample);
       continue;

@@ -9,6 +9,7 @@
 
 #include "code/image.h"
 #include "engine/opened_files.h"
+#include "engine/recorded_losses.h"
 #include "history/history.h"
 #include "perfdata/cursor.h"
 #include "perfdata/format.h"
@@ -90,6 +91,7 @@ struct Survey {
   std::map<int32_t, history::Moment> exits;                     // the first of each tid
   std::vector<Instant> sideband;  // the records that may have changed the history
   OpenedFiles opened_files;
+  RecordedLosses losses;
   uint64_t kernel_text = 0;  // where the kernel is mapped
   // When the round before the last began. Trace from before then has surely come and is sealed.
   uint64_t settled_time = 0;

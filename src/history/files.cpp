@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "perfdata/recorder_notes.h"
+
 namespace branchline::history {
 namespace {
 
@@ -84,6 +86,26 @@ File& Files::intern(Kind kind, std::string_view path, std::string_view build_id)
   return file;
 }
 
+// A program that was rebuilt while it was recorded is two files, even without build IDs.
+File& Files::program(const perfdata::Mmap& mmap) {
+  File& last = intern(Kind::kProgram, mmap.path, as_text(mmap.build_id));
+  const bool has_checksum = perfdata::MapChecksum::is_one(mmap.inode_generation);
+  if (!last.build_id.empty() || mmap.inode == 0 || (mmap.prot & PROT_EXEC) == 0 ||
+      mmap.path.ends_with(" (deleted)")) {
+    return last;
+  }
+  const File::Stamp stamp{mmap.major, mmap.minor, mmap.inode,
+                          has_checksum ? mmap.inode_generation : 0};
+  // /proc and the kernel's records may name different layers of an overlay.
+  const bool is_comparable = stamp.major == last.stamp.major && stamp.minor == last.stamp.minor;
+  if (last.stamp.inode != 0 && !has_checksum && !is_comparable) return last;
+  File*& file = stamped_[{last.path, has_checksum ? stamp.checksum : stamp.inode}];
+  if (file == nullptr) file = last.stamp.inode == 0 ? &last : &add(Kind::kProgram, mmap.path);
+  last.stamp.is_replaced = true;
+  file->stamp = stamp;
+  return *(interned_[{Kind::kProgram, last.path, {}}] = file);
+}
+
 Mapping Files::user_mapping(const perfdata::Mmap& mmap, int32_t pid) {
   Mapping mapping = {mmap.start, mmap.start + mmap.length, mmap.start, nullptr};
   File* file = nullptr;
@@ -92,7 +114,7 @@ Mapping Files::user_mapping(const perfdata::Mmap& mmap, int32_t pid) {
     file = &intern(Kind::kVdso, mmap.path, as_text(mmap.build_id));
   } else if (!has_no_file(mmap)) {
     mapping.file_offset = mmap.file_offset;
-    file = &intern(Kind::kProgram, mmap.path, as_text(mmap.build_id));
+    file = &program(mmap);
   } else if ((mmap.prot & PROT_EXEC) != 0 && pid != 0) {
     file = &intern(Kind::kJit, fmt::format("/tmp/perf-{}.map", pid), {});
     file->short_name = fmt::format("[JIT] tid {}", pid);

@@ -31,12 +31,15 @@ class Files {
  private:
   File& add(File::Kind kind, std::string_view path);
   File& intern(File::Kind kind, std::string_view path, std::string_view build_id);
+  File& program(const perfdata::Mmap& mmap);
   File& kernel(const perfdata::Mmap& mmap);
   File& module(const perfdata::Mmap& mmap);
 
   std::deque<File> files_;
   // The views point into `files_`.
   std::map<std::tuple<File::Kind, std::string_view, std::string_view>, File*> interned_;
+  // Programs without a build ID, by path and by checksum or else inode.
+  std::map<std::tuple<std::string_view, uint64_t>, File*> stamped_;
   const File* kernel_ = nullptr;
   const KernelCore* core_ = nullptr;
   std::pair<uint64_t, Bytes> function_;  // for the next KSYMBOL record

@@ -56,6 +56,15 @@ struct File {
   uint16_t machine = 0;              // EM_*, if `contents` do not tell
   const KernelCore* core = nullptr;  // for a kernel whose `contents` are a kcore
   const Patch* patch = nullptr;
+
+  // What its MMAP2 says in place of a build ID. Whatever is unknown is 0.
+  struct Stamp {
+    uint32_t major = 0;
+    uint32_t minor = 0;
+    uint64_t inode = 0;
+    uint64_t checksum = 0;     // see perfdata::MapChecksum
+    bool is_replaced = false;  // the recording later has another file at this path
+  } stamp;
 };
 
 struct Mapping {

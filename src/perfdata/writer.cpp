@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/write_all.h"
 #include "perfdata/limits.h"
+#include "perfdata/recorder_notes.h"
 
 namespace branchline::perfdata {
 namespace {
@@ -242,7 +243,8 @@ void Writer::commit() {
 }
 
 void Writer::finish_round() {
-  write(RecordType::kFinishedRound, 0, {});
+  has_rounds_ = true;
+  write(RecordType::kFinishedRound, is_pipe() ? kMoreRoundsFollow : 0, {});
   commit();
 }
 
@@ -262,6 +264,7 @@ void Writer::write_features() {
 }
 
 void Writer::finish() {
+  if (is_pipe() && has_rounds_) write(RecordType::kFinishedRound, 0, {});
   commit();
   if (is_pipe()) return;
   header_.data = {first_record_, size_ - first_record_};

@@ -126,6 +126,7 @@ class Writer {
   bool has_data_ = false;  // trace, or the kernel's records: what makes a failed file worth keeping
   bool has_committed_data_ = false;
   std::set<uint32_t> rings_;
+  bool has_rounds_ = false;
 
   std::shared_ptr<ZSTD_CCtx_s> compressor_;
   uint32_t compression_level_ = 0;

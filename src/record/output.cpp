@@ -26,6 +26,9 @@ constexpr size_t kLostCount = 16;
 constexpr size_t kAuxFlags = 24;
 constexpr size_t kMap2BuildId = 40;
 
+constexpr uint64_t kLossFlags =
+    PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL | PERF_AUX_FLAG_COLLISION;
+
 constexpr std::string_view kVdso = "[vdso]";
 
 Bytes bytes_of(std::string_view text) {
@@ -108,6 +111,7 @@ Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32
     writer_.write(RecordType::kAuxtraceInfo, 0, plan.hardware->describe(plan, clock));
   }
   perfdata::write_targets(writer_, index, threads, plan.per_cpu() ? plan.cpus : std::vector{-1});
+  if (plan.settings.path == "-") writer_.finish_round();  // from here on, a missing end shows
 }
 
 // With an ID of 0 a record belongs to the first event, and with a time of 0 it comes first.
@@ -201,7 +205,7 @@ void Output::mention(const std::string& path, const std::string& build_id) {
 void Output::note_loss(RecordHeader header, Bytes record) {
   if (header.type == RecordType::kLost) {
     totals_.lost_records += load<uint64_t>(&record[kLostCount]);
-  } else if ((load<uint64_t>(&record[kAuxFlags]) & PERF_AUX_FLAG_TRUNCATED) != 0) {
+  } else if ((load<uint64_t>(&record[kAuxFlags]) & kLossFlags) != 0) {
     ++totals_.truncations;
   }
 }

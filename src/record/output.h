@@ -19,7 +19,7 @@ struct Totals {
   uint64_t samples = 0;
   uint64_t lost_records = 0;
   uint64_t trace_bytes = 0;
-  uint64_t truncations = 0;  // times that the AUX ring was full
+  uint64_t truncations = 0;  // times that the AUX ring was full, or lost data otherwise
   uint64_t snapshots = 0;
   uint64_t file_size = 0;
   bool traced = false;

@@ -18,6 +18,8 @@ std::string_view error_text(ErrorCode code) {
 
 void Batch::clear() {
   segments.clear();
+  skips.clear();
+  endless_loops.clear();
   events.clear();
   operations.clear();
   ways.clear();

@@ -109,6 +109,7 @@ struct Event {
   Kind kind;
   bool exact = false;  // whether the trace stated the address
   ErrorCode error = {};
+  bool in_guest = false;  // the error is that the code is a virtual machine's
   uint64_t payload = 0;
   uint64_t to = 0;                          // the target, if it came with a branch
   const code::Image* unreadable = nullptr;  // the missing file that caused an error
@@ -130,7 +131,20 @@ class Batch {
     Context context;
   };
 
+  // Trace that was passed over after an error or a break, ahead of the step with this index.
+  struct Skip {
+    size_t step;
+    uint64_t bytes;
+  };
+  // An interrupt in a circle of direct jumps. Nothing tells how often that had gone round.
+  struct EndlessLoop {
+    size_t segment;
+    uint64_t time;
+  };
+
   std::vector<Segment> segments;
+  std::vector<Skip> skips;
+  std::vector<EndlessLoop> endless_loops;
   std::vector<Event> events;
   std::vector<Operation> operations;
   GrowingArray<uint64_t> ways;

@@ -37,6 +37,12 @@ void StepWriter::add_event(Step step, const Event& event) {
   add(step);
 }
 
+void StepWriter::add_skip(uint64_t bytes) {
+  const size_t step = batch_.steps().size();
+  if (batch_.skips.empty() || batch_.skips.back().step != step) batch_.skips.push_back({step, 0});
+  batch_.skips.back().bytes += bytes;
+}
+
 void StepWriter::discard() {
   write_tallies();
   batch_.clear();

@@ -30,6 +30,10 @@ class StepWriter {
 
   void add(const Step& step) { batch_.add(step); }
   void add_event(Step step, const Event& event);
+  void add_skip(uint64_t bytes);
+  void add_endless_loop(uint64_t time) {
+    batch_.endless_loops.push_back({batch_.segments.size() - 1, time});
+  }
 
   // Counts runs of a whole block.
   void tally(code::Place place, uint32_t runs = 1) {

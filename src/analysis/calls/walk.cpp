@@ -78,16 +78,16 @@ engine::Statistics Walk::feed(Tracker& tracker) {
     std::optional<Condenser>& own = condensers[worker];
     return own ? *own : own.emplace(session_.source(), options.filter, functions_, detail_);
   };
-  const engine::Plan plan{
-      .request = {.depth = trace::Depth::kInstructions},
-      .selection = {.end = selection_for(options.filter, trace_of(session_)).end},
-      .wants_record = Condenser::wants,
-      .jobs = options.jobs,
-      .chunk_size = options.chunk_size,
-      .window_size = 16384,
-      .in_order = options.jobs == 1,
-      .make_job = [&] { return std::make_unique<Job>(condenser_of, tracker); },
-      .on_progress = options.on_progress};
+  const engine::Selection wanted = selection_for(options.filter, trace_of(session_));
+  const engine::Plan plan{.request = {.depth = trace::Depth::kInstructions},
+                          .selection = {.end = wanted.end, .is_wanted = wanted.is_wanted},
+                          .wants_record = Condenser::wants,
+                          .jobs = options.jobs,
+                          .chunk_size = options.chunk_size,
+                          .window_size = 16384,
+                          .in_order = options.jobs == 1,
+                          .make_job = [&] { return std::make_unique<Job>(condenser_of, tracker); },
+                          .on_progress = options.on_progress};
   const engine::Statistics statistics =
       engine::run_pipeline(session_.source(), session_.images(), plan);
   tracker.finish();

@@ -42,10 +42,13 @@ size_t Flow::run(size_t from, size_t end) {
   end_ = end;
   for (offset_ = from; offset_ < end;) {
     if (state_.sync == Sync::kSeeking) {
-      offset_ = find_sync(trace_, offset_, end);
+      const size_t sync = find_sync(trace_, offset_, end);
+      walker_.read(sync - std::exchange(offset_, sync));
       if (offset_ == end) break;
     }
+    const size_t start = offset_;
     const Packet packet = read_packet(trace_, offset_, unit_, state_.compression);
+    walker_.read(offset_ - start);
     state_.sync == Sync::kSynced ? take(packet) : await_info(packet);
   }
   return offset_;

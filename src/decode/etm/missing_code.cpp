@@ -8,10 +8,11 @@ namespace branchline::decode::etm {
 
 void Walker::pass_missing_code(const Packets& packets) {
   // Then nothing is left for an error to end or to change.
-  if (!state_.in_gap || !state_.context || state_.now != state_.shown) return;
+  if (!state_.failed || state_.in_guest || !state_.context || state_.now != state_.shown) return;
   const uint8_t* const start = packets.trace.data() + packets.offset;
   const uint8_t* const limit = packets.limit();
   const uint8_t* at = start;
+  const uint8_t* counted = start;
   history::Mapping mapping{};
   trace::Event error{.kind = trace::Event::Kind::kError,
                      .error = trace::ErrorCode::kNoInstruction,
@@ -31,12 +32,14 @@ void Walker::pass_missing_code(const Packets& packets) {
         error.unreadable = mapping.file ? &setup_.blocks.images().image(*mapping.file) : nullptr;
         if (error.unreadable != nullptr && !error.unreadable->bytes().empty()) break;
       }
+      out_.add_skip(at + 1 - std::exchange(counted, at + 1));
       out_.add_event({.from = address, .time = state_.now.time}, error);
       state_.knowledge = WalkState::Address::kUnknown;
       state_.address = 0;
     }
     ++at;
   }
+  if (at != counted) out_.add_skip(at - counted);
   packets.offset += at - start;
   out_.batch().tuned_bytes += at - start;
 }

@@ -110,6 +110,7 @@ class LegacyFlow::Session {
     walker_ = &walker;
     // A byte at a time, since after an error it does not tell where it stopped.
     while (!piece.empty()) {
+      walker.read(1);
       if (tree_.feed(piece, offset_++, 1)) continue;
       walker.fail(trace::ErrorCode::kBadPacket);
       tree_.signal(OCSD_OP_RESET);

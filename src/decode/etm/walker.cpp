@@ -64,6 +64,7 @@ void Walker::leave_span() {
   break_off();
   forget_context();
   state_.now.tid = -1;
+  state_.in_guest = false;
 }
 
 void Walker::go_to(uint64_t address) {
@@ -75,6 +76,10 @@ bool Walker::set_context(const Context& context) {
   const bool switches = context.tid != -1 && context.tid != state_.now.tid;
   const bool changes = switches || !state_.context || context.level != state_.context->level;
   if (switches) state_.now.tid = context.tid;
+  // Under a kernel at EL2, only a guest runs at EL1. EL0 belongs to the kernel that ran last.
+  if (context.level != 0) {
+    state_.in_guest = context.level == 1 && unit_->names_threads && unit_->thread_is_vmid();
+  }
   state_.context = {-1, context.level, context.is_64_bit};
   return changes;
 }
@@ -122,16 +127,17 @@ bool Walker::begin_range() {
   const uint64_t address = state_.address & ~kThumb;
   view_.set = set_at(state_.address);
   if (state_.held.timed_at_target) state_.held.time = state_.now.time;
-  write_held(address);
+  write_held(state_.in_guest ? 0 : address);
   attribute();
 
   here_ = Place::at(address);
   const code::Image* unreadable = nullptr;
-  if (!setup_.blocks.prepare(here_, view_, unreadable)) {
+  if (state_.in_guest || !setup_.blocks.prepare(here_, view_, unreadable)) {
     fail(ErrorCode::kNoInstruction, unreadable);
     return false;
   }
   if (std::exchange(state_.in_gap, false)) {
+    state_.failed = false;
     write({.to = address, .time = state_.now.time, .flags = branch::kBranch | branch::kTraceBegin});
   }
   return true;
@@ -302,10 +308,13 @@ void Walker::fail(ErrorCode code, const code::Image* unreadable) {
   break_off();
   attribute();
   const uint64_t time = state_.now.time;
-  out_.add_event({.from = address, .time = time}, {.kind = trace::Event::Kind::kError,
-                                                   .error = code,
-                                                   .payload = time,
-                                                   .unreadable = unreadable});
+  out_.add_event({.from = address, .time = time},
+                 {.kind = trace::Event::Kind::kError,
+                  .error = code,
+                  .in_guest = state_.in_guest && code == ErrorCode::kNoInstruction,
+                  .payload = time,
+                  .unreadable = unreadable});
+  if (!std::exchange(state_.failed, true)) read(1);  // the packet at fault has at least one byte
 }
 
 void Walker::write_held(uint64_t target) {

@@ -88,7 +88,9 @@ struct WalkState {
   std::optional<Context> context;
   ReturnStack returns;
   Held held;
-  bool in_gap = true;  // the next range begins trace
+  bool in_gap = true;   // the next range begins trace
+  bool failed = false;  // no range has begun since an error
+  bool in_guest = false;
   Owner now;
   Owner shown;  // as of the last range
   uint64_t cycles = 0;
@@ -136,6 +138,10 @@ class Walker {
   // Trace is missing from here to the next address.
   void break_off();
   void fail(trace::ErrorCode code, const code::Image* unreadable = nullptr);
+  // Takes the size of all trace that is read outside the hot loop, to count what errors cost.
+  void read(uint64_t bytes) {
+    if (state_.failed) out_.add_skip(bytes);
+  }
 
   // The code that the thread has at an address, up to the end of its file or mapping.
   Bytes code_at(uint64_t address);

@@ -41,7 +41,10 @@ void Flow::run(trace::Position end) {
     } else if (state_.sync == Sync::kSeekingPsb) {
       seek_psb();
     } else if (state_.sync != Sync::kFollowing) {
-      seek_address(reader_.read());
+      const size_t before = reader_.rest().size();
+      const Packet packet = reader_.read();
+      if (packet.type != kPsb) walker_.pass_over(before - reader_.rest().size());
+      seek_address(packet);
     } else if (is_quick()) {
       follow_quickly(reader_.read());
     } else {
@@ -353,6 +356,7 @@ bool Flow::note_bound_events(const Binding& binding) {
 void Flow::take_interrupt() {
   const bool aborted = state_.transaction == State::kAborted;
   if (aborted) state_.transaction = 0;
+  if (!is_quick()) walker_.notice_endless_loop();
   std::optional<Packet> packet;
   do {
     packet = reader_.read_on();

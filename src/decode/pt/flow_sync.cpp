@@ -63,6 +63,7 @@ void Flow::notice_gap() {
 
 void Flow::seek_psb() {
   const Bytes found = from_first_psb(reader_.rest());
+  walker_.pass_over(reader_.rest().size() - found.size());
   reader_.skip(reader_.rest().size() - found.size());
   if (found.empty()) return;
   reader_.read();

@@ -124,6 +124,22 @@ Walker::Reached Walker::walk(const Goal& goal) {
   }
 }
 
+void Walker::notice_endless_loop() {
+  const code::Image* unreadable = nullptr;
+  Place place = here_;
+  bool has_jumped = false;
+  for (LoopGuard guard; !state_.guest && setup_.blocks.prepare(place, view_, unreadable);) {
+    if (has_jumped && ip() - place.address() <= place.block->last_offset) {
+      return out_.add_endless_loop(state_.time.horizon);
+    }
+    const bool jumps = place.block->exit != Exit::kRunOn;
+    if (jumps && !place.block->is_direct()) return;
+    place = place.next(jumps);
+    if (jumps && guard.is_stuck(place.address())) return;
+    has_jumped = has_jumped || jumps;
+  }
+}
+
 bool Walker::stop_within_block(uint64_t address) {
   const Place place = here_;
   const uint64_t offset = address - place.address();
@@ -286,23 +302,27 @@ void Walker::mark(const Mark& mark) {
     state_.reported_ratio = state_.clock.core_ratio;
     note({.kind = trace::Event::Kind::kFrequency, .payload = state_.clock.core_ratio});
   }
-  Step step{.from = mark.from, .to = mark.to, .time = time.shown, .flags = mark.flags};
+  // A guest's addresses mean nothing in the host's maps. Only the way in starts in the host.
+  const bool from_guest = state_.guest && !mark.branch;
+  Step step{.from = from_guest ? 0 : mark.from,
+            .to = state_.guest ? 0 : mark.to,
+            .time = time.shown,
+            .flags = mark.flags};
   const auto add_events = [&](trace::Event::Kind first, trace::Event::Kind last) {
     for (trace::Event event : noted_) {
-      event.to = mark.to;
+      event.to = step.to;
       if (event.kind >= first && event.kind <= last) out_.add_event(step, event);
     }
   };
   add_events(trace::Event::Kind::kSyncPoint, trace::Event::Kind::kFrequency);
   add_events(trace::Event::Kind::kWaitHint, trace::Event::Kind::kPowerExit);
-  if (mark.sighting && wants_instructions()) {
+  if (mark.sighting && wants_instructions() && !from_guest) {
     step.kind = Step::Kind::kSighting;
     out_.add(step);
   }
   add_events(trace::Event::Kind::kTransaction, trace::Event::Kind::kWrite);
   noted_.clear();
 
-  if (state_.guest) step.to = 0;
   if (!mark.branch || !wants_branch(mark.flags) || (step.from == 0 && step.to == 0)) return;
   step.kind = Step::Kind::kBranch;
   if (const code::Block* last = state_.last_branch.block; last != nullptr) {
@@ -319,10 +339,13 @@ void Walker::fail(ErrorCode code, const code::Image* unreadable) {
   const uint64_t estimate = time.settled + state_.clock.ticks_for(setup_.config, time.instructions);
   // perf keeps quiet about a missing file after two errors, and then leaves the time alone.
   if (unreadable == nullptr && time.started) time.shown = estimate;
-  out_.add_event({.from = ip(), .time = time.horizon}, {.kind = trace::Event::Kind::kError,
-                                                        .error = code,
-                                                        .payload = estimate,
-                                                        .unreadable = unreadable});
+  out_.add_event({.from = ip(), .time = time.horizon},
+                 {.kind = trace::Event::Kind::kError,
+                  .error = code,
+                  .in_guest = state_.guest && code == ErrorCode::kNoInstruction,
+                  .payload = estimate,
+                  .unreadable = unreadable});
+  if (state_.sync == Sync::kFollowing) pass_over(1);  // the packet at fault has at least one byte
   if (code == ErrorCode::kNoInstruction) state_.sync = Sync::kSeekingWholeAddress;
   if (code == ErrorCode::kMismatch || code == ErrorCode::kEndlessLoop) {
     state_.sync = Sync::kSeekingAddress;

@@ -84,6 +84,9 @@ class Walker {
   code::BranchFlags event_flags() const { return state_.last_branch.flags(); }
   code::BranchFlags transaction_flag() const;
   void fail(trace::ErrorCode code, const code::Image* unreadable = nullptr);
+  void pass_over(uint64_t bytes) { out_.add_skip(bytes); }
+  // At an interrupt.
+  void notice_endless_loop();
   void on_time();
   void on_pause();
   // The trace stops with no packet that says so.

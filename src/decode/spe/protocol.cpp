@@ -132,10 +132,17 @@ class Decoder final : public ValueDecoder<State> {
     trace::StepWriter writer(timeline_, stream, batch);
     while (state.position < end) {
       const trace::Span& span = stream.spans[state.position.span];
+      const Position start = state.position;
+      const auto pass_over = [&] {
+        writer.add_skip(stream.offset_of(state.position) - stream.offset_of(start));
+      };
       Record record = read_record(stream, state.position);
       if (record.ending == Record::Ending::kEndOfTrace) break;
       const bool whole = record.ending == Record::Ending::kWhole;
-      if (std::exchange(state.damaged, !whole)) continue;
+      if (std::exchange(state.damaged, !whole)) {
+        pass_over();
+        continue;
+      }
 
       const uint64_t time = whole ? widen(record.timestamp, config_) : state.time;
       state.time = std::max(state.time, time);
@@ -151,6 +158,7 @@ class Decoder final : public ValueDecoder<State> {
                          {.kind = trace::Event::Kind::kError,
                           .error = trace::ErrorCode::kBadPacket,
                           .payload = time});
+        pass_over();
       }
     }
     writer.finish(state.time);

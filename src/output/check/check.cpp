@@ -15,10 +15,6 @@ Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
       is_intel_(source.recording() == nullptr ||
                 source.trace_type() == perfdata::AuxtraceType::kIntelPt),
       clock_(analysis::calls::clock_of(source)) {
-  const auto add = [this](std::string_view kind, uint64_t count, std::string what,
-                          std::string fix) {
-    if (count != 0) problems_.push_back({kind, count, std::move(what), std::move(fix)});
-  };
   for (const auto& [problem, count] : health.missing) {
     const size_t advice = problem.rfind("; ");
     const bool other_build = problem.find("is another build") != problem.npos;
@@ -29,15 +25,23 @@ Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
   add("break", health.breaks,
       counted(health.breaks, "break") + " between snapshots or samples of trace",
       "record without --snapshot and --aux-sample, or with a larger buffer: -m,64M");
-  add("lost_records", health.lost_records,
-      counted(health.lost_records, "record") + " lost, so threads and maps may be wrong",
-      "record with a larger ring: -m 16M");
-  add("lost_samples", health.lost_samples, counted(health.lost_samples, "sample") + " lost",
-      "record with a larger ring (-m 16M) or a lower rate (-F)");
+  const engine::Gaps& gaps = health.statistics.gaps;
+  add("guest", gaps.in_guests,
+      fmt::format("{} of the trace's bytes are a guest's, whose code is not decoded",
+                  analysis::share_lost(gaps.guest_bytes, health.statistics.trace_bytes)),
+      "record inside the guest");
+  add("endless_loop", gaps.endless_loops,
+      counted(gaps.endless_loops, "interrupt") +
+          " found the program in an endless loop, whose turns the trace does not count",
+      "give the loop a condition: Intel PT says nothing of direct jumps");
+  add_recorded_losses();
   add("cut_short", health.cut_short ? 1 : 0,
       "the file is cut short, or its recorder did not finish",
       "copy it again, or stop the recorder with Ctrl-C and let it finish; "
       "'branchline repair' makes what is left readable for perf");
+  const uint64_t run = health.losses.instructions_run.value_or(0);
+  add("uncounted", problems_.empty() && run > health.instructions ? run - health.instructions : 0,
+      "fewer instructions were decoded than ran", "record with times, and with build IDs");
   const bool traced = source.trace() != nullptr
                           ? has_trace_
                           : source.trace_type() != perfdata::AuxtraceType::kUnknown;
@@ -46,10 +50,40 @@ Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
       "widen --time, --pid, --tid and -C, or the recording's --filter");
 }
 
+void Verdict::add(std::string_view kind, uint64_t count, std::string what, std::string fix) {
+  if (count != 0) problems_.push_back({kind, count, std::move(what), std::move(fix)});
+}
+
+void Verdict::add_recorded_losses() {
+  const analysis::Losses& losses = health_.losses;
+  add_error(ErrorCode::kLostData, losses.truncations);
+  add("partial", losses.partial_buffers,
+      counted(losses.partial_buffers, "trace buffer") + " with holes, by the kernel's word",
+      is_intel_ ? "record while no virtual machine runs: they turn tracing off"
+                : "record with a larger buffer: -m,64M");
+  add("collision", losses.collisions,
+      counted(losses.collisions, "collision") + ": the hardware dropped samples or overwrote trace",
+      "record with a longer period (-c), or a larger buffer: -m,64M");
+  add("lost_records", losses.records,
+      counted(losses.records, "record") + " lost, so threads and maps may be wrong",
+      "record with a larger ring: -m 16M");
+  add("lost_samples", losses.samples, counted(losses.samples, "sample") + " lost",
+      "record with a larger ring (-m 16M) or a lower rate (-F)");
+  add("throttled", losses.throttles,
+      counted(losses.throttles, "time") + " the kernel stopped sampling, as samples came too fast",
+      "record with a lower rate (-F)");
+  add("guest", losses.guest_samples,
+      counted(losses.guest_samples, "sample") + " in guests, which no command shows",
+      "record inside the guest");
+  for (const auto& [message, count] : losses.not_recorded) {
+    add("not_recorded", count, message, "emulation has this limit, and trace hardware has not");
+  }
+}
+
 void Verdict::add_error(ErrorCode code, uint64_t count) {
   const auto add = [&](std::string_view kind, std::string_view noun, std::string_view rest,
                        std::string_view fix) {
-    problems_.push_back({kind, count, counted(count, noun) + std::string(rest), std::string(fix)});
+    this->add(kind, count, counted(count, noun) + std::string(rest), std::string(fix));
   };
   switch (code) {
     case ErrorCode::kOverflow:
@@ -80,6 +114,10 @@ uint64_t Verdict::count_of(std::string_view kind) const {
   return count;
 }
 
+uint64_t Verdict::lost_data() const {
+  return count_of("lost_data") + count_of("partial") + count_of("collision");
+}
+
 std::string_view Verdict::timing_fix() const {
   constexpr uint64_t kFineEnough = 100;  // nanoseconds
   if (!has_trace_) return "";
@@ -102,6 +140,13 @@ std::string Verdict::text() const {
     row("Decoded",
         fmt::format("{:.2f}% of the trace, {}", std::floor(health_.share_decoded * 1e4) / 100,
                     counted(health_.instructions, "instruction")));
+    if (health_.losses.instructions_run > health_.instructions) {
+      row("Ran", counted(health_.losses.instructions_run.value_or(0), "instruction"));
+    }
+    if (const engine::Statistics& all = health_.statistics; all.gaps.bytes != 0) {
+      row("Passed over", fmt::format("{} of {} bytes ({})", all.gaps.bytes, all.trace_bytes,
+                                     analysis::share_lost(all.gaps.bytes, all.trace_bytes)));
+    }
     row("Overflows", count_of("overflow"));
     row("Binaries", fmt::format("{} missing, {} mismatched", count_of("missing_binary"),
                                 count_of("mismatched_binary")));
@@ -114,7 +159,7 @@ std::string Verdict::text() const {
   } else {
     row("Decoded", "nothing: the recording holds no instruction trace");
   }
-  row("Lost data", count_of("lost_data") + count_of("lost_records") + count_of("lost_samples"));
+  row("Lost data", lost_data() + count_of("lost_records") + count_of("lost_samples"));
   for (const Problem& problem : problems_)
     append(out, "\n{}\n  fix: {}\n", problem.what, problem.fix);
   return out += is_sound() ? "\nNothing was lost.\n" : "\nThe recording is not complete.\n";
@@ -127,10 +172,14 @@ std::string Verdict::json() const {
            problems.empty() ? "" : ", ", problem.kind, problem.count, json_string(problem.what),
            json_string(problem.fix));
   }
-  return fmt::format(R"({{
+  return fmt::format(
+      R"({{
   "ok": {},
   "instructions": {},
+  "instructions_run": {},
   "share_decoded": {},
+  "trace_bytes": {},
+  "undecoded_bytes": {},
   "overflows": {},
   "lost_data": {},
   "missing_binaries": {},
@@ -141,12 +190,13 @@ std::string Verdict::json() const {
   "problems": [{}]
 }}
 )",
-                     is_sound(), health_.instructions,
-                     has_trace_ ? fmt::format("{}", health_.share_decoded) : "null",
-                     count_of("overflow"), count_of("lost_data"), count_of("missing_binary"),
-                     count_of("mismatched_binary"), clock_name(clock_),
-                     health_.resolution != 0 ? std::to_string(health_.resolution) : "null",
-                     timing_fix().empty() ? "null" : json_string(timing_fix()), problems);
+      is_sound(), health_.instructions,
+      health_.losses.instructions_run ? std::to_string(*health_.losses.instructions_run) : "null",
+      has_trace_ ? fmt::format("{}", health_.share_decoded) : "null",
+      health_.statistics.trace_bytes, health_.statistics.gaps.bytes, count_of("overflow"),
+      lost_data(), count_of("missing_binary"), count_of("mismatched_binary"), clock_name(clock_),
+      health_.resolution != 0 ? std::to_string(health_.resolution) : "null",
+      timing_fix().empty() ? "null" : json_string(timing_fix()), problems);
 }
 
 }  // namespace branchline::output::check

@@ -25,8 +25,11 @@ class Verdict {
     std::string fix;
   };
 
+  void add(std::string_view kind, uint64_t count, std::string what, std::string fix);
+  void add_recorded_losses();
   void add_error(trace::ErrorCode code, uint64_t count);
   uint64_t count_of(std::string_view kind) const;
+  uint64_t lost_data() const;
   std::string_view timing_fix() const;
 
   const analysis::Health& health_;

@@ -29,6 +29,7 @@ class Injector::Stretch final : public analysis::Consumer {
   explicit Stretch(const Injector& injector)
       : writer_(injector.writer_),
         filter_(injector.session_.options().filter),
+        images_(injector.session_.images()),
         recorded_events_(injector.session_.recording()->events().size()),
         encoder_(injector.settings_.mispredict_all ? perfdata::BranchEntry::kMispredicted : 0) {}
 
@@ -44,7 +45,7 @@ class Injector::Stretch final : public analysis::Consumer {
   void record(const perfdata::Record& record, const analysis::Sample& sample) override {
     if (record.type != RecordType::kSample ||
         (filter_.keeps_time(sample.time) && filter_.keeps_cpu(sample.cpu) &&
-         filter_.keeps_thread(*sample.thread))) {
+         filter_.keeps_thread(*sample.thread) && keeps_code(sample))) {
       encoder_.copy(record, sample.aux);
     }
   }
@@ -52,14 +53,19 @@ class Injector::Stretch final : public analysis::Consumer {
   void finish() override { writer_.write_records(encoder_.bytes()); }
 
  private:
+  bool keeps_code(const analysis::Sample& sample) const {
+    return !filter_.looks_at_code() || filter_.keeps_code(code::resolve(
+                                           images_, sample.thread->memory, sample.ip, sample.mode));
+  }
+
   perfdata::Writer& writer_;
   const analysis::Filter& filter_;
+  code::ImageStore& images_;
   size_t recorded_events_;
   Encoder encoder_;
 };
 
-Injector::Injector(const Settings& settings, const analysis::Session& session,
-                   perfdata::Writer& writer)
+Injector::Injector(const Settings& settings, analysis::Session& session, perfdata::Writer& writer)
     : settings_(settings), session_(session), writer_(writer) {
   for (const perfdata::Event* event : session.events()) {
     writer.add_event(event->name, event->attr, event->ids);

@@ -18,7 +18,7 @@ struct Settings {
 class Injector {
  public:
   // Writes the header. The session must have a recording.
-  Injector(const Settings& settings, const analysis::Session& session, perfdata::Writer& writer);
+  Injector(const Settings& settings, analysis::Session& session, perfdata::Writer& writer);
 
   analysis::Needs needs();
 
@@ -29,7 +29,7 @@ class Injector {
   bool keeps(perfdata::RecordType type) const;
 
   const Settings& settings_;
-  const analysis::Session& session_;
+  analysis::Session& session_;
   perfdata::Writer& writer_;
 };
 

@@ -160,7 +160,6 @@ class Worker final : public trace::LegSink {
   }
 
   void note(const trace::Event& error) {
-    ++findings.errors;
     if (error.unreadable == nullptr || !unreadable_.insert(error.unreadable).second) return;
     findings.missing_files.insert(error.unreadable->problem());
     is_target(*error.unreadable);
@@ -329,7 +328,6 @@ Findings count_legs(analysis::Session& session, const Target& target, Counts& co
     Findings& found = worker->findings;
     all.has_branches = all.has_branches || found.has_branches;
     all.other_build = std::max(all.other_build, found.other_build);
-    all.errors += found.errors;
     all.missing_files.merge(found.missing_files);
   }
   all.missing_files.erase("");

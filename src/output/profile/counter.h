@@ -16,7 +16,6 @@ struct Findings {
   bool has_branches = false;  // in any file
   bool ran_target = false;
   std::string other_build;  // describes a file that ran under the target's name, but is not it
-  uint64_t errors = 0;
   std::set<std::string> missing_files;  // what to tell of each
 };
 

@@ -36,7 +36,10 @@ Report::Report(const Request& request, analysis::Session& session)
   settings_.set_keys(request.sort);
   filter_notes_ = elide_filtered_columns();
   settings_.dso_filter = !session.options().filter.dsos.empty();
-  settings_.time_filter = printable(session.options().time);
+  for (const std::string& time : session.options().times) {
+    append(settings_.time_filter, "{}{}", settings_.time_filter.empty() ? "" : " ",
+           printable(time));
+  }
   settings_.recorded_events =
       session.recording() != nullptr ? session.recording()->events().size() : 0;
 }

@@ -1,0 +1,37 @@
+#pragma once
+
+// What our recorders add to perf's format, in places that perf passes over or shows as they are.
+
+#include <cstdint>
+
+namespace branchline::perfdata {
+
+// In the `misc` of each FINISHED_ROUND of a pipe but the last, since a pipe has no other end mark.
+constexpr uint16_t kMoreRoundsFollow = 1;
+
+// The code of an AUXTRACE_ERROR whose message says what the recorder could not trace.
+constexpr uint32_t kNotRecorded = 100;
+
+// The body of a READ record, with the number of instructions that ran under emulation.
+struct InstructionTotal {
+  static constexpr uint64_t kMagic = 0x6c746f746e736e69;  // "insntotl"
+
+  int32_t pid = 0;
+  int32_t tid = 0;
+  uint64_t count = 0;
+  uint64_t id = 0;  // where the record's format has it
+  uint64_t magic = kMagic;
+  uint64_t perfs_id = 0;  // where `perf script -D` looks for it
+};
+
+// Identifies a file in an MMAP2 that has no build ID. It stands in the inode's generation, of which
+// the kernel uses only the low half: this mark, and then 24 bits each for the code and the whole.
+struct MapChecksum {
+  static constexpr uint64_t kMark = uint64_t{0xc5c5} << 48;
+  static constexpr int kPartBits = 24;
+  static constexpr uint64_t kPartMask = (uint64_t{1} << kPartBits) - 1;
+
+  static constexpr bool is_one(uint64_t word) { return word >> 48 << 48 == kMark; }
+};
+
+}  // namespace branchline::perfdata
