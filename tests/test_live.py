@@ -162,20 +162,28 @@ def test_records_from_before_a_pause_keep_their_times(processes, tmp_path):
     assert [of_cpu(cpu, live) for cpu in (0, 1)] == [of_cpu(cpu, saved) for cpu in (0, 1)]
 
 
-def test_true_stacks_take_no_notice_of_a_pause(processes, tmp_path):
-    data = overlapping_rounds()
-    view = ["script", "--ns", "--itrace=i2ieg", "--true-stacks", "--show-switch-events"]
-    saved = branchline(*view, "-i", data.write(tmp_path / "perf.data")).stdout
-    assert "behind" in saved and trickle(processes, rounds_of(data.as_pipe()), *view, gap=0.8) == saved
+def test_true_stacks_come_while_the_program_waits(processes):
+    recorder = start("record", "--emulate", "-o", "-", "--", program("phases.c"), stdin=PIPE,
+                     stdout=PIPE, stderr=subprocess.DEVNULL)
+    script = start("script", "-i", "-", "--itrace=i1ig2", "--true-stacks", "-S", "before_the_wait",
+                   "-F", "ip,sym", stdin=recorder.stdout, stdout=PIPE)
+    processes += [recorder, script]
+    lines = (line.split()[-1] for line in script.stdout if line.strip())
+    assert [next(lines), next(lines)] == [b"before_the_wait", b"main"]
+    assert recorder.poll() is None
+    recorder.stdin.close()
+    assert set(lines) == {b"before_the_wait", b"main"}
 
 
-def test_true_stacks_wait_for_the_end_of_a_slow_pipe(processes, layout, tmp_path):
-    path, _ = record_threads(tmp_path, layout, 6000)
-    view = ["script", "--itrace=i100003ieg", "--true-stacks"]
-    pieces = list(rounds_of(path.read_bytes()))
-    assert len(pieces) > 2
-    live = trickle(processes, pieces, *view, gap=0.4)
-    assert "collatz_steps" in live and live == branchline(*view, "-i", path).stdout
+def test_live_stacks_of_coroutines_lack_only_what_is_not_known_yet(processes):
+    stream = subprocess.run([BUILD / "branchline", "record", "--emulate", "-o", "-", "--",
+                             program("coroutines.c"), "late"], capture_output=True, check=True,
+                            env=ENVIRONMENT).stdout
+    view = ["script", "--itrace=i1ig", "-S", "yield,only_alpha,only_beta", "-F", "ip,sym"]
+    output = trickle(processes, [stream[:-8], stream[-8:]], *view, gap=1)
+    chains = {" ".join(chain.split()[1::2]) for chain in output.strip().split("\n\n")}
+    assert chains - {"yield request [unknown]"} == {
+        "yield request alpha", "yield request beta", "only_alpha alpha", "only_beta beta"}
 
 
 def tables(output):

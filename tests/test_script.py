@@ -71,10 +71,10 @@ def test_threads_agree_with_the_plugin_and_perf(tmp_path_factory, setup):
 @pytest.mark.parametrize("options", [
     "", "--itrace", "--itrace=b", "--itrace=c", "--itrace=r", "--itrace=cr", "--itrace=p",
     "--itrace=xwpe", "--itrace=i1000i", "--itrace=i500t", "--itrace=i100ns",
-    "--itrace=i1us", "--itrace=i0ns -F ip", "--itrace=i7ib --ns", "--itrace=i100ig",
-    "--itrace=i100ig3", "--itrace=i1usg -F tid", "--itrace=i1000il -F ip,brstack",
+    "--itrace=i1us", "--itrace=i0ns -F ip", "--itrace=i7ib --ns",
+    "--itrace=i1000il -F ip,brstack",
     "--itrace=i1000il8 -F +brstacksym", "--itrace=i1000il8 -F brstackoff,dso",
-    "--itrace=pl2g2 -F +brstack", "--itrace=bs1000", "--itrace=i50ibps777", "--itrace=qi",
+    "--itrace=bs1000", "--itrace=i50ibps777", "--itrace=qi",
     "--itrace=qib -F +flags", "--itrace=qqi", "--itrace=b -F +ipc", "--itrace=i1i -F ip,ipc",
     "--itrace=bA -F +ipc", "--itrace=b -F +flags,-dso,+pid,+misc",
     "--itrace=b -F -period,-event,+insn,+insnlen", "--itrace=bp -F hw:ip,sym",
@@ -89,6 +89,18 @@ def test_threads_agree_with_the_plugin_and_perf(tmp_path_factory, setup):
 ])
 def test_option(calls, options):
     assert_equal(*both(calls, *options.split()))
+
+
+@pytest.fixture(scope="module")
+def calls_in_one_stream(tmp_path_factory):
+    return record_setup(tmp_path_factory, "per-thread-cyc", "spin.c", 0).path
+
+
+@pytest.mark.parametrize("options", ["--itrace=i100ig", "--itrace=i100ig3", "--itrace=i1usg -F tid",
+                                     "--itrace=pl2g2 -F +brstack"])
+def test_call_chains(calls_in_one_stream, options):
+    """perf would lose the callers where a thread changes CPU, and keep those that a longjmp left."""
+    assert_equal(*both(calls_in_one_stream, *options.split()))
 
 
 def test_the_default_period(tmp_path):
@@ -117,7 +129,8 @@ def test_a_call_trace_cuts_a_path_between_characters(tmp_path, name):
     assert re.search(r"\(/x?é{23,24} +\)", text)
 
 
-def test_limits_on_call_chains_hold_for_trace_too(calls):
+def test_limits_on_call_chains_hold_for_trace_too(calls_in_one_stream):
+    calls = calls_in_one_stream
     """perf ignores both options once --itrace has a g."""
     assert_equal(both(calls, "--itrace=i1000ig", "-G")[0], both(calls, "--itrace=i1000i")[1])
     assert_equal(both(calls, "--itrace=i1000ig", "--max-stack", 2)[0], both(calls, "--itrace=i1000ig2")[1])

@@ -1,6 +1,7 @@
 """True stacks equal those that programs report of themselves."""
 
 import bisect
+import collections
 import functools
 import json
 import re
@@ -11,8 +12,8 @@ import pytest
 
 from support import pt
 from support.emulated import arm_program, program, record, record_arm
-from support.run import BUILD, ENVIRONMENT, ROOT, branchline, run
-from support.stacks import folded, timeline, with_bare_names
+from support.run import BUILD, ROOT, SANITIZER, branchline, run
+from support.stacks import call_chains, folded, stacks_of, timeline, with_bare_names
 
 _FOLDER = tempfile.TemporaryDirectory(prefix="branchline-stacks-")
 FOLDER = Path(_FOLDER.name)
@@ -71,25 +72,6 @@ def test_no_frame_is_left_over_from_stubs_or_gaps(architecture):
             or ".cold" in stack][:3] == []
     assert not any("count_down;" in stack for stack in weights)
     assert any(re.search(";main;case_interrupt;spin;[_A-Z]*getppid$", stack) for stack in weights)
-
-
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_goroutines(architecture):
-    binary = FOLDER / "goroutines"
-    run("go", "build", "-o", binary, ROOT / "tests" / "programs" / "goroutines.go",
-        env={**ENVIRONMENT, "GOCACHE": BUILD / "go-cache", "CGO_ENABLED": "0", "GOTOOLCHAIN": "local",
-             "GOARCH": "arm64" if architecture == "aarch64" else "amd64"})
-    # On a busy machine Go preempts with signals, which the emulator cannot place exactly.
-    recording = record_on(architecture, binary,
-                          env={**ENVIRONMENT, "GOMAXPROCS": "1", "GODEBUG": "asyncpreemptoff=1"})
-
-    def own(stack):  # Go hides the wrappers of its go statements
-        return tuple(name for name in stack if name.startswith("main.") and name.count(".") == 1)
-
-    slices = timeline(recording.path)
-    assert ({own(one.stack) for one in slices if one.name == "main.probe"}
-            == {own(line.split()) for line in recording.stdout.splitlines()})
-    assert max(len(one.stack) for one in slices) < 80
 
 
 @pytest.mark.parametrize("command", [
@@ -193,15 +175,8 @@ def test_time_that_steps_back_gives_no_negative_slice(tmp_path):
     assert [one.end >= one.start for one in timeline(pt.recording(tmp_path, code, trace))] == [True] * 3
 
 
-def call_chains(path, *options):
-    """The names in each sample's chain, root first."""
-    output = branchline("script", "-i", path, "-F", "ip,sym", *options).stdout
-    return [[line.split(maxsplit=1)[1] for line in reversed(sample.splitlines()) if line.strip()]
-            for sample in output.split("\n\n") if sample.strip()]
-
-
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_script_gives_true_stacks_only_when_asked(architecture):
+def test_call_chains_are_true_stacks(architecture):
     recording, probes = traced(architecture)
     own = {name for _, stack, _ in probes for name in stack}
 
@@ -213,15 +188,86 @@ def test_script_gives_true_stacks_only_when_asked(architecture):
     cases = ["longjmp", "exception", "signal", "coroutine"]
     times = " ".join(map(window, cases))
 
-    def at_probes(*options):
-        chains = call_chains(recording.path, "--itrace=i1ig64", "-S", "probe", "--time", times, *options)
+    def at_probes():
+        chains = call_chains(recording.path, "--itrace=i1ig64", "-S", "probe", "--time", times)
         return {tuple(name for name in (name.removesuffix(".cold") for name in chain) if name in own)
                 for chain in chains}
 
     reported = {tuple(stack) for case, stack, _ in probes if case in cases}
-    ours = at_probes("--true-stacks")
+    ours = at_probes()
     # Coarse times may let a neighbouring probe into a window.
-    assert reported <= ours <= {tuple(stack) for _, stack, _ in probes} and ours != at_probes()
+    assert reported <= ours <= {tuple(stack) for _, stack, _ in probes}
+
+
+def test_only_indentation_follows_perfs_rules(tmp_path):
+    """A longjmp leaves frames on perf's stack."""
+    code = functions(top="call middle; back: call leaf; nop; end: hlt", middle="call jumper",
+                     jumper="jmp *%rax", leaf="nop; ret")
+    path = pt.recording(tmp_path, code, pt.start(code.top) + pt.tip(code.back) + pt.tip(code.end - 1)
+                        + pt.fup(code.end) + pt.disable())
+    assert [len(chain) for chain in call_chains(path, "--itrace=i1ig", "-S", "leaf")] == [2, 2]
+
+    def indent(*options):
+        lines = branchline("script", "-i", path, "-F", "callindent,ip", *options).stdout.splitlines()
+        return next(line.index("leaf") for line in lines if "leaf" in line)
+
+    assert indent("--itrace=c") == indent("--itrace=cpg") == indent("--itrace=c", "--true-stacks") + 4
+
+
+def test_report_has_the_callers_that_flame_has():
+    recording, _ = traced("x86-64")
+    weights = folded(recording.path)
+    rows = branchline("report", "-i", recording.path, "--itrace=i1000i", "--children", "-g", "none",
+                      "-s", "sym").stdout
+    share = 100 * sum(weight for stack, weight in weights.items() if ";main;" in stack) / recording.instructions
+    assert float(re.search(r"([\d.]+)%.* main$", rows, re.M)[1]) == pytest.approx(share, abs=0.5)
+
+
+def test_an_exception_past_the_first_frame_leaves_unknown_ones_between(tmp_path):
+    code = functions(catcher="nop; pad: nop; end: hlt", thrower="nop; in_thrower: call _Unwind_Resume",
+                     _Unwind_Resume="jmp *%rcx")
+    trace = pt.psb(code.in_thrower) + pt.tip(code.pad) + pt.fup(code.end) + pt.disable()
+    assert folded(pt.recording(tmp_path, code, trace)) == {
+        "catcher;[unknown];thrower": 1, "catcher;[unknown];thrower;_Unwind_Resume": 1, "catcher": 1}
+
+
+@pytest.mark.parametrize("architecture, cpus", [("x86-64", None), ("aarch64", None), ("aarch64", "0-3")])
+def test_children_start_with_their_parents_stacks(architecture, cpus, tmp_path):
+    path = tmp_path / "perf.data"
+    if architecture == "aarch64":
+        record_arm(path, arm_program("forks.c"), cpus=cpus)
+    else:
+        record(path, program("forks.c"))
+    assert stacks_of(folded(path), "in_first", "in_grandchild", "in_raw") == {
+        "main;first;split;in_first", "main;second;split;in_second;split;in_grandchild", "main;raw;in_raw"}
+
+
+THUNKS = {
+    "plt": ["gcc", "-fuse-ld=lld", "-Wl,-z,retpolineplt,-z,lazy"],
+    "plt-now": ["gcc", "-fuse-ld=lld", "-Wl,-z,retpolineplt,-z,now"],
+    "outline": ["gcc", "-mindirect-branch=thunk", "-mfunction-return=thunk"],
+    "inline": ["gcc", "-mindirect-branch=thunk-inline", "-mfunction-return=thunk-inline"],
+    "inline-no-plt": ["gcc", "-mindirect-branch=thunk-inline", "-mfunction-return=thunk", "-fno-plt"],
+    "clang": ["clang-19", "-mretpoline"],
+    "aarch64": ["aarch64-linux-gnu-gcc", "-mharden-sls=all"],
+}
+
+
+@pytest.mark.parametrize("kind", THUNKS)
+def test_thunks_change_no_stack_and_no_count(kind, tmp_path):
+    binary, path = tmp_path / "thunks", tmp_path / "perf.data"
+    run(*THUNKS[kind], "-O2", ROOT / "tests" / "programs" / "thunks.c", "-o", binary)
+    (record_arm if kind == "aarch64" else record)(path, binary)
+    own = {"main", "ask", "leaf", "empty", "tail", "recurse", "interpret", "handler"}
+    slices = [one for one in timeline(path) if "ask" in one.stack]
+    calls = collections.Counter(";".join(name for name in one.stack if name in own)
+                                for one in slices if one.name in own)
+    assert calls == {
+        "main;ask": 5, "main;ask;leaf": 10, "main;ask;tail": 5, "main;ask;empty": 5, "main;ask;recurse": 5,
+        "main;ask;recurse;recurse": 5, "main;ask;recurse;recurse;recurse": 5, "main;ask;interpret": 5,
+        "main;ask;interpret;leaf": 10, "main;ask;handler": 5}
+    assert [one.parent.name for one in slices if one.name.endswith("getppid")] == ["ask"] * 5
+    assert not any(re.search("thunk|retpoline|plt|indirect", one.name) for one in slices)
 
 
 @pytest.mark.parametrize("name, instructions", [("faa-6567809d", 4_898_443), ("zombie-1f4bb222", 60_737)])
@@ -230,3 +276,18 @@ def test_hardware_recordings_keep_one_root_across_cpus_and_forks(external, name,
     weights = folded(folder / "perf.data", "--symfs", folder / "symfs")
     assert sum(weights.values()) == instructions
     assert {stack.split(";")[0] for stack in weights} == {"_start"}
+
+
+@pytest.mark.skipif(bool(SANITIZER), reason="measures memory")
+@pytest.mark.parametrize("view", [["flame", "--folded", "--weight", "instructions"],
+                                  ["script", "--itrace=i1000000ig"]], ids=" ".join)
+def test_memory_does_not_follow_a_loop(tmp_path, view):
+    code = functions(loop="jz loop")
+
+    def peak(packets):
+        path = pt.recording(tmp_path, code, pt.start(code.loop) + pt.tnt("T" * 47) * packets)
+        result = run("/usr/bin/time", "-f", "%M", BUILD / "branchline", *view, "-i", path, "--jobs", 1)
+        assert "loop" in result.stdout
+        return int(result.stderr.split()[-1])
+
+    assert peak(300_000) < peak(30_000) + 8 * 1024

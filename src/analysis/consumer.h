@@ -54,7 +54,8 @@ struct Needs {
   std::function<void(const engine::Statistics&)> on_pause;
   bool drops_when_behind = false;  // rather than fall behind a live recording
   bool call_depth = false;
-  bool true_stacks = false;  // in place of those by perf's rules
+  // Unless asked, call chains are true and depths follow perf's rules.
+  enum class Stacks : uint8_t { kTrueChains, kTrue, kPerfs } stacks = Stacks::kTrueChains;
   bool cycles = false;
   bool hidden_samples = false;
   bool adds_up = false;   // the order of samples does not matter, and they may have `repeats`

@@ -12,7 +12,6 @@ namespace {
 
 constexpr unsigned kDefaultCallchain = 16;
 constexpr unsigned kDefaultBranchStack = 64;
-constexpr unsigned kLargestStack = 1024;
 
 void skip_separators(std::string_view& text) {
   text.remove_prefix(std::min(text.find_first_not_of(" ,"), text.size()));
@@ -59,8 +58,8 @@ void take_period(std::string_view& text, Itrace& itrace) {
 
 unsigned take_size(std::string_view& text, char letter, unsigned usual) {
   const uint64_t size = take_number(text).value_or(usual);
-  if (size == 0 || size > kLargestStack) {
-    throw UsageError("the size after '{}' must be from 1 to {}", letter, kLargestStack);
+  if (size == 0 || size > Itrace::kLongestStack) {
+    throw UsageError("the size after '{}' must be from 1 to {}", letter, Itrace::kLongestStack);
   }
   return size;
 }
@@ -112,7 +111,10 @@ void Itrace::add(std::string_view letters) {
       case 't': traits |= 1 << kTlbMiss | 1 << kTlbAccess; break;
       case 'a': traits |= 1 << kRemoteAccess; break;
       case 'M': traits |= 1 << kMemoryAccess; break;
-      case 'g': callchain_size = take_size(letters, letter, kDefaultCallchain); break;
+      case 'g':
+        chose_callchain_size = !letters.empty() && letters[0] >= '0' && letters[0] <= '9';
+        callchain_size = take_size(letters, letter, kDefaultCallchain);
+        break;
       case 'l': branch_stack_size = take_size(letters, letter, kDefaultBranchStack); break;
       case 'q': ++quickness; break;
       case 'A': approximate_ipc = true; break;

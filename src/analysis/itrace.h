@@ -29,7 +29,9 @@ struct Itrace {
   bool overflow_errors = true;
   bool lost_data_errors = true;
 
+  static constexpr unsigned kLongestStack = 1024;
   unsigned callchain_size = 0;
+  bool chose_callchain_size = false;
   unsigned branch_stack_size = 0;
   uint64_t skip = 0;
   int quickness = 0;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "analysis/calls/stack_editor.h"
+
 namespace branchline::analysis {
 
 class Sampling::Job final : public engine::WindowJob {
@@ -10,7 +12,10 @@ class Sampling::Job final : public engine::WindowJob {
       : sampling_(sampling), consumer_(std::move(consumer)) {}
 
   void prepare(const engine::Window& window) override {
-    if (!sampling_.in_order_ && sampling_.recipe_ != nullptr) sampling_.skim(window, before_);
+    if (sampling_.editor_ != nullptr) sampling_.editor_->take(window, edits_);
+    if (!sampling_.in_order_ && sampling_.recipe_ != nullptr) {
+      sampling_.skim(window, edits_, before_);
+    }
   }
 
   void process(const engine::Window& window, unsigned worker) override {
@@ -24,7 +29,7 @@ class Sampling::Job final : public engine::WindowJob {
     if (sampling_.recipe_ != nullptr) synthesizer.emplace(*sampling_.recipe_, state.shared, &*gate);
     for (const auto& item : window.items) {
       if (const auto* run = std::get_if<engine::Run>(&item)) {
-        sampling_.take(*synthesizer, *run, state);
+        sampling_.take(*synthesizer, *run, state, edits_.of_item(&item - window.items.data()));
       } else {
         sampling_.recorded_.take(std::get<engine::PlacedRecord>(item), *gate);
       }
@@ -37,11 +42,13 @@ class Sampling::Job final : public engine::WindowJob {
   Sampling& sampling_;
   std::unique_ptr<Consumer> consumer_;
   State before_;  // of the streams and threads in the window
+  calls::StackEdits edits_;
 };
 
-Sampling::Sampling(const Recipe* recipe, RecordedSamples& recorded, const engine::Plan& plan,
-                   std::function<Gate()> make_gate)
+Sampling::Sampling(const Recipe* recipe, calls::StackEditor* editor, RecordedSamples& recorded,
+                   const engine::Plan& plan, std::function<Gate()> make_gate)
     : recipe_(recipe),
+      editor_(editor),
       recorded_(recorded),
       in_order_(plan.in_order),
       steps_carry_state_(recipe != nullptr && (plan.request.depth == trace::Depth::kInstructions ||
@@ -62,13 +69,14 @@ std::optional<Sampling::ThreadKey> Sampling::key_of(const engine::Run& run) cons
   return calls::key_of(*run.context);
 }
 
-void Sampling::take(Synthesizer& synthesizer, const engine::Run& run, State& state) const {
+void Sampling::take(Synthesizer& synthesizer, const engine::Run& run, State& state,
+                    std::span<const calls::StackEdit> edits) const {
   auto stream = state.streams.find(run.stream);
   if (stream == state.streams.end()) {
     stream = state.streams.emplace(run.stream, StreamState{recipe_->period()}).first;
   }
   const auto key = key_of(run);
-  synthesizer.take(run, stream->second, key ? &state.stacks[*key] : nullptr);
+  synthesizer.take(run, stream->second, key ? &state.stacks[*key] : nullptr, edits);
 
   if (!recipe_->itrace.flushes_branch_stacks) return;
   for (auto step = run.steps.rbegin(); step != run.steps.rend(); ++step) {
@@ -92,12 +100,12 @@ void Sampling::finish(const Needs& needs) {
   Synthesizer synthesizer(*recipe_, state_.shared, &gate);
   for (const auto& [stream, end] : std::exchange(state_.open_ends, {})) {
     const trace::Step step{.from = end.address, .time = end.time, .flags = code::branch::kTraceEnd};
-    take(synthesizer, {stream, nullptr, &end.context, {&step, 1}}, state_);
+    take(synthesizer, {stream, nullptr, &end.context, {&step, 1}}, state_, {});
   }
   consumer->finish();
 }
 
-void Sampling::skim(const engine::Window& window, State& before) {
+void Sampling::skim(const engine::Window& window, const calls::StackEdits& edits, State& before) {
   before = {state_.shared};
   Synthesizer synthesizer(*recipe_, state_.shared, nullptr);
   for (const auto& item : window.items) {
@@ -107,7 +115,7 @@ void Sampling::skim(const engine::Window& window, State& before) {
         state_.streams.try_emplace(run->stream, StreamState{recipe_->period()}).first->second;
     before.streams.try_emplace(run->stream, stream);
     if (const auto key = key_of(*run)) before.stacks.try_emplace(*key, state_.stacks[*key]);
-    take(synthesizer, *run, state_);
+    take(synthesizer, *run, state_, edits.of_item(&item - window.items.data()));
   }
 }
 

@@ -13,12 +13,16 @@
 
 namespace branchline::analysis {
 
+namespace calls {
+class StackEditor;
+}
+
 // Spreads the making of samples over the workers, and carries the state from window to window.
 class Sampling {
  public:
-  // `recipe` is null if there is no trace.
-  Sampling(const Recipe* recipe, RecordedSamples& recorded, const engine::Plan& plan,
-           std::function<Gate()> make_gate);
+  // `recipe` is null if there is no trace, and `editor` unless it has true stacks.
+  Sampling(const Recipe* recipe, calls::StackEditor* editor, RecordedSamples& recorded,
+           const engine::Plan& plan, std::function<Gate()> make_gate);
 
   std::unique_ptr<engine::WindowJob> make_job(std::unique_ptr<Consumer> consumer);
   // The samples that only the end of the input brings about. Call it once the jobs have run.
@@ -43,10 +47,12 @@ class Sampling {
   };
 
   std::optional<ThreadKey> key_of(const engine::Run& run) const;
-  void take(Synthesizer& synthesizer, const engine::Run& run, State& state) const;
-  void skim(const engine::Window& window, State& before);
+  void take(Synthesizer& synthesizer, const engine::Run& run, State& state,
+            std::span<const calls::StackEdit> edits) const;
+  void skim(const engine::Window& window, const calls::StackEdits& edits, State& before);
 
   const Recipe* recipe_;
+  calls::StackEditor* editor_;
   RecordedSamples& recorded_;
   bool in_order_;
   bool steps_carry_state_;

@@ -1,4 +1,5 @@
 #include "analysis/session.h"
+#include "analysis/calls/stack_editor.h"
 
 #include <algorithm>
 #include <utility>
@@ -47,6 +48,20 @@ std::optional<uint64_t> frequency_waits_until(const Recipe& recipe) {
   return start == 0 ? 0 : recipe.source.ticks_at(start + 1);  // as the conversion rounds down
 }
 
+// Quick decoding sees too few branches for true stacks, and a branch sample has no call chain.
+void choose_stacks(Recipe& recipe, const Needs& needs) {
+  const Itrace& itrace = recipe.itrace;
+  const bool has_flow =
+      recipe.source.content == engine::TraceSource::Content::kFlow && itrace.quickness == 0;
+  const bool has_chains = itrace.callchain_size != 0 && (itrace.instructions || itrace.power ||
+                                                         itrace.transactions || itrace.ptwrites);
+  recipe.true_depths = needs.stacks == Needs::Stacks::kTrue && needs.call_depth;
+  recipe.true_chains =
+      recipe.true_depths || (needs.stacks != Needs::Stacks::kPerfs && has_chains && has_flow);
+  recipe.keeps_perfs_calls =
+      recipe.true_chains ? needs.call_depth && !recipe.true_depths : recipe.keeps_calls;
+}
+
 trace::Request request_for(const Recipe& recipe, const Needs& needs) {
   const Itrace& itrace = recipe.itrace;
   trace::Request request{.frequency_waits_until = frequency_waits_until(recipe),
@@ -79,7 +94,7 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
 }
 
 // Keeps a window's output to a megabyte or so, which stays in the cache.
-size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
+size_t window_size_for(const Recipe& recipe, const trace::Request& request, const Needs& needs) {
   constexpr size_t kSteps = 8192;
   constexpr size_t kInstructionsPerStep = 6;
   // Each step is then a line of some 250 bytes.
@@ -87,7 +102,8 @@ size_t window_size_for(const Recipe& recipe, const trace::Request& request) {
   if (request.depth != Depth::kInstructions || recipe.itrace.branches || recipe.itrace.ranges) {
     return kSteps;
   }
-  const size_t lines = 1 + recipe.itrace.callchain_size / 2 + recipe.itrace.branch_stack_size / 4;
+  const size_t frames = needs.adds_up ? 0 : recipe.itrace.callchain_size;
+  const size_t lines = 1 + frames / 2 + recipe.itrace.branch_stack_size / 4;
   const uint64_t period = std::min<uint64_t>(recipe.period().due(), kSteps);
   return std::clamp<size_t>(kSteps * period / (kInstructionsPerStep * lines), 16, 4 * kSteps);
 }
@@ -151,6 +167,7 @@ engine::Statistics Session::run(const Needs& needs) {
                     .in_order = needs.in_order || recorded.needs_order() || options_.jobs == 1,
                     .on_progress = options_.on_progress};
   std::optional<Recipe> recipe;
+  std::optional<calls::StackEditor> editor;
   if (const engine::TraceSource* trace = source_.trace()) {
     const auto errors_for_missing = [this](const code::Image& image, uint64_t time) {
       return source_.errors_for_missing(image, time, images_);
@@ -158,20 +175,20 @@ engine::Statistics Session::run(const Needs& needs) {
     recipe.emplace(Recipe{*trace, options_.itrace, *trace_events_, options_.filter, warnings_,
                           errors_for_missing,
                           needs.call_depth || options_.itrace.callchain_size != 0});
+    choose_stacks(*recipe, needs);
     plan.request = request_for(*recipe, needs);
     plan.selection = selection_for(options_.filter, *trace);
-    if (needs.true_stacks && recipe->keeps_calls) {
-      if (source_.is_growing()) {
-        warnings_.add("true stacks need the whole trace, so nothing comes until it ends");
-        source_.read_more(true);
-      }
-      recipe->corrections = calls::find_corrections(*this);
+    if (recipe->true_chains) {
+      editor.emplace(*this);
+      plan.wants_record = [wanted = plan.wants_record](const perfdata::Record& record) {
+        return calls::Condenser::wants(record) || (wanted && wanted(record));
+      };
       plan.request.depth = Depth::kInstructions;
       plan.selection = {.end = plan.selection.end, .is_wanted = plan.selection.is_wanted};
     }
-    plan.window_size = window_size_for(*recipe, plan.request);
+    plan.window_size = window_size_for(*recipe, plan.request, needs);
   }
-  Sampling sampling(recipe ? &*recipe : nullptr, recorded, plan,
+  Sampling sampling(recipe ? &*recipe : nullptr, editor ? &*editor : nullptr, recorded, plan,
                     [&] { return Gate(options_.filter, images_, needs.hidden_samples); });
   plan.make_job = [&] { return sampling.make_job(needs.make_consumer()); };
   plan.drops_when_behind = needs.drops_when_behind;
@@ -181,6 +198,7 @@ engine::Statistics Session::run(const Needs& needs) {
   };
   const engine::Statistics statistics = engine::run_pipeline(source_, images_, plan);
   sampling.finish(needs);
+  if (editor) calls::warn_about_unknown_stacks(editor->tracker(), warnings_);
   return statistics;
 }
 

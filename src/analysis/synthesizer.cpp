@@ -30,11 +30,19 @@ Synthesizer::Synthesizer(const Recipe& recipe, SharedState& shared, Gate* gate)
           (recipe.itrace.calls ? branch::kCall | branch::kAsync | branch::kTraceEnd : 0) |
           (recipe.itrace.returns ? branch::kReturn | branch::kTraceBegin : 0)),
       has_lulls_(recipe.events.instructions() != nullptr && recipe.events.branches() == nullptr &&
-                 !recipe.period().takes_all() && !recipe.keeps_calls && !recipe.corrections &&
+                 !recipe.period().takes_all() && !recipe.keeps_perfs_calls &&
                  recipe.filter.times.empty()),
       converted_time_(recipe.source.scale.to_nanoseconds(0)) {}
 
-void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack* stack) {
+inline void Synthesizer::edit_stack(const Step* before) {
+  for (; !edits_.empty() && edits_[0].before <= before; edits_ = edits_.subspan(1)) {
+    stack_->edit(edits_[0]);
+  }
+}
+
+void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack* stack,
+                       std::span<const calls::StackEdit> edits) {
+  edits_ = stack != nullptr ? edits : edits.first(0);
   stream_ = &stream;
   stack_ = stack;
   context_ = run.context;
@@ -52,16 +60,15 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
     if (has_lulls_) next = pass_lull(next, end);
     if (has_runs) next = take_branch_run(next, end);
     if (next == end) break;
+    edit_stack(next);
     const Step& step = *next++;
     switch (step.kind) {
       case Step::Kind::kBranch:
         take_instructions(step);
-        if (recipe_.corrections) follow_true_stack(step);
+        edit_stack(next);
         take_branch(step);
         break;
       case Step::Kind::kRange:
-        if (recipe_.corrections) follow_true_stack(step);
-        [[fallthrough]];
       case Step::Kind::kDoubt: take_instructions(step); break;
       case Step::Kind::kTrail: take_trail(step); break;
       case Step::Kind::kCounted:
@@ -80,6 +87,7 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
     }
     if (stream.cycles == StreamState::Cycles::kFresh) stream.cycles = StreamState::Cycles::kStale;
   }
+  edit_stack(end);
 }
 
 uint64_t Synthesizer::nanoseconds(uint64_t ticks) {
@@ -91,13 +99,9 @@ uint64_t Synthesizer::nanoseconds(uint64_t ticks) {
   return converted_time_;
 }
 
-void Synthesizer::follow_true_stack(const Step& step) {
-  if (stack_ != nullptr) stack_->follow(step, *recipe_.corrections, *context_);
-}
-
 bool Synthesizer::in_time(const Step& step) {
   // True stacks need the other CPUs decoded too.
-  if (recipe_.corrections && !recipe_.filter.keeps_cpu(context_->cpu)) return false;
+  if (recipe_.true_chains && !recipe_.filter.keeps_cpu(context_->cpu)) return false;
   return recipe_.filter.times.empty() || recipe_.filter.keeps_time(nanoseconds(step.time));
 }
 
@@ -210,7 +214,7 @@ void Synthesizer::take_branch(const Step& step) {
         most != 0 && enters_branch_stack(step)) {
       stack_->remember_branch(step, most, recipe_.source.branch_entry_flags);
     }
-    if (recipe_.keeps_calls && !recipe_.corrections && (step.flags & branch::kCallOrReturn) != 0) {
+    if (recipe_.keeps_perfs_calls && (step.flags & branch::kCallOrReturn) != 0) {
       stack_->take_call_or_return(step);
     }
   }
@@ -240,7 +244,7 @@ void Synthesizer::describe(const perfdata::Event& event, const Step& step, uint6
   sample_.callchain = {};
   sample_.branches = {};
   sample_.has_call_stack = stack_ != nullptr;
-  sample_.call_depth = stack_ != nullptr ? stack_->depth() : 0;
+  sample_.call_depth = stack_ != nullptr ? stack_->depth(recipe_.true_depths) : 0;
   sample_.instruction_set =
       step.block != nullptr ? step.block->set : code::InstructionSet::kOfImage;
 }
@@ -249,7 +253,8 @@ void Synthesizer::add_stacks() {
   static const ThreadStack no_stack;
   const ThreadStack& stack = stack_ != nullptr ? *stack_ : no_stack;
   if (const size_t most = recipe_.itrace.callchain_size; most != 0) {
-    stack.fill_callchain(sample_.ip, most, recipe_.source.kernel_start, callchain_);
+    stack.fill_callchain(recipe_.true_chains, sample_.ip, most, recipe_.source.kernel_start,
+                         callchain_);
     sample_.callchain = callchain_;
   }
   sample_.branches = stack.last_branches();

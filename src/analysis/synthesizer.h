@@ -31,7 +31,10 @@ struct Recipe {
   Warnings& warnings;
   std::function<int(const code::Image&, uint64_t time)> errors_for_missing;
   bool keeps_calls = false;
-  std::optional<calls::Corrections> corrections;  // for true stacks
+  // In place of those by perf's rules.
+  bool true_chains = false;
+  bool true_depths = false;
+  bool keeps_perfs_calls = false;
 
   bool uses_threads() const { return keeps_calls || itrace.branch_stack_size != 0; }
   bool may_put_off_frequency() const {
@@ -72,10 +75,11 @@ class Synthesizer {
   Synthesizer(const Recipe& recipe, SharedState& shared, Gate* gate);
 
   // `stack` is null if the thread is unknown, or if the recipe uses no threads.
-  void take(const engine::Run& run, StreamState& stream, ThreadStack* stack);
+  void take(const engine::Run& run, StreamState& stream, ThreadStack* stack,
+            std::span<const calls::StackEdit> edits);
 
  private:
-  void follow_true_stack(const trace::Step& step);
+  void edit_stack(const trace::Step* before);
   bool in_time(const trace::Step& step);
   bool is_skipped();
   const trace::Step* pass_lull(const trace::Step* first, const trace::Step* end);
@@ -112,6 +116,7 @@ class Synthesizer {
   bool has_lulls_;  // nothing happens between two instruction samples, but for last branches
   StreamState* stream_ = nullptr;
   ThreadStack* stack_ = nullptr;
+  std::span<const calls::StackEdit> edits_;  // that are still to come
   const trace::Context* context_ = nullptr;
   const trace::Batch* batch_ = nullptr;
   std::vector<trace::Step> unfolded_;

@@ -28,7 +28,7 @@ bool is_plain(const Step& step) {
 
 bool Synthesizer::has_branch_runs() const {
   const perfdata::Event* event = recipe_.events.branches();
-  return event != nullptr && recipe_.events.instructions() == nullptr && !recipe_.corrections &&
+  return event != nullptr && recipe_.events.instructions() == nullptr && !recipe_.true_chains &&
          recipe_.filter.times.empty() && recipe_.itrace.skip == 0 &&
          recipe_.itrace.branch_stack_size == 0 &&
          (gate_ == nullptr || (gate_->passes_all() && gate_->consumer().takes_branches(*event)));

@@ -11,19 +11,22 @@ namespace branch = code::branch;
 void ThreadStack::enter_epoch(uint64_t epoch) {
   if (epoch == epoch_) return;
   epoch_ = epoch;
-  if (!corrections_) frames_.clear();
+  frames_.clear();
   branch_count_ = 0;
 }
 
 void ThreadStack::take_call_or_return(const trace::Step& step) {
   if ((step.flags & branch::kCall) != 0) {
     const uint64_t return_address = step.from + step.instruction().size();
+    if (step.to == 0 && (step.flags & branch::kSystemCall) != 0)
+      after_system_call_ = return_address;
     // A call of the next instruction only fetches its address, and never returns.
     if (step.to != 0 && step.to != return_address) {
       frames_.emplace_back(return_address, (step.flags & branch::kTraceEnd) != 0);
     }
   } else if ((step.flags & branch::kTraceBegin) != 0) {
-    return_to(step.to);
+    // No frame returns there, and after many longjmps the search would be long.
+    if (step.to != after_system_call_) return_to(step.to);
     while (!frames_.empty() && frames_.back().ended_trace) frames_.pop_back();
   } else if ((step.flags & branch::kReturn) != 0 && step.from != 0) {
     return_to(step.to);
@@ -56,30 +59,6 @@ void ThreadStack::take_plain_branches(std::span<const trace::Step> steps, uint32
   frames_.resize(depth);
 }
 
-void ThreadStack::follow(const trace::Step& step, const calls::Corrections& corrections,
-                         const trace::Context& context) {
-  if (!corrections_) {
-    const auto own = corrections.find(calls::key_of(context));
-    own != corrections.end() ? corrections_.emplace(own->second) : corrections_.emplace();
-  }
-  instructions_ += step.count;
-  if (step.kind != trace::Step::Kind::kBranch) return;
-  const bool begins = step.from == 0 || (step.flags & branch::kTraceBegin) != 0;
-  const code::BranchFlags kind =
-      step.flags & ~(branch::kBranch | branch::kConditional | branch::kInTransaction);
-  if (!begins && step.to != 0) {
-    const uint64_t return_address = step.from + step.instruction().size();
-    if (kind == branch::kCall && step.to != return_address) frames_.emplace_back(return_address);
-    if (kind == branch::kReturn && !frames_.empty()) frames_.pop_back();
-  }
-  auto& left = *corrections_;
-  for (; !left.empty() && left[0].position <= 2 * instructions_ + (begins ? 1 : 0);
-       left = left.subspan(1)) {
-    frames_.resize(left[0].frames_kept, Frame(0));
-    for (const uint64_t address : left[0].return_addresses) frames_.emplace_back(address);
-  }
-}
-
 void ThreadStack::return_to(uint64_t address) {
   const auto frame = std::find_if(frames_.rbegin(), frames_.rend(),
                                   [&](const Frame& one) { return one.return_address == address; });
@@ -100,14 +79,15 @@ void ThreadStack::remember_branch(const trace::Step& step, size_t most, uint64_t
   branch_count_ = std::min(branch_count_ + 1, most);
 }
 
-void ThreadStack::fill_callchain(uint64_t ip, size_t most, uint64_t kernel_start,
+void ThreadStack::fill_callchain(bool truly, uint64_t ip, size_t most, uint64_t kernel_start,
                                  std::vector<uint64_t>& chain) const {
   const auto context_of = [&](uint64_t address) -> uint64_t {
     return address >= kernel_start ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
   };
   uint64_t context = context_of(ip);
   chain = {context, ip};
-  for (auto frame = frames_.rbegin(); frame != frames_.rend() && chain.size() <= most; ++frame) {
+  const std::vector<Frame>& frames = truly ? true_frames_ : frames_;
+  for (auto frame = frames.rbegin(); frame != frames.rend() && chain.size() <= most; ++frame) {
     if (context_of(frame->return_address) != context) {
       if (chain.size() == most) break;
       context = context_of(frame->return_address);

@@ -70,6 +70,21 @@ std::vector<char*> with_call_graph_value(Arguments arguments, std::string& defau
   return result;
 }
 
+// A chain that is cut short would take samples away from the outer callers.
+void ask_for_whole_chains(analysis::Session& session, const Request& request) {
+  using Style = output::report::CallGraphSettings::Style;
+  const engine::TraceSource* trace = session.source().trace();
+  analysis::Itrace itrace = session.options().itrace;
+  const bool wants_chains = itrace.callchain_size != 0 || request.children == true ||
+                            (request.wants_graph && request.settings.graph.style != Style::kNone);
+  if (trace == nullptr || trace->content != engine::TraceSource::Content::kFlow || !wants_chains ||
+      !itrace.instructions || itrace.chose_callchain_size) {
+    return;
+  }
+  itrace.callchain_size = analysis::Itrace::kLongestStack;
+  session.set_itrace(itrace);
+}
+
 }  // namespace
 
 int report_command(Arguments arguments, Warnings& warnings) {
@@ -104,6 +119,7 @@ int report_command(Arguments arguments, Warnings& warnings) {
     return 0;
   }
 
+  ask_for_whole_chains(session, request);
   output::report::Report report(request, session);
   decoding.run(session, report.needs());
   if (!request.settings.quiet) write_output(heading);

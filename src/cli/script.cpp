@@ -97,7 +97,7 @@ void add_layout_options(Options& options, Settings& settings) {
                [&] { settings.time_base = Settings::TimeBase::kPreviousSample; });
   options.flag("G,hide-call-graph", "no call chains", settings.hide_callchains);
   options.flag("inline", "add inlined frames to call chains", settings.inlined_frames);
-  options.flag("true-stacks", "call chains and depths that survive longjmp, exceptions and more",
+  options.flag("true-stacks", "indent by true depths, which survive longjmp, exceptions and more",
                settings.true_stacks);
   options.value("max-stack", "N", "at most N frames of a call chain",
                 [&](auto text) { settings.max_stack = number(text, 1, 1 << 16); });

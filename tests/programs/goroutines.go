@@ -1,9 +1,10 @@
-// Goroutines that take turns and outgrow their stacks. Each probe prints its own stack.
+// Goroutines that take turns, outgrow their stacks, panic and are preempted. Each probe prints its own stack.
 package main
 
 import (
 	"os"
 	"runtime"
+	"sync/atomic"
 )
 
 //go:noinline
@@ -49,12 +50,50 @@ func pong(in, out, done chan int) {
 	done <- 0
 }
 
+//go:noinline
+func fail(nowhere *int) { *nowhere = 1 }
+
+//go:noinline
+func survive() {
+	defer func() { recover() }()
+	fail(nil)
+}
+
+var spinning, stop int32
+
+//go:noinline
+func stopped() bool { return atomic.LoadInt32(&stop) != 0 }
+
+// The callee is too small to check for preemption, so only a signal can stop this loop.
+//
+//go:noinline
+func spin(stopped func() bool) {
+	atomic.StoreInt32(&spinning, 1)
+	for !stopped() {
+	}
+}
+
+func spinner(done chan int) {
+	spin(stopped)
+	probe()
+	done <- 0
+}
+
 func main() {
 	a, b, done := make(chan int, 1), make(chan int, 1), make(chan int)
 	go ping(a, b, done)
 	go pong(b, a, done)
 	a <- 0
 	<-done
+	<-done
+	survive()
+	probe()
+	go spinner(done)
+	for atomic.LoadInt32(&spinning) == 0 {
+		runtime.Gosched()
+	}
+	runtime.GC()
+	atomic.StoreInt32(&stop, 1)
 	<-done
 	probe()
 }

@@ -1,4 +1,4 @@
-"""Reads call stacks back from `flame` and `timeline`."""
+"""Reads call stacks back from `flame`, `timeline` and `script`."""
 
 import json
 import re
@@ -13,6 +13,18 @@ def folded(path, *options, weight="instructions"):
     output = branchline("flame", "-i", path, "--folded", "--weight", weight, *options).stdout
     return {stack: int(count) for stack, _, count in
             (line.rpartition(" ") for line in output.splitlines())}
+
+
+def stacks_of(stacks, *names):
+    """Those that end in one of the functions, without what lies below `main`."""
+    return {re.sub(".*;main;", "main;", stack) for stack in stacks if stack.split(";")[-1] in names}
+
+
+def call_chains(path, *options):
+    """The names in each sample's chain, root first."""
+    output = branchline("script", "-i", path, "-F", "ip,sym", *options).stdout
+    return [[line.split(maxsplit=1)[1] for line in reversed(sample.splitlines()) if line.strip()]
+            for sample in output.split("\n\n") if sample.strip()]
 
 
 def with_bare_names(weights):

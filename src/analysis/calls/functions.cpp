@@ -97,8 +97,11 @@ const Function& Functions::function_of(const code::Image& image, const Symbol* s
   }
   const bool has_version =
       !symbol->linkage_name.empty() && symbol->kind != code::SymbolTable::Kind::kGenerated;
-  Function& function =
-      add(has_version ? without_version(symbol->name) : symbol->name, role_of(image, *symbol));
+  std::string_view name = has_version ? without_version(symbol->name) : symbol->name;
+  // glibc's debug symbols add such an alias to a name that is in its source.
+  constexpr std::string_view kHiddenAlias = "__GI_";
+  if (name.starts_with(kHiddenAlias)) name.remove_prefix(kHiddenAlias.size());
+  Function& function = add(name, role_of(image, *symbol));
   function.identity = code::Identity::of(image, *symbol);
   function.symbol = symbol;
   return *(known = &function);

@@ -1,70 +1,22 @@
 // What a transfer does to the running thread's stack, when it is not a plain call or return.
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "analysis/calls/tracker.h"
 
 namespace branchline::analysis::calls {
-namespace {
 
 using Kind = Transfer::Kind;
-
-constexpr size_t kMostSuspended = 4096;  // in one process
-constexpr size_t kSwitchReach = 32;      // frames from the top in which a stack may be resumed
-constexpr size_t kMostReturns = 64;
-
-// How many frames are left if the transfer lands in the innermost one of its function that suits.
-// 0 if none does.
-template <typename Suits>
-size_t find_frame(const std::vector<Frame>& frames, const Transfer& transfer, size_t reach,
-                  Suits suits) {
-  for (size_t size = frames.size(); size != 0 && frames.size() - size < reach; --size) {
-    const uint64_t call_return = size < frames.size() ? frames[size].return_address : 0;
-    if (frames[size - 1].function == transfer.function && suits(frames[size - 1], call_return)) {
-      return size;
-    }
-  }
-  return 0;
-}
-
-// A suspended stack that a switch may have resumed.
-struct Candidate {
-  size_t size = 0;  // the frames that would be left
-  bool exact = false;
-  size_t agreements = 0;  // with the returns that come next
-
-  Candidate() = default;
-  Candidate(const std::vector<Frame>& frames, const Transfer& transfer, bool exactly,
-            const std::vector<uint64_t>& returns) {
-    size =
-        find_frame(frames, transfer, kSwitchReach, [&](const Frame& frame, uint64_t call_return) {
-          return call_return == transfer.to || frame.jump_target == transfer.to;
-        });
-    exact = size != 0;
-    if (!exact && !exactly && !transfer.at_entry) {
-      size =
-          find_frame(frames, transfer, kSwitchReach, [](const Frame&, uint64_t) { return true; });
-    }
-    while (agreements < std::min(size, returns.size()) &&
-           frames[size - 1 - agreements].return_address == returns[agreements]) {
-      ++agreements;
-    }
-  }
-
-  auto rank() const { return std::tuple(size != 0, agreements, exact); }
-};
-
-}  // namespace
 
 void Tracker::take_unusual(const Transfer& transfer) {
   Tracked& thread = *running_;
   if (transfer.to != 0) thread.address = transfer.to;
   if (transfer.kind == Kind::kProgress) return;
+  if (follows_notes_ && follow_noted_switch(transfer)) return;
   if (frames().empty()) {
     if (transfer.kind == Kind::kEnd || transfer.kind == Kind::kOrigin) return;
-    return start_stack(transfer, Stack::Base::kUnknown);
+    return start_stack(transfer);
   }
   switch (transfer.kind) {
     case Kind::kCall: return call(transfer, transfer.link);
@@ -91,31 +43,24 @@ void Tracker::take_unusual(const Transfer& transfer) {
   }
 }
 
-void Tracker::start_stack(const Transfer& transfer, Stack::Base base) {
-  Tracked& thread = *running_;
-  end_pause(thread);
-  thread.stack = {.id = ++stacks_,
-                  .base = base,
-                  .follows_gap = std::exchange(thread.lost_stack, false),
-                  .first_thread = thread.index,
-                  .first_instruction = thread.instructions};
-  uint64_t return_address = 0;
-  const auto below = known_.find({thread.index, thread.instructions});
-  if (below != known_.end() && base == Stack::Base::kUnknown) {
-    for (const Frame& frame : std::views::reverse(below->second)) {
-      push({frame.function, std::exchange(return_address, frame.return_address)}, Edge::kCut);
-    }
-  }
-  const bool is_call = transfer.at_entry && transfer.kind != Kind::kInside;
-  push({transfer.function, return_address}, is_call ? Edge::kCall : Edge::kCut);
-}
-
 void Tracker::call(const Transfer& transfer, uint64_t return_address) {
-  if (transfer.function->role == Role::kStub) {
-    frames().back().stub_return = return_address;
+  Frame& top = frames().back();
+  const Role role = transfer.function->role;
+  const bool is_direct = transfer.kind == Kind::kCall && !transfer.at_entry;
+  if (is_direct && transfer.thunk > Thunk::kEntry) {
+    top.thunk = transfer.thunk;
     return;
   }
-  const bool local = !transfer.at_entry && transfer.function == frames().back().function;
+  if (role == Role::kStub || (is_direct && transfer.thunk == Thunk::kEntry)) {
+    top.stub_return = return_address;
+    top.stub_is_inline = role != Role::kStub;
+    return;
+  }
+  // Another thread may resume the goroutine while this one is still in the scheduler.
+  const bool parks = top.function->role == Role::kParksGoroutine && role != Role::kKeepsGoroutine &&
+                     role != Role::kSavesGoroutine;
+  if (parks || role == Role::kSchedules) give_up_kept(*running_);
+  const bool local = !transfer.at_entry && transfer.function == top.function;
   push({.function = transfer.function,
         .return_address = return_address,
         .kind = local ? Frame::Kind::kLocalCall : Frame::Kind::kCall},
@@ -126,10 +71,8 @@ void Tracker::call(const Transfer& transfer, uint64_t return_address) {
 void Tracker::note_role(const Function& function) {
   if (function.role == Role::kSetsJump && frames().size() > 1) {
     frames().end()[-2].jump_target = frames().back().return_address;
-  } else if (function.role == Role::kParksGoroutine) {
-    // Another thread may resume the goroutine while this one is still in the scheduler.
-    suspend();
-    start_stack({.function = &function}, Stack::Base::kTransient);
+  } else if (function.role == Role::kParksGoroutine || function.role == Role::kGrowsStack) {
+    park_goroutine(function);
   }
 }
 
@@ -140,7 +83,9 @@ void Tracker::replace_top(const Transfer& transfer, bool is_call) {
   push({.function = transfer.function,
         .return_address = old.return_address,
         .jump_target = old.jump_target,
-        .kind = old.kind},
+        .jumped_from = transfer.kind == Kind::kIndirectJump ? old.function : old.jumped_from,
+        .kind = old.kind,
+        .is_inherited = old.is_inherited},
        is_call ? Edge::kTailCall : Edge::kCut);
   if (is_call) note_role(*transfer.function);
 }
@@ -150,59 +95,78 @@ void Tracker::jump(const Transfer& transfer) {
   if (transfer.function->role == Role::kStub) return;
   if (top.stub_return != 0) return call(transfer, std::exchange(top.stub_return, 0));
   // What a handler interrupted may be the first instruction of a function.
-  if (top.kind == Frame::Kind::kHandler && top.return_address == transfer.to &&
-      transfer.kind == Kind::kIndirectJump && frames().size() > 1) {
-    return take_return(transfer);
-  }
+  const bool returns = top.function->role == Role::kPreempts ||
+                       (top.kind == Frame::Kind::kHandler && top.return_address == transfer.to &&
+                        frames().size() > 1);
+  if (returns && transfer.kind == Kind::kIndirectJump) return take_return(transfer);
   const bool stays =
       transfer.kind == Kind::kJump ||
       (!switches(*top.function) && (transfer.at_entry || transfer.function == top.function));
   stays ? replace_top(transfer, transfer.at_entry) : land(transfer);
 }
 
-void Tracker::take_return(const Transfer& transfer) {
-  Stack& stack = running_->stack;
+// False if it is a return thunk's, and so a return like any other.
+bool Tracker::leave_thunk(const Transfer& transfer) {
   Frame& top = frames().back();
+  const Thunk thunk = std::exchange(top.thunk, Thunk::kNone);
+  // The same code serves GCC for a jump whose target it has pushed.
+  const bool jumps = thunk == Thunk::kJumps || top.stub_return != 0 ||
+                     (top.kind != Frame::Kind::kHandler && top.return_address != transfer.to &&
+                      (transfer.at_entry || transfer.function->role == Role::kStub ||
+                       (transfer.function == top.function && top.return_address != 0)));
+  if (!jumps) return false;
+  Transfer as_jump = transfer;
+  as_jump.kind = Kind::kIndirectJump;
+  jump(as_jump);
+  return true;
+}
+
+void Tracker::take_return(const Transfer& transfer) {
+  Frame& top = frames().back();
+  if (top.thunk != Thunk::kNone && leave_thunk(transfer)) return;
+  if (top.stub_return != 0 && std::exchange(top.stub_return, 0) == transfer.to) return;
   if (switches(*top.function)) return land(transfer);
-  if (top.return_address == transfer.to && frames().size() > 1) {
+  const bool has_caller = frames().size() > 1;
+  const bool restarts = top.function->role == Role::kPreempts && has_caller &&
+                        frames().end()[-2].function == transfer.function &&
+                        (!top.is_inherited || follows_notes_);
+  if ((top.return_address == transfer.to && has_caller) || restarts) {
     pop(Edge::kCall);
     replace_top(transfer, false);
-  } else if (top.kind == Frame::Kind::kHandler) {
-    const uint64_t interrupted = top.return_address;
+  } else if (top.kind == Frame::Kind::kHandler && top.function->role != Role::kPreempts) {
+    const Frame exit{.function = transfer.function,
+                     .return_address = top.return_address,
+                     .kind = Frame::Kind::kHandlerExit,
+                     .is_inherited = top.is_inherited};
     pop(Edge::kCall);
-    push({.function = transfer.function,
-          .return_address = interrupted,
-          .kind = Frame::Kind::kHandlerExit},
-         Edge::kCall);
-  } else if (top.kind == Frame::Kind::kLocalCall && frames().size() > 1) {
+    push(exit, Edge::kCall);
+  } else if (top.kind == Frame::Kind::kLocalCall && has_caller) {
     pop(Edge::kCall);
     transfer.at_entry ? replace_top(transfer, true) : jump(transfer);
-  } else if (frames().size() > 1) {
-    land(transfer);
-  } else if (stack.base == Stack::Base::kUnknown) {
-    reveal(transfer);
-  } else {
-    // A coroutine has ended, and what it returns to will switch away for good.
-    pop(Edge::kCall);
-    push({transfer.function}, Edge::kCut);
-    stack.base = Stack::Base::kTransient;
+  } else if (!correct_unwinding(transfer)) {
+    const bool was_guessed = top.is_inherited && !is_unwinding();
+    was_guessed || !has_caller ? return_from_inherited(transfer) : land(transfer);
   }
 }
 
 void Tracker::end_trace(const Transfer& transfer) {
   running_->resumes_at = transfer.link;
-  running_->interrupted = transfer.link == transfer.to;
-  if (frames().back().function->role == Role::kForks) running_->at_fork = running_->stack;
-  if (transfer.link != 0) return;
-  // The branch led out of the code that an address filter lets through.
+  running_->interrupted = transfer.is_interrupt;
   Frame& top = frames().back();
-  if (top.stub_return != 0) {
-    running_->resumes_at = std::exchange(top.stub_return, 0);
+  if (transfer.link != 0) {
+    const bool forks =
+        top.function->role == Role::kForks || pass_.rules->forks.contains(top.function);
+    if (forks && !transfer.is_interrupt) note_fork(transfer.link);
     return;
   }
+  // The branch led out of the code that an address filter lets through.
+  if (std::exchange(top.thunk, Thunk::kNone) != Thunk::kNone || top.stub_return != 0) {
+    running_->resumes_at = std::exchange(top.stub_return, 0);
+    if (running_->resumes_at != 0) return;
+  }
   running_->resumes_at = top.return_address;
-  if (frames().size() == 1 && running_->selected) observer_.stop(*running_);
-  pop(Edge::kCall);
+  if (frames().size() > 1) return pop(Edge::kCall);
+  drop_stack(*running_, Edge::kCall);
 }
 
 void Tracker::leave_kernel(const Transfer& transfer) {
@@ -210,162 +174,168 @@ void Tracker::leave_kernel(const Transfer& transfer) {
     return frame.kind == Frame::Kind::kKernelEntry;
   });
   if (entry == frames().rend()) {
-    if (!unwind(transfer, true)) reveal(transfer);
-    return;
+    if (const size_t size = frames_after(transfer, true)) return pop_to(size);
+    pop_to(1);
+    return return_to({transfer.to, transfer.function});
   }
   const uint64_t expected = entry->return_address;
-  for (auto count = entry - frames().rbegin() + 1; count != 0; --count) pop(Edge::kCall);
+  pop_to(frames().rend() - entry - 1);
   resume(transfer, expected);
 }
 
 // The thread comes back from the kernel, or from code that is not traced.
 void Tracker::resume(const Transfer& transfer, uint64_t expected) {
-  if (frames().back().kind == Frame::Kind::kHandlerExit && transfer.to != expected) {
+  Tracked& thread = *running_;
+  if (frames().back().kind == Frame::Kind::kHandlerExit && transfer.to != expected &&
+      frames().size() > 1) {
     expected = frames().back().return_address;
     pop(Edge::kCall);
-    running_->interrupted = true;
+    thread.interrupted = true;
   }
   if (transfer.to == expected) return;
   const bool stays = transfer.function == frames().back().function;
-  if (transfer.at_entry && !(stays && running_->interrupted)) {
+  // Without times, the record of an exec has no place in the trace.
+  if (timeless_ && frames().back().function->role == Role::kExecs && !thread.interrupted &&
+      !stays) {
+    drop_stack(thread, Edge::kCall);
+    start_process(thread);
+    return start_stack(transfer);
+  }
+  if (transfer.at_entry && !(stays && thread.interrupted)) {
     return push(
         {.function = transfer.function, .return_address = expected, .kind = Frame::Kind::kHandler},
         Edge::kCall);
   }
   // A system call may start again, and a fault may be skipped.
   if (stays || transfer.function->role == Role::kStub) return;
-  if (unwind(transfer, true)) return;
-  // A child that was made in another way than by fork() does not have its parent's stack.
-  running_->instructions == 0 ? drop_stack(*running_, Edge::kCut)
-                              : open_gap(*running_, "Trace resumes elsewhere", true);
-  start_stack(transfer, Stack::Base::kUnknown);
+  if (const size_t size = frames_after(transfer, true)) return pop_to(size);
+  thread.instructions == 0 ? drop_stack(thread, Edge::kCut)
+                           : open_gap(thread, "Trace resumes elsewhere", true);
+  start_stack(transfer);
+}
+
+bool Tracker::is_unwinding() {
+  constexpr size_t kUnwinderFrames = 3;
+  return std::any_of(frames().end() - std::min(frames().size(), kUnwinderFrames), frames().end(),
+                     [](const Frame& frame) { return frame.function->role == Role::kUnwinds; });
 }
 
 // A return that is not to the caller, or an indirect jump into the middle of another function.
 void Tracker::land(const Transfer& transfer) {
   const Function& from = *frames().back().function;
   const bool returns = transfer.kind == Kind::kReturn;
-  if (switches(from)) {
-    if (switch_stack(transfer, false) || (!transfer.at_entry && unwind(transfer, false))) return;
-    suspend();
-    return start_stack(transfer,
-                       transfer.at_entry ? Stack::Base::kCoroutine : Stack::Base::kUnknown);
+  if (from.role == Role::kResumesGoroutine && resume_kept(transfer)) return;
+  // On Arm, every stack goes on in the middle of swapcontext. Its return tells which one it is.
+  if (from.role == Role::kReplacesStack && transfer.function->role == Role::kSwitchesStack &&
+      !transfer.at_entry) {
+    const bool is_caller = frames().size() > 1 && frames().end()[-2].function == transfer.function;
+    return is_caller ? pop(Edge::kCall) : replace_top(transfer, false);
   }
-  if (unwind(transfer, true)) return;
-  constexpr size_t kUnwinderFrames = 3;
-  const bool unwinds =
-      std::any_of(frames().end() - std::min(frames().size(), kUnwinderFrames), frames().end(),
-                  [](const Frame& frame) { return frame.function->role == Role::kUnwinds; });
-  if (!unwinds && switch_stack(transfer, true)) {
-    seen_switching_.insert(&from);
-  } else if (!unwinds && returns && transfer.at_entry) {
-    seen_switching_.insert(&from);
-    suspend();
-    start_stack(transfer, Stack::Base::kCoroutine);
-  } else if (!unwind(transfer, false)) {
-    if (unwinds || (returns && frames().size() == 1)) return reveal(transfer);
-    if (returns) pop(Edge::kCall);
-    replace_top(transfer, false);
+  if (switches(from)) {
+    // setcontext may serve as a longjmp, and a function that we only saw switch need not always.
+    const bool may_stay = from.role != Role::kSwitchesStack &&
+                          from.role != Role::kResumesGoroutine && !transfer.at_entry &&
+                          !has_suspended(transfer);
+    const bool stays =
+        may_stay && (frames_after(transfer, true) != 0 || find_parked(transfer, false) == kNoToken);
+    if (!stays || !unwind(transfer)) switch_stack(transfer);
+    return;
+  }
+  if (is_unwinding()) return land_from_unwinder(transfer);
+  notice_switch_by_jump(transfer);
+  if (const size_t size = frames_after(transfer, true)) return pop_to(size);
+  if ((returns && transfer.at_entry) || has_suspended(transfer) ||
+      find_parked(transfer, true) != kNoToken) {
+    switches_.insert(&from);
+    return switch_stack(transfer);
+  }
+  if (const size_t size = frames_after(transfer, false)) return pop_to(size);
+  if (returns && frames().size() > 1) pop(Edge::kCall);
+  replace_top(transfer, false);
+}
+
+// Coroutines can be made of setjmp and longjmp, too.
+void Tracker::land_from_unwinder(const Transfer& transfer) {
+  const size_t size = frames_after(transfer, true);
+  const bool is_to_own_caller =
+      size != 0 && size < frames().size() && frames()[size].function->role == Role::kUnwinds;
+  if ((size == 0 || is_to_own_caller) && has_suspended(transfer)) return switch_stack(transfer);
+  if (size == 0 && find_parked(transfer, true) != kNoToken) return switch_stack(transfer);
+  if (!unwind(transfer)) unwind_past_known(transfer);
+}
+
+// The jump with which an unknown function starts a coroutine looks like a tail call, until the
+// coroutine comes back to that function, or to its caller.
+void Tracker::notice_switch_by_jump(const Transfer& transfer) {
+  constexpr size_t kMostLearnt = 8;
+  const Function* from = frames().back().function;
+  for (auto frame = frames().rbegin() + 1; frame != frames().rend(); ++frame) {
+    const Function* starter = frame->jumped_from;
+    const bool comes_back = (starter == from && frame->return_address == transfer.to) ||
+                            (starter == transfer.function && transfer.kind == Kind::kIndirectJump);
+    if (frame->function == transfer.function && !comes_back) return;
+    if (!comes_back) continue;
+    switches_.insert({starter, from});
+    if (pass_.noted == nullptr || pass_.rules->switches.size() >= kMostLearnt) return;
+    pass_.rules->switches.insert({starter, from});
+    throw StartAgain();
   }
 }
 
-// With recursion, the innermost frame of the function need not be the one that is meant.
-bool Tracker::unwind(const Transfer& transfer, bool exactly) {
-  const auto is_meant = [&](const Frame& frame, uint64_t call_return) {
-    return frame.jump_target == transfer.to || call_return == transfer.to ||
-           (call_return != 0 &&
-            functions_.landing_pad(running_->who.memory, call_return) == transfer.to);
-  };
-  size_t size = find_frame(frames(), transfer, frames().size(), is_meant);
-  if (size == 0 && !exactly) {
-    size = find_frame(frames(), transfer, frames().size(),
-                      [](const Frame&, uint64_t) { return true; });
+// How many frames are left if the transfer lands in one of them; 0 if it does not. With recursion,
+// the innermost frame of the function need not be the one that is meant.
+size_t Tracker::frames_after(const Transfer& transfer, bool exactly) {
+  const std::vector<Frame>& all = frames();
+  for (size_t size = all.size(); size != 0; --size) {
+    if (all[size - 1].function != transfer.function) continue;
+    const uint64_t call_return = size < all.size() ? all[size].return_address : 0;
+    if (!exactly || all[size - 1].jump_target == transfer.to || call_return == transfer.to ||
+        (call_return != 0 &&
+         functions_.landing_pad(running_->who.memory, call_return) == transfer.to)) {
+      return size;
+    }
   }
-  if (size == 0) return false;
+  return 0;
+}
+
+void Tracker::pop_to(size_t size) {
   while (frames().size() > size) pop(Edge::kCall);
   frames().back().stub_return = 0;
+  frames().back().thunk = Thunk::kNone;
+}
+
+bool Tracker::unwind(const Transfer& transfer) {
+  Tracked& thread = *running_;
+  size_t size = frames_after(transfer, true);
+  if (size == 0) size = frames_after(transfer, false);
+  if (size == 0) return false;
+  thread.course.unwound_at = thread.instructions;
+  if (pass_.known != nullptr) {
+    const auto deeper = pass_.known->deeper.find({thread.key, thread.instructions});
+    if (deeper != pass_.known->deeper.end() && deeper->second < size &&
+        frames()[size - deeper->second - 1].function == transfer.function) {
+      size -= deeper->second;
+    }
+  }
+  pop_to(size);
   return true;
 }
 
-// The transfer lands below all known frames. A second pass will have that frame from the start.
-void Tracker::reveal(const Transfer& transfer) {
-  const Stack& stack = running_->stack;
-  if (stack.base == Stack::Base::kUnknown) {
-    revealed_[{stack.first_thread, stack.first_instruction}].push_back(
-        {transfer.function, transfer.to});
-  }
-  while (!frames().empty()) pop(Edge::kCall);
-  push({transfer.function}, Edge::kCut);
-}
-
-// Coroutines that yield through the same code differ only further down their stacks, so the
-// returns that come next decide. Among equals, the one that has waited longest is taken.
-bool Tracker::switch_stack(const Transfer& transfer, bool exactly) {
+// Several frames may have called setjmp at one place. If a function then returns as its outer
+// frame should, the last longjmp went further than to the innermost.
+bool Tracker::correct_unwinding(const Transfer& transfer) {
   Tracked& thread = *running_;
-  std::list<Stack>& waiting = suspended_[thread.who.pid];
-  if (waiting.empty()) return false;
-  const std::vector<uint64_t> returns = coming_returns();
-  Candidate best;
-  auto chosen = waiting.end();
-  for (auto stack = waiting.begin(); stack != waiting.end(); ++stack) {
-    const Candidate candidate(stack->frames, transfer, exactly, returns);
-    if (candidate.rank() <= best.rank()) continue;
-    best = candidate;
-    chosen = stack;
-    if (best.exact && best.agreements == returns.size()) break;
-  }
-  if (best.size == 0 || Candidate(frames(), transfer, exactly, returns).rank() > best.rank()) {
+  if (!thread.course.unwound_at || is_unwinding()) return false;
+  const size_t size = frames_after(transfer, true);
+  if (size == 0 || size == frames().size() || frames()[size].function != frames().back().function) {
     return false;
   }
-  Stack resumed = std::move(*chosen);
-  waiting.erase(chosen);
-  suspend();
-  thread.stack = std::move(resumed);
-  // Observers do not see what becomes of it now, so what they remember of it must lapse.
-  if (!thread.selected) thread.stack.id = ++stacks_;
-  show(thread, Edge::kSwitch);
-  while (frames().size() > best.size) pop(Edge::kCall);
-  return true;
-}
-
-void Tracker::suspend() {
-  Tracked& thread = *running_;
-  const bool ends = thread.stack.base == Stack::Base::kTransient;
-  hide(thread, ends ? Edge::kCall : Edge::kSwitch);
-  if (ends) return;
-  std::list<Stack>& waiting = suspended_[thread.who.pid];
-  waiting.push_back(std::move(thread.stack));
-  if (waiting.size() > kMostSuspended) waiting.pop_front();
-}
-
-// The targets of the running thread's next returns from frames that exist already.
-std::vector<uint64_t> Tracker::coming_returns() const {
-  std::vector<uint64_t> returns;
-  std::vector<uint64_t> calls;
-  auto notice = notices_.begin();
-  bool ours = true;
-  size_t branches = 0;
-  for (const Transfer& next : std::span(pending_).subspan(next_)) {
-    if (next.kind == Kind::kNotice) {
-      if (notice->kind == Notice::Kind::kRun) ours = key_of(notice->context) == key_of(context_);
-      if (notice++->kind == Notice::Kind::kGap && ours) break;
-    }
-    if (!next.is_branch()) continue;
-    if (++branches == kLookahead || returns.size() == kMostReturns) break;
-    if (!ours || next.kind == Kind::kEnd) continue;
-    if (next.at_entry && (switches(*next.function) || next.function->role == Role::kParksGoroutine))
-      break;
-    if (next.kind == Kind::kCall) calls.push_back(next.link);
-    if (next.kind != Kind::kReturn) continue;
-    if (calls.empty()) {
-      returns.push_back(next.to);
-    } else if (calls.back() == next.to) {
-      calls.pop_back();
-    } else {
-      break;
-    }
+  if (pass_.noted != nullptr) {
+    pass_.noted->deeper[{thread.key, *thread.course.unwound_at}] += frames().size() - 1 - size;
+    pass_.noted->tells_more = true;
   }
-  return returns;
+  pop_to(size);
+  return true;
 }
 
 }  // namespace branchline::analysis::calls

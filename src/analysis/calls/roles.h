@@ -19,6 +19,7 @@ enum class Role : uint8_t {
   // Go's runtime.
   kParksGoroutine,    // it goes on in the scheduler's stack, and never returns
   kGrowsStack,        // the same, but the goroutine stays with the thread unless it is preempted
+  kSavesGoroutine,    // on Arm, the first thing that those two call
   kKeepsGoroutine,    // it resumes the goroutine that the thread has just parked
   kSchedules,         // it gives that goroutine up after all
   kResumesGoroutine,  // it ends by jumping from the scheduler's stack

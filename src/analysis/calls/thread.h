@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/calls/functions.h"
+#include "analysis/calls/thunks.h"
 #include "history/history.h"
 
 namespace branchline::analysis::calls {
@@ -12,18 +13,22 @@ namespace branchline::analysis::calls {
 struct Frame {
   enum class Kind : uint8_t {
     kCall,
-    kLocalCall,  // into the middle of the caller, as in a retpoline
+    kLocalCall,  // into the middle of the caller, as to a subroutine without a symbol
     kKernelEntry,
     kHandler,      // trace began here, in place of `return_address`
     kHandlerExit,  // the code that a handler returns to, which asks the kernel to go back
   };
 
   const Function* function;
-  uint64_t return_address = 0;       // 0 if unknown
-  uint64_t jump_target = 0;          // where its last call of setjmp returned
-  uint64_t stub_return = 0;          // of a call that is still on its way through the PLT
-  const Inlined* inlined = nullptr;  // what runs within it
+  uint64_t return_address = 0;            // 0 if unknown
+  uint64_t jump_target = 0;               // where its last call of setjmp returned
+  uint64_t stub_return = 0;               // of a call that is still on its way through the PLT
+  const Inlined* inlined = nullptr;       // what runs within it
+  const Function* jumped_from = nullptr;  // whose place it took by an indirect jump
   Kind kind = Kind::kCall;
+  Thunk thunk = Thunk::kNone;  // that it is about to leave by a return instruction
+  bool stub_is_inline = false;
+  bool is_inherited = false;  // it was there when the stack was first seen or last resumed
 };
 
 // A thread's own stack, or a coroutine's.
@@ -39,9 +44,7 @@ struct Stack {
   Base base = Base::kUnknown;
   bool follows_gap = false;
   bool callers_unknown = false;  // so observers are told of a frame "[unknown]" below the others
-  // With the thread's index, the place in the trace where it was first seen.
-  uint32_t first_thread = 0;
-  uint64_t first_instruction = 0;
+  bool is_threads_own = false;
 };
 
 struct Thread {

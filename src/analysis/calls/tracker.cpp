@@ -9,54 +9,25 @@ namespace branchline::analysis::calls {
 
 using Kind = Transfer::Kind;
 
-Tracker::Tracker(Functions& functions, Observer& observer, const Revealed& known, bool timeless)
+Tracker::Tracker(Functions& functions, Observer& observer, const Pass& pass)
     : functions_(functions),
       observer_(observer),
-      known_(known),
-      timeless_(timeless),
-      off_cpu_(functions.named("[off CPU]", Function::Role::kOffCpu)) {}
-
-void Tracker::add(const Transfers& transfers) {
-  if (next_ > 2 * (pending_.size() - next_)) {
-    pending_.erase(pending_.begin(), pending_.begin() + next_);
-    next_ = 0;
-  }
-  pending_.insert(pending_.end(), transfers.list.begin(), transfers.list.end());
-  notices_.insert(notices_.end(), transfers.notices.begin(), transfers.notices.end());
-  pending_branches_ += transfers.branches;
-  take_pending(kLookahead);
-}
-
-void Tracker::finish() {
-  take_pending(0);
-  for (Tracked& thread : threads_) drop_stack(thread, thread.exited ? Edge::kCall : Edge::kCut);
-}
-
-void Tracker::take_pending(size_t branches_to_keep) {
-  while (next_ < pending_.size()) {
-    const Transfer& transfer = pending_[next_];
-    if (transfer.is_branch()) {
-      if (pending_branches_ <= branches_to_keep) return;
-      --pending_branches_;
-    }
-    ++next_;
-    take(transfer);
-  }
-}
+      pass_(pass),
+      timeless_(pass.clock == Clock::kNone),
+      follows_notes_(pass.known != nullptr && pass.rules->notes_switches),
+      off_cpu_(functions.named("[off CPU]", Role::kOffCpu)),
+      unknown_(functions.named("[unknown]", Role::kPlain)),
+      switches_(pass.rules->switches) {}
 
 [[gnu::always_inline]] inline void Tracker::take(const Transfer& transfer) {
-  if (transfer.kind == Kind::kNotice) [[unlikely]] {
-    take_notice(notices_.front(), transfer.time);
-    notices_.pop_front();
-    return;
-  }
   Tracked& thread = *running_;
   thread.instructions += transfer.instructions;
-  thread.now = timeless_ ? thread.instructions : std::max(thread.now, transfer.time);
+  thread.now =
+      timeless_ ? thread.instructions + thread.time_waited : std::max(thread.now, transfer.time);
 
   const std::vector<Frame>& frames = thread.stack.frames;
   if (transfer.kind == Kind::kCall && !frames.empty() && transfer.at_entry &&
-      transfer.function->role == Function::Role::kPlain) {
+      transfer.function->role == Role::kPlain && !thread.kept) {
     push({transfer.function, transfer.link}, Edge::kCall);
   } else if (transfer.kind == Kind::kReturn && frames.size() > 1 &&
              frames.back().return_address == transfer.to &&
@@ -64,13 +35,80 @@ void Tracker::take_pending(size_t branches_to_keep) {
     pop(Edge::kCall);
   } else {
     take_unusual(transfer);
+    if (thread.is_held()) return;
   }
-  if (watcher_ && transfer.is_branch()) watcher_(thread, context_, transfer);
+  if (watcher_ && transfer.is_branch()) watcher_(thread, thread.context, transfer);
+}
+
+void Tracker::add(const Transfers& transfers, const AfterEach& after_each) {
+  const Notice* notice = transfers.notices.data();
+  for (const Transfer& transfer : transfers.list) {
+    if (transfer.kind == Kind::kNotice) [[unlikely]] {
+      offer_notice(*notice++, transfer);
+    } else if (running_->is_held()) [[unlikely]] {
+      hold(*running_, transfer);
+    } else {
+      take(transfer);
+    }
+    if (!ready_.empty()) [[unlikely]]
+      release_ready();
+    if (after_each && running_ != nullptr) after_each(*running_, &transfer - transfers.list.data());
+  }
+}
+
+void Tracker::finish() {
+  while (!awaited_.empty()) {
+    give_up_waiting();
+    release_ready();
+  }
+  for (Tracked& thread : threads_) drop_stack(thread, thread.exited ? Edge::kCall : Edge::kCut);
+}
+
+void Tracker::offer_notice(const Notice& notice, const Transfer& transfer) {
+  Tracked& thread = thread_of(notice.context);
+  if (notice.kind == Notice::Kind::kRun) running_ = &thread;
+  if (!thread.is_held()) return take_notice(thread, notice, transfer.time);
+  thread.held_notices.push_back(notice);
+  hold(thread, transfer);
+}
+
+void Tracker::hold(Tracked& thread, const Transfer& transfer) {
+  constexpr size_t kMostHeld = 2 << 20;
+  thread.held.push_back(transfer);
+  if (transfer.is_branch() && ++held_branches_ > kMostHeld) give_up_waiting();
+}
+
+void Tracker::give_up_waiting() {
+  if (awaited_.empty()) return;
+  const auto [token, thread] = *awaited_.begin();
+  awaited_.erase(token);
+  overtaken_.insert(token);
+  ready_.push_back(thread);
+}
+
+void Tracker::release_ready() {
+  Tracked* const running = running_;
+  for (; !ready_.empty(); ready_.pop_front()) {
+    Tracked& thread = *(running_ = ready_.front());
+    for (thread.awaits = kNoToken; !thread.is_held() && !thread.held.empty();) {
+      const Transfer transfer = thread.held.front();
+      thread.held.pop_front();
+      held_branches_ -= transfer.is_branch() ? 1 : 0;
+      if (transfer.kind != Kind::kNotice) {
+        take(transfer);
+        continue;
+      }
+      take_notice(thread, thread.held_notices.front(), transfer.time);
+      thread.held_notices.pop_front();
+    }
+  }
+  running_ = running;
 }
 
 bool Tracker::switches(const Function& function) const {
-  return function.role == Function::Role::kSwitchesStack ||
-         (!seen_switching_.empty() && seen_switching_.contains(&function));
+  return function.role == Role::kSwitchesStack || function.role == Role::kReplacesStack ||
+         function.role == Role::kResumesGoroutine ||
+         (!switches_.empty() && switches_.contains(&function));
 }
 
 Tracker::Tracked& Tracker::thread_of(const trace::Context& context) {
@@ -79,13 +117,42 @@ Tracker::Tracked& Tracker::thread_of(const trace::Context& context) {
     thread = &threads_.emplace_back();
     thread->index = threads_.size() - 1;
     thread->who = context.thread;
+    thread->key = key_of(context);
   }
   return *thread;
 }
 
-void Tracker::take_notice(const Notice& notice, uint64_t time) {
-  if (notice.kind == Notice::Kind::kRun) return begin_run(notice, time);
-  Tracked& thread = thread_of(notice.context);
+Tracker::Process& Tracker::process_of(const Tracked& thread) {
+  const auto [entry, is_new] = processes_.try_emplace(thread.who.pid);
+  Process& process = entry->second;
+  if (is_new) {
+    process.index = process_count_++;
+    process.moves_stacks = pass_.rules->moving.contains(process.index);
+    process.saw_start = timeless_;
+  }
+  return process;
+}
+
+void Tracker::start_process(const Tracked& thread) {
+  processes_.erase(thread.who.pid);
+  process_of(thread).saw_start = true;
+}
+
+// A child process starts with a copy of the stack, on its way out of the system call.
+void Tracker::take_fork(Tracked& child, const Notice& notice) {
+  if (notice.parent.pid == child.who.pid) return;
+  const Tracked& parent = thread_of({notice.parent});
+  if (pass_.noted != nullptr) pass_.noted->children[parent.key].push_back(child.key);
+  if (timeless_ || child.instructions != 0) return;
+  start_process(child);
+  // With coarse times, the record may come a little before or after the parent's call.
+  const std::vector<Frame>& frames = parent.stack.frames;
+  const bool forking =
+      parent.resumes_at != 0 && !frames.empty() && frames.back().function->role == Role::kForks;
+  if (forking || pass_.is_only()) child.starts_with = parent.at_fork;
+}
+
+void Tracker::take_notice(Tracked& thread, const Notice& notice, uint64_t time) {
   switch (notice.kind) {
     case Notice::Kind::kGap: open_gap(thread, notice.reason, notice.selected); break;
     case Notice::Kind::kSwitchOut:
@@ -99,41 +166,26 @@ void Tracker::take_notice(const Notice& notice, uint64_t time) {
       thread.now = std::max(thread.now, time);
       end_pause(thread);
       break;
-    case Notice::Kind::kFork:
-      // A child process starts with a copy of the stack, on its way out of the system call.
-      if (notice.parent.pid != thread.who.pid && thread.stack.frames.empty() && !thread.selected) {
-        const Tracked& parent = thread_of({notice.parent});
-        // With coarse times, the record may come a little before or after the parent's call.
-        const std::vector<Frame>& frames = parent.stack.frames;
-        const bool forking =
-            !frames.empty() && frames.back().function->role == Function::Role::kForks;
-        thread.stack = forking ? parent.stack : parent.at_fork;
-        thread.stack.id = ++stacks_;
-        thread.stack.first_thread = thread.index;
-        thread.stack.first_instruction = ~uint64_t{0};
-      }
-      break;
+    case Notice::Kind::kFork: take_fork(thread, notice); break;
     case Notice::Kind::kExec:
       drop_stack(thread, notice.selected ? Edge::kCall : Edge::kCut);
       thread.lost_stack = false;
-      suspended_.erase(thread.who.pid);
+      start_process(thread);
       break;
     case Notice::Kind::kExit: thread.exited = notice.selected; break;
-    case Notice::Kind::kRun: break;
+    case Notice::Kind::kRun: begin_run(thread, notice, time); break;
   }
 }
 
-void Tracker::begin_run(const Notice& notice, uint64_t time) {
-  Tracked& thread = thread_of(notice.context);
-  running_ = &thread;
-  context_ = notice.context;
+void Tracker::begin_run(Tracked& thread, const Notice& notice, uint64_t time) {
+  thread.context = notice.context;
   if (thread.selected && !notice.selected) {
     if (!thread.stack.frames.empty()) observer_.stop(thread);
     end_pause(thread);
     hide(thread, Edge::kCut);
     thread.selected = false;
   }
-  thread.who = context_.thread;
+  thread.who = notice.context.thread;
   enter_stream(thread, notice);
   const bool appears = notice.selected && !thread.selected;
   if (thread.off_cpu || appears) {
@@ -148,9 +200,9 @@ void Tracker::enter_stream(Tracked& thread, const Notice& notice) {
   const auto note_loss = [this](Tracked& one) {
     if (!one.exited && !one.stack.frames.empty()) open_gap(one, "Not recorded", true);
   };
-  const auto [entry, is_new] = streams_.try_emplace(notice.stream, Stream{context_.epoch});
+  const auto [entry, is_new] = streams_.try_emplace(notice.stream, Stream{notice.context.epoch});
   Stream& stream = entry->second;
-  const bool breaks = std::exchange(stream.epoch, context_.epoch) != context_.epoch;
+  const bool breaks = std::exchange(stream.epoch, notice.context.epoch) != notice.context.epoch;
   if (breaks) {
     // Whoever last ran in this stream may have run in the part that is missing.
     for (const uint32_t index : std::exchange(stream.threads, {})) {
@@ -168,6 +220,7 @@ void Tracker::enter_stream(Tracked& thread, const Notice& notice) {
 void Tracker::open_gap(Tracked& thread, std::string_view reason, bool selected) {
   drop_stack(thread, Edge::kCut);
   thread.lost_stack = true;
+  ++process_of(thread).gaps;
   if (!selected || !thread.selected) return;
   ++gaps_;
   thread.in_gap = true;
@@ -184,11 +237,18 @@ void Tracker::drop_stack(Tracked& thread, Edge edge) {
   if (thread.selected && !thread.stack.frames.empty()) observer_.stop(thread);
   end_pause(thread);
   hide(thread, edge);
+  if (const auto kept = std::exchange(thread.kept, nullptr)) {
+    end_turn(thread, kept->course, kept->stack, {});
+  }
+  end_turn(thread, thread.course, thread.stack, {});
   thread.stack.frames.clear();
   thread.resumes_at = 0;
 }
 
 void Tracker::show(Tracked& thread, Edge edge) {
+  if (thread.stack.callers_unknown && !thread.stack.frames.empty()) {
+    tell_enter(thread, unknown_, edge);
+  }
   for (const Frame& frame : thread.stack.frames) {
     tell_enter(thread, *frame.function, edge);
     move_inline(thread, nullptr, frame.inlined, edge);

@@ -1,5 +1,7 @@
 #include "analysis/calls/transfers.h"
 
+#include <elf.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -31,6 +33,16 @@ bool leaves_function(const Step& step) {
          (exit == code::Exit::kJump && step.to != 0 && (step.flags & branch::kCall) == 0);
 }
 
+// CoreSight's trace ends at the last instruction that ran, but the step before tells what is next.
+uint64_t goes_on_at(const trace::Batch& batch, const Step& end) {
+  const bool follows = &end != batch.steps().data() && ((&end)[-1].marks & Step::kSuperseded) != 0;
+  if (follows) {
+    const Step& last = (&end)[-1];
+    return last.kind == Step::Kind::kBranch ? last.to : address_after(last);
+  }
+  return leaves_function(end) ? 0 : address_after(end);
+}
+
 }  // namespace
 
 bool is_midway(const trace::Batch& batch, const Step& step) {
@@ -39,15 +51,16 @@ bool is_midway(const trace::Batch& batch, const Step& step) {
   return event.kind == trace::Event::Kind::kSyncPoint && event.exact;
 }
 
-Condenser::Condenser(const engine::Source& source, const Filter& filter, Functions& functions,
-                     Detail detail)
+Condenser::Condenser(const engine::Source& source, code::ImageStore& images, const Filter& filter,
+                     Functions& functions, Detail detail)
     : source_(source),
       trace_(*source.trace()),
+      images_(images),
       timeless_(clock_of(source) == Clock::kNone),
       filter_(filter),
       functions_(functions),
       detail_(detail),
-      extents_(1 << kSlotBits, huge_pages()),
+      targets_(1 << kSlotBits, huge_pages()),
       origins_(detail.inlined || detail.lines ? 1 << kSlotBits : 0) {}
 
 bool Condenser::wants(const perfdata::Record& record) {
@@ -61,12 +74,12 @@ bool Condenser::wants(const perfdata::Record& record) {
   }
 }
 
-void Condenser::condense(const engine::Window& window, Transfers& out) {
+void Condenser::condense(std::span<const Item> items, Transfers& out) {
   out_ = &out;
   out.list.clear();
   out.notices.clear();
-  out.branches = 0;
-  for (const auto& item : window.items) {
+  out.steps.clear();
+  for (const Item& item : items) {
     const auto* run = std::get_if<engine::Run>(&item);
     run != nullptr ? take_run(*run) : take_record(std::get<engine::PlacedRecord>(item));
   }
@@ -74,8 +87,9 @@ void Condenser::condense(const engine::Window& window, Transfers& out) {
 
 void Condenser::take_record(const engine::PlacedRecord& placed) {
   const perfdata::Record& record = placed.record;
+  if (!wants(record)) return;
   // Without times, records have no place among the steps.
-  if (timeless_ && record.type != RecordType::kExit) return;
+  if (timeless_ && record.type != RecordType::kExit && record.type != RecordType::kFork) return;
   const perfdata::Sample sample = source_.recording()->sample(record);
   const auto thread_of = [&](int32_t pid, int32_t tid) {
     return source_.history().thread(pid, tid, placed.moment);
@@ -127,6 +141,7 @@ void Condenser::take_run(const engine::Run& run) {
                                             bool selected) {
   if (steps.empty()) return;
   ticks_ = steps.front().time;
+  next_step_ = steps.data();
   add_notice({.kind = Notice::Kind::kRun,
               .selected = selected,
               .context = *run.context,
@@ -163,6 +178,7 @@ void Condenser::take_run(const engine::Run& run) {
 }
 
 void Condenser::take_step(const engine::Run& run, const Step& step) {
+  next_step_ = &step;
   if (step.kind == Step::Kind::kEvent) {
     const trace::Event& event = run.batch->events[step.to];
     ticks_ = std::max(ticks_, step.time);
@@ -181,7 +197,8 @@ void Condenser::take_step(const engine::Run& run, const Step& step) {
     take_origins(step);
   }
   ticks_ = std::max(ticks_, step.time);
-  if (step.kind == Step::Kind::kBranch) take_branch(step);
+  ++next_step_;
+  if (step.kind == Step::Kind::kBranch) take_branch(run, step);
 }
 
 void Condenser::take_origins(const Step& step) {
@@ -197,17 +214,17 @@ void Condenser::take_origins(const Step& step) {
   }
 }
 
-void Condenser::take_branch(const Step& step) {
+void Condenser::take_branch(const engine::Run& run, const Step& step) {
   const code::BranchFlags flags = step.flags;
   constexpr code::BranchFlags kCrossing = branch::kAsync | branch::kSystemCall |
                                           branch::kInterrupt | branch::kVmEntry | branch::kVmExit;
   const bool calls = (flags & branch::kCall) != 0;
   const bool is_async = (flags & branch::kAsync) != 0;
-  const size_t before = out_->list.size();
   if ((flags & branch::kTraceBegin) != 0 || step.from == 0) {
     add_arrival(Kind::kBegin, step.to);
   } else if ((flags & branch::kTraceEnd) != 0 || step.to == 0) {
-    add(Kind::kEnd, step.from, leaves_function(step) ? 0 : address_after(step));
+    add(Kind::kEnd, step.from, goes_on_at(*run.batch, step)).is_interrupt =
+        step.instruction().empty() && (flags & branch::kSystemCall) == 0;
     here_ = {};
   } else if ((flags & branch::kAbort) != 0) {
     add_arrival(Kind::kIndirectJump, step.to);  // back to where the transaction began
@@ -224,25 +241,52 @@ void Condenser::take_branch(const Step& step) {
     const bool direct = step.block != nullptr && step.block->exit <= code::Exit::kJump;
     add_arrival(direct ? Kind::kJump : Kind::kIndirectJump, step.to);
   }
-  out_->branches += out_->list.size() - before;
 }
 
 Transfer& Condenser::add(Kind kind, uint64_t to, uint64_t link) {
   const uint64_t time = timeless_ || ticks_ == 0 ? 0 : trace_.scale.to_nanoseconds(ticks_);
   Transfer& transfer = out_->list.emplace_back();
   transfer = {time, to, link, {}, std::exchange(instructions_, 0), kind};
+  if (detail_.steps) out_->steps.push_back(next_step_);
   return transfer;
 }
 
-void Condenser::add_arrival(Kind kind, uint64_t to, uint64_t link) {
-  auto& slot = extents_[slot_of(to)];
-  if (slot.address != to || slot.version != memory_.version) [[unlikely]] {
-    slot = {to, memory_.version, functions_.extent_at(memory_, to)};
+[[gnu::noinline]] Condenser::Target Condenser::target_at(uint64_t address) {
+  Target target{functions_.extent_at(memory_, address), Thunk::kNone};
+  const history::Mapping mapping =
+      address >= trace_.kernel_start ? memory_.find_kernel(address) : memory_.find_user(address);
+  if (mapping.file == nullptr) return target;
+  const code::Image& image = images_.image(*mapping.file);
+  if (image.machine() == EM_ARM) return target;
+  const auto kind_at = image.machine() == EM_AARCH64 ? a64_thunk_at : thunk_at;
+  target.thunk = kind_at(image.bytes(), image.offset_of(mapping, address));
+  // With a symbol it may be a function that consists of an inline thunk; a thunk's name tells.
+  const uint64_t start = image.offset_of(mapping, target.extent.start);
+  if (target.extent.starts_function && kind_at(image.bytes(), start) == Thunk::kEntry &&
+      !mapping.file->kernel && image.find_symbol(start) == nullptr) {
+    target.extent.function = &functions_.named("[thunk]", Role::kStub);
+  } else if (image.machine() == EM_AARCH64) {
+    // A thunk within a function may jump to that function, which must be seen as leaving it.
+    constexpr uint32_t kThunkSize = 8;
+    const uint64_t first = target.thunk == Thunk::kEntry ? address : address - kThunkSize / 2;
+    if (first > target.extent.start &&
+        kind_at(image.bytes(), image.offset_of(mapping, first)) == Thunk::kEntry) {
+      target.extent = {target.extent.function, first, kThunkSize};
+    }
   }
-  here_ = slot.value;
+  return target;
+}
+
+void Condenser::add_arrival(Kind kind, uint64_t to, uint64_t link) {
+  auto& slot = targets_[slot_of(to)];
+  if (slot.address != to || slot.version != memory_.version) [[unlikely]] {
+    slot = {to, memory_.version, target_at(to)};
+  }
+  here_ = slot.value.extent;
   origin_ = nullptr;
   Transfer& transfer = add(kind, to, link);
   transfer.function = here_.function;
+  transfer.thunk = slot.value.thunk;
   transfer.at_entry = here_.starts_function && to == here_.start;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/calls/functions.h"
+#include "analysis/calls/thunks.h"
 #include "analysis/filter.h"
 #include "engine/merger.h"
 
@@ -24,7 +25,7 @@ struct Transfer {
     kKernelExit,
     kBegin,  // of trace
     // Trace ends at `to`. `link` is where it should begin again; 0 if the function was left.
-    // After an interrupt the two are equal, and for CoreSight are the last instruction that ran.
+    // For CoreSight, `to` is the last instruction that ran.
     kEnd,
     // The rest also come wherever the trace was cut into runs, so repeating one changes nothing.
     kInside,    // the next instruction is at `to`, in `function`
@@ -42,7 +43,9 @@ struct Transfer {
   };
   uint32_t instructions;  // since the transfer before
   Kind kind;
-  bool at_entry;  // `to` is the function's first instruction
+  bool at_entry;      // `to` is the function's first instruction
+  bool is_interrupt;  // that ends the trace
+  Thunk thunk;        // at `to`
 
   bool is_branch() const { return kind <= Kind::kEnd; }
 };
@@ -67,22 +70,25 @@ bool is_midway(const trace::Batch& batch, const trace::Step& step);
 struct Transfers {
   std::vector<Transfer> list;
   std::vector<Notice> notices;
-  size_t branches = 0;
+  // With Detail::steps, for each of `list`: the first step that comes after it.
+  std::vector<const trace::Step*> steps;
 };
 
 struct Detail {
   bool inlined = false;
   bool lines = false;
+  bool steps = false;
 };
 
 // Each worker has its own.
 class Condenser {
  public:
-  Condenser(const engine::Source& source, const Filter& filter, Functions& functions,
-            Detail detail);
+  Condenser(const engine::Source& source, code::ImageStore& images, const Filter& filter,
+            Functions& functions, Detail detail);
 
   static bool wants(const perfdata::Record& record);
-  void condense(const engine::Window& window, Transfers& out);
+  using Item = decltype(engine::Window::items)::value_type;
+  void condense(std::span<const Item> items, Transfers& out);
 
  private:
   template <typename Value>
@@ -92,27 +98,35 @@ class Condenser {
     Value value = {};
   };
 
+  struct Target {
+    Extent extent;
+    Thunk thunk;
+  };
+
+  Target target_at(uint64_t address);
   void take_record(const engine::PlacedRecord& placed);
   void take_run(const engine::Run& run);
   void take_steps(const engine::Run& run, std::span<const trace::Step> steps, bool selected);
   void take_step(const engine::Run& run, const trace::Step& step);
   void take_origins(const trace::Step& step);
-  void take_branch(const trace::Step& step);
+  void take_branch(const engine::Run& run, const trace::Step& step);
   Transfer& add(Transfer::Kind kind, uint64_t to, uint64_t link = 0);
   void add_arrival(Transfer::Kind kind, uint64_t to, uint64_t link = 0);
   void add_notice(const Notice& notice);
 
   const engine::Source& source_;
   const engine::TraceSource& trace_;
+  code::ImageStore& images_;
   bool timeless_;
   const Filter& filter_;
   Functions& functions_;
   Detail detail_;
-  std::pmr::vector<Slot<Extent>> extents_;
+  std::pmr::vector<Slot<Target>> targets_;
   std::vector<Slot<const Origin*>> origins_;
 
   Transfers* out_ = nullptr;
   history::Memory memory_;
+  const trace::Step* next_step_ = nullptr;
   Extent here_;
   const Origin* origin_ = nullptr;
   uint64_t ticks_ = 0;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "engine/pipeline.h"
 
 namespace branchline::analysis::calls {
@@ -26,7 +27,7 @@ class Job final : public engine::WindowJob {
 
   void prepare(const engine::Window& /*window*/) override {}
   void process(const engine::Window& window, unsigned worker) override {
-    condenser_of_(worker).condense(window, transfers_);
+    condenser_of_(worker).condense(window.items, transfers_);
   }
   void finish() override { tracker_.add(transfers_); }
 
@@ -36,7 +37,21 @@ class Job final : public engine::WindowJob {
   Transfers transfers_;
 };
 
+struct Blind final : Observer {
+  void enter(const Thread& /*thread*/, const Function& /*function*/, Edge /*edge*/) override {}
+  void leave(const Thread& /*thread*/, Edge /*edge*/) override {}
+};
+
 }  // namespace
+
+void warn_about_unknown_stacks(const Tracker& tracker, Warnings& warnings) {
+  const uint64_t count = tracker.unknown_stacks();
+  if (count == 0) return;
+  warnings.add(fmt::format(
+      "at {} switch{} of stacks, the trace cannot tell which coroutine went on; its callers are "
+      "shown as [unknown]",
+      count, count == 1 ? "" : "es"));
+}
 
 Walk::Walk(Session& session, Detail detail)
     : session_(session),
@@ -45,38 +60,63 @@ Walk::Walk(Session& session, Detail detail)
 
 engine::Statistics Walk::run(const std::function<Observer&()>& start,
                              const Tracker::Watcher& watcher) {
-  Revealed known;
-  while (true) {
-    Tracker tracker(functions_, start(), known, clock() == Clock::kNone);
-    tracker.watch(watcher);
-    const engine::Statistics statistics = feed(tracker);
-    gaps_ = tracker.gaps();
-    if (!known.empty() || tracker.revealed().empty()) return statistics;
-    known = std::move(tracker.revealed());
-  }
+  if (!run_first(start, watcher, detail_)) run_second(start(), watcher);
+  return statistics_;
 }
 
 engine::Statistics Walk::run_once(Observer& observer) {
-  struct Blind final : Observer {
-    void enter(const Thread& /*thread*/, const Function& /*function*/, Edge /*edge*/) override {}
-    void leave(const Thread& /*thread*/, Edge /*edge*/) override {}
-  } blind;
-  const Revealed nothing;
-  Tracker first(functions_, blind, nothing, clock() == Clock::kNone);
-  feed(first);
-  Tracker second(functions_, observer, first.revealed(), clock() == Clock::kNone);
-  const engine::Statistics statistics = feed(second);
-  gaps_ = second.gaps();
-  return statistics;
+  prepare_last_pass();
+  run_second(observer, {});
+  return statistics_;
+}
+
+Pass Walk::prepare_last_pass() {
+  if (session_.source().is_growing()) return {clock(), &rules_};
+  Blind blind;
+  run_first([&]() -> Observer& { return blind; }, {}, {});
+  return {.clock = clock(), .rules = &rules_, .known = &hindsight_};
+}
+
+bool Walk::run_first(const std::function<Observer&()>& start, const Tracker::Watcher& watcher,
+                     Detail detail) {
+  while (true) {
+    hindsight_ = {};
+    Tracker tracker(
+        functions_, start(),
+        {.clock = clock(), .rules = &rules_, .noted = &hindsight_, .inlined = detail.inlined});
+    tracker.watch(watcher);
+    try {
+      feed(tracker, detail);
+    } catch (const StartAgain&) {
+      continue;
+    }
+    if (rules_.notes_switches) match_turns(hindsight_, clock());
+    const size_t known_forks = rules_.forks.size();
+    rules_.forks.merge(match_forks(hindsight_));
+    if (rules_.forks.size() == known_forks) return !rules_.notes_switches && !hindsight_.tells_more;
+  }
+}
+
+void Walk::run_second(Observer& observer, const Tracker::Watcher& watcher) {
+  Tracker tracker(functions_, observer,
+                  {.clock = clock(),
+                   .rules = &rules_,
+                   .known = &hindsight_,
+                   .inlined = detail_.inlined,
+                   .may_reorder = true});
+  tracker.watch(watcher);
+  feed(tracker, detail_);
+  warn_about_unknown_stacks(tracker, session_.warnings());
 }
 
 // A stack depends on all that ran before, on any CPU, so only the end of the trace can be skipped.
-engine::Statistics Walk::feed(Tracker& tracker) {
+void Walk::feed(Tracker& tracker, Detail detail) {
   const SessionOptions& options = session_.options();
   std::vector<std::optional<Condenser>> condensers(options.jobs);
   const auto condenser_of = [&](unsigned worker) -> Condenser& {
     std::optional<Condenser>& own = condensers[worker];
-    return own ? *own : own.emplace(session_.source(), options.filter, functions_, detail_);
+    if (!own) own.emplace(session_.source(), session_.images(), options.filter, functions_, detail);
+    return *own;
   };
   const engine::Selection wanted = selection_for(options.filter, trace_of(session_));
   const engine::Plan plan{.request = {.depth = trace::Depth::kInstructions},
@@ -88,11 +128,10 @@ engine::Statistics Walk::feed(Tracker& tracker) {
                           .in_order = options.jobs == 1,
                           .make_job = [&] { return std::make_unique<Job>(condenser_of, tracker); },
                           .on_progress = options.on_progress};
-  const engine::Statistics statistics =
-      engine::run_pipeline(session_.source(), session_.images(), plan);
+  statistics_ = engine::run_pipeline(session_.source(), session_.images(), plan);
   tracker.finish();
   functions_.tell_apart();
-  return statistics;
+  gaps_ = tracker.gaps();
 }
 
 }  // namespace branchline::analysis::calls

@@ -21,18 +21,30 @@ class Walk {
                          const Tracker::Watcher& watcher = {});
   // For an observer that cannot start again: the first pass is made without it.
   engine::Statistics run_once(Observer& observer);
+  // The same for a caller that feeds the last pass itself. Live trace gets no first pass.
+  Pass prepare_last_pass();
 
   Functions& functions() { return functions_; }
   Clock clock() const { return clock_of(session_.source()); }
   uint64_t gaps() const { return gaps_; }
 
  private:
-  engine::Statistics feed(Tracker& tracker);
+  // Returns whether the observer has seen all that a second pass would show it.
+  bool run_first(const std::function<Observer&()>& start, const Tracker::Watcher& watcher,
+                 Detail detail);
+  void run_second(Observer& observer, const Tracker::Watcher& watcher);
+  void feed(Tracker& tracker, Detail detail);
 
   Session& session_;
   Detail detail_;
   Functions functions_;
+  Rules rules_;
+  Hindsight hindsight_;
+  engine::Statistics statistics_;
   uint64_t gaps_ = 0;
 };
+
+// Says how often trace could not tell which stack went on, if it did so at all.
+void warn_about_unknown_stacks(const Tracker& tracker, Warnings& warnings);
 
 }  // namespace branchline::analysis::calls

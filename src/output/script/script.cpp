@@ -152,12 +152,13 @@ Script::Script(const Settings& settings, analysis::Session& session, Write write
 }
 
 analysis::Needs Script::needs() {
+  using Stacks = analysis::Needs::Stacks;
   const Settings& settings = shared_.settings;
   const bool graphs = !settings.graph_functions.empty();
   analysis::Needs needs{
       .make_consumer = [this] { return std::make_unique<Printer>(*this); },
       .call_depth = graphs || settings.fields.any_has(Field::kCallIndent),
-      .true_stacks = settings.true_stacks,
+      .stacks = settings.true_stacks ? Stacks::kTrue : Stacks::kTrueChains,
       .cycles = settings.fields.any_has(Field::kIpc),
       .in_order = graphs || settings.dump || settings.time_base != Settings::TimeBase::kClock};
   if (settings.dump || !settings.shown_records.empty()) {

@@ -40,6 +40,7 @@ analysis::Needs Exporter::needs() {
   };
   return {.make_consumer = [this] { return std::make_unique<Feed>(*this); },
           .wants_record = is_about_threads,
+          .stacks = analysis::Needs::Stacks::kPerfs,
           .cycles = true,
           .in_order = true};
 }
