@@ -168,7 +168,7 @@ def test_what_the_emulator_could_not_trace_is_in_the_recording(tmp_path):
     problem, = check(recording.path)["problems"]
     assert problem["kind"] == "not_recorded" and problem["what"] in recording.stderr
     assert problem["what"] in branchline("report", "-i", recording.path).stderr
-    assert problem["what"] in perf("script", "-i", recording.path, "--itrace=e").stdout
+    assert perf("script", "-i", recording.path, "--itrace=e").stdout == ""
 
 
 @pytest.mark.parametrize("build", [program, arm_program])

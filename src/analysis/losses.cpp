@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "perfdata/recorder_notes.h"
 
 namespace branchline::analysis {
 namespace {
@@ -66,9 +65,8 @@ Losses::Losses(const engine::Source& source, const Filter& filter) {
       case Loss::Kind::kRecords: records += loss.count; break;
       case Loss::Kind::kSamples: samples += loss.count; break;
       case Loss::Kind::kThrottle: ++throttles; break;
-      case Loss::Kind::kError:
-        ++(loss.code == perfdata::kNotRecorded ? not_recorded[loss.message]
-                                               : errors[static_cast<trace::ErrorCode>(loss.code)]);
+      case Loss::Kind::kError: ++errors[static_cast<trace::ErrorCode>(loss.code)]; break;
+      case Loss::Kind::kNotTraced: ++not_recorded[loss.message]; break;
     }
   }
 }
@@ -93,8 +91,8 @@ void warn_about_losses(const std::string& name, const Losses& losses,
     for (const auto& [code, count] : losses.errors) errors += count;
     findings.add(errors, "the trace that the samples were made from had ", "gap", "");
     findings.add(losses.truncations, "the trace buffer was full ", "time", "");
-    for (const auto& [message, count] : losses.not_recorded) findings.add(message);
   }
+  for (const auto& [message, count] : losses.not_recorded) findings.add(message);
   findings.add(losses.partial_buffers, "the kernel saved only a part of ", "trace buffer", "");
   findings.add(losses.collisions, "the hardware lost data in ", "collision", "");
   findings.add(losses.records, "the kernel lost ", "record", "");

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "code/binary.h"
@@ -222,19 +221,13 @@ void TraceFile::trace(const Origin& origin, TracePlace place, std::vector<uint8_
 }
 
 void TraceFile::loss(std::string_view message) {
-  constexpr uint32_t kInstructionTrace = 1;
-  constexpr uint32_t kFormatWithTime = 1;
-  constexpr int32_t kAny = -1;
-  constexpr uint64_t kUnknown = 0;
-  std::array<char, 64> text{};
-  message.copy(text.data(), text.size() - 1);
-  writer_.write(RecordType::kAuxtraceError, 0,
-                Payload().add(kInstructionTrace, perfdata::kNotRecorded, kAny, kAny, kAny,
-                              kFormatWithTime, kUnknown, kUnknown, text));
+  const perfdata::EmulationNote note{.kind = perfdata::EmulationNote::Kind::kNotTraced};
+  write(RecordType::kRead, 0, Payload().add(note).add_name(message), Event::kTracking,
+        {kIdle, 0, 0});
 }
 
 void TraceFile::total(uint64_t instructions) {
-  write(RecordType::kRead, 0, Payload().add(perfdata::InstructionTotal{.count = instructions}),
+  write(RecordType::kRead, 0, Payload().add(perfdata::EmulationNote{.count = instructions}),
         Event::kTracking, {kIdle, 0, 0});
 }
 

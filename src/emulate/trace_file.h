@@ -52,7 +52,7 @@ class TraceFile {
   void switch_in(const Origin& origin);
   void switch_out(const Origin& origin, bool preempted);
 
-  // Says what could not be traced, in at most 63 bytes.
+  // Says what could not be traced.
   void loss(std::string_view message);
   void total(uint64_t instructions);
 

@@ -46,15 +46,20 @@ void RecordedLosses::take(const perfdata::Record& record, const perfdata::Sample
     case RecordType::kThrottle: return add(Kind::kThrottle, 1);
     case RecordType::kAuxtraceError: {
       const perfdata::AuxtraceError error = perfdata::read_auxtrace_error(record);
-      all.push_back({Kind::kError, error.code, 1, error.time, error.cpu, error.pid, error.tid,
-                     moment, error.code == perfdata::kNotRecorded ? printable(error.message) : ""});
+      all.push_back(
+          {Kind::kError, error.code, 1, error.time, error.cpu, error.pid, error.tid, moment});
       return;
     }
     case RecordType::kRead: {
       const Bytes body = perfdata::Fields(record).rest();
-      if (body.size() < sizeof(perfdata::InstructionTotal)) return;
-      const auto total = load<perfdata::InstructionTotal>(body.data());
-      if (total.magic == perfdata::InstructionTotal::kMagic) instructions = total.count;
+      using perfdata::EmulationNote;
+      if (body.size() < sizeof(EmulationNote)) return;
+      const auto note = load<EmulationNote>(body.data());
+      if (note.kind == EmulationNote::Kind::kTotal) instructions = note.count;
+      if (note.kind == EmulationNote::Kind::kNotTraced) {
+        const std::string message = printable(perfdata::text_of(body.subspan(sizeof note)));
+        all.push_back({Kind::kNotTraced, 0, 1, 0, -1, -1, -1, moment, message});
+      }
       return;
     }
     case RecordType::kFinishedRound:

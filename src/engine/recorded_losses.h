@@ -22,6 +22,7 @@ struct RecordedLosses {
       kSamples,
       kThrottle,  // the kernel stopped sampling for a while
       kError,     // an AUXTRACE_ERROR
+      kNotTraced,
     };
 
     Kind kind;
@@ -32,7 +33,7 @@ struct RecordedLosses {
     int32_t pid;  // -1 unless the loss is one thread's
     int32_t tid;
     history::Moment moment;
-    std::string message;  // of an error that says what was not recorded
+    std::string message;  // says what was not traced
   };
 
   // Takes a record of any type.

@@ -1,6 +1,6 @@
 #pragma once
 
-// What our recorders add to perf's format, in places that perf passes over or shows as they are.
+// What our recorders add to perf's format, in places that perf passes over.
 
 #include <cstdint>
 
@@ -9,18 +9,18 @@ namespace branchline::perfdata {
 // In the `misc` of each FINISHED_ROUND of a pipe but the last, since a pipe has no other end mark.
 constexpr uint16_t kMoreRoundsFollow = 1;
 
-// The code of an AUXTRACE_ERROR whose message says what the recorder could not trace.
-constexpr uint32_t kNotRecorded = 100;
-
-// The body of a READ record, with the number of instructions that ran under emulation.
-struct InstructionTotal {
-  static constexpr uint64_t kMagic = 0x6c746f746e736e69;  // "insntotl"
+// The body of a READ record that tells how emulation went.
+struct EmulationNote {
+  enum class Kind : uint64_t {
+    kTotal = 0x6c746f746e736e69,      // "insntotl": `count` instructions ran
+    kNotTraced = 0x6465636172746e75,  // "untraced": the text that follows says what
+  };
 
   int32_t pid = 0;
   int32_t tid = 0;
   uint64_t count = 0;
   uint64_t id = 0;  // where the record's format has it
-  uint64_t magic = kMagic;
+  Kind kind = Kind::kTotal;
   uint64_t perfs_id = 0;  // where `perf script -D` looks for it
 };
 
