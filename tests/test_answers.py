@@ -31,7 +31,8 @@ def threads(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def crash(tmp_path_factory):
-    return record(tmp_path_factory.mktemp("crash") / "perf.data", program("crash.c"), status=139)
+    return record(tmp_path_factory.mktemp("crash") / "perf.data", program("crash.c"), noise=False,
+                  status=139)
 
 
 @pytest.fixture(scope="module")
@@ -265,7 +266,9 @@ def test_the_input_is_not_overwritten(crash):
                                      ["--itrace=i1ig2", "-F", "ip,sym,dso,srcline"]], ids=" ".join)
 def test_srcline_is_as_in_perf(crash, options):
     window = latency(crash.path, "update")["slowest"][0]["time"]
-    options = ["script", "-i", crash.path, "-S", "update,harmless", "--time", window, *options]
+    # With --time, perf's call chains lack the callers from before.
+    times = [] if "--itrace=i1ig2" in options else ["--time", window]
+    options = ["script", "-i", crash.path, "-S", "update,harmless", *times, *options]
     ours = branchline(*options).stdout
     assert "crash.c:" in ours and ours == perf(*options).stdout
 

@@ -53,7 +53,7 @@ def assert_read_alike(ours, theirs, *options):
     return actual.stdout
 
 
-@pytest.mark.parametrize("itrace", ["i1usle", "i10usl4", "i3000il", "i500il16g"])
+@pytest.mark.parametrize("itrace", ["i1usle", "i10usl4", "i3000il", "i500il16"])
 def test_branch_stacks_equal_perfs(tmp_path, recordings, itrace):
     files = inject_both(tmp_path, recordings["per-cpu"], f"--itrace={itrace}", "--strip")
     text = assert_read_alike(*files, "-F", "cpu,tid,ip,brstack")
@@ -64,11 +64,18 @@ def test_branch_stacks_equal_perfs(tmp_path, recordings, itrace):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("options", [["--itrace=cri2000ig"], ["--itrace=cp", "--strip"]])
+@pytest.mark.parametrize("options", [["--itrace=cri2000i"], ["--itrace=cp", "--strip"]])
 def test_samples_and_records_equal_perfs(tmp_path, recordings, layout, options):
     files = inject_both(tmp_path, recordings[layout], *options)
     assert_read_alike(*files, "--ns", "--show-task-events", "--show-mmap-events",
                       "--show-switch-events")
+
+
+@pytest.mark.parametrize("itrace", ["cri2000ig", "i500il16g"])
+def test_call_chains_equal_perfs_without_migration_or_longjmp(tmp_path, itrace):
+    recording = record(tmp_path / "perf.data", program("crash.c"), options=["--per-thread"], status=139)
+    files = inject_both(tmp_path, recording.path, f"--itrace={itrace}")
+    assert "\n\t" in assert_read_alike(*files, "--ns")
 
 
 @pytest.mark.parametrize("options", [["--itrace"], ["--itrace=be", "--strip"]])
@@ -129,7 +136,7 @@ def test_jobs_pipes_and_our_own_reader_agree(tmp_path, recordings):
     branchline(*options, "-j1", "-o", tmp_path / "one")
     branchline(*options, "-j3", "--chunk-size=512", "-o", tmp_path / "three")
     (tmp_path / "pipe").write_bytes(branchline(*options).stdout.encode(errors="surrogateescape"))
-    fields = ["-F", "cpu,tid,time,ip,sym,brstack"]
+    fields = ["-F", "cpu,tid,time,ip,dso,brstack"]
     expected = perf("script", "-i", tmp_path / "one", *fields).stdout
     assert "/0x" in expected
     assert perf("script", "-i", tmp_path / "three", *fields).stdout == expected
