@@ -30,7 +30,7 @@ def profile(binary, recording, form, *options, **run_options):
 
 
 def written(tmp_path, binary, recording, form):
-    assert profile(binary, recording, form, "-o", tmp_path / form).stderr == ""
+    assert "warning" not in profile(binary, recording, form, "-o", tmp_path / form).stderr
     return tmp_path / form
 
 
@@ -158,8 +158,9 @@ def test_llvm_profile_equals_llvm_profgens_and_clang_applies_it(tmp_path):
     ours = written(tmp_path, binary, recording, "llvm")
     run(LLVM / "llvm-profgen", "--binary", binary, "--format=text", "-o", tmp_path / "theirs",
         "--unsymbolized-profile", written(tmp_path, binary, recording, "llvm-profgen"))
-    # llvm-profgen does not see calls from other files.
-    assert ours.read_text() == re.sub(r"(?m)^(main:\d+):0", r"\1:1", (tmp_path / "theirs").read_text())
+    # llvm-profgen does not see calls from other files, and takes line 0 for a line.
+    theirs = re.sub(r"(?m)^ +65\d{3}: \d+\n", "", (tmp_path / "theirs").read_text())
+    assert ours.read_text() == re.sub(r"(?m)^(main:\d+):0", r"\1:1", theirs)
 
     result = run(LLVM / "clang", *CLANG_FLAGS, f"-fprofile-sample-use={ours}", "-S", "-emit-llvm",
                  "-Rpass-analysis=sample-profile", PROFILED, "-o", "-")

@@ -8,8 +8,10 @@
 #include "cli/commands.h"
 #include "cli/decode_options.h"
 #include "cli/output_file.h"
+#include "cli/terminal.h"
 #include "output/profile/counter.h"
 #include "output/profile/formats.h"
+#include "output/profile/scale.h"
 
 namespace branchline::cli {
 namespace {
@@ -30,31 +32,23 @@ constexpr std::string_view kUsage =
     "  pprof         instructions by function and line";
 
 struct Format {
-  enum class Kind {
-    kAddresses,
-    kAddressesForLines,  // its reader looks them up in the line tables
-    kInstructions,       // we walk the code and look them up
-  };
+  using Addresses = std::string(const Counts&, const Target&, TaskPool&);
+  using Lines = std::string(const Executed&, Warnings&);
 
   std::string_view name;
-  std::string (*render)(const Counts&, const Target&, TaskPool&);
-  Kind kind;
+  Addresses* addresses = nullptr;  // for a reader that looks at the binary itself
+  Lines* lines = nullptr;          // or else we walk the code and look its lines up
+
+  bool is_text() const { return name != "pprof" && name != "gcc"; }
+  bool is_about_lines() const { return name != "bolt"; }
+  bool lists_callees() const { return name == "llvm" || name == "gcc"; }
 };
 
-template <auto kRender>
-std::string on_one_core(const Counts& ran, const Target& target, TaskPool&) {
-  return kRender(ran, target);
-}
-
 constexpr std::array kFormats = {
-    Format{"autofdo", autofdo_text, Format::Kind::kAddressesForLines},
-    Format{"autofdo-0.19", old_autofdo_text, Format::Kind::kAddressesForLines},
-    Format{"gcc", on_one_core<gcc_bytes>, Format::Kind::kInstructions},
-    Format{"llvm", on_one_core<llvm_text>, Format::Kind::kInstructions},
-    Format{"llvm-profgen", profgen_text, Format::Kind::kAddressesForLines},
-    Format{"bolt", bolt_text, Format::Kind::kAddresses},
-    Format{"lcov", on_one_core<lcov_text>, Format::Kind::kInstructions},
-    Format{"pprof", on_one_core<pprof_bytes>, Format::Kind::kInstructions},
+    Format{"autofdo", autofdo_text},      Format{"autofdo-0.19", old_autofdo_text},
+    Format{"gcc", nullptr, gcc_bytes},    Format{"llvm", nullptr, llvm_text},
+    Format{"llvm-profgen", profgen_text}, Format{"bolt", bolt_text},
+    Format{"lcov", nullptr, lcov_text},   Format{"pprof", nullptr, pprof_bytes},
 };
 
 const Format& format_named(std::string_view name) {
@@ -65,14 +59,14 @@ const Format& format_named(std::string_view name) {
 
 // Returns why the recording added nothing, or else an empty string.
 std::string add_recording(const analysis::SessionOptions& input, const DecodeOptions& decoding,
-                          const Target& target, Counts& ran, Warnings& warnings) {
+                          const Format& format, Target& target, Counts& ran, Warnings& warnings) {
   analysis::Session session(input, warnings);
   const std::string& name = input.source.path;
   const engine::TraceSource* trace = session.source().trace();
   if (trace == nullptr || trace->content == engine::TraceSource::Content::kOperations) {
     return name + " has no trace of branches; record with -e intel_pt//u or -e cs_etm//u";
   }
-  const Findings found = count_legs(session, target, ran);
+  const Findings found = count_legs(session, target, ran, format.lists_callees());
   decoding.print_statistics(found.statistics);
   if (!found.ran_target && !found.other_build.empty()) {
     return fmt::format(
@@ -83,7 +77,13 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
   }
   for (const std::string& problem : found.missing_files) warnings.add(problem);
   session.warn_about_losses(found.statistics);
-  if (found.ran_target) return "";
+  if (found.ran_target) {
+    if (format.is_about_lines() && found.target_file != nullptr) {
+      target.also_search(session.source().search(), *found.target_file);
+    }
+    if (format.lists_callees()) found.departures.name_callees(target, ran);
+    return "";
+  }
   if (!found.has_branches) {
     return name + " has no trace that decodes to branches and passes the filters";
   }
@@ -91,20 +91,55 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
                      target.name(), name);
 }
 
-Counts count_all(const DecodeOptions& decoding, const Target& target, Warnings& warnings) {
+Counts count_all(const DecodeOptions& decoding, const Format& format, Target& target,
+                 Warnings& warnings) {
   analysis::SessionOptions input = decoding.session_options();
   input.images.spare_binary = target.image().file().path;
+  input.images.demangle = false;
   const std::vector<std::string> paths =
       decoding.inputs().empty() ? std::vector{input.source.path} : decoding.inputs();
   Counts ran;
   for (const std::string& path : paths) {
     input.source.path = path;
-    const std::string problem = add_recording(input, decoding, target, ran, warnings);
+    const std::string problem = add_recording(input, decoding, format, target, ran, warnings);
     if (problem.empty()) continue;
     if (ran.empty() && &path == &paths.back()) throw Error("{}", problem);
     warnings.add(problem);
   }
   return ran;
+}
+
+std::string share_without_line(const Executed& executed) {
+  return fmt::format("{} of the {} instructions that ran in {} have no source line",
+                     executed.share(executed.without_line()), executed.total,
+                     executed.target.name());
+}
+
+struct Result {
+  std::string profile;
+  std::string summary;  // may be empty
+};
+
+Result render(const Format& format, Counts& ran, const Target& target, unsigned jobs,
+              Warnings& warnings) {
+  if (format.lines != nullptr) {
+    const Executed executed(ran, target);
+    return {format.lines(executed, warnings), share_without_line(executed)};
+  }
+  std::string summary;
+  if (format.is_about_lines()) {
+    if (target.source_lines().empty()) {
+      warnings.add(target.name() +
+                   " has no line information for 100% of the instructions that ran, "
+                   "and the reader of this profile needs it; build it with -g");
+    } else if (target.image().machine() != EM_ARM) {
+      summary = share_without_line(Executed(ran, target));
+    }
+    // What their readers make of them may go to clang.
+    ran.fit(kLargestLlvmCount, target, warnings);
+  }
+  TaskPool pool(jobs);
+  return {format.addresses(ran, target, pool), summary};
 }
 
 }  // namespace
@@ -128,24 +163,20 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   refuse_to_overwrite(output, binary);
   refuse_to_overwrite(output, decoding.session_options());
   for (const std::string& input : decoding.inputs()) refuse_to_overwrite(output, input);
-  const bool is_text = format->name != "pprof" && format->name != "gcc";
-  if (!is_text) refuse_terminal(output);
+  if (!format->is_text()) refuse_terminal(output);
 
-  const Target target(binary);
+  Target target(binary);
   // Where its instructions start depends on whether they are Thumb, which we do not keep.
-  if (format->kind == Format::Kind::kInstructions && target.image().machine() == EM_ARM) {
+  if (format->lines != nullptr && target.image().machine() == EM_ARM) {
     throw Error("{} is 32-bit Arm code, for which --format {} is not supported", binary,
                 format->name);
   }
   OutputFile file(output);
-  const Counts ran = count_all(decoding, target, warnings);
-  TaskPool pool(decoding.session_options().jobs);
-  const std::string profile = format->render(ran, target, pool);
-  if (format->kind == Format::Kind::kAddressesForLines && !target.has_lines()) {
-    warnings.add(binary + " has no line information, which the reader of this profile will need");
-  }
-  file.write(profile);
+  Counts ran = count_all(decoding, *format, target, warnings);
+  const Result result = render(*format, ran, target, decoding.session_options().jobs, warnings);
+  file.write(result.profile);
   file.publish();
+  if (!result.summary.empty()) print_message(result.summary);
   return 0;
 }
 

@@ -176,6 +176,14 @@ SourceUnit SourceLines::unit_at(uint64_t position) const {
           &whole == unit->linked ? whole.text(whole.root().find(Field::kDwoName)) : ""};
 }
 
+std::optional<uint64_t> SourceLines::body_of(const SourceFrame& inlined, uint64_t position) const {
+  const std::lock_guard lock(mutex_);
+  Reader::Compilation* unit = reader().at(address_of(position));
+  const auto address =
+      unit != nullptr ? reader().scopes(*unit).body_of(inlined.function) : std::nullopt;
+  return address ? position_of(*address) : std::nullopt;
+}
+
 std::vector<LineRow> SourceLines::rows_of_function(uint64_t position) const {
   const std::optional<uint64_t> address = address_of(position);
   const std::lock_guard lock(mutex_);

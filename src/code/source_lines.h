@@ -40,6 +40,8 @@ class SourceLines {
   // given, to a number of positions from this one on that are in the same copies.
   std::vector<SourceFrame> frames_at(uint64_t position, uint64_t* reach = nullptr) const;
   SourceUnit unit_at(uint64_t position) const;
+  // Where the function that was inlined at a position has a body of its own, if its unit has one.
+  std::optional<uint64_t> body_of(const SourceFrame& inlined, uint64_t position) const;
   // The rows of the function at a position, with those of its cold part, by position.
   std::vector<LineRow> rows_of_function(uint64_t position) const;
 

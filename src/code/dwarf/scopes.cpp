@@ -12,14 +12,17 @@ namespace {
 constexpr size_t kMaxNesting = 256;
 constexpr int kMostReferences = 16;  // they may form a loop
 
-// Fills in what is still unknown.
-void take_declaration(Unit& unit, const Entry& entry, SourceFrame& frame) {
+// Both fill in what is still unknown.
+void take_name(Unit& unit, const Entry& entry, SourceFrame& frame) {
   const std::string_view linkage_name = unit.text(entry.find(Field::kLinkageName));
   if (!frame.has_linkage_name && !linkage_name.empty()) {
     frame.name = linkage_name;
     frame.has_linkage_name = true;
   }
   if (frame.name.empty()) frame.name = unit.text(entry.find(Field::kName));
+}
+
+void take_place(Unit& unit, const Entry& entry, SourceFrame& frame) {
   if (frame.declared_line == 0) frame.declared_line = entry.number(Field::kDeclLine);
   if (frame.declared_column == 0) frame.declared_column = entry.number(Field::kDeclColumn);
   if (const Value* file = entry.find(Field::kDeclFile); file && frame.declared_file.empty()) {
@@ -82,7 +85,7 @@ const SourceFrame& Scopes::describe(size_t index) {
   std::optional<Unit::Reference> next = Unit::Reference{&unit_, scope.entry};
   for (int hops = 0; next && hops < kMostReferences; ++hops) {
     Unit& unit = *next->unit;
-    const auto place = reinterpret_cast<uintptr_t>(next->entry.rest().data());
+    const Cursor at = next->entry;
     unit.read_entry(next->entry, entry);
     if (const Value* file = entry.find(Field::kCallFile); file && hops == 0) {
       frame.at = {unit.lines().path(file->number),
@@ -90,9 +93,19 @@ const SourceFrame& Scopes::describe(size_t index) {
                   static_cast<uint32_t>(entry.number(Field::kCallColumn)),
                   static_cast<uint32_t>(entry.number(Field::kDiscriminator))};
     }
-    take_declaration(unit, entry, frame);
+    take_name(unit, entry, frame);
+    take_place(unit, entry, frame);
     const Value* origin = entry.find(Field::kAbstractOrigin);
-    if (origin == nullptr && frame.function == 0) frame.function = place;
+    if (origin == nullptr && frame.function == 0)
+      frame.function = reinterpret_cast<uintptr_t>(at.rest().data());
+    // GCC says where a lambda is only on its closure's type.
+    if (frame.declared_line == 0 && unit.text(entry.find(Field::kName)).starts_with("operator()")) {
+      if (std::optional<Cursor> closure = unit.class_of(at)) {
+        Entry type;
+        unit.read_entry(*closure, type);
+        take_place(unit, type, frame);
+      }
+    }
     next = unit.follow(origin != nullptr ? origin : entry.find(Field::kSpecification));
   }
   return frame;
@@ -121,6 +134,17 @@ std::vector<SourceFrame> Scopes::frames_at(uint64_t address, uint64_t& reach) {
 std::vector<Range> Scopes::function_at(uint64_t address) const {
   const Range* range = innermost_.find(address);
   return range != nullptr ? code_of(range->owner) : std::vector<Range>();
+}
+
+std::optional<uint64_t> Scopes::body_of(uint64_t function) {
+  if (!bodies_) {
+    bodies_.emplace();
+    for (size_t i = 0; i < scopes_.size(); ++i) {
+      if (!is_inlined(i)) bodies_->try_emplace(describe(i).function, scopes_[i].start);
+    }
+  }
+  const auto found = bodies_->find(function);
+  return found != bodies_->end() ? found->second : std::nullopt;
 }
 
 std::vector<Range> Scopes::gaps_in(Range range) const {

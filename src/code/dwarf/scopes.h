@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "code/dwarf/range_map.h"
@@ -21,6 +22,8 @@ class Scopes {
   std::vector<SourceFrame> frames_at(uint64_t address, uint64_t& reach);
   // The code of the function at an address, by address.
   std::vector<Range> function_at(uint64_t address) const;
+  // Takes a SourceFrame::function.
+  std::optional<uint64_t> body_of(uint64_t function);
 
   size_t size() const { return scopes_.size(); }
   // It and the frames that it was inlined into. The first has no `at`.
@@ -51,6 +54,7 @@ class Scopes {
   uint64_t first_copy_;
   std::vector<Scope> scopes_;
   RangeMap innermost_;
+  std::optional<std::unordered_map<uint64_t, std::optional<uint64_t>>> bodies_;  // by function
 };
 
 }  // namespace branchline::code::dwarf

@@ -78,6 +78,27 @@ std::optional<Unit::Reference> Unit::follow(const Value* value) {
   }
 }
 
+std::optional<Cursor> Unit::class_of(const Cursor& member) {
+  if (!classes_) {
+    classes_.emplace();
+    std::vector<std::optional<Cursor>> open(1);
+    Entry entry;
+    for (Cursor cursor = children_; !open.empty() && !cursor.at_end();) {
+      const Cursor at = cursor;
+      read_entry(cursor, entry);
+      const std::optional<Cursor> parent = open.back();
+      if (entry.tag == DW_TAG_subprogram && parent && entry.find(Field::kDeclLine) == nullptr) {
+        classes_->emplace(at.rest().data(), *parent);
+      }
+      const bool is_class = entry.tag == DW_TAG_structure_type || entry.tag == DW_TAG_class_type;
+      if (entry.has_children) open.push_back(is_class ? std::optional(at) : std::nullopt);
+      if (entry.tag == 0) open.pop_back();
+    }
+  }
+  const auto found = classes_->find(member.rest().data());
+  return found != classes_->end() ? std::optional(found->second) : std::nullopt;
+}
+
 std::string_view Unit::text(const Value* value) const {
   const auto string_at = [&](std::string_view section, uint64_t offset) {
     return Cursor(section, offset, encoding()).string();

@@ -47,6 +47,9 @@ class Unit {
   std::string_view text(const Value* value) const;
   std::optional<uint64_t> address(const Value* value) const;
 
+  // The entry of the class that has this member function, if the function has no line of its own.
+  std::optional<Cursor> class_of(const Cursor& member);
+
   // In DWARF's order, without those of discarded code. Some may be empty.
   std::vector<Range> ranges(const Entry& entry) const;
   LineTable& lines();
@@ -67,6 +70,7 @@ class Unit {
   uint64_t str_offsets_base_ = 0;
   uint64_t rnglists_base_ = 0;
   std::unique_ptr<LineTable> lines_;
+  std::optional<std::map<const char*, Cursor>> classes_;  // by the entries of members
 };
 
 // The units of one .debug_info section.

@@ -79,6 +79,9 @@ std::string bolt_text(const Counts& ran, const Target& target, TaskPool& pool) {
   const auto lines = [&](char kind, const Edges& edges, std::string_view end) {
     std::string text;
     for (const auto [from, to, count] : edges) {
+      // BOLT does not disassemble the PLT, and would take a range there as a sign of a wrong
+      // binary.
+      if (kind != 'B' && target.is_in_plt(from)) continue;
       append(text, "{} {:x} {:x} {}{}\n", kind, target.address_of(from), target.address_of(to),
              count, end);
     }

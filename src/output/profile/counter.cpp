@@ -38,6 +38,7 @@ struct Region {
   uint64_t size = 0;
   uint64_t bias = 0;
   bool is_target = false;
+  const code::Image* image = nullptr;
 
   bool contains(uint64_t address) const { return address - start < size; }
   uint64_t offset_of(uint64_t address) const { return is_target ? address + bias : kOutside; }
@@ -49,6 +50,8 @@ constexpr code::BranchFlags kRareFlags =
 uint8_t mark_of(const Arrival& arrival) {
   return (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
 }
+
+bool may_call(code::BranchFlags flags) { return (flags & (branch::kReturn | branch::kAsync)) == 0; }
 
 void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool is_coresight) {
   const auto has = [&](code::BranchFlags flags) { return (step.flags & flags) == flags; };
@@ -64,10 +67,19 @@ void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool is_coresig
   if (has(branch::kTraceEnd | branch::kConditional) && step.from == step.to) leg.start = kOutside;
 }
 
+// It may have run under several names, which workers meet in any order.
+void note_target(Findings& findings, const history::File* file) {
+  const history::File*& first = findings.target_file;
+  if (first == nullptr || (file != nullptr && file->index < first->index)) first = file;
+}
+
 class Worker final : public trace::LegSink {
  public:
-  Worker(analysis::Session& session, const Target& target)
-      : session_(session), target_(target), trace_(*session.source().trace()) {}
+  Worker(analysis::Session& session, const Target& target, bool with_departures)
+      : session_(session),
+        target_(target),
+        trace_(*session.source().trace()),
+        with_departures_(with_departures) {}
 
   void take(const engine::Run& run, Arrival arrival) {
     const analysis::Filter& filter = session_.options().filter;
@@ -115,7 +127,11 @@ class Worker final : public trace::LegSink {
         qualify(leg, step, arrival, is_coresight);
       arrival = {step.to, step.flags, step.marks};
       if (leg.from == kOutside && leg.to == kOutside) continue;
-      if (is_in_time(step)) legs_.add(leg);
+      if (!is_in_time(step)) continue;
+      legs_.add(leg);
+      if (with_departures_ && leg.to == kOutside && here.image != nullptr && may_call(step.flags)) {
+        findings.departures.add(leg.from, *here.image, step.to + here.bias, 1);
+      }
     }
   }
 
@@ -130,6 +146,9 @@ class Worker final : public trace::LegSink {
     const uint64_t from = is_in_target(source) ? source.offset + source.last_offset : kOutside;
     const uint64_t to = is_in_target(target) ? target.offset : kOutside;
     if (from != kOutside || to != kOutside) counts.add_branch({from, to, count});
+    if (with_departures_ && from != kOutside && to == kOutside && may_call(source.flags)) {
+      findings.departures.add(from, target.image(), target.offset, count);
+    }
   }
 
   bool has_legs() const { return !legs_.empty(); }
@@ -176,7 +195,8 @@ class Worker final : public trace::LegSink {
     const code::Image& image = session_.images().image(*mapping.file);
     Region region{mapping.start, mapping.end - mapping.start};
     region.is_target = is_target(image);
-    if (region.is_target) region.bias = image.offset_of(mapping, address) - address;
+    region.image = &image;
+    region.bias = image.offset_of(mapping, address) - address;
     return regions_[next_region_++ % regions_.size()] = region;
   }
 
@@ -184,6 +204,7 @@ class Worker final : public trace::LegSink {
     const auto [verdict, is_new] = verdicts_.try_emplace(&image);
     if (!is_new) return verdict->second;
     verdict->second = target_.is(image);
+    if (verdict->second) note_target(findings, &image.file());
     if (!verdict->second && target_.is_namesake(image)) {
       const std::string& id = image.file().build_id;
       findings.other_build =
@@ -196,6 +217,7 @@ class Worker final : public trace::LegSink {
   analysis::Session& session_;
   const Target& target_;
   const engine::TraceSource& trace_;
+  bool with_departures_;
   history::Memory memory_;
   std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
   size_t next_region_ = 0;
@@ -295,11 +317,12 @@ class Job final : public engine::WindowJob {
 
 }  // namespace
 
-Findings count_legs(analysis::Session& session, const Target& target, Counts& counts) {
+Findings count_legs(analysis::Session& session, const Target& target, Counts& counts,
+                    bool with_departures) {
   constexpr size_t kStepsPerWindow = 1 << 15;
   const analysis::SessionOptions& options = session.options();
   std::vector<std::unique_ptr<Worker>> workers(options.jobs);
-  for (auto& worker : workers) worker = std::make_unique<Worker>(session, target);
+  for (auto& worker : workers) worker = std::make_unique<Worker>(session, target, with_departures);
   std::vector<Arrival> streams(session.source().trace()->streams.size());
 
   WayTotals ways;
@@ -329,6 +352,8 @@ Findings count_legs(analysis::Session& session, const Target& target, Counts& co
     all.has_branches = all.has_branches || found.has_branches;
     all.other_build = std::max(all.other_build, found.other_build);
     all.missing_files.merge(found.missing_files);
+    note_target(all, found.target_file);
+    all.departures.add(found.departures);
   }
   all.missing_files.erase("");
   return all;

@@ -6,6 +6,7 @@
 
 #include "analysis/session.h"
 #include "output/profile/counts.h"
+#include "output/profile/departures.h"
 #include "output/profile/target.h"
 
 namespace branchline::output::profile {
@@ -16,11 +17,14 @@ struct Findings {
   bool has_branches = false;  // in any file
   bool ran_target = false;
   std::string other_build;  // describes a file that ran under the target's name, but is not it
-  std::set<std::string> missing_files;  // what to tell of each
+  std::set<std::string> missing_files;         // what to tell of each
+  const history::File* target_file = nullptr;  // the target as the recording knows it
+  Departures departures;                       // if they were asked for
 };
 
 // Adds the legs that ran in the target. It works on the decoder's steps, and makes no samples.
 // The session must have trace.
-Findings count_legs(analysis::Session& session, const Target& target, Counts& counts);
+Findings count_legs(analysis::Session& session, const Target& target, Counts& counts,
+                    bool with_departures);
 
 }  // namespace branchline::output::profile

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/radix_sort.h"
+#include "output/profile/scale.h"
 
 namespace branchline::output::profile {
 namespace {
@@ -104,6 +105,25 @@ void Counts::add(Counts other) {
     add_to(ranges_[marks], other.ranges_[marks]);
 }
 
+void Counts::fit(uint64_t limit, const Target& target, Warnings& warnings) {
+  uint64_t sum = 0;
+  for (const Edges& list : ranges_) {
+    for (const Edge& range : list) sum += range.count;
+  }
+  if (sum <= limit) return;
+  const Scale scale(InstructionCounts(ranges(target)).largest(), limit, warnings);
+  for (Edge& branch : branches_) scale.apply(branch.count);
+  for (Edges& list : ranges_) {
+    for (Edge& range : list) scale.apply(range.count);
+  }
+}
+
+const Counts::Callees& Counts::callees_outside(uint64_t from) const {
+  static const Callees none;
+  const auto found = callees_outside_.find(from);
+  return found != callees_outside_.end() ? found->second : none;
+}
+
 Edges Counts::ranges(const Target& target) const {
   Edges shortened;
   for (const auto [first, next, count] : sum_of(ranges_[Leg::kCutShort], ranges_[kRangeMarks])) {
@@ -135,6 +155,12 @@ uint64_t InstructionCounts::at(uint64_t offset) const {
   const auto after = std::partition_point(levels_.begin(), levels_.end(),
                                           [&](const auto& level) { return level.first <= offset; });
   return after == levels_.begin() ? 0 : after[-1].second;
+}
+
+uint64_t InstructionCounts::largest() const {
+  uint64_t most = 0;
+  for (const auto& [offset, count] : levels_) most = std::max(most, count);
+  return most;
 }
 
 std::vector<std::pair<uint64_t, uint64_t>> InstructionCounts::all(const Target& target) const {

@@ -2,10 +2,14 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "base/huge_pages.h"
+#include "base/warnings.h"
 #include "output/profile/leg_table.h"
 #include "output/profile/target.h"
 
@@ -32,6 +36,12 @@ class Counts {
   void sort();
 
   void add(Counts other);
+  void add_callee_outside(uint64_t from, std::string_view name, uint64_t count) {
+    callees_outside_[from][std::string(name)] += count;
+  }
+  // Scales the counts, if an instruction's would exceed the limit.
+  void fit(uint64_t limit, const Target& target, Warnings& warnings);
+
   bool empty() const { return !has_legs_ && branches_.empty(); }
   // The taken branches. One of their ends may be kOutside.
   const Edges& branches() const { return branches_; }
@@ -40,12 +50,17 @@ class Counts {
   // Those that a return began, or the others. One that was cut short ends where it would go on.
   Edges ranges_begun(bool by_return) const;
 
+  using Callees = std::map<std::string, uint64_t>;
+  // The functions of other files that an indirect branch led to, as far as they have names.
+  const Callees& callees_outside(uint64_t from) const;
+
  private:
   static constexpr uint8_t kRangeMarks = Leg::kAfterReturn | Leg::kCutShort;
 
   Edges branches_{huge_pages()};
   // By their marks. Few are cut short.
   std::array<Edges, kRangeMarks + 1> ranges_{Edges(huge_pages()), Edges(huge_pages())};
+  std::map<uint64_t, Callees> callees_outside_;
   bool has_legs_ = false;  // an interruption alone adds to no list
 };
 
@@ -55,6 +70,7 @@ class InstructionCounts {
   explicit InstructionCounts(const Edges& ranges);
 
   uint64_t at(uint64_t offset) const;
+  uint64_t largest() const;
   // The offset and the count of each one that ran, by offset.
   std::vector<std::pair<uint64_t, uint64_t>> all(const Target& target) const;
 

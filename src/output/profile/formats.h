@@ -3,7 +3,9 @@
 #include <string>
 
 #include "base/task_pool.h"
+#include "base/warnings.h"
 #include "output/profile/counts.h"
+#include "output/profile/executed.h"
 #include "output/profile/target.h"
 
 // Each returns a whole profile. Those that need source lines throw Error if no code that ran has
@@ -19,12 +21,12 @@ std::string profgen_text(const Counts& ran, const Target& target, TaskPool& pool
 // BOLT's pre-aggregated input.
 std::string bolt_text(const Counts& ran, const Target& target, TaskPool& pool);
 // LLVM's sample profile.
-std::string llvm_text(const Counts& ran, const Target& target);
-// What GCC 12 and later read with -fauto-profile.
-std::string gcc_bytes(const Counts& ran, const Target& target);
+std::string llvm_text(const Executed& executed, Warnings& warnings);
+// What the GCC that built the binary reads with -fauto-profile.
+std::string gcc_bytes(const Executed& executed, Warnings& warnings);
 // An lcov tracefile.
-std::string lcov_text(const Counts& ran, const Target& target);
+std::string lcov_text(const Executed& executed, Warnings& warnings);
 // pprof's protocol buffer, compressed with gzip.
-std::string pprof_bytes(const Counts& ran, const Target& target);
+std::string pprof_bytes(const Executed& executed, Warnings& warnings);
 
 }  // namespace branchline::output::profile

@@ -72,9 +72,9 @@ class Builder {
     constexpr uint32_t kLine = 4;
     const uint64_t mapping = mapping_id(offset);
     std::string location = message({++locations_, mapping, target_.address_of(offset)});
-    std::vector<code::SourceFrame> frames = target_.image().source_lines().frames_at(offset);
-    if (const code::Symbol* symbol = target_.image().find_symbol(offset)) {
-      if (frames.empty()) frames.push_back({.at = target_.image().source_lines().line_at(offset)});
+    std::vector<code::SourceFrame> frames = target_.source_lines().frames_at(offset);
+    if (const auto* symbol = target_.functions().at(offset).function) {
+      if (frames.empty()) frames.push_back({.at = target_.source_lines().line_at(offset)});
       frames.back().name = symbol->name;  // DWARF may lack the scope and the parameters
     }
     for (const code::SourceFrame& frame : frames) {
@@ -110,13 +110,13 @@ class Builder {
     if (offset < mapping_end_) return mappings_;
     for (const code::Segment& segment : target_.image().segments()) {
       if (offset - segment.file_offset >= segment.file_size) continue;
-      const uint64_t has_lines = target_.image().source_lines().empty() ? 0 : 1;
+      const uint64_t has_lines = target_.source_lines().empty() ? 0 : 1;
       profile_.add_message(
           kMapping,
           message({++mappings_, segment.address, segment.address + segment.file_size,
                    segment.file_offset, string_id(target_.image().file().path),
-                   string_id(hex_digits(target_.build_id())),
-                   target_.image().has_symbols() ? 1U : 0U, has_lines, has_lines, has_lines}));
+                   string_id(hex_digits(target_.build_id())), !target_.symbols().empty() ? 1U : 0U,
+                   has_lines, has_lines, has_lines}));
       mapping_end_ = segment.file_offset + segment.file_size;
       return mappings_;
     }
@@ -135,9 +135,9 @@ class Builder {
 
 }  // namespace
 
-std::string pprof_bytes(const Counts& ran, const Target& target) {
-  Builder builder(target);
-  for (const auto& [offset, count] : InstructionCounts(ran.ranges(target)).all(target)) {
+std::string pprof_bytes(const Executed& executed, Warnings&) {
+  Builder builder(executed.target);
+  for (const auto& [offset, count] : executed.instructions) {
     builder.add_instruction(offset, count);
   }
   return gzip(builder.bytes());

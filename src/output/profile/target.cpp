@@ -8,13 +8,12 @@
 #include "base/error.h"
 #include "code/binary.h"
 #include "code/fetch.h"
-#include "code/source_lines.h"
+#include "output/profile/counts.h"
 
 namespace branchline::output::profile {
 namespace {
 
-history::File file_at(const std::string& name) {
-  const auto binary = code::Binary::open(name);
+history::File file_at(const std::string& name, const code::Binary* binary) {
   if (binary == nullptr) throw Error("--binary {}: not a file that can be read", name);
   const auto is_code = [](const code::Segment& one) {
     return one.executable && one.file_size != 0;
@@ -33,16 +32,57 @@ history::File file_at(const std::string& name) {
 
 }  // namespace
 
-Target::Target(const std::string& path)
-    : name_(path), file_(file_at(path)), finder_({.demangle = false}), image_(file_, finder_) {}
+Target::Target(const std::string& path) : name_(path), binary_(code::Binary::open(path)) {
+  copies_.emplace_back(file_at(path, binary_.get()), code::ImageOptions{.demangle = false});
+  for (const code::Binary::Section& section : binary_->sections()) {
+    if (section.name.starts_with(".plt") || section.name == ".iplt") plt_.push_back(&section);
+  }
+}
 
-bool Target::has_lines() const { return finder_.find_dwarf(file_) != nullptr; }
+void Target::also_search(const code::ImageOptions& places, const history::File& recorded) {
+  if (places.symfs.empty() && places.supply.archive == nullptr) return;
+  if (recorded.kind != history::File::Kind::kProgram || !recorded.contents.empty()) return;
+  // Each would keep its archive open.
+  const bool is_first = copies_.size() == 1;
+  if (!is_first && !source_lines().empty()) return;
+  code::ImageOptions options = places;
+  options.demangle = false;
+  const Copy& copy = copies_.emplace_back(recorded, std::move(options));
+  if (!is_first && copy.finder.find_dwarf(copy.file) == nullptr) return copies_.pop_back();
+  described_ = nullptr;
+  lines_ = nullptr;
+}
 
 const code::SourceLines& Target::source_lines() const {
-  if (image_.source_lines().empty()) {
-    throw Error("{} has no line information; build it with -g, and do not strip it", name_);
+  if (lines_ != nullptr) return *lines_;
+  // The recording's places come first, since the others end with a download.
+  std::vector<const Copy*> order;
+  for (const Copy& copy : copies_) order.insert(order.begin(), &copy);
+  if (has_section(".debug_line")) std::swap(order.front(), order.back());
+
+  described_ = has_section(".symtab") ? &copies_.front() : &copies_.back();
+  std::unique_ptr<code::Binary> dwarf;
+  std::unique_ptr<code::Binary> shared;
+  std::vector<code::SplitFinder> split_finders;
+  for (const Copy* copy : order) {
+    split_finders.emplace_back(copy->finder.options(), copy->file);
+    if (dwarf == nullptr) {
+      dwarf = copy->finder.find_dwarf(copy->file);
+      if (dwarf != nullptr) described_ = copy;
+    }
   }
-  return image_.source_lines();
+  for (const Copy* copy : order) {
+    if (shared == nullptr) shared = copy->finder.find_shared_dwarf(dwarf.get());
+  }
+  lines_ =
+      std::make_unique<code::SourceLines>(std::move(dwarf), std::move(shared), image().segments(),
+                                          std::nullopt, std::move(split_finders));
+  return *lines_;
+}
+
+const code::Image& Target::described() const {
+  source_lines();
+  return described_->image;
 }
 
 bool Target::is(const code::Image& recorded) const {
@@ -61,17 +101,17 @@ bool Target::is(const code::Image& recorded) const {
       return file.first(std::min<uint64_t>(segment.file_size, file.size()));
     };
     return !segment.executable ||
-           std::ranges::equal(code_in(recorded.bytes()), code_in(image_.bytes()));
+           std::ranges::equal(code_in(recorded.bytes()), code_in(image().bytes()));
   };
-  return !build_id().empty() || std::ranges::all_of(image_.segments(), has_same_code);
+  return !build_id().empty() || std::ranges::all_of(image().segments(), has_same_code);
 }
 
 bool Target::is_namesake(const code::Image& recorded) const {
-  return recorded.file().short_name == file_.short_name;
+  return recorded.file().short_name == image().file().short_name;
 }
 
 uint64_t Target::address_of(uint64_t offset) const {
-  for (const code::Segment& segment : image_.segments()) {
+  for (const code::Segment& segment : image().segments()) {
     const uint64_t inside = offset - segment.file_offset;
     if (segment.executable && inside < segment.file_size) return segment.address + inside;
   }
@@ -79,10 +119,34 @@ uint64_t Target::address_of(uint64_t offset) const {
 }
 
 std::optional<code::Instruction> Target::instruction_at(uint64_t offset) const {
-  if (offset >= image_.bytes().size()) return std::nullopt;
+  if (offset >= image().bytes().size()) return std::nullopt;
   return code::decode_instruction(
-      image_.bytes().subspan(offset),
-      code::instruction_set_for(image_, code::InstructionSet::kOfImage));
+      image().bytes().subspan(offset),
+      code::instruction_set_for(image(), code::InstructionSet::kOfImage));
+}
+
+bool Target::branches_indirectly(uint64_t offset) const {
+  const auto instruction = instruction_at(offset);
+  return instruction && (instruction->exit == code::Exit::kIndirectCall ||
+                         instruction->exit == code::Exit::kIndirectJump);
+}
+
+bool Target::jumps_within_function(const Edge& branch) const {
+  const auto instruction = instruction_at(branch.from);
+  return instruction && (instruction->flags & code::branch::kCall) == 0 &&
+         instruction->exit != code::Exit::kIndirectJump &&
+         functions().at(branch.from).function == functions().at(branch.to).function;
+}
+
+std::string_view Target::section(std::string_view name) const {
+  const code::Binary::Section* found = binary_->section(name);
+  return found != nullptr ? binary_->contents(*found) : "";
+}
+
+bool Target::is_in_plt(uint64_t offset) const {
+  return std::ranges::any_of(plt_, [&](const code::Binary::Section* section) {
+    return offset - section->file_offset < section->size;
+  });
 }
 
 }  // namespace branchline::output::profile

@@ -1,14 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "code/finder.h"
+#include "code/function_table.h"
 #include "code/image.h"
 #include "code/instruction.h"
+#include "code/source_lines.h"
 
 namespace branchline::output::profile {
+
+struct Edge;
 
 // The binary that a profile is for. Places in it are file offsets, since those are the same
 // wherever it was loaded and whatever linked it.
@@ -18,11 +26,15 @@ class Target {
   explicit Target(const std::string& path);
 
   const std::string& name() const { return name_; }
-  const std::string& build_id() const { return file_.build_id; }
-  const code::Image& image() const { return image_; }
-  bool has_lines() const;
-  // Throws Error if there are none.
+  const std::string& build_id() const { return image().file().build_id; }
+  const code::Image& image() const { return copies_.front().image; }
+
+  // Has its debug information looked for where a recording's is, too: in the archive or under
+  // --symfs. What source_lines() gave before is no longer valid.
+  void also_search(const code::ImageOptions& places, const history::File& recorded);
   const code::SourceLines& source_lines() const;
+  const code::SymbolTable& symbols() const { return described().symbols(); }
+  const code::FunctionTable& functions() const { return described().functions(); }
 
   // Whether a file of a recording is this binary.
   bool is(const code::Image& recorded) const;
@@ -32,12 +44,35 @@ class Target {
   // The address that the linker gave to an offset; 0 if there is no code there.
   uint64_t address_of(uint64_t offset) const;
   std::optional<code::Instruction> instruction_at(uint64_t offset) const;
+  bool branches_indirectly(uint64_t offset) const;
+  bool jumps_within_function(const Edge& branch) const;
+  bool is_in_plt(uint64_t offset) const;
+  bool has_section(std::string_view name) const { return binary_->section(name) != nullptr; }
+  // Empty if there is none.
+  std::string_view section(std::string_view name) const;
+  bool has_flow_sensitive_discriminators() const {
+    return symbols().find_named("__llvm_fs_discriminator__") != nullptr;
+  }
 
  private:
+  // The binary as the user named it, or as a recording knows it.
+  struct Copy {
+    Copy(history::File known, code::ImageOptions places)
+        : file(std::move(known)), finder(std::move(places)), image(file, finder) {}
+
+    history::File file;
+    code::Finder finder;
+    code::Image image;
+  };
+
+  const code::Image& described() const;
+
   std::string name_;
-  history::File file_;
-  code::Finder finder_;
-  code::Image image_;
+  std::unique_ptr<code::Binary> binary_;
+  std::vector<const code::Binary::Section*> plt_;
+  std::deque<Copy> copies_;
+  mutable const Copy* described_ = nullptr;
+  mutable std::unique_ptr<code::SourceLines> lines_;
 };
 
 }  // namespace branchline::output::profile
