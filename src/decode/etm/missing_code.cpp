@@ -1,6 +1,8 @@
 // Real recordings often lack the kernel or some libraries, so much of their trace leads to no code.
 // Each address in it is an error, as it is for Walker::begin_range(), and all else is passed over.
 
+#include <utility>
+
 #include "code/image.h"
 #include "decode/etm/hot_loop.h"
 
