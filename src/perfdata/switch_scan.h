@@ -55,7 +55,7 @@ class SwitchScanner {
   static std::optional<SwitchScanner> of(const Recording& recording);
 
   // From the record at `begin` to the first one at or after `stop`, or one that is not whole.
-  Findings scan(uint64_t begin, uint64_t stop) const;
+  [[gnu::flatten]] Findings scan(uint64_t begin, uint64_t stop) const;
   // A place in [begin, stop) that looks like the start of a record. It need not be the first.
   std::optional<uint64_t> guess_start(uint64_t begin, uint64_t stop) const;
 

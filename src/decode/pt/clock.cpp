@@ -11,13 +11,6 @@ constexpr uint64_t kMaxTscSlip = 0x10000;
 // A measured rate this far above the nominal one means that the core's clock stopped in between.
 constexpr double kMaxSlowdown = 1.25;
 
-uint64_t crystal_to_tsc(const Config& config, uint64_t ticks) {
-  const uint64_t numerator = config.tsc_per_crystal_numerator;
-  const uint64_t denominator = config.tsc_per_crystal_denominator;
-  if (ticks >> 32 == 0) return ticks * numerator / denominator;
-  return ticks / denominator * numerator + ticks % denominator * numerator / denominator;
-}
-
 // Whether cycles before and after the packet may not be counted on one scale.
 bool breaks_cycle_count(PacketType type) {
   using enum PacketType;
@@ -32,18 +25,6 @@ uint64_t widen_tsc(uint64_t tsc, uint64_t reference) {
   const uint64_t wide = tsc | (reference & ~(kTscRange - 1));
   if (wide < reference) return reference - wide > kTscRange / 2 ? wide + kTscRange : wide;
   return wide - reference > kTscRange / 2 ? wide - kTscRange : wide;
-}
-
-void Crystal::borrow_top(const Config& config, uint8_t mtc) {
-  top_known = true;
-  if (config.mtc_period <= 8) return;
-  const unsigned lowest_missing = 1U << (16 - config.mtc_period);
-  last_mtc |= mtc & ~(lowest_missing - 1);
-  if (last_mtc >= mtc) last_mtc -= lowest_missing;
-}
-
-uint64_t Crystal::time(const Config& config) const {
-  return base + crystal_to_tsc(config, elapsed);
 }
 
 bool Clock::on_tsc(uint64_t payload, uint64_t buffer_reference, bool after_cyc) {

@@ -16,6 +16,16 @@ namespace branchline::decode::pt {
 // A TSC packet has 56 bits. This gives them the top byte that puts them nearest `reference`.
 uint64_t widen_tsc(uint64_t tsc, uint64_t reference);
 
+inline uint64_t crystal_to_tsc(const Config& config, uint64_t ticks) {
+  const uint64_t numerator = config.tsc_per_crystal_numerator;
+  const uint64_t denominator = config.tsc_per_crystal_denominator;
+  if (ticks >> 32 != 0) [[unlikely]] {
+    return ticks / denominator * numerator + ticks % denominator * numerator / denominator;
+  }
+  // It is nearly always 2, and dividing takes some processors a hundred cycles.
+  return denominator == 2 ? ticks * numerator >> 1 : ticks * numerator / denominator;
+}
+
 struct Crystal {
   bool aligned = false;    // whether a TMA is in force
   bool top_known = false;  // a TMA lacks the top bits of a slow MTC, so the first MTC lends them
@@ -24,15 +34,18 @@ struct Crystal {
   uint64_t elapsed = 0;  // in crystal ticks
 
   void pass(const Config& config, uint8_t mtc) {
-    if (!top_known) [[unlikely]]
-      borrow_top(config, mtc);
+    if (!top_known && config.mtc_period > 8) [[unlikely]] {
+      const unsigned lowest_missing = 1U << (16 - config.mtc_period);
+      last_mtc |= mtc & ~(lowest_missing - 1);
+      if (last_mtc >= mtc) last_mtc -= lowest_missing;
+    }
+    top_known = true;
     const uint64_t periods = static_cast<uint8_t>(mtc - last_mtc - 1) + 1;  // 0 stands for 256
     elapsed += periods << config.mtc_period;
     last_mtc = mtc;
   }
-  void borrow_top(const Config& config, uint8_t mtc);
   // Of the last MTC.
-  uint64_t time(const Config& config) const;
+  uint64_t time(const Config& config) const { return base + crystal_to_tsc(config, elapsed); }
   uint64_t advance(const Config& config, uint8_t mtc) {
     pass(config, mtc);
     return time(config);

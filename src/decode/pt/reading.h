@@ -72,9 +72,13 @@ inline bool pass_timing(const Config& config, const Packets& packets, Cursor& cu
   const uint8_t* at = cursor.at;
   while (at < packets.limit) {
     if (*at == kMtcHeader && !after_cyc) {
-      lags = clock.crystal.aligned;
-      if (lags) clock.crystal.pass(config, at[1]);
-      at += 2;
+      Crystal crystal = clock.crystal;  // a copy stays in registers
+      do {
+        crystal.pass(config, at[1]);
+        at += 2;
+      } while (at < packets.limit && *at == kMtcHeader);
+      lags = crystal.aligned;
+      if (lags) clock.crystal = crystal;
     } else if (*at == 0) {
       at = std::min(at + std::countr_zero(load<uint64_t>(at)) / 8, packets.limit);
     } else if (*at == kMtcHeader) {

@@ -10,6 +10,13 @@ namespace {
 constexpr size_t kWorthwhile = 32;
 constexpr unsigned kLongestRest = 4096;
 
+// Keeps the compiler from adding in another order, which would put two more instructions between
+// one edge's load and the next.
+const Edge* opaque(const Edge* edges) {
+  asm("" : "+r"(edges));
+  return edges;
+}
+
 }  // namespace
 
 Sprint::Sprint(const Config& config, code::BlockCache& blocks, Counting counting,
@@ -144,7 +151,7 @@ void Sprint::follow_known(Returns returns) {
   for (;; ++at.index) {
     const unsigned token = feed.token(at);
     size_t id = node + (token & token::kZerosMask);
-    const Edge edge = edges[id];
+    const Edge edge = opaque(edges + (token & token::kZerosMask))[node];
     const unsigned ending = edge.ending_for(token);
     log_[at.index] = bias | id;
     if (ending == token::kOnward) [[likely]] {

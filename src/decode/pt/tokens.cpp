@@ -115,6 +115,20 @@ bool Tokens::can_estimate(size_t token) const {
          now_.reading.clock.ticks_for(config_, instructions) < bounds_.end_time - now;
 }
 
+// Leaves it to take_rare() unless it simply gives a time short of the end.
+inline bool Tokens::take_mtc(uint8_t mtc, const Output& output) {
+  Clock& clock = now_.reading.clock;
+  if (!clock.crystal.aligned || output.cursor.cyc_end != nullptr) return false;
+  Crystal crystal = clock.crystal;
+  const uint64_t now = std::max(clock.now, crystal.advance(config_, mtc));
+  if (now >= bounds_.end_time) return false;
+  clock.crystal = crystal;
+  clock.now = now;
+  ticks_[now_.ticks++] = {static_cast<uint32_t>(output.token - tokens_.data()),
+                          static_cast<uint32_t>(output.shift / 8), now};
+  return true;
+}
+
 // Takes the TNTs, TIPs and CYCs that begin in the next `size` bytes, at most kMaskedBytes. The
 // order of TNTs and TIPs repeats as the program does, so it is left to the branch predictor.
 // Returns false at another packet.
@@ -164,6 +178,8 @@ inline bool Tokens::take_masked(size_t size, Output& output) {
     } else if (const uint8_t* cyc = start + at; kCycs == Cycs::kSummed && is_short_cyc(cyc)) {
       output.cycles += read_short_cyc(cyc);
       output.cursor.cyc_end = cyc;
+      pass(2);
+    } else if (kCycs == Cycs::kRare && header == kMtcHeader && take_mtc(start[at + 1], output)) {
       pass(2);
     } else if (is_long_tnt(start + at)) {
       split_long_tnt(start + at, take_byte);

@@ -146,10 +146,11 @@ class Tokens {
 
   static constexpr size_t kMostBytes = 16 << 10;  // of one read; each may be a tick
 
+  bool take_mtc(uint8_t mtc, const Output& output);
   template <Cycs kCycs>
   bool take_masked(size_t size, Output& output);
   template <Cycs kCycs>
-  void take_common(const uint8_t* end, Cyc*& cyc);
+  [[gnu::flatten, gnu::noinline]] void take_common(const uint8_t* end, Cyc*& cyc);
   void take_common_apart(const uint8_t* end);
   void find_tokens_at_bits();
   bool read_window(size_t size);
