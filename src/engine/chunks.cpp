@@ -79,7 +79,8 @@ Chunks::Chunks(const Source& source, const Selection& selection, size_t chunk_si
       selection_(selection),
       decoders_(decoders),
       pool_(pool),
-      given_chunk_size_(chunk_size) {
+      given_chunk_size_(chunk_size),
+      tallies_(decoders.request().merges_threads) {
   if (source.trace() != nullptr && pool.workers() > 1) {
     warm_up_ = source.trace()->protocol->warm_up(decoders.request());
   }

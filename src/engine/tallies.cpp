@@ -1,23 +1,15 @@
 #include "engine/tallies.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "base/prefetch.h"
 #include "base/radix_sort.h"
 
 namespace branchline::engine {
 
 using trace::Step;
-
-namespace {
-
-constexpr ptrdiff_t kLookahead = 12;
-
-size_t hash(uint64_t address, uint32_t context) {
-  return (address + (uint64_t{context} << 32)) * 0x9e3779b97f4a7c15 >> 32;
-}
-
-}  // namespace
 
 void Tallies::absorb(trace::Batch& batch) {
   const std::span<Step> steps = batch.steps();
@@ -26,16 +18,39 @@ void Tallies::absorb(trace::Batch& batch) {
     auto& [first, context] = batch.segments[i];
     const auto own = steps.first(batch.end_of_segment(i)).subspan(first);
     first = kept - steps.data();
-    const uint32_t number = number_of(context);
-    for (const Step& step : own) {
-      if (&step + kLookahead < std::to_address(own.end()) && !table_.empty()) {
-        __builtin_prefetch(&table_[hash((&step)[kLookahead].from, number) & (table_.size() - 1)]);
-      }
-      const bool whole = step.kind == Step::Kind::kRepeat && step.count == step.last + 1;
-      if (!whole || !add({step.from, step.to, step.block, number, step.count})) *kept++ = step;
-    }
+    absorb(own, number_of(context), kept);
   }
   batch.commit(kept);
+}
+
+// Blocks and slots are far from the cache, so a few of each are fetched together.
+void Tallies::absorb(std::span<const Step> steps, uint32_t context, Step*& kept) {
+  constexpr size_t kTogether = 16;
+  const uint32_t owner = owner_of(context);
+  std::pair<const code::Region*, uint64_t> last_mapping;
+  uint32_t group = 0;
+  std::array<Entry, kTogether> entries;
+  while (!steps.empty()) {
+    const auto some = steps.first(std::min(steps.size(), kTogether));
+    steps = steps.subspan(some.size());
+    for (const Step& step : steps.first(std::min(steps.size(), kTogether))) prefetch(step.block);
+    for (size_t i = 0; i < some.size(); ++i) {
+      const Step& step = some[i];
+      entries[i] = {};
+      if (step.kind != Step::Kind::kRepeat || step.count != step.block->count) continue;
+      const code::Block& block = *step.block;
+      const uint64_t bias = merges_threads_ ? 0 : step.from - block.offset - block.last_offset;
+      if (const std::pair<const code::Region*, uint64_t> mapping(block.region, bias);
+          std::exchange(last_mapping, mapping) != mapping) {
+        group = groups_.try_emplace({owner, &block.image(), bias}, groups_.size()).first->second;
+      }
+      entries[i] = {step.from, step.to, &block, context, group, block.offset << 16 | block.count};
+      if (!table_.empty()) prefetch(&table_[first_slot(entries[i])]);
+    }
+    for (size_t i = 0; i < some.size(); ++i) {
+      if (entries[i].repeats == 0 || !add(entries[i])) *kept++ = some[i];
+    }
+  }
 }
 
 uint32_t Tallies::number_of(const trace::Context& context) {
@@ -47,12 +62,22 @@ uint32_t Tallies::number_of(const trace::Context& context) {
   return entry->second;
 }
 
-// Each worker has its own blocks, so a block is known by where it ends and by its length.
+uint32_t Tallies::owner_of(uint32_t context) {
+  if (!merges_threads_) return context;
+  const history::Thread& thread = contexts_[context].thread;
+  const std::pair names(thread.comm.data(), thread.backdated_comm.data());
+  return names_.try_emplace(names, names_.size()).first->second;
+}
+
+size_t Tallies::first_slot(const Entry& entry) const {
+  const uint64_t key = (entry.extent >> 16) + (uint64_t{entry.group} << 32);
+  return (key * 0x9e3779b97f4a7c15 >> 32) & (table_.size() - 1);
+}
+
 Tallies::Entry& Tallies::slot_for(const Entry& entry) {
-  for (size_t slot = hash(entry.from, entry.context);; ++slot) {
+  for (size_t slot = first_slot(entry);; ++slot) {
     Entry& found = table_[slot & (table_.size() - 1)];
-    if (found.repeats == 0 || (found.from == entry.from && found.context == entry.context &&
-                               found.count == entry.count)) {
+    if (found.repeats == 0 || (found.extent == entry.extent && found.group == entry.group)) {
       return found;
     }
   }
@@ -93,14 +118,15 @@ std::unique_ptr<trace::Batch> Tallies::take() {
   batch->room(entries.size());
   for (size_t i = 0; i < entries.size(); ++i) {
     const Entry& entry = entries[i];
+    const auto count = static_cast<uint16_t>(entry.extent);
     if (i == 0 || entry.context != entries[i - 1].context) {
       batch->segments.push_back({i, contexts_[entry.context]});
     }
     batch->add({.from = entry.from,
                 .to = entry.repeats,
                 .block = entry.block,
-                .last = static_cast<uint16_t>(entry.count - 1),
-                .count = entry.count,
+                .last = static_cast<uint16_t>(count - 1),
+                .count = count,
                 .kind = Step::Kind::kRepeat});
   }
   return batch;

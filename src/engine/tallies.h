@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <memory_resource>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -16,6 +17,9 @@ namespace branchline::engine {
 // instead of once for each chunk.
 class Tallies {
  public:
+  // If it `merges_threads`, the first thread of a name to run a block stands for the others.
+  explicit Tallies(bool merges_threads) : merges_threads_(merges_threads) {}
+
   // Takes the batch's kRepeat steps out of it, as far as there is room.
   void absorb(trace::Batch& batch);
 
@@ -28,13 +32,23 @@ class Tallies {
     uint64_t repeats = 0;  // 0 in a free slot
     const code::Block* block = nullptr;
     uint32_t context = 0;
-    uint16_t count = 0;
+    uint32_t group = 0;
+    uint64_t extent = 0;  // each worker has its own blocks, so one is known by offset and length
   };
 
+  // Blocks are added up within a group: those of one owner, file and load address.
+  using Group = std::tuple<uint32_t, const code::Image*, uint64_t>;
+
   uint32_t number_of(const trace::Context& context);
+  uint32_t owner_of(uint32_t context);
+  void absorb(std::span<const trace::Step> steps, uint32_t context, trace::Step*& kept);
+  size_t first_slot(const Entry& entry) const;
   Entry& slot_for(const Entry& entry);
   bool add(const Entry& entry);
 
+  bool merges_threads_;
+  std::map<std::pair<const char*, const char*>, uint32_t> names_;
+  std::map<Group, uint32_t> groups_;
   std::vector<trace::Context> contexts_;
   std::map<std::tuple<uint64_t, int32_t, int32_t, const char*, uint64_t>, uint32_t> numbers_;
   std::pmr::vector<Entry> table_{huge_pages()};

@@ -37,6 +37,8 @@ struct Request {
   bool samples_each_instruction = false;
   // If few instructions are looked at: kTrail steps will do, of about this many.
   uint16_t trail_length = 0;
+  // With kCounts: only names tell threads apart, and only its file and offset a block.
+  bool merges_threads = false;
   bool adds_up_branches = false;  // so kCounted and kHits steps will do
   // If a frequency may be reported late, it is restated wherever something happens that is not an
   // instruction. Every taken branch is wanted too, until it has been stated after this time.
