@@ -29,7 +29,9 @@ def test_a_layer_includes_only_itself_and_those_below(layer):
 
 
 def test_decoders_do_not_know_perf_data():
-    assert [pair for pair in includes(SOURCE / "decode") if pair[1].startswith("perfdata/")] == []
+    """Their tests may need records to make a history."""
+    assert [(path, header) for path, header in includes(SOURCE / "decode")
+            if header.startswith("perfdata/") and not path.endswith("_test.cpp")] == []
 
 
 def test_decoders_do_not_know_each_other():
