@@ -59,6 +59,8 @@ struct Needs {
   bool cycles = false;
   bool hidden_samples = false;
   bool adds_up = false;   // the order of samples does not matter, and they may have `repeats`
+  // With `adds_up`: threads and CPUs are not told apart, except by name.
+  bool merges_threads = false;
   bool in_order = false;  // each stretch must be finished before the next begins, all on worker 0
 };
 

@@ -81,6 +81,9 @@ trace::Request request_for(const Recipe& recipe, const Needs& needs) {
                      recipe.filter.times.empty() && !needs.cycles;
   if (needs.adds_up && request.samples_each_instruction && plain) {
     request.depth = Depth::kCounts;
+    const Filter& filter = recipe.filter;
+    request.merges_threads = needs.merges_threads && filter.cpus.empty() && filter.pids.empty() &&
+                             filter.tids.empty() && filter.symbols.empty();
   } else if (itrace.instructions || needs.cycles) {
     request.depth = Depth::kInstructions;
     if (!needs.cycles) request.trail_length = trail_length_for(recipe);

@@ -93,10 +93,6 @@ Contents::~Contents() {
   if (size_ != 0) munmap(start_, size_);
 }
 
-bool Contents::allow_writing() const {
-  return size_ == 0 || mprotect(start_, size_, PROT_READ | PROT_WRITE) == 0;
-}
-
 void Contents::release() const {
   if (from_file_ && size_ != 0) madvise(start_, size_, MADV_DONTNEED);
 }

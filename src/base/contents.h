@@ -34,9 +34,7 @@ class Contents {
   // Empty unless it came from open().
   const std::string& path() const { return path_; }
 
-  // For a library that writes into what it reads. The file does not change.
-  bool allow_writing() const;
-  // Lets the system take back the memory. The bytes stay readable. Not after allow_writing().
+  // Lets the system take back the memory. The bytes stay readable.
   void release() const;
 
  private:

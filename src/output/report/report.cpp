@@ -109,9 +109,13 @@ std::string Report::elide_filtered_columns() {
 }
 
 analysis::Needs Report::needs() {
+  const auto is_name = [](Key key) {
+    return key == Key::kComm || key == Key::kDso || key == Key::kSymbol || key == Key::kIpc;
+  };
   return {.make_consumer = [this] { return std::make_unique<Feeder>(*this); },
           .hidden_samples = true,
-          .adds_up = true};
+          .adds_up = true,
+          .merges_threads = std::ranges::all_of(settings_.keys, is_name)};
 }
 
 bool Report::print(const Write& write) {
