@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support import pt
 from support.emulated import program, record
 from support.names import program_without_stubs
 from support.run import ENVIRONMENT, ROOT, branchline, perf
@@ -83,3 +84,14 @@ def test_an_existing_file_is_kept_and_a_failure_leaves_none(tmp_path):
     assert "exists" in branchline("export", "--sqlite", tmp_path / "old", status=1).stderr
     branchline("export", "--sqlite", tmp_path / "new", "-i", tmp_path / "old", status=1)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_open_calls_are_numbered_in_the_order_of_perfs_thread_buckets(tmp_path):
+    code = pt.assemble("start: call 1f; nop; 1: call 2f; nop; 2: syscall")
+    data = pt.empty_recording(code)
+    for index, tid in enumerate((255, 256)):
+        data.fork(pt.PID, pt.PID, tid=tid)
+        data.auxtrace(pt.start(code.start, ticks=pt.START + 100 * index) + pt.disable(),
+                      reference=pt.START * 2, index=index, tid=tid)
+    tables = assert_equals_perfs(tmp_path, data.write(tmp_path / "data"), "--itrace=cr")
+    assert len({row[1] for row in tables["calls"][1]}) >= 2

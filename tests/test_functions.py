@@ -43,7 +43,7 @@ def own_weights(path, *options):
 
 
 def names_by_offset(binary, folder, offsets):
-    data = PerfData()
+    data = PerfData(arch="aarch64" if "AArch64" in run("readelf", "-h", binary).stdout else "x86_64")
     data.event("cycles")
     data.mmap2(str(binary), BASE, binary.stat().st_size, pid=7, time=1)
     for offset in offsets:

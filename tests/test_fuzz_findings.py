@@ -29,7 +29,7 @@ def test_a_return_from_a_local_call_into_a_function_below_the_only_frame(tmp_pat
     code = pt.assemble(".type thunk, @function\nthunk: call 1f; pause; 1: ret\n.size thunk, . - thunk\n"
                        ".type other, @function\nother: nop; inside: nop; end: hlt\n.size other, . - other")
     trace = pt.start(code.thunk) + pt.tip(code.inside) + pt.fup(code.end) + pt.disable()
-    assert folded(pt.recording(tmp_path, code, trace)) == {"other;thunk": 1, "other;thunk;thunk": 1, "other": 1}
+    assert folded(pt.recording(tmp_path, code, trace)) == {"thunk": 1, "thunk;thunk": 1, "other": 1}
 
 
 def test_the_idle_task_of_the_highest_cpu(tmp_path):

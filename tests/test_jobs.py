@@ -121,13 +121,13 @@ def statistics(path):
 def test_statistics_split_the_cpu_time_into_parallel_and_serial(recordings):
     def times(*options):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        stderr = branchline("script", "-i", recordings[0], "--itrace=b", "--jobs", 2, "--stats", *options).stderr
+        stderr = branchline("script", "-i", recordings[0], "--jobs", 2, "--stats", *options).stderr
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         parallel, serial = (float(re.search(rf"{kind} CPU time: (\S+) s", stderr)[1]) for kind in ("parallel", "serial"))
         assert serial > 0 and parallel + serial <= sum(after[:2]) - sum(before[:2]) + 0.001
         return parallel
 
-    assert times() > 0
+    assert times("--itrace=b") > 0
     assert times("--no-itrace", "--reltime") == 0  # nothing to decode, and text that is made in order
 
 

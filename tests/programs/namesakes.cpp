@@ -83,7 +83,7 @@ int main() {
   TIMES(11) store::put(store::Key(), 1);
   TIMES(13) put(1);
   store::Cache<int, char> small;
-  store::Cache<store::Key, store::Cache<int, int>> large;
+  store::Cache<store::Key, store::Cache<int, int> > large;
   TIMES(17) small.rebuild();
   TIMES(19) large.rebuild();
   TIMES(23) sink = small < 1;

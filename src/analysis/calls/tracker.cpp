@@ -222,7 +222,6 @@ void Tracker::open_gap(Tracked& thread, std::string_view reason, bool selected) 
   thread.lost_stack = true;
   ++process_of(thread).gaps;
   if (!selected || !thread.selected) return;
-  ++gaps_;
   thread.in_gap = true;
   tell_enter(thread, functions_.named(fmt::format("[gap: {}]", reason), Function::Role::kGap),
              Edge::kCall);

@@ -48,7 +48,6 @@ class Tracker {
   void add(const Transfers& transfers, const AfterEach& after_each = {});
   void finish();
 
-  uint64_t gaps() const { return gaps_; }
   // How often a stack was resumed whose callers are unknown.
   uint64_t unknown_stacks() const { return unknown_stacks_; }
 
@@ -220,7 +219,6 @@ class Tracker {
   std::vector<Token> lost_;
   Token tokens_ = 0;
   uint64_t stacks_ = 0;
-  uint64_t gaps_ = 0;
   uint64_t unknown_stacks_ = 0;
 
   std::map<Token, Tracked*> awaited_;

@@ -131,7 +131,6 @@ void Walk::feed(Tracker& tracker, Detail detail) {
   statistics_ = engine::run_pipeline(session_.source(), session_.images(), plan);
   tracker.finish();
   functions_.tell_apart();
-  gaps_ = tracker.gaps();
 }
 
 }  // namespace branchline::analysis::calls

@@ -26,7 +26,6 @@ class Walk {
 
   Functions& functions() { return functions_; }
   Clock clock() const { return clock_of(session_.source()); }
-  uint64_t gaps() const { return gaps_; }
 
  private:
   // Returns whether the observer has seen all that a second pass would show it.
@@ -41,7 +40,6 @@ class Walk {
   Rules rules_;
   Hindsight hindsight_;
   engine::Statistics statistics_;
-  uint64_t gaps_ = 0;
 };
 
 // Says how often trace could not tell which stack went on, if it did so at all.

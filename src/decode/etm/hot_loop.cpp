@@ -30,6 +30,7 @@ class HotLoop {
     std::array<Leg, kOutput == Output::kLegs ? 8 * kMostAtoms : 1> legs;
     HotLoop loop(walker, packets, legs);
     loop.follow(atoms);
+    loop.put_back(atoms, packets.trace.data() + packets.offset);
     loop.finish(packets);
     return atoms;
   }
@@ -131,6 +132,16 @@ class HotLoop {
       awaits_timestamp_ = true;
       take(atoms);
     }
+  }
+
+  // The packets of which no atom was used, so that an error costs the same bytes on every path.
+  void put_back(Atoms& atoms, const uint8_t* start) {
+    for (; at_ != start && atoms.count != 0; --at_) {
+      const auto count = kAtomsOfHeader[at_[-1] - kFirstAtomHeader].count;
+      if (count > atoms.count) break;
+      atoms.count -= count;
+    }
+    atoms.bits &= (uint64_t{1} << atoms.count) - 1;
   }
 
   // Many packets at once, since the end of each would be a branch that is hard to predict.

@@ -46,7 +46,13 @@ analysis::Needs Exporter::needs() {
 }
 
 void Exporter::finish() {
-  for (auto& [thread, stack] : stacks_) stack.abandon();
+  // The order decides the calls' IDs, and perf keeps its threads in buckets by tid.
+  constexpr uint32_t kPerfsBuckets = 256;
+  std::multimap<uint32_t, CallStack*> by_bucket;
+  for (auto& [thread, stack] : stacks_) {
+    by_bucket.emplace(static_cast<uint32_t>(std::get<0>(thread)) % kPerfsBuckets, &stack);
+  }
+  for (const auto& [bucket, stack] : by_bucket) stack->abandon();
   schema_.finish();
 }
 
