@@ -74,7 +74,7 @@ constexpr bool is_short_tnt(unsigned header) {
 constexpr bool is_one_byte_cyc(unsigned header) { return (header & 7) == 3; }
 
 // The bytes of address that each kind of compression carries; -1 if it is reserved.
-constexpr int8_t kAddressBytes[8] = {0, 2, 4, 6, 6, -1, 8, -1};
+constexpr int16_t kAddressBytes[8] = {0, 2, 4, 6, 6, -1, 8, -1};
 constexpr unsigned kSignExtended = 3;
 constexpr unsigned kWholeAddress = 6;
 

@@ -193,14 +193,15 @@ class Outcome final : public trace::LegSink {
 
   void add_change(int32_t tid, uint64_t address, uint64_t change) {
     const std::tuple key(tid, offset_of(address), uint64_t{0});
-    if ((counts[key] += change) == 0) counts.erase(key);
+    counts[key] += change;
+    if (counts[key] == 0) counts.erase(key);
   }
 
   void take_leg(const Step& step) {
     constexpr code::BranchFlags kReturns = code::branch::kReturn | code::branch::kTraceBegin;
     if (step.kind == Step::Kind::kBranch) {
       if (arrival_.to != 0 && step.from != 0) {
-        const int kind = (arrival_.flags & kReturns) != 0 ? 'R' : 'r';
+        const char kind = (arrival_.flags & kReturns) != 0 ? 'R' : 'r';
         ++counts[{kind, offset_of(arrival_.to), offset_of(step.from)}];
       }
       ++counts[{'b', offset_of(step.from), offset_of(step.to)}];

@@ -164,7 +164,9 @@ void Sprint::follow_known(Returns returns) {
         next = *--top;
         feed.pass_bits(at);
         if constexpr (kLegs) way_counts_->add_jump(edge.source(), next);
-      } else if (ending > token::kPop && (id = feed.edge_to_target(at, id, edge, ending)) != 0) {
+      } else if (ending > token::kPop) {
+        id = feed.edge_to_target(at, id, edge, ending);
+        if (id == 0) break;
         const Target& target = slot_of(tips[at.tip]);
         if (!holds(target, tips[at.tip])) [[unlikely]]
           break;
@@ -210,7 +212,8 @@ bool Sprint::prepare(Returns returns) {
   if (ending == token::kOnward) return true;
   if (ending == token::kPop) return depth_ != 0 || borrow_return(returns);
   if (leaves && in_kernel_) return false;  // its time may be an estimate
-  if (!leaves && (id = feed.edge_to_target(next_, id, edge, ending)) == 0) return false;
+  if (!leaves) id = feed.edge_to_target(next_, id, edge, ending);
+  if (id == 0) return false;
 
   const uint64_t address = tokens_.tips()[next_.tip];
   const bool changes_side = (ending & token::kTip) != 0 && address != 0 && !is_in_reach(address);
