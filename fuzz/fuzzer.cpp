@@ -110,7 +110,10 @@ void try_input(std::string_view input) {
 
   const auto output = run(words, contents);
   if (!output || std::ranges::find(words, "--chunk-size") == words.end()) return;
-  words.insert(words.end(), {"--chunk-size", "16777216", "--jobs", "1"});
+  for (size_t i = 0; i + 1 < words.size(); ++i) {
+    if (words[i] == "--chunk-size") words[i + 1] = "16777216";
+    if (words[i] == "--jobs") words[i + 1] = "1";
+  }
   if (run(words, contents) != output) report_finding("the output depends on the chunk size");
 }
 
