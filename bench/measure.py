@@ -67,6 +67,12 @@ def best_seconds(command: Command, repeats: int) -> float:
     return min(run(command, stdout=subprocess.DEVNULL).seconds for _ in range(repeats))
 
 
+def best_in_turns(commands: list[Command], repeats: int) -> list[float]:
+    """A shared machine has slow spells, which should not fall on all runs of one command."""
+    rounds = [[best_seconds(command, 1) for command in commands] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds)]
+
+
 def pieces_from(pipe: int) -> Iterator[bytes]:
     pipe_size = 1 << 20
     fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, pipe_size)

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import hardware
-from commands import ERRORS, JOBS, PROFILE, adds_up, ours, title
-from measure import best_seconds, number_after, run
+from commands import ERRORS, JOBS, PROFILE, adds_up, ours, perfs, title
+from measure import best_in_turns, number_after, run
 from memory import FLAT, least_cost
-from races import race
 from results import Results, figure
 from settings import Settings
 from workloads import CYCLES, DEFERRED, LONG_TNT, NORETCOMP, PROCESSES, UNTIMED, Recording
@@ -44,17 +43,20 @@ def measure(settings: Settings, results: Results) -> None:
                           f"The exact `report` may take {MOST_FOR_REPORT} times as long as that.")
     for name, make_recording, targets in rows(settings):
         recording = make_recording()
-        perf = race(ERRORS, recording, settings.repeats)
-        if not results.agree(perf.agreed and all(adds_up(recording, jobs) for jobs in JOBS), f"decoding {name}"):
+        errors = run(perfs(ERRORS, recording)).stdout
+        agreed = all(run(ours(ERRORS, recording, jobs)).stdout == errors and adds_up(recording, jobs)
+                     for jobs in JOBS)
+        if not results.agree(agreed, f"decoding {name}"):
             continue
-        one, two = (best_seconds(ours(ERRORS, recording, jobs), settings.repeats) for jobs in JOBS)
-        report = best_seconds(ours(PROFILE, recording, 1), settings.repeats)
+        perf, one, two, report = best_in_turns(
+            [perfs(ERRORS, recording), *(ours(ERRORS, recording, jobs) for jobs in JOBS),
+             ours(PROFILE, recording, 1)], settings.repeats)
         statistics = run([*ours(ERRORS, recording, JOBS[-1]), "--stats"]).stderr
         tuned = number_after("tuned bytes:", statistics) / number_after("trace bytes:", statistics)
         table.put({"Trace": name}, {
             "MB": f"{recording.size / 1e6:.0f}",
-            "Seconds: perf, ours": f"{figure(perf.perf_seconds)}, {figure(one)}",
-            "Ratio": results.ratio(perf.perf_seconds / one, targets.ratio, f"decoding {name}"),
+            "Seconds: perf, ours": f"{figure(perf)}, {figure(one)}",
+            "Ratio": results.ratio(perf / one, targets.ratio, f"decoding {name}"),
             "Target": str(targets.ratio),
             "Two jobs against one": results.ratio(one / two, targets.second_job, f"a second job on {name}"),
             "Its target": str(targets.second_job),

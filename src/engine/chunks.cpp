@@ -276,11 +276,11 @@ void Chunks::close(size_t index) {
   feed.planned.clear();
 }
 
-// Releasing memory stops every core for a moment, so it is done only each few megabytes.
+// Releasing memory stops every core for a moment, so it is done only twice in a megabyte.
 void Chunks::release(const Chunk& chunk) const {
-  constexpr uint64_t kStride = 2 << 20;
+  constexpr uint64_t kStride = 512 << 10;
   const trace::Stream& stream = *chunk.stream;
-  const uint64_t stride = kStride / std::min<uint64_t>(1 + feeds_.size() / 16, 32);
+  const uint64_t stride = kStride / std::min<uint64_t>(1 + feeds_.size() / 64, 8);
   const auto round_down = [&](Position at) {
     return at == stream.end() ? at : stream.position_of(stream.offset_of(at) / stride * stride);
   };

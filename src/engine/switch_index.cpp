@@ -18,7 +18,7 @@ SwitchIndex::SwitchIndex(const perfdata::Recording& recording, perfdata::SwitchS
     : recording_(recording),
       scanner_(scanner),
       pool_(std::make_unique<TaskPool>(std::min(jobs, kMostScanners))),
-      pages_(recording) {}
+      pages_(recording, pool_->workers()) {}
 
 uint64_t SwitchIndex::pass(uint64_t offset) {
   for (;;) {
@@ -42,9 +42,10 @@ SwitchIndex::Findings SwitchIndex::findings_from(uint64_t offset) {
     pool_->wait(slices_.front().task);
     slices_.pop_front();
   }
-  // Releasing memory stops every core for a moment, so it is done for a few slices at once.
-  if (const uint64_t passed = end - kSliceSize; passed >= released_ + 2 * kSliceSize) {
-    recording_.release(scanner_.bytes().subspan(released_, passed - released_));
+  if (const uint64_t passed = end - kSliceSize; passed > released_) {
+    // The cursor has gone back for the records that it held.
+    const uint64_t from = released_ - std::min(released_, 2 * kSliceSize);
+    recording_.release(scanner_.bytes().subspan(from, passed - from));
     released_ = passed;
   }
   // Where there is only trace, the cursor leaps over whole slices.
@@ -60,7 +61,7 @@ SwitchIndex::Findings SwitchIndex::findings_from(uint64_t offset) {
 
 void SwitchIndex::scan_ahead(uint64_t offset) {
   if (!slices_.empty()) offset = slices_.back().end;
-  for (; slices_.size() <= 2 * pool_->workers() && offset < scanner_.bytes().size();
+  for (; slices_.size() <= pool_->workers() && offset < scanner_.bytes().size();
        offset += kSliceSize) {
     Slice& slice = slices_.emplace_back(Slice{offset + kSliceSize});
     slice.task = pool_->submit([this, &slice](unsigned /*worker*/) {
@@ -94,13 +95,12 @@ const SwitchIndex::Cpu* SwitchIndex::find(int32_t cpu) const {
 std::vector<perfdata::ThreadRecord> SwitchIndex::read(const perfdata::SwitchExtent& extent,
                                                       int32_t cpu) const {
   constexpr size_t kUsualRecordSize = 48;
-  {
-    const std::lock_guard lock(pages_mutex_);
-    pages_.touch(scanner_.bytes().subspan(extent.offset, extent.size));
-  }
   std::vector<perfdata::ThreadRecord> records;
   records.reserve(extent.size / kUsualRecordSize);
   scanner_.read(extent, cpu, records);
+  // Only now, since noting one page may release another, which reading would bring back for good.
+  const std::lock_guard lock(pages_mutex_);
+  pages_.touch(scanner_.bytes().subspan(extent.offset, extent.size));
   return records;
 }
 
