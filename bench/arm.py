@@ -37,7 +37,7 @@ int main(int, char** argv) {
 """
 INSTRUCTIONS_PER_ROUND = 5.9e6  # roughly
 INSTRUCTIONS = 220e6
-SPARSE_FIELDS = [*SPARSE, "-F", "cpu,tid,ip,sym"]  # perf 6.1 has no times for CoreSight
+SPARSE_FIELDS = [*SPARSE, "-F", "cpu,tid,ip,dso"]  # perf 6.1 has no times for CoreSight
 
 
 def record(compiler: str, pmu: str, rounds: int) -> Recording:

@@ -1,9 +1,7 @@
 """Compares branchline with perf on the same recordings: first the output, then the time.
 
-A time is the best elapsed time of a few runs, with output to /dev/null. The exceptions are the
-commands on which perf spends minutes, where one run of it serves for both output and time. Its
-branches and calls go through a pipe into a hash, and it is charged only its CPU time in user mode,
-so that the pipe costs it nothing.
+A time is the best elapsed time of a few runs, with output to /dev/null. Where perf spends minutes,
+it runs once. Outputs are compared without the names of functions, some of which perf gets wrong.
 
 With one thread, whole outputs must be equal. With several, each CPU's lines must be.
 The figures are printed as they come, and at the end as Markdown.
