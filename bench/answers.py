@@ -1,7 +1,7 @@
 """The commands that perf lacks, against the text that other tools need from it to start."""
 
 from commands import ERRORS, FLAME, JOBS, LATENCY, TIMELINE, ours, perfs, title
-from measure import BRANCHLINE, best_seconds, hash_output, peak_mebibytes, run
+from measure import BRANCHLINE, best_seconds, peak_mebibytes, run, user_seconds
 from results import Results, Table
 from settings import Settings
 from workloads import record
@@ -23,7 +23,7 @@ def measure(settings: Settings, results: Results) -> None:
         if not results.agree(f'"boxes":[0,0,{recording.instructions},' in page,
                              f"flame's total on {workload.name}"):
             continue
-        _, perf_seconds = hash_output(perfs(CALLS_AND_RETURNS, recording))
+        perf_seconds = user_seconds(perfs(CALLS_AND_RETURNS, recording))
         for arguments, target in TARGETS:
             name, command = title(arguments[:1]), ours(arguments, recording, JOBS[-1])
             ratio = perf_seconds / best_seconds(command, settings.repeats)

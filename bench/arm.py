@@ -2,6 +2,7 @@
 
 import hashlib
 
+from agreement import first_difference
 from commands import JOBS, PROFILE, SPARSE, adds_up, ours, perfs, title
 from measure import BUILD, Command, best_seconds, number_after, run
 from results import Results, figure
@@ -37,7 +38,7 @@ int main(int, char** argv) {
 """
 INSTRUCTIONS_PER_ROUND = 5.9e6  # roughly
 INSTRUCTIONS = 220e6
-SPARSE_FIELDS = [*SPARSE, "-F", "cpu,tid,ip,dso"]  # perf 6.1 has no times for CoreSight
+SPARSE_FIELDS = [*SPARSE, "-F", "cpu,tid,ip,sym,dso"]  # perf 6.1 has no times for CoreSight
 
 
 def record(compiler: str, pmu: str, rounds: int) -> Recording:
@@ -66,8 +67,8 @@ def measure(settings: Settings, results: Results) -> None:
               "count from the same program's Intel PT": adds_up(on_x86, JOBS[-1])}
     for jobs in JOBS:
         samples = run(ours(SPARSE_FIELDS, recording, jobs)).stdout
-        checks[f"samples from CoreSight with --jobs {jobs}"] = (
-            sorted(samples.splitlines()) == sorted(perf.stdout.splitlines()))
+        checks[f"samples from CoreSight with --jobs {jobs}"] = first_difference(
+            [samples.encode()], [perf.stdout.encode()], by_cpu=True) is None
         checks[f"count from CoreSight with --jobs {jobs}"] = adds_up(recording, jobs)
     if not all([results.agree(agreed, what) for what, agreed in checks.items()]):
         return

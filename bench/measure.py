@@ -1,15 +1,16 @@
 """Runs commands and measures them."""
 
+import contextlib
 import fcntl
-import hashlib
+import functools
 import os
 import re
 import resource
 import subprocess
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,12 +27,6 @@ Command = list[str]
 
 class Failure(Exception):
     """A command failed, or said something unexpected."""
-
-
-@dataclass(frozen=True)
-class Output:
-    size: int
-    digest: str
 
 
 @dataclass
@@ -82,44 +77,39 @@ def pieces_from(pipe: int) -> Iterator[bytes]:
             time.sleep(0.002)  # a writer that must wake us for each line would run slower
 
 
-def hash_whole(pieces: Iterable[bytes]) -> Output:
-    digest = hashlib.sha1()
-    size = 0
-    for piece in pieces:
-        digest.update(piece)
-        size += len(piece)
-    return Output(size, digest.hexdigest())
+@dataclass
+class Stream:
+    """Gigabytes of output, as they come."""
+    pieces: Iterator[bytes]
+    user_seconds: float = 0  # once it has ended
 
 
-def hash_by_cpu(pieces: Iterable[bytes]) -> Output:
-    """Leaves out the order between CPUs, and the padding at a line's end, which depends on it."""
-    digests = defaultdict[bytes, "hashlib._Hash"](hashlib.sha1)
-    size = 0
-    rest = b""
-    for piece in pieces:
-        *lines, rest = (rest + piece).split(b"\n")
-        by_cpu = defaultdict(list)
-        for line in lines:
-            start = line.find(b"[")
-            by_cpu[line[start:start + len("[000]")]].append(line.rstrip(b" "))
-        for cpu, own in by_cpu.items():
-            text = b"\n".join([*own, b""])
-            digests[cpu].update(text)
-            size += len(text)
-    return Output(size, repr([rest, *sorted(digest.hexdigest() for digest in digests.values())]))
-
-
-def hash_output(command: Command, by_cpu: bool = False) -> tuple[Output, float]:
-    """Hashes gigabytes of output as they come. Also returns the command's time in user mode."""
+@contextlib.contextmanager
+def streaming(command: Command) -> Iterator[Stream]:
     with tempfile.TemporaryFile("w+", errors="replace") as stderr, subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=stderr, env=ENVIRONMENT) as process:
         assert process.stdout is not None
-        output = (hash_by_cpu if by_cpu else hash_whole)(pieces_from(process.stdout.fileno()))
+        stream = Stream(pieces_from(process.stdout.fileno()))
+        yield stream
+        for _ in stream.pieces:
+            pass
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         stderr.seek(0)
         check(command, process.returncode, stderr.read())
-    return output, usage.ru_utime
+        stream.user_seconds = usage.ru_utime
+
+
+def user_seconds(command: Command) -> float:
+    """The time in user mode alone, which leaves out the cost of writing to a pipe."""
+    with streaming(command) as stream:
+        pass
+    return stream.user_seconds
+
+
+def checksum(command: Command) -> int:
+    with streaming(command) as stream:
+        return functools.reduce(lambda value, piece: zlib.crc32(piece, value), stream.pieces, 0)
 
 
 def seconds_and_peak(command: Command, stdin: int = subprocess.DEVNULL) -> tuple[float, float]:

@@ -6,11 +6,13 @@ import subprocess
 from collections import Counter
 from dataclasses import dataclass
 
-from commands import (AUTOFDO, CALLS, ERRORS, INJECTED_BY_PERF, INJECTED_BY_US, JOBS, PROFILE,
-                      adds_up, ours, perfs)
-from measure import ENVIRONMENT, Command, Failure, best_seconds, check, hash_output, run
+from agreement import counts_in_report, first_difference
+from commands import (AUTOFDO, ERRORS, INJECTED_BY_PERF, INJECTED_BY_US, JOBS, PROFILE, adds_up, ours,
+                      perfs)
+from measure import ENVIRONMENT, Command, best_seconds, check, checksum, run, streaming
 from workloads import Recording
 
+NOTHING = 0  # the checksum of no output
 Branches = dict[tuple[int, int], int]  # counts, by the file offsets of both ends
 
 
@@ -30,41 +32,33 @@ def race(arguments: Command, recording: Recording, repeats: int) -> Race:
     return race_script(arguments, recording, repeats)
 
 
-def without_names(arguments: Command) -> Command:
-    """perf misnames stubs and labels, and does not group split or stripped functions."""
-    if arguments == PROFILE:
-        return [*arguments, "--sort", "comm,dso"]
-    if arguments == ERRORS:
-        return arguments
-    return ["script", "--itrace=cr" if arguments == CALLS else arguments[1], "-F", "-sym,-symoff"]
+def race_text(our_command: Command, perf_command: Command, by_cpu: bool) -> Race:
+    with streaming(our_command) as own, streaming(perf_command) as theirs:
+        difference = first_difference(own.pieces, theirs.pieces, by_cpu)
+    if difference is not None:
+        print(difference)
+    return Race(difference is None, theirs.user_seconds)
 
 
 def race_script(arguments: Command, recording: Recording, repeats: int) -> Race:
-    by_cpu = recording.threads > 1
-    compared = without_names(arguments)
-    expected, _ = hash_output(perfs(compared, recording), by_cpu)
+    text = race_text(ours(arguments, recording, JOBS[-1]), perfs(arguments, recording), recording.threads > 1)
+    checksums = {checksum(ours(arguments, recording, jobs)) for jobs in JOBS}
     if arguments == ERRORS:
-        seconds = best_seconds(perfs(arguments, recording), repeats)
-    elif expected.size == 0:
-        raise Failure(f"perf {' '.join(compared)} printed nothing for {recording.path}")
-    else:
-        seconds = best_seconds(perfs(arguments, recording), 1)
-    return Race(all(hash_output(ours(compared, recording, jobs), by_cpu)[0] == expected
-                    for jobs in JOBS), seconds)
-
-
-def profile_lines(report: str) -> list[list[str]]:
-    """The rows and the total, whatever the order of equal rows."""
-    return sorted(line.split() for line in report.splitlines()
-                  if line.startswith("# Event count") or (line and not line.startswith("#")))
+        return Race(text.agreed and len(checksums) == 1, best_seconds(perfs(arguments, recording), repeats))
+    return Race(text.agreed and len(checksums) == 1 and checksums != {NOTHING}, text.perf_seconds)
 
 
 def race_report(recording: Recording) -> Race:
-    compared = without_names(PROFILE)
-    expected = profile_lines(run(perfs(compared, recording)).stdout)
-    return Race(all(profile_lines(run(ours(compared, recording, jobs)).stdout) == expected
-                    and adds_up(recording, jobs) for jobs in JOBS),
-                best_seconds(perfs(PROFILE, recording), 1))
+    counted = [*PROFILE, "-n"]
+    perf = run(perfs(counted, recording))
+    expected = counts_in_report(perf.stdout)
+    agreed = expected.total() == recording.instructions
+    for jobs in JOBS:
+        counts = counts_in_report(run(ours(counted, recording, jobs)).stdout)
+        if counts != expected:
+            print(f"ours: {counts - expected}\nperf: {expected - counts}")
+            agreed = False
+    return Race(agreed, perf.seconds)
 
 
 def race_report_by_rate(recording: Recording, short: Recording) -> Race:
@@ -80,11 +74,10 @@ def race_inject(arguments: Command, recording: Recording, repeats: int) -> Race:
 
     by_cpu = recording.threads > 1
     seconds = best_seconds(perfs(arguments, recording), repeats)
-    expected, _ = hash_output(samples(INJECTED_BY_PERF), by_cpu)
-    agreed = expected.size > 0
+    agreed = checksum(samples(INJECTED_BY_PERF)) != NOTHING
     for jobs in JOBS:
         run(ours(arguments, recording, jobs))
-        agreed = agreed and hash_output(samples(INJECTED_BY_US), by_cpu)[0] == expected
+        agreed = agreed and race_text(samples(INJECTED_BY_US), samples(INJECTED_BY_PERF), by_cpu).agreed
     return Race(agreed, seconds)
 
 

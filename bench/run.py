@@ -1,9 +1,10 @@
 """Compares branchline with perf on the same recordings: first the output, then the time.
 
 A time is the best elapsed time of a few runs, with output to /dev/null. Where perf spends minutes,
-it runs once. Outputs are compared without the names of functions, some of which perf gets wrong.
+it runs once, and for text only its time in user mode counts.
 
-With one thread, whole outputs must be equal. With several, each CPU's lines must be.
+With one thread, whole outputs must be equal. With several, each CPU's lines must be. Only the names
+of PLT stubs may differ, and how `report` groups a function's parts.
 The figures are printed as they come, and at the end as Markdown.
 """
 
