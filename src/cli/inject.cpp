@@ -1,10 +1,10 @@
 #include "output/inject/inject.h"
 
 #include <cstdlib>
-#include <fstream>
 
+#include "base/contents.h"
 #include "base/error.h"
-#include "base/input_watch.h"
+#include "base/ini.h"
 #include "base/staged_file.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -24,16 +24,13 @@ bool perf_config_mispredicts_all() {
   const char* home = std::getenv("HOME");
   const std::string path =
       named != nullptr ? named : fmt::format("{}/.perfconfig", home != nullptr ? home : "");
-  InputWatch::note_input(path);
-  std::ifstream file(path);
-  bool in_section = false;
+  const auto contents = Contents::open_named(path);
+  if (contents == nullptr) return false;
+  const Ini config(printable(path), contents->text(), Ini::BareKeys::kKept);
   bool is_on = false;
-  for (std::string line; std::getline(file, line);) {
-    const auto words = split(std::string_view(line).substr(0, line.find_first_of("#;")), '=');
-    if (words.empty()) continue;
-    if (words[0].starts_with('[')) in_section = words[0] == "[intel-pt]";
-    if (!in_section || words[0] != "mispred-all") continue;
-    const std::string_view value = words.back();
+  for (const Ini::Entry& entry : config.entries()) {
+    if (entry.section != "intel-pt" || !entry.has_key("mispred-all")) continue;
+    const std::string& value = entry.value;
     is_on = value != "off" && value != "false" && value != "no" && value != "0";
   }
   return is_on;

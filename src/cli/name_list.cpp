@@ -5,6 +5,7 @@
 #include "base/contents.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/text_lines.h"
 
 namespace branchline::cli {
 namespace {
@@ -25,15 +26,11 @@ size_t end_of_name(std::string_view list) {
 void add_lines(std::vector<std::string>& names, const std::string& path) {
   const auto contents = Contents::open_named(path);
   if (contents == nullptr) throw UsageError("{} is not a file that can be read", path);
-  std::string text(contents->text());
-  if (text.find('\0') != std::string::npos) {
-    throw UsageError("{} is in UTF-16, or is not text; save it as UTF-8", path);
-  }
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-  std::ranges::replace(text, '\r', '\n');
-  const auto lines = split(text, '\n');
-  if (lines.empty()) throw UsageError("{} has no names", path);
-  names.insert(names.end(), lines.begin(), lines.end());
+  TextLines lines(contents->text());
+  if (!lines.is_text()) throw UsageError("{} {}", path, TextLines::kNotText);
+  const size_t before = names.size();
+  for (std::string_view line; !(line = lines.next()).empty();) names.emplace_back(line);
+  if (names.size() == before) throw UsageError("{} has no names", path);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/text_lines.h"
 #include "cli/terminal.h"
 
 namespace branchline::cli {
@@ -12,10 +13,8 @@ namespace {
 // A value from a script's variable or a saved list often has spaces or a carriage return around it.
 // Only in a path or in free text can those be meant.
 std::string_view tidied(std::string_view value, std::string_view value_name) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (value_name.starts_with("FILE") || value_name == "DIR" || value_name == "TEXT") return value;
-  if (value.starts_with(kByteOrderMark)) value.remove_prefix(kByteOrderMark.size());
-  return trim(value);
+  return trim(without_byte_order_mark(value));
 }
 
 }  // namespace

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/ini.h"
 #include "base/text.h"
 #include "engine/coresight.h"
-#include "engine/ini.h"
 #include "perfdata/input.h"
 
 namespace branchline::engine {

@@ -8,9 +8,10 @@
 #include <utility>
 #include <vector>
 
-namespace branchline::engine {
+namespace branchline {
 
-// One .ini file of a snapshot. Sections and keys are found in either letter case.
+// A file of [sections] and key=value lines, such as a snapshot's or perf's configuration. Sections
+// and keys are found in either letter case.
 class Ini {
  public:
   struct Entry {
@@ -21,8 +22,11 @@ class Ini {
     bool has_key(std::string_view name) const;
   };
 
+  // What becomes of a line without '='. If it is kept, its value is empty.
+  enum class BareKeys : uint8_t { kSkipped, kKept };
+
   // `name` is for messages. Throws Error if `text` is too large or is not such text.
-  Ini(std::string name, std::string_view text);
+  Ini(std::string name, std::string_view text, BareKeys bare_keys = BareKeys::kSkipped);
 
   const std::string& name() const { return name_; }
   const std::vector<Entry>& entries() const { return entries_; }
@@ -42,4 +46,4 @@ class Ini {
 
 std::string lower_case(std::string_view text);
 
-}  // namespace branchline::engine
+}  // namespace branchline

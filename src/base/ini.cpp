@@ -1,16 +1,16 @@
-#include "engine/ini.h"
+#include "base/ini.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/text_lines.h"
 
-namespace branchline::engine {
+namespace branchline {
 namespace {
 
 constexpr size_t kLargestFile = 4 << 20;
-constexpr size_t kLongestSection = 255;                      // each entry has a copy
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  // from editors on Windows
+constexpr size_t kLongestSection = 255;  // each entry has a copy
 
 std::string_view unquoted(std::string_view text) {
   const bool quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
@@ -29,18 +29,14 @@ std::string lower_case(std::string_view text) {
 
 bool Ini::Entry::has_key(std::string_view name) const { return lower_case(key) == name; }
 
-Ini::Ini(std::string name, std::string_view text) : name_(std::move(name)) {
+Ini::Ini(std::string name, std::string_view text, BareKeys bare_keys) : name_(std::move(name)) {
   if (text.size() > kLargestFile) {
     throw Error("{}: is larger than {} MiB, the limit for an .ini file", name_, kLargestFile >> 20);
   }
-  if (text.find('\0') != text.npos) {
-    throw Error("{}: has zero bytes, as UTF-16 does; save it as UTF-8", name_);
-  }
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  TextLines lines(text);
+  if (!lines.is_text()) throw Error("{}: {}", name_, TextLines::kNotText);
   std::string section;
-  while (!text.empty()) {
-    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  for (std::string_view line; !(line = lines.next()).empty();) {
     line = trim(line.substr(0, line.find_first_of(";#")));
     if (line.starts_with('[')) {
       section = lower_case(trim(line.substr(1, line.find(']') - 1)));
@@ -48,11 +44,12 @@ Ini::Ini(std::string name, std::string_view text) : name_(std::move(name)) {
         throw Error("{}: a section's name is longer than the limit of {} bytes", name_,
                     kLongestSection);
       }
-    } else if (const size_t equals = line.find('='); equals != line.npos) {
+    } else if (const size_t equals = line.find('=');
+               equals != line.npos || (bare_keys == BareKeys::kKept && !line.empty())) {
       const std::string_view key = trim(line.substr(0, std::min(equals, line.find('('))));
+      const std::string_view value = equals != line.npos ? trim(line.substr(equals + 1)) : "";
       index_.try_emplace({section, lower_case(key)}, entries_.size());
-      entries_.push_back(
-          {section, std::string(key), std::string(unquoted(trim(line.substr(equals + 1))))});
+      entries_.push_back({section, std::string(key), std::string(unquoted(value))});
     }
   }
 }
@@ -77,4 +74,4 @@ uint64_t Ini::number(std::string_view section, std::string_view key,
               printable(section), printable(digits));
 }
 
-}  // namespace branchline::engine
+}  // namespace branchline
