@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.consumers import LLVM
+from support import etm
 from support.emulated import record, record_arm
 from support.run import branchline, run
 
@@ -186,7 +187,7 @@ def test_the_share_without_a_line_is_said(tmp_path):
     program.link_and_record("main.c", "hot.o")
     samples = branchline("script", "-i", tmp_path / "data", "--dsos=app", "--itrace=i1i", "-F", "ip,sym").stdout.split()[1::2]
     share = 100 * (1 - samples.count("main") / len(samples))
-    for form in ("gcc", "llvm", "lcov", "pprof", "autofdo", "llvm-profgen"):
+    for form in ("gcc", "llvm", "lcov", "pprof", "autofdo", "llvm-profgen", "bolt"):
         assert f"{share:.1f}% of the {len(samples)} instructions" in program.profile(form).stderr
 
 
@@ -425,3 +426,15 @@ def test_coverage_names_a_source_by_its_own_bytes(tmp_path):
     folder.mkdir()
     text = built(folder, "gcc", {"main.c": MAIN, "hot.c": HOT}).profile("lcov").stdout
     assert f"SF:{folder / 'hot.c'}\n" in text
+
+
+def test_the_share_without_a_line_is_said_for_thumb_code(tmp_path):
+    (tmp_path / "thumb.c").write_text("__attribute__((noreturn)) void _start(void) "
+                                      '{ asm("movs r0, 1; movw r1, 1234; movs r2, 2; bx lr"); __builtin_unreachable(); }')
+    run("clang-19", "--target=armv7a-linux-gnueabihf", "-mthumb", "-O1", "-g", "-fomit-frame-pointer", "-nostdlib", "-shared",
+        "-fuse-ld=lld", "-Wl,-z,separate-loadable-segments,-z,max-page-size=4096", "thumb.c", "-o", "app", cwd=tmp_path)
+    start = etm.BASE + 0x1000 | 1
+    trace = etm.start(start, 7, wide=False) + (etm.atoms("E") + etm.address(start)) * 3
+    path = etm.Recording(tmp_path, (tmp_path / "app").read_bytes()).collect(etm.frames((etm.trace_id(0), trace))).save()
+    result = branchline("profile", "-i", path, "--binary", tmp_path / "code", "--format", "autofdo")
+    assert "0% of the 12 instructions" in result.stderr

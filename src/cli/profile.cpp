@@ -78,7 +78,7 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
   for (const std::string& problem : found.missing_files) warnings.add(problem);
   session.warn_about_losses(found.statistics);
   if (found.ran_target) {
-    if (format.is_about_lines() && found.target_file != nullptr) {
+    if (found.target_file != nullptr) {
       target.also_search(session.source().search(), *found.target_file);
     }
     if (format.lists_callees()) found.departures.name_callees(target, ran);
@@ -117,7 +117,7 @@ std::string share_without_line(const Executed& executed) {
 
 struct Result {
   std::string profile;
-  std::string summary;  // may be empty
+  std::string summary;
 };
 
 Result render(const Format& format, Counts& ran, const Target& target, unsigned jobs,
@@ -126,14 +126,12 @@ Result render(const Format& format, Counts& ran, const Target& target, unsigned 
     const Executed executed(ran, target);
     return {format.lines(executed, warnings), share_without_line(executed)};
   }
-  std::string summary;
+  const std::string summary = share_without_line(Executed(ran, target));
   if (format.is_about_lines()) {
     if (target.source_lines().empty()) {
       warnings.add(target.name() +
-                   " has no line information for 100% of the instructions that ran, "
-                   "and the reader of this profile needs it; build it with -g");
-    } else if (target.image().machine() != EM_ARM) {
-      summary = share_without_line(Executed(ran, target));
+                   " has no line information, and the reader of this profile needs it; build it "
+                   "with -g");
     }
     // What their readers make of them may go to clang.
     ran.fit(kLargestLlvmCount, target, warnings);
@@ -166,7 +164,7 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   if (!format->is_text()) refuse_terminal(output);
 
   Target target(binary);
-  // Where its instructions start depends on whether they are Thumb, which we do not keep.
+  // Trace does not tell which of its conditional instructions took effect.
   if (format->lines != nullptr && target.image().machine() == EM_ARM) {
     throw Error("{} is 32-bit Arm code, for which --format {} is not supported", binary,
                 format->name);
@@ -176,7 +174,7 @@ int profile_command(Arguments arguments, Warnings& warnings) {
   const Result result = render(*format, ran, target, decoding.session_options().jobs, warnings);
   file.write(result.profile);
   file.publish();
-  if (!result.summary.empty()) print_message(result.summary);
+  print_message(result.summary);
   return 0;
 }
 

@@ -120,9 +120,32 @@ uint64_t Target::address_of(uint64_t offset) const {
 
 std::optional<code::Instruction> Target::instruction_at(uint64_t offset) const {
   if (offset >= image().bytes().size()) return std::nullopt;
-  return code::decode_instruction(
-      image().bytes().subspan(offset),
-      code::instruction_set_for(image(), code::InstructionSet::kOfImage));
+  const code::InstructionSet set =
+      is_thumb(offset) ? code::InstructionSet::kT32 : code::InstructionSet::kOfImage;
+  return code::decode_instruction(image().bytes().subspan(offset),
+                                  code::instruction_set_for(image(), set));
+}
+
+// Arm's mapping symbols tell, and without those the low bit of a function's address.
+bool Target::is_thumb(uint64_t offset) const {
+  if (binary_->machine() != EM_ARM) return false;
+  std::call_once(thumb_once_, [this] {
+    source_lines();
+    const Copy& copy = *described_;
+    const auto debug = has_section(".symtab") ? nullptr : copy.finder.find_dwarf(copy.file);
+    const code::Binary& names = debug != nullptr ? *debug : *binary_;
+    for (const code::Binary::Section& table : names.sections()) {
+      if (table.type != SHT_SYMTAB && table.type != SHT_DYNSYM) continue;
+      for (const code::Binary::ElfSymbol& symbol : names.symbols(table)) {
+        const std::string_view stem = symbol.name.substr(0, symbol.name.find('.'));
+        if (symbol.section == SHN_UNDEF) continue;
+        if (symbol.type == STT_FUNC) is_thumb_[symbol.value & ~uint64_t{1}] = symbol.value % 2 != 0;
+        if (stem == "$a" || stem == "$t") is_thumb_[symbol.value] = stem == "$t";
+      }
+    }
+  });
+  const auto after = is_thumb_.upper_bound(address_of(offset));
+  return after != is_thumb_.begin() && std::prev(after)->second;
 }
 
 bool Target::branches_indirectly(uint64_t offset) const {

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -66,6 +68,7 @@ class Target {
   };
 
   const code::Image& described() const;
+  bool is_thumb(uint64_t offset) const;
 
   std::string name_;
   std::unique_ptr<code::Binary> binary_;
@@ -73,6 +76,8 @@ class Target {
   std::deque<Copy> copies_;
   mutable const Copy* described_ = nullptr;
   mutable std::unique_ptr<code::SourceLines> lines_;
+  mutable std::once_flag thumb_once_;
+  mutable std::map<uint64_t, bool> is_thumb_;  // from each address on
 };
 
 }  // namespace branchline::output::profile
