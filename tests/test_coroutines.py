@@ -2,11 +2,13 @@
 
 import functools
 import json
+import re
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from support import pt
 from support.emulated import arm_program, program, record, record_arm
 from support.run import BUILD, ENVIRONMENT, ROOT, branchline, run
 from support.stacks import call_chains, folded, stacks_of
@@ -74,11 +76,58 @@ def test_coroutines_on_several_threads(architecture, case, calls):
 
 @each_architecture
 @pytest.mark.parametrize("case, stack", [("own", "own_coroutine;own_yield;work"), ("longjmp", "hopper;work"),
-                                         ("nested", "main;nest;nest;work")])
+                                         ("nested", "main;nest;nest;work"),
+                                         ("two-places", "main;two_places;two_places;work")])
 def test_other_ways_to_change_stacks(architecture, case, stack):
     weights = folded(traced(architecture, case))
     assert stacks_of(weights, "work") == {stack}
     assert not any("main" in one and ("own_coroutine" in one or "hopper" in one) for one in weights)
+
+
+@each_architecture
+def test_a_longjmp_that_no_return_tells_leaves_unknown_frames(architecture):
+    path = traced(architecture, "for-good")
+    stack = "main;[unknown];nest_for_good;work"
+    assert stacks_of(folded(path), "work") == {stack}
+    assert stacks_of(map(";".join, call_chains(path, "--itrace=i1ig", "-S", "work")), "work") == {stack}
+    assert "at 1 longjmp," in branchline("flame", "-i", path, "--folded").stderr
+    assert counts(path, "nest_for_good") == (0, 5)
+    assert counts(path, "work") == (1, 0)
+    assert re.search(r"nest_for_good.*\n.*\[unknown\].*\n.* main", branchline("last", "-i", path).stdout)
+
+
+@each_architecture
+def test_later_returns_confirm_a_chain_of_longjmps(architecture):
+    path = traced(architecture, "recover", 3)
+    assert stacks_of(folded(path), "work") == {"main;" + "recover;" * depth + "work" for depth in (1, 2, 3, 4)}
+    assert counts(path, "recover") == (4, 0)
+
+
+@each_architecture
+def test_frames_are_known_again_once_the_returns_have_passed_the_doubt(architecture):
+    stacks = stacks_of(folded(traced(architecture, "twice")), "work", "only_alpha", "only_beta")
+    assert stacks == {"main;[unknown];jump_twice;only_alpha", "main;work",
+                      "main;[unknown];jump_twice;only_beta"}
+
+
+@each_architecture
+def test_a_coroutine_from_before_a_fork_is_not_taken_for_a_new_one(architecture):
+    path = traced(architecture, "inherited")
+    assert stacks_of(folded(path), "work") <= {"beta;request;work", "[unknown];beta;request;work"}
+    assert counts(path, "work")[0] == 1 and counts(path, "request")[0] == 0
+
+
+def test_a_coroutine_from_before_the_trace_is_not_taken_for_a_known_one(tmp_path):
+    """Another worker may be waiting at the same place, with other callers."""
+    bodies = dict(schedule="nop; again: call swapcontext; scheduled: jmp again", worker="call request; hlt",
+                  request="call swapcontext; resumed: nop; call swapcontext; hlt", swapcontext="ret")
+    code = pt.assemble("\n".join(f".type {name}, @function; {name}: {body}; .size {name}, . - {name}"
+                                 for name, body in bodies.items()))
+    targets = [code.worker, code.scheduled, code.resumed, code.scheduled]
+    path = pt.recording(tmp_path, code, pt.psb(code.again) + b"".join(map(pt.tip, targets)))
+    weights = folded(path)
+    assert (weights["worker;request"], weights["[unknown];request"]) == (1, 2)
+    assert counts(path, "request") == (0, 1)
 
 
 @functools.cache

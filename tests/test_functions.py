@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support import pt
 from support.emulated import program, record, record_arm
 from support.jitdump import JitDump
 from support.perfdata import PerfData
@@ -43,7 +44,8 @@ def own_weights(path, *options):
 
 
 def names_by_offset(binary, folder, offsets):
-    data = PerfData(arch="aarch64" if "AArch64" in run("readelf", "-h", binary).stdout else "x86_64")
+    is_arm = re.search("Machine: +(AArch64|ARM)", run("readelf", "-h", binary).stdout)
+    data = PerfData(arch="aarch64" if is_arm else "x86_64")
     data.event("cycles")
     data.mmap2(str(binary), BASE, binary.stat().st_size, pid=7, time=1)
     for offset in offsets:
@@ -109,6 +111,19 @@ def test_the_symbol_filter_takes_names_alike(namesakes):
     wanted = ["original", "work@second.cpp", "store::put(int)"]
     chosen = rows(namesakes, "-S", "alias,second.cpp:work,store::put(int)")
     assert chosen == {name: report[name] for name in wanted}
+
+
+def test_the_symbol_filter_keeps_only_what_an_ifunc_chose(namesakes):
+    assert rows(namesakes, "-S", "dispatched").keys() == {"tuned", "dispatched"}  # as the resolver is called
+
+
+@pytest.mark.parametrize("name, callee, calls", [
+    ("Cache<int,char>::rebuild", "rebuild", 17), ("alias", "original", 43), ("work@second.cpp", "work", 5),
+    ("from_library", "from_library@plt", 1)])
+def test_the_graph_takes_names_alike(namesakes, name, callee, calls):
+    text = branchline("script", "-i", namesakes, "--itrace=cr", "-F", "flags,callindent",
+                      f"--graph-function={name}").stdout
+    assert len(re.findall(rf"call .*\b{callee}\b", text)) == calls
 
 
 def test_the_c_librarys_own_names(tmp_path):
@@ -181,7 +196,8 @@ CALLER = "int first(void), second(void); int (*taken(void))(void) { return secon
     "gcc -static -Wl,-e,caller,--defsym=first=own_first,--defsym=second=own_first",
     f"{ARM}gcc", f"{ARM}gcc -Wl,-z,force-bti,-z,pac-plt", f"{ARM}gcc -fuse-ld=gold",
     "clang-19 --target=aarch64-linux-gnu -fuse-ld=lld -Wl,-z,force-bti",
-    "clang-19 --target=aarch64-linux-gnu -fuse-ld=mold"])
+    "clang-19 --target=aarch64-linux-gnu -fuse-ld=mold",
+    "clang-19 --target=armv7a-linux-gnueabihf -fuse-ld=lld", "clang-19 --target=armv7a-linux-gnueabihf -fuse-ld=mold"])
 def test_stubs_of_every_linker(command, tmp_path):
     binary, is_static = tmp_path / "stubs", "-static" in command
     run(*command.split(), "-xc", "-", "-nostdlib", "-fPIC", "-w", *([] if is_static else ["-shared"]),
@@ -250,6 +266,19 @@ def test_jit_tiers_go_by_their_name_in_the_source(name, count, tmp_path):
     assert len(text.splitlines()) == count
 
 
+def test_a_call_that_one_jit_tier_hands_to_the_next_counts_once(tmp_path):
+    code = pt.assemble("main: call *%rax; call *%rax; end: nop")
+    dump, data = JitDump(pt.PID), pt.empty_recording(code)
+    dump.load("JS:^run app.js:1:9", BASE, bytes.fromhex("90 ffe0"), stamp=1)  # nop; jmp *%rax
+    dump.load("JS:*run app.js:1:9", BASE + 16, bytes.fromhex("90 c3"), stamp=1)  # nop; ret
+    data.mmap2(str(dump.write(tmp_path)), 0x1000, 0x1000, pid=pt.PID, time=1)
+    trace = (pt.start(code.main) + pt.tip(BASE) + pt.tip(BASE + 16) + pt.tnt("T") + pt.tip(BASE + 16)
+             + pt.tnt("T") + pt.fup(code.end) + pt.disable())
+    data.auxtrace(trace, reference=pt.START * 1000, tid=pt.PID)
+    result = latency(data.write(tmp_path / "perf.data"), "run")
+    assert [one["calls"] for one in result["matched"]] == [1, 1] and result["calls"] == 2
+
+
 @pytest.fixture(scope="module", params=["gcc", "clang-19", ARM + "gcc"])
 def inlined(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("inlined")
@@ -265,6 +294,21 @@ def test_one_pass_through_inlined_code_counts_once(inlined, name):
     assert f"{name}: 100 entries seen" in branchline("latency", "-i", inlined, "--inline", name).stdout
     assert branchline("last", "-i", inlined, "--inline", "-n", "99999").stdout.count(f" {name}\n") == 100
     assert sum(one.name == name for one in timeline(inlined, "--inline")) == 100
+
+
+def test_a_function_that_is_only_inlined_is_said_to_be(inlined):
+    assert "inlined into handle; give --inline" in branchline("latency", "-i", inlined, "checksum", status=1).stderr
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_calls_that_were_inlined_are_said_to_be_missing(compiler, tmp_path):
+    source = """volatile int sink; void step(void) { sink += 3; } void (*volatile pointer)(void) = step;
+        int main(void) { step(); pointer(); }"""
+    run(compiler, "-xc", "-", "-O2", "-g", "-static", "-o", tmp_path / "app", input=source.encode())
+    path = record_with("", tmp_path, tmp_path / "app")
+    assert [(one["calls"], one["inlined_into"]) for one in (latency(path, "step"), latency(path, "step", "--inline"))
+            ] == [(1, ["main"]), (2, [])]
+    assert "also inlined into main" in branchline("latency", "-i", path, "step").stdout
 
 
 def test_a_source_file_chooses_among_global_functions_too(inlined):

@@ -13,8 +13,8 @@ namespace branchline::analysis {
 // has one.
 class Gate {
  public:
-  Gate(const Filter& filter, code::ImageStore& images, bool passes_hidden)
-      : filter_(filter), code_filter_(filter), passes_hidden_(passes_hidden) {
+  Gate(const Filter& filter, ChosenFunctions& chosen, code::ImageStore& images, bool passes_hidden)
+      : filter_(filter), code_filter_(filter, chosen), passes_hidden_(passes_hidden) {
     if (filter.looks_at_code()) resolver_.emplace(images);
   }
 

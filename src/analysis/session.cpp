@@ -191,8 +191,9 @@ engine::Statistics Session::run(const Needs& needs) {
     }
     plan.window_size = window_size_for(*recipe, plan.request, needs);
   }
+  ChosenFunctions chosen(*this, options_.filter.symbols);
   Sampling sampling(recipe ? &*recipe : nullptr, editor ? &*editor : nullptr, recorded, plan,
-                    [&] { return Gate(options_.filter, images_, needs.hidden_samples); });
+                    [&] { return Gate(options_.filter, chosen, images_, needs.hidden_samples); });
   plan.make_job = [&] { return sampling.make_job(needs.make_consumer()); };
   plan.drops_when_behind = needs.drops_when_behind;
   plan.read_more = [&](const engine::Statistics& statistics) {

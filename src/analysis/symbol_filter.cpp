@@ -4,7 +4,8 @@
 
 namespace branchline::analysis {
 
-SymbolFilter::SymbolFilter(const Filter& filter) : filter_(filter), binaries_{.dsos = filter.dsos} {
+SymbolFilter::SymbolFilter(const Filter& filter, ChosenFunctions& chosen)
+    : filter_(filter), chosen_(chosen), binaries_{.dsos = filter.dsos} {
   for (const std::string& name : filter.symbols) lookups_.emplace_back(name);
 }
 
@@ -20,11 +21,26 @@ bool SymbolFilter::keeps(const code::Location& location) {
   const auto [known, is_new] = is_meant_.try_emplace(function);
   if (is_new) {
     known->second = std::ranges::any_of(lookups_, [&](code::FunctionLookup& lookup) {
-      return lookup.names(image, *function) || lookup.may_be_chosen(image, *function);
+      return lookup.names(image, *function) ||
+             (lookup.may_be_chosen(image, *function) && chosen_.has(image, *function));
     });
   }
   // A label may reach over several functions.
   if (!function->is_label && function == location.symbol) last_ = {function, known->second};
+  return known->second;
+}
+
+bool SymbolFilter::is_stub(const code::Location& location) {
+  if (location.symbol == nullptr) return false;
+  const auto [known, is_new] = is_stub_.try_emplace(location.symbol);
+  if (!is_new) return known->second;
+  const code::Image& image = *location.image;
+  const auto* stub = image.symbols().find(location.position());
+  known->second =
+      stub != nullptr && stub->kind == code::SymbolTable::Kind::kStub &&
+      std::ranges::any_of(lookups_, [&](const code::FunctionLookup& lookup) {
+        return lookup.pattern().matches(stub->linkage_name, code::Identity::of(image, *stub));
+      });
   return known->second;
 }
 

@@ -42,22 +42,26 @@ int latency_command(Arguments arguments, Warnings& warnings) {
     });
   }
   latency->finish();
+  const std::vector<std::string> inlined_into =
+      stacks.detail.inlined ? std::vector<std::string>() : targets.inlined_into();
   if (latency->measurements().matched.empty()) {
-    std::string names;
-    for (const std::string& name : targets.names_near()) {
-      names += (names.empty() ? " " : ", ") + name;
+    if (!inlined_into.empty()) {
+      throw Error("no call of '{}' ran, but it was inlined into {}; give --inline", function,
+                  output::latency::short_list(inlined_into));
     }
-    throw Error("no function '{}' ran{}{}{}", function,
-                stacks.detail.inlined ? "" : " (if it was inlined, give --inline)",
-                names.empty() ? "" : "; the nearest names are:", names);
+    const std::vector<std::string> near = targets.names_near();
+    throw Error(
+        "no function '{}' ran{}{}{}", function,
+        stacks.detail.inlined ? "" : " (if it was inlined, build with -g and give --inline)",
+        near.empty() ? "" : "; the nearest names are: ", output::latency::short_list(near));
   }
   if (const uint64_t uncertain = latency->measurements().uncertain; uncertain != 0) {
     warnings.add(
-        fmt::format("{} left out: trace cannot tell which coroutine went on",
+        fmt::format("{} left out: trace cannot tell which stack went on",
                     uncertain == 1 ? "1 call is" : fmt::format("{} calls are", uncertain)));
   }
   const auto render = json ? output::latency::as_json : output::latency::as_text;
-  write_output(render(function, latency->measurements(), walk.clock(), explains));
+  write_output(render(function, latency->measurements(), inlined_into, walk.clock(), explains));
   return 0;
 }
 

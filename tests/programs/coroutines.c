@@ -4,7 +4,9 @@
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #define FUNCTION __attribute__((noipa)) void
 
@@ -133,6 +135,52 @@ FUNCTION nest(int level) {
   ++total;
 }
 
+// No return tells that the jump goes to level 1.
+FUNCTION nest_for_good(int level) {
+  if (_setjmp(levels[level]) != 0) {
+    work();
+    exit(0);
+  }
+  level == 4 ? _longjmp(levels[1], 1) : nest_for_good(level + 1);
+  ++total;
+}
+
+// Each level jumps to its own setjmp, as only the last returns tell.
+FUNCTION recover(int depth) {
+  jmp_buf own;
+  if (_setjmp(own) == 0) {
+    if (depth != 0) recover(depth - 1);
+    _longjmp(own, 1);
+  }
+  work();
+  ++total;
+}
+
+// The returns tell where the second jump went, but not the first.
+FUNCTION jump_twice(int level) {
+  static int jumps;
+  if (_setjmp(levels[level]) != 0) {
+    jumps++ == 0 ? only_alpha() : only_beta();
+    if (jumps == 1) _longjmp(levels[1], 1);
+  } else {
+    level == 4 ? _longjmp(levels[3], 1) : jump_twice(level + 1);
+  }
+  ++total;
+}
+
+// The inner call has the first place too, though it is not its latest.
+FUNCTION two_places(int level) {
+  static jmp_buf second;
+  if (_setjmp(levels[level]) != 0) {
+    work();
+  } else if (level == 0) {
+    two_places(1);
+  } else if (_setjmp(second) == 0) {
+    _longjmp(levels[1], 1);
+  }
+  ++total;
+}
+
 int main(int count, char** arguments) {
   const char* name = arguments[1];
   const int size = count > 2 ? atoi(arguments[2]) : 0;
@@ -148,6 +196,22 @@ int main(int count, char** arguments) {
     hop(in_main, in_other);
   } else if (strcmp(name, "nested") == 0) {
     nest(0);
+  } else if (strcmp(name, "for-good") == 0) {
+    nest_for_good(0);
+  } else if (strcmp(name, "recover") == 0) {
+    recover(size);
+  } else if (strcmp(name, "twice") == 0) {
+    jump_twice(0);
+    work();
+  } else if (strcmp(name, "two-places") == 0) {
+    two_places(0);
+  } else if (strcmp(name, "inherited") == 0) {
+    resume(pair[1] = spawn(beta));
+    if (fork() == 0) {
+      resume(spawn(alpha));
+      resume(pair[1]);
+    }
+    wait(NULL);
   } else if (strcmp(name, "pinned") == 0) {
     in_two_threads(run_own_pair);
   } else if (strcmp(name, "alike") == 0) {

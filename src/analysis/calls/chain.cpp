@@ -5,6 +5,13 @@
 
 namespace branchline::analysis::calls {
 
+bool is_main_stack(std::span<const Link> chain) {
+  return std::ranges::any_of(chain, [](const Link& link) {
+    return link.function != nullptr &&
+           (link.function->bare_name == "main" || link.function->bare_name == "main.main");
+  });
+}
+
 size_t common_length(std::span<const Link> a, std::span<const Link> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }

@@ -30,6 +30,8 @@ inline bool has_root(std::span<const Link> chain) {
 inline size_t depth_of(std::span<const Link> chain) {
   return chain.size() - (has_root(chain) ? 1 : 0);
 }
+// Whether it has a frame of main(), as only one stack of a process can.
+bool is_main_stack(std::span<const Link> chain);
 size_t common_length(std::span<const Link> a, std::span<const Link> b);
 // Whether both may be of one stack, since one is the start of the other.
 bool agree(std::span<const Link> a, std::span<const Link> b);

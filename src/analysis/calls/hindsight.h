@@ -5,12 +5,13 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <vector>
 
 #include "analysis/calls/clock.h"
 #include "analysis/calls/suspended.h"
-#include "analysis/calls/thread_key.h"
+#include "analysis/calls/thread.h"
 
 namespace branchline::analysis::calls {
 
@@ -48,6 +49,13 @@ struct Fork {
   Chains::Id frames;
 };
 
+// A longjmp that did not go to the innermost frame that fits, or may not have.
+struct LongJump {
+  size_t deeper = 0;  // how many more frames it left
+  // If trace never tells: Doubt::outermost() of the doubt that it began, from that innermost frame.
+  std::optional<ptrdiff_t> outermost;
+};
+
 // These change how a pass works, so it starts again when it learns one.
 struct Rules {
   bool notes_switches = false;         // as the first returns did not always tell the stack
@@ -63,8 +71,7 @@ struct Hindsight {
   // By parent, in order.
   std::map<ThreadKey, std::vector<Fork>> forks;
   std::map<ThreadKey, std::vector<ThreadKey>> children;
-  // By thread and its instructions: how many more frames a longjmp left than it seemed to.
-  std::map<std::pair<ThreadKey, uint64_t>, size_t> deeper;
+  std::map<LongJumpKey, LongJump> long_jumps;
   bool tells_more = false;  // than the pass that noted it knew in time
 };
 

@@ -70,7 +70,9 @@ void Tracker::call(const Transfer& transfer, uint64_t return_address) {
 
 void Tracker::note_role(const Function& function) {
   if (function.role == Role::kSetsJump && frames().size() > 1) {
-    frames().end()[-2].jump_target = frames().back().return_address;
+    Frame& caller = frames().end()[-2];
+    const uint64_t earlier = std::exchange(caller.jump_target, frames().back().return_address);
+    if (earlier != 0 && earlier != caller.jump_target) caller.has_more_jump_targets = true;
   } else if (function.role == Role::kParksGoroutine || function.role == Role::kGrowsStack) {
     park_goroutine(function);
   }
@@ -85,6 +87,7 @@ void Tracker::replace_top(const Transfer& transfer, bool is_call) {
         .jump_target = old.jump_target,
         .jumped_from = transfer.kind == Kind::kIndirectJump ? old.function : old.jumped_from,
         .kind = old.kind,
+        .has_more_jump_targets = old.has_more_jump_targets,
         .is_inherited = old.is_inherited},
        is_call ? Edge::kTailCall : Edge::kCut);
   if (is_call) note_role(*transfer.function);
@@ -126,6 +129,7 @@ void Tracker::take_return(const Transfer& transfer) {
   if (top.thunk != Thunk::kNone && leave_thunk(transfer)) return;
   if (top.stub_return != 0 && std::exchange(top.stub_return, 0) == transfer.to) return;
   if (switches(*top.function)) return land(transfer);
+  if (frames().size() == running_->stack.in_doubt && return_in_doubt(transfer)) return;
   const bool has_caller = frames().size() > 1;
   const bool restarts = top.function->role == Role::kPreempts && has_caller &&
                         frames().end()[-2].function == transfer.function &&
@@ -143,7 +147,7 @@ void Tracker::take_return(const Transfer& transfer) {
   } else if (top.kind == Frame::Kind::kLocalCall && has_caller) {
     pop(Edge::kCall);
     transfer.at_entry ? replace_top(transfer, true) : jump(transfer);
-  } else if (!correct_unwinding(transfer)) {
+  } else {
     const bool was_guessed = top.is_inherited && !is_unwinding();
     was_guessed || !has_caller ? return_from_inherited(transfer) : land(transfer);
   }
@@ -243,13 +247,13 @@ void Tracker::land(const Transfer& transfer) {
   }
   if (is_unwinding()) return land_from_unwinder(transfer);
   notice_switch_by_jump(transfer);
-  if (const size_t size = frames_after(transfer, true)) return pop_to(size);
+  if (frames_after(transfer, true) != 0 && unwind(transfer)) return;
   if ((returns && transfer.at_entry) || has_suspended(transfer) ||
       find_parked(transfer, true) != kNoToken) {
     switches_.insert(&from);
     return switch_stack(transfer);
   }
-  if (const size_t size = frames_after(transfer, false)) return pop_to(size);
+  if (unwind(transfer)) return;
   if (returns && frames().size() > 1) pop(Edge::kCall);
   replace_top(transfer, false);
 }
@@ -296,46 +300,6 @@ size_t Tracker::frames_after(const Transfer& transfer, bool exactly) {
     }
   }
   return 0;
-}
-
-void Tracker::pop_to(size_t size) {
-  while (frames().size() > size) pop(Edge::kCall);
-  frames().back().stub_return = 0;
-  frames().back().thunk = Thunk::kNone;
-}
-
-bool Tracker::unwind(const Transfer& transfer) {
-  Tracked& thread = *running_;
-  size_t size = frames_after(transfer, true);
-  if (size == 0) size = frames_after(transfer, false);
-  if (size == 0) return false;
-  thread.course.unwound_at = thread.instructions;
-  if (pass_.known != nullptr) {
-    const auto deeper = pass_.known->deeper.find({thread.key, thread.instructions});
-    if (deeper != pass_.known->deeper.end() && deeper->second < size &&
-        frames()[size - deeper->second - 1].function == transfer.function) {
-      size -= deeper->second;
-    }
-  }
-  pop_to(size);
-  return true;
-}
-
-// Several frames may have called setjmp at one place. If a function then returns as its outer
-// frame should, the last longjmp went further than to the innermost.
-bool Tracker::correct_unwinding(const Transfer& transfer) {
-  Tracked& thread = *running_;
-  if (!thread.course.unwound_at || is_unwinding()) return false;
-  const size_t size = frames_after(transfer, true);
-  if (size == 0 || size == frames().size() || frames()[size].function != frames().back().function) {
-    return false;
-  }
-  if (pass_.noted != nullptr) {
-    pass_.noted->deeper[{thread.key, *thread.course.unwound_at}] += frames().size() - 1 - size;
-    pass_.noted->tells_more = true;
-  }
-  pop_to(size);
-  return true;
 }
 
 }  // namespace branchline::analysis::calls

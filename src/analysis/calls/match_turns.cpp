@@ -159,11 +159,9 @@ Chain Matcher::resume(Turn& turn, Chain returns, const std::vector<Token>& rival
   }
   suspended_.shared().allow_for_restart(returns);
   Pool& pool = suspended_.pool_for(turn.thread, returns, lost_);
-  Pool::Match match = pool.take(returns, lost_, !rivals.empty());
-  if (match.kind == Pool::Match::Kind::kNone) {
-    saw_all_ = false;
-    if (turn.after_loss) pool.add_unseen(returns, lost_);
-  }
+  const bool may_be_unseen = turn.after_loss && !is_main_stack(returns);
+  Pool::Match match = pool.take(returns, lost_, may_be_unseen || !rivals.empty());
+  if (match.kind == Pool::Match::Kind::kNone) saw_all_ = false;
   for (const Token rival : rivals) {
     size_t& length = doubted_.try_emplace(rival, returns.size()).first->second;
     length = std::min(length, returns.size());

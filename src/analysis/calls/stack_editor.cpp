@@ -55,17 +55,24 @@ void StackEditor::update(const Thread& thread, const trace::Step* before,
   const uint64_t stub_return = frames.empty() ? 0 : stub_return_of(frames.back());
   if (std::exchange(copy.stub_return, stub_return) == stub_return && !copy.has_changed) return;
   const size_t below = thread.stack.callers_unknown ? 1 : 0;
+  const Veil& veil = thread.stack.veil;
+  const size_t shown = veil.place_of(frames.size());
   const size_t intact =
-      std::min({std::max<size_t>(copy.intact, below) - below, frames.size(), copy.ends.size()});
+      std::min({std::max<size_t>(copy.intact, below) - below, shown, copy.ends.size()});
   copy.ends.resize(intact);
   const size_t edits_before = edits.size();
   copy.size = intact != 0 ? copy.ends.back() : 0;
   const auto push = [&](uint64_t address) {
     edits.push_back({before, copy.size++, true, address == kUnknownFrames ? 0 : address});
   };
-  for (size_t at = intact; at < frames.size(); ++at) {
-    if (at != 0 && stub_return_of(frames[at - 1]) != 0) push(frames[at - 1].stub_return);
-    if (at + below != 0) push(frames[at].return_address);
+  for (size_t place = intact; place < shown; ++place) {
+    const size_t at = veil.index_at(place);
+    if (!veil.empty() && at == veil.to) {
+      push(kUnknownFrames);
+    } else {
+      if (at != 0 && stub_return_of(frames[at - 1]) != 0) push(frames[at - 1].stub_return);
+      if (at + below != 0) push(frames[at].return_address);
+    }
     copy.ends.push_back(copy.size);
   }
   if (stub_return != 0) push(stub_return);

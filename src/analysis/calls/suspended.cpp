@@ -6,8 +6,6 @@
 namespace branchline::analysis::calls {
 namespace {
 
-constexpr uint64_t kEndless = uint64_t{1} << 62;
-
 void lose(Token token, std::vector<Token>& lost) {
   if (token != kNoToken) lost.push_back(token);
 }
@@ -26,10 +24,6 @@ void Pool::add(const Chain& chain, Token token, std::vector<Token>& lost) {
   insert(chain, {1, token}, lost);
 }
 
-void Pool::add_unseen(const Chain& chain, std::vector<Token>& lost) {
-  insert(chain, {kEndless, kNoToken}, lost);
-}
-
 void Pool::absorb(Pool& other, std::vector<Token>& lost) {
   for (const auto& [chain, group] : other.groups_) insert(chain, group, lost);
   other = {};
@@ -43,7 +37,7 @@ void Pool::insert(const Chain& chain, Group group, std::vector<Token>& lost) {
   }
   lose(group.token, lost);
   lose(entry->second.token, lost);
-  entry->second = {std::min(entry->second.count + group.count, kEndless), kNoToken};
+  entry->second = {entry->second.count + group.count, kNoToken};
 }
 
 Pool::Groups::const_iterator Pool::erase(Groups::const_iterator group) {
@@ -97,7 +91,7 @@ Pool::Match Pool::take(const Chain& returns, std::vector<Token>& lost, bool in_d
   const Chain shared = shorter.empty() ? match.chain : shorter[0]->first;
   uint64_t count = 0;
   const auto merge = [&](Groups::const_iterator group) {
-    count = std::min(count + group->second.count, kEndless);
+    count += group->second.count;
     if (group->second.token != match.token) lose(group->second.token, lost);
     return erase(group);
   };

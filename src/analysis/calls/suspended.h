@@ -29,15 +29,13 @@ class Pool {
 
   // `lost` gets the tokens that no longer stand for anything.
   void add(const Chain& chain, Token token, std::vector<Token>& lost);
-  // Any number of stacks that start so were suspended before the trace saw them.
-  void add_unseen(const Chain& chain, std::vector<Token>& lost);
   void absorb(Pool& other, std::vector<Token>& lost);
   bool remove(const Chain& chain, Token token);
 
   bool has(const Chain& returns) const;
   Match find(const Chain& returns) const;
   // It is not known which of several matches was taken, so the rest keep only what all share. With
-  // `in_doubt`, the right one may not be here yet, and they keep only `returns`.
+  // `in_doubt`, the right one may not be here, and they keep only `returns`.
   Match take(const Chain& returns, std::vector<Token>& lost, bool in_doubt = false);
   // Go may start a few instructions again after preempting them. Corrects for that.
   void allow_for_restart(Chain& returns) const;

@@ -114,8 +114,9 @@ void Tracker::switch_stack(const Transfer& transfer) {
   std::optional<Pool::Match> match;
   if (!thread.course.is_unsettled && has_suspended(transfer)) match = look_up(landing);
   suspend();
+  const bool is_found = match || is_go || has_suspended(transfer);
   const Token told =
-      match || is_go || has_suspended(transfer) ? kNoToken : find_parked(transfer, false);
+      is_found || process.may_have_unseen_stacks() ? kNoToken : find_parked(transfer, false);
   if (told != kNoToken) {
     const Parked& parked = process.parked.at(told);
     process.suspended.remove(parked.thread, parked.chain, told);
@@ -153,7 +154,9 @@ Pool::Match Tracker::look_up(Chain returns) {
     suspended.share_all(lost_);
   }
   Pool& pool = suspended.pool_for(thread.index, returns, lost_);
-  Pool::Match match = pool.find(returns);
+  const bool may_be_unseen = process.may_have_unseen_stacks() && !is_main_stack(returns);
+  Pool::Match match =
+      may_be_unseen ? Pool::Match{MatchKind::kSeveral, returns} : pool.find(returns);
   if (match.kind == MatchKind::kOne) {
     pool.take(returns, lost_);
   } else {
@@ -216,6 +219,7 @@ void Tracker::suspend() {
 
 void Tracker::park(Tracked& thread, Stack stack, Course& course) {
   Process& process = process_of(thread);
+  process.has_parked = true;
   const auto [size, address] = resume_point(stack.frames);
   Chain chain = size != 0 ? chain_of(stack, size, address)
                           : chain_of(stack, stack.frames.size(), kUnknownFrames);

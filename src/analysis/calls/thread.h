@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "analysis/calls/doubt.h"
 #include "analysis/calls/functions.h"
+#include "analysis/calls/thread_key.h"
 #include "analysis/calls/thunks.h"
 #include "history/history.h"
 
@@ -27,9 +30,30 @@ struct Frame {
   const Function* jumped_from = nullptr;  // whose place it took by an indirect jump
   Kind kind = Kind::kCall;
   Thunk thunk = Thunk::kNone;  // that it is about to leave by a return instruction
-  bool stub_is_inline = false;
+  bool stub_is_inline : 1 = false;
+  bool has_more_jump_targets : 1 = false;
   bool is_inherited = false;  // it was there when the stack was first seen or last resumed
+  uint32_t not_below = ~0U;   // the index of a function that has no frame below this one
 };
+
+// Frames that a longjmp may or may not have left, by index. Observers are told of one frame
+// "[unknown]" in their place.
+struct Veil {
+  size_t from = 0;
+  size_t to = 0;
+
+  bool empty() const { return from == to; }
+  bool starts_at(size_t index) const { return index == from && !empty(); }
+  // Between indices and the places of what is shown, of which the veil takes one.
+  size_t index_at(size_t place) const { return place > from ? place + hidden() : place; }
+  size_t place_of(size_t index) const { return index >= to ? index - hidden() : index; }
+
+ private:
+  size_t hidden() const { return empty() ? 0 : to - from - 1; }
+};
+
+// A longjmp, by its thread and that thread's instructions so far.
+using LongJumpKey = std::pair<ThreadKey, uint64_t>;
 
 // A thread's own stack, or a coroutine's.
 struct Stack {
@@ -45,6 +69,12 @@ struct Stack {
   bool follows_gap = false;
   bool callers_unknown = false;  // so observers are told of a frame "[unknown]" below the others
   bool is_threads_own = false;
+
+  size_t in_doubt = 0;  // Doubt::frame(), which every return looks at
+  Veil veil;
+  Doubt doubt;
+  std::pair<LongJumpKey, size_t> first_landing;  // of that doubt, with its frame
+  size_t outermost_in_doubt = Doubt::kNone;      // where the veil starts
 };
 
 struct Thread {
@@ -56,7 +86,8 @@ struct Thread {
   uint64_t address = 0;            // the latest that is known; exact in Observer::stop()
   const Origin* origin = nullptr;  // of the latest instruction, with Detail::inlined or lines
   Stack stack;
-  uint32_t depth = 0;  // the frames that observers have been told of, inlined ones included
+  uint32_t depth = 0;       // the frames that observers have been told of, inlined ones included
+  bool moves_veil = false;  // so calls are cut because they are uncertain, not for lack of trace
 };
 
 // Why a frame came or went.

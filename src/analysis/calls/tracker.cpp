@@ -29,10 +29,11 @@ Tracker::Tracker(Functions& functions, Observer& observer, const Pass& pass)
   if (transfer.kind == Kind::kCall && !frames.empty() && transfer.at_entry &&
       transfer.function->role == Role::kPlain && !thread.kept) {
     push({transfer.function, transfer.link}, Edge::kCall);
-  } else if (transfer.kind == Kind::kReturn && frames.size() > 1 &&
+  } else if (transfer.kind == Kind::kReturn &&
+             frames.size() > std::max<size_t>(thread.stack.in_doubt, 1) &&
              frames.back().return_address == transfer.to &&
              frames.end()[-2].function == transfer.function && !switches(*frames.back().function)) {
-    pop(Edge::kCall);
+    pop_certain(Edge::kCall);
   } else {
     take_unusual(transfer);
     if (thread.is_held()) return;
@@ -143,8 +144,11 @@ void Tracker::take_fork(Tracked& child, const Notice& notice) {
   if (notice.parent.pid == child.who.pid) return;
   const Tracked& parent = thread_of({notice.parent});
   if (pass_.noted != nullptr) pass_.noted->children[parent.key].push_back(child.key);
-  if (timeless_ || child.instructions != 0) return;
-  start_process(child);
+  const bool is_in_time = !timeless_ && child.instructions == 0;
+  if (is_in_time) start_process(child);
+  const Process& elder = process_of(parent);
+  process_of(child).inherits_stacks = elder.has_parked || elder.may_have_unseen_stacks();
+  if (!is_in_time) return;
   // With coarse times, the record may come a little before or after the parent's call.
   const std::vector<Frame>& frames = parent.stack.frames;
   const bool forking =
@@ -240,7 +244,7 @@ void Tracker::drop_stack(Tracked& thread, Edge edge) {
     end_turn(thread, kept->course, kept->stack, {});
   }
   end_turn(thread, thread.course, thread.stack, {});
-  thread.stack.frames.clear();
+  thread.stack = {.id = thread.stack.id};
   thread.resumes_at = 0;
 }
 
@@ -248,9 +252,31 @@ void Tracker::show(Tracked& thread, Edge edge) {
   if (thread.stack.callers_unknown && !thread.stack.frames.empty()) {
     tell_enter(thread, unknown_, edge);
   }
-  for (const Frame& frame : thread.stack.frames) {
+  show_from(thread, 0, edge);
+}
+
+void Tracker::show_from(Tracked& thread, size_t index, Edge edge) {
+  const Stack& stack = thread.stack;
+  while (index < stack.frames.size()) {
+    if (stack.veil.starts_at(index)) {
+      tell_enter(thread, unknown_, edge);
+      index = stack.veil.to;
+    }
+    const Frame& frame = stack.frames[index++];
     tell_enter(thread, *frame.function, edge);
     move_inline(thread, nullptr, frame.inlined, edge);
+  }
+}
+
+void Tracker::hide_from(Tracked& thread, size_t index) {
+  const Stack& stack = thread.stack;
+  for (size_t size = stack.frames.size(); size > index;) {
+    if (size == stack.veil.to) {
+      size = stack.veil.from;
+    } else {
+      move_inline(thread, stack.frames[--size].inlined, nullptr, Edge::kCut);
+    }
+    tell_leave(thread, Edge::kCut);
   }
 }
 

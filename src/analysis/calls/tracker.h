@@ -1,14 +1,13 @@
 #pragma once
 
 // Follows each thread's true stack. Trace has no stack pointer, so whatever is not a plain call or
-// return is told by where it lands: see landing.cpp and switching.cpp.
+// return is told by where it lands: see landing.cpp, long_jumps.cpp and switching.cpp.
 
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 
 #include "analysis/calls/hindsight.h"
@@ -50,6 +49,8 @@ class Tracker {
 
   // How often a stack was resumed whose callers are unknown.
   uint64_t unknown_stacks() const { return unknown_stacks_; }
+  // How often a longjmp may have gone to any of several frames.
+  uint64_t unknown_landings() const { return unknown_landings_; }
 
  private:
   // How a stack's turn has gone so far.
@@ -62,7 +63,6 @@ class Tracker {
     Token before = kNoToken;    // if it was resumed at another place than where it was suspended
     bool is_unsettled = false;  // no one suspended stack has been taken for it yet
     bool lost_bottom = false;
-    std::optional<uint64_t> unwound_at;  // the thread's instructions then
   };
 
   struct Kept {
@@ -111,8 +111,11 @@ class Tracker {
     uint64_t gaps = 0;
     bool saw_start = false;
     bool moves_stacks = false;
+    bool has_parked = false;       // any stack, ever
+    bool inherits_stacks = false;  // that its parent had suspended
 
     bool lacks_trace() const { return gaps != 0 || !saw_start; }
+    bool may_have_unseen_stacks() const { return lacks_trace() || inherits_stacks; }
   };
 
   struct Stream {
@@ -139,10 +142,13 @@ class Tracker {
   void tell_enter(Tracked& thread, const Function& function, Edge edge);
   void tell_leave(Tracked& thread, Edge edge);
   void show(Tracked& thread, Edge edge);
+  void show_from(Tracked& thread, size_t index, Edge edge);
   void hide(Tracked& thread, Edge edge);
+  void hide_from(Tracked& thread, size_t index);
   void move_inline(Tracked& thread, const Inlined* from, const Inlined* to, Edge edge);
   void push(const Frame& frame, Edge edge);
   void pop(Edge edge);
+  void pop_certain(Edge edge);
 
   // landing.cpp: what each transfer does to the running thread's stack
   void take_unusual(const Transfer& transfer);
@@ -159,11 +165,18 @@ class Tracker {
   void land_from_unwinder(const Transfer& transfer);
   void notice_switch_by_jump(const Transfer& transfer);
   size_t frames_after(const Transfer& transfer, bool exactly);
-  void pop_to(size_t size);
-  bool unwind(const Transfer& transfer);
-  bool correct_unwinding(const Transfer& transfer);
   bool is_unwinding();
   bool switches(const Function& function) const;
+
+  // long_jumps.cpp: leaving frames without a return
+  bool unwind(const Transfer& transfer);
+  Landing with_rivals(size_t frame, const Landing::Fits& fits);
+  void pop_to(size_t size);
+  void land_in(const Landing& landing);
+  bool return_in_doubt(const Transfer& transfer);
+  void cut_back(size_t size);
+  void follow_doubt(size_t size);
+  void note_doubt(const Stack& stack);
 
   // turns.cpp: the frames from before a turn, and what is noted of them for the next pass
   void start_stack(const Transfer& transfer);
@@ -220,6 +233,7 @@ class Tracker {
   Token tokens_ = 0;
   uint64_t stacks_ = 0;
   uint64_t unknown_stacks_ = 0;
+  uint64_t unknown_landings_ = 0;
 
   std::map<Token, Tracked*> awaited_;
   std::set<Token> overtaken_;  // resumed before they were suspended
@@ -246,6 +260,11 @@ inline void Tracker::push(const Frame& frame, Edge edge) {
 }
 
 inline void Tracker::pop(Edge edge) {
+  const bool ends_doubt = frames().size() == running_->stack.in_doubt && edge != Edge::kTailCall;
+  ends_doubt ? pop_to(frames().size() - 1) : pop_certain(edge);
+}
+
+inline void Tracker::pop_certain(Edge edge) {
   if (const Inlined* inlined = frames().back().inlined) [[unlikely]] {
     move_inline(*running_, inlined, nullptr, edge == Edge::kCut ? edge : Edge::kCall);
   }

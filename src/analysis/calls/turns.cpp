@@ -106,7 +106,7 @@ Token Tracker::note_turn(Tracked& thread, Course& course) {
                                 .thread = thread.index,
                                 .process = process.index,
                                 .kind = course.kind,
-                                .after_loss = process.lacks_trace()});
+                                .after_loss = process.may_have_unseen_stacks()});
   pass_.noted->turns_of[thread.key].push_back(course.turn);
   return course.turn;
 }
@@ -126,11 +126,9 @@ void Tracker::settle(Tracked& thread, Course& course, size_t inherited) {
     Process& process = process_of(thread);
     const Chain chain(returns.begin(), returns.end());
     Pool& pool = process.suspended.pool_for(thread.index, chain, lost_);
-    const Pool::Match match = pool.take(chain, lost_);
+    const bool may_be_unseen = process.may_have_unseen_stacks() && !is_main_stack(chain);
+    const Pool::Match match = pool.take(chain, lost_, may_be_unseen);
     if (match.token != kNoToken) lost_.push_back(match.token);
-    if (match.kind == Pool::Match::Kind::kNone && process.lacks_trace()) {
-      pool.add_unseen(chain, lost_);
-    }
     forget_lost(process);
   }
   if (pass_.noted == nullptr) return;

@@ -37,20 +37,21 @@ class Job final : public engine::WindowJob {
   Transfers transfers_;
 };
 
-struct Blind final : Observer {
-  void enter(const Thread& /*thread*/, const Function& /*function*/, Edge /*edge*/) override {}
-  void leave(const Thread& /*thread*/, Edge /*edge*/) override {}
-};
-
 }  // namespace
 
 void warn_about_unknown_stacks(const Tracker& tracker, Warnings& warnings) {
-  const uint64_t count = tracker.unknown_stacks();
-  if (count == 0) return;
-  warnings.add(fmt::format(
-      "at {} switch{} of stacks, the trace cannot tell which coroutine went on; its callers are "
-      "shown as [unknown]",
-      count, count == 1 ? "" : "es"));
+  if (const uint64_t count = tracker.unknown_stacks()) {
+    warnings.add(fmt::format(
+        "at {} switch{} of stacks, the trace cannot tell which coroutine went on; its callers are "
+        "shown as [unknown]",
+        count, count == 1 ? "" : "es"));
+  }
+  if (const uint64_t count = tracker.unknown_landings()) {
+    warnings.add(fmt::format(
+        "at {} longjmp{}, the trace cannot tell which of several calls of one function went on; "
+        "the frames between them are shown as [unknown]",
+        count, count == 1 ? "" : "s"));
+  }
 }
 
 Walk::Walk(Session& session, Detail detail)
@@ -93,7 +94,8 @@ bool Walk::run_first(const std::function<Observer&()>& start, const Tracker::Wat
     if (rules_.notes_switches) match_turns(hindsight_, clock());
     const size_t known_forks = rules_.forks.size();
     rules_.forks.merge(match_forks(hindsight_));
-    if (rules_.forks.size() == known_forks) return !rules_.notes_switches && !hindsight_.tells_more;
+    if (rules_.forks.size() != known_forks) continue;
+    return !rules_.notes_switches && !hindsight_.tells_more && hindsight_.long_jumps.empty();
   }
 }
 

@@ -9,6 +9,12 @@
 
 namespace branchline::analysis::calls {
 
+// For a walk that is made only for what it notes or watches.
+struct Blind : Observer {
+  void enter(const Thread& /*thread*/, const Function& /*function*/, Edge /*edge*/) override {}
+  void leave(const Thread& /*thread*/, Edge /*edge*/) override {}
+};
+
 // Walks a session's trace with true stacks.
 class Walk {
  public:

@@ -31,7 +31,14 @@ void append_stack(std::string& out, const Thread& thread, Functions& functions, 
     ++number;
   };
   uint64_t address = thread.address;
-  for (auto frame = thread.stack.frames.rbegin(); frame != thread.stack.frames.rend(); ++frame) {
+  const Veil& veil = thread.stack.veil;
+  for (size_t shown = veil.place_of(thread.stack.frames.size()); shown-- != 0;) {
+    const Frame* frame = &thread.stack.frames[veil.index_at(shown)];
+    if (veil.starts_at(shown)) {
+      add("[unknown]: trace cannot tell which frames a longjmp left");
+      address = frame->return_address - 1;
+      continue;
+    }
     // An instruction that faults has not run, and may lie in another copy than the last that did.
     const Origin& origin = functions.origin_at(thread.who.memory, address, inlined, true);
     std::string place = place_text(origin.file, origin.line);

@@ -127,7 +127,7 @@ void Latency::enter(const Thread& thread, const Function& function, Edge edge) {
     const bool within_call =
         replaces && !activity.open.empty() && activity.open.back().depth == thread.depth;
     // Code that jumps into the middle of the function does not call it.
-    if (!is_call && !replaces) ++result_.incomplete;
+    if (!is_call && !replaces && !thread.moves_veil) ++result_.incomplete;
     const uint32_t caller = within_call ? activity.open.back().target
                             : replaces  ? activity.left_target
                                         : activity.top().target;
@@ -239,7 +239,7 @@ void Latency::close(Activity& activity, const Thread& thread, bool complete) {
   if (complete) {
     record(ended, activity.open.empty() ? &activity.costs : nullptr);
   } else {
-    ++result_.incomplete;
+    ++(thread.moves_veil ? result_.uncertain : result_.incomplete);
   }
   if (activity.open.empty()) activity.costs.clear();
 }

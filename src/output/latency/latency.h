@@ -50,7 +50,7 @@ struct Measurements {
   std::vector<Matched> matched;  // in order of appearance
   Distribution durations;
   uint64_t incomplete = 0;    // calls whose start or end is not in the trace
-  uint64_t uncertain = 0;     // calls in a coroutine that trace cannot tell from another
+  uint64_t uncertain = 0;     // calls in a stack that trace cannot tell from another
   std::vector<Call> slowest;  // first
 
   // The rest is of outermost calls, so that recursion counts no time twice. The root of the tree is

@@ -231,8 +231,18 @@ std::string json_list(const List& list, Format format) {
 
 }  // namespace
 
-std::string as_text(std::string_view function, const Measurements& measured, Clock clock,
-                    bool explains) {
+std::string short_list(std::span<const std::string> names) {
+  constexpr size_t kMostNames = 5;
+  std::string out;
+  for (const std::string& name : names.first(std::min(names.size(), kMostNames))) {
+    out.append(out.empty() ? "" : ", ") += name;
+  }
+  if (names.size() > kMostNames) append(out, " and {} more", names.size() - kMostNames);
+  return out;
+}
+
+std::string as_text(std::string_view function, const Measurements& measured,
+                    std::span<const std::string> inlined_into, Clock clock, bool explains) {
   const Distribution& durations = measured.durations;
   std::string out =
       fmt::format("{}: {}", function, calls_text(durations.count(), entries_seen(measured)));
@@ -240,6 +250,10 @@ std::string as_text(std::string_view function, const Measurements& measured, Clo
     append(out, ", and {} not seen from start to end", measured.incomplete);
   if (measured.uncertain != 0) append(out, ", and {} uncertain", measured.uncertain);
   append(out, ".{}{}\n", clock == Clock::kReal ? "" : " ", clock_caveat(clock));
+  if (!inlined_into.empty()) {
+    append(out, "It was also inlined into {}. Those calls are counted only with --inline.\n",
+           short_list(inlined_into));
+  }
   if (durations.count() == 0) {
     append_matches(out, measured, clock);
     return out;
@@ -263,8 +277,8 @@ std::string as_text(std::string_view function, const Measurements& measured, Clo
   return out;
 }
 
-std::string as_json(std::string_view function, const Measurements& measured, Clock clock,
-                    bool explains) {
+std::string as_json(std::string_view function, const Measurements& measured,
+                    std::span<const std::string> inlined_into, Clock clock, bool explains) {
   const Distribution& durations = measured.durations;
   const Split split(measured);
   std::string out = "{\n";
@@ -276,6 +290,7 @@ std::string as_json(std::string_view function, const Measurements& measured, Clo
   member("incomplete", measured.incomplete);
   member("uncertain", measured.uncertain);
   member("entries_seen", entries_seen(measured));
+  member("inlined_into", json_list(inlined_into, json_string));
   member(
       "matched", json_list(ranked_matches(measured), [](const Matched& one) {
         return fmt::format(

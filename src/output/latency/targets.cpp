@@ -5,6 +5,10 @@
 #include <numeric>
 #include <utility>
 
+#include "base/text.h"
+#include "code/binary.h"
+#include "code/source_lines.h"
+
 namespace branchline::output::latency {
 namespace {
 
@@ -23,10 +27,22 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-struct Blind final : Observer {
-  void enter(const Thread& /*thread*/, const Function& /*function*/, Edge /*edge*/) override {}
-  void leave(const Thread& /*thread*/, Edge /*edge*/) override {}
-};
+bool has_own_dwarf(const code::Image& image) {
+  const auto binary = image.bytes().empty() ? nullptr : code::Binary::view(image.bytes());
+  return binary != nullptr && binary->section(".debug_info") != nullptr;
+}
+
+bool has_inlined(const code::Image& image, const code::Symbol& function, const auto& has_name) {
+  for (uint64_t at = function.start, reach = 0; at - function.start < function.size; at += reach) {
+    reach = function.start + function.size - at;
+    const std::vector<code::SourceFrame> frames = image.source_lines().frames_at(at, &reach);
+    if (frames.empty()) return false;
+    for (size_t i = 0; i + 1 < frames.size(); ++i) {
+      if (has_name(frames[i]) && !frames[i].is_part_of(frames[i + 1])) return true;
+    }
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -40,70 +56,43 @@ Targets::Match Targets::match(const Function& function) {
                               : lookup_.pattern().matches(identity.linkage_name, identity);
     return is_named ? Match::kByName : Match::kNone;
   }
-  if (lookup_.names(*identity.image, *function.symbol)) return Match::kByName;
-  if (chosen_) return chosen_->contains(&function) ? Match::kByIfunc : Match::kNone;
-  if (!lookup_.may_be_chosen(*identity.image, *function.symbol)) return Match::kNone;
-  guessed_.insert(&function);
-  return Match::kByIfunc;
+  const bool is_chosen = ifuncs_.is_chosen(function);
+  if (!lookup_.names(*identity.image, *function.symbol)) {
+    return is_chosen ? Match::kByIfunc : Match::kNone;
+  }
+  found_in_.insert(identity.image);
+  return Match::kByName;
 }
 
-bool Targets::has_doubts() {
-  std::map<const code::Image*, std::set<const code::Symbol*>> symbols;
-  for (const Function* function : ran_) {
-    if (function->symbol != nullptr) symbols[function->identity.image].insert(function->symbol);
-  }
-  for (const auto& [image, ran] : symbols) {
-    const auto has_run = [&ran = ran](const code::Symbol* choice) { return ran.contains(choice); };
-    for (const code::FunctionLookup::Ifunc& ifunc : lookup_.ifuncs(*image)) {
-      if (std::ranges::count_if(ifunc.choices, has_run) != 1) return true;
-    }
-  }
-  return false;
-}
-
-Targets::Functions Targets::follow_stubs(Walk& walk) {
-  std::set<std::string_view> names;  // that a stub may have
+// The debug files of libraries are slow to read, so they are searched only where the name has been
+// found, or if it is nowhere else.
+std::vector<std::string> Targets::inlined_into() const {
+  std::map<const code::Image*, bool> is_searched;
+  std::map<std::string_view, bool> is_named;  // by a frame's name
+  std::vector<std::string> callers;
   for (const Function* function : ran_) {
     if (function->symbol == nullptr) continue;
     const code::Image& image = *function->identity.image;
-    for (const code::FunctionLookup::Ifunc& ifunc : lookup_.ifuncs(image)) {
-      for (const auto& alias : image.symbols().aliases(ifunc.resolver->start)) {
-        names.insert(alias.linkage_name.substr(0, alias.linkage_name.find('@')));
+    const auto [searched, is_new] = is_searched.try_emplace(&image);
+    if (is_new) {
+      searched->second = ((found_in_.empty() && ifuncs_.chosen().empty()) ||
+                          found_in_.contains(&image) || has_own_dwarf(image)) &&
+                         !image.source_lines().empty();
+    }
+    if (!searched->second) continue;
+    const auto has_name = [&](const code::SourceFrame& frame) {
+      const auto [known, is_first] = is_named.try_emplace(frame.name);
+      const std::string_view file = frame.declared_file.substr(frame.declared_file.rfind('/') + 1);
+      if (is_first) {
+        known->second =
+            lookup_.pattern().matches(frame.name, {&image, frame.name, printable(file)});
       }
-    }
+      return known->second;
+    };
+    if (has_inlined(image, *function->symbol, has_name)) callers.push_back(function->name);
   }
-  Functions chosen;
-  std::vector<bool> in_stub;  // by thread
-  const auto watch = [&](const Thread& thread, const trace::Context& context,
-                         const Transfer& transfer) {
-    if (thread.index >= in_stub.size()) in_stub.resize(thread.index + 1);
-    if (transfer.kind == Transfer::Kind::kEnd) return;
-    const Function& function = *transfer.function;
-    if (function.role == Role::kStub) {
-      const auto* stub = walk.functions().symbol_at(context.thread.memory, transfer.to);
-      if (stub != nullptr && names.contains(stub->linkage_name)) in_stub[thread.index] = true;
-    } else if (in_stub[thread.index]) {
-      in_stub[thread.index] = false;
-      // The first call may lead to the lazy binder, which is in another file.
-      if (transfer.at_entry && !lookup_.ifuncs(*function.identity.image).empty())
-        chosen.insert(&function);
-    }
-  };
-  Blind blind;
-  walk.run([&]() -> Observer& { return blind; }, watch);
-  return chosen;
-}
-
-bool Targets::settle_ifuncs(Walk& walk) {
-  if (!has_doubts()) return false;
-  Functions chosen = follow_stubs(walk);
-  // Calls through the GOT pass no stub, so the guess stays for a file that none led to.
-  std::set<const code::Image*> settled;
-  for (const Function* function : chosen) settled.insert(function->identity.image);
-  for (const Function* function : guessed_) {
-    if (!settled.contains(function->identity.image)) chosen.insert(function);
-  }
-  return chosen_.emplace(std::move(chosen)) != guessed_;
+  std::ranges::sort(callers);
+  return callers;
 }
 
 std::vector<std::string> Targets::names_near() const {

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "analysis/calls/walk.h"
+#include "analysis/calls/ifunc_choices.h"
 #include "code/function_lookup.h"
 
 namespace branchline::output::latency {
@@ -19,25 +18,20 @@ class Targets {
 
   Match match(const analysis::calls::Function& function);
 
-  // Trace does not tell what an ifunc's resolver returned. Mostly just one of its choices ran. If
-  // not, this walks the trace to see where the ifunc's stubs lead. Call it after a walk; it returns
-  // whether match() has changed its mind.
-  bool settle_ifuncs(analysis::calls::Walk& walk);
+  // Call it after a walk. Returns whether match() has changed its mind.
+  bool settle_ifuncs(analysis::calls::Walk& walk) { return ifuncs_.settle(walk); }
 
+  // The names of the functions that ran, and into which one that is meant was inlined.
+  std::vector<std::string> inlined_into() const;
   // Of the functions that ran, nearest first.
   std::vector<std::string> names_near() const;
 
  private:
-  using Functions = std::set<const analysis::calls::Function*>;
-
-  bool has_doubts();
-  Functions follow_stubs(analysis::calls::Walk& walk);
-
   std::string name_;
   code::FunctionLookup lookup_;
-  Functions ran_;
-  Functions guessed_;
-  std::optional<Functions> chosen_;
+  analysis::calls::IfuncChoices ifuncs_{lookup_};
+  std::set<const analysis::calls::Function*> ran_;
+  std::set<const code::Image*> found_in_;
 };
 
 }  // namespace branchline::output::latency

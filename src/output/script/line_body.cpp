@@ -140,19 +140,20 @@ void LineBody::append_lead(std::string& out, const Sample& sample, const Layout&
   }
 }
 
-const code::Symbol* LineBody::callee(const Sample& sample, const Layout& layout) {
+const code::Location* LineBody::callee(const Sample& sample, const Layout& layout) {
   const history::Memory& memory = sample.thread->memory;
   if (enters(sample)) {
-    return layout.addr_is_code ? resolver_.resolve_target(memory, sample.addr, sample.mode).symbol
+    return layout.addr_is_code ? &resolver_.resolve_target(memory, sample.addr, sample.mode)
                                : nullptr;
   }
-  return leaves(sample) ? resolver_.resolve(memory, sample.ip, sample.mode).symbol : nullptr;
+  return leaves(sample) ? &resolver_.resolve(memory, sample.ip, sample.mode) : nullptr;
 }
 
 void LineBody::append_callee(std::string& out, const Sample& sample, const Layout& layout) {
   const uint64_t address = enters(sample) ? sample.addr : leaves(sample) ? sample.ip : 0;
-  if (const code::Symbol* symbol = callee(sample, layout)) {
-    out += symbol->name;
+  const code::Location* place = callee(sample, layout);
+  if (place != nullptr && place->symbol != nullptr) {
+    out += place->symbol->name;
   } else if (address != 0) {
     append_hex(out, address, kAddressWidth);
   }

@@ -41,8 +41,8 @@ class LineBody {
 
   void append(Page& page, const analysis::Sample& sample, const Layout& layout);
 
-  // The function that a call enters or a return leaves; null if it has no name.
-  const code::Symbol* callee(const analysis::Sample& sample, const Layout& layout);
+  // The place that a call enters or a return leaves; null for other samples.
+  const code::Location* callee(const analysis::Sample& sample, const Layout& layout);
   code::Resolver& resolver() { return resolver_; }
 
   TextCache& cache() { return cache_; }

@@ -132,7 +132,8 @@ Script::Script(const Settings& settings, analysis::Session& session, Write write
       write_(std::move(write)),
       shared_{settings, session.images(),  layouts_for(settings, session), nullptr,
               "",       settings.max_stack},
-      workers_(session.options().jobs) {
+      workers_(session.options().jobs),
+      graph_names_{.symbols = settings.graph_functions} {
   if (shared_.max_stack == 0) {
     shared_.max_stack =
         std::max<size_t>(code::Resolver::kDefaultMaxDepth, session.options().itrace.callchain_size);
@@ -176,15 +177,16 @@ Script::Worker& Script::worker(unsigned index) {
   return *workers_[index];
 }
 
-bool Script::is_in_graph(const Sample& sample, const code::Symbol* callee) {
+bool Script::is_in_graph(const Sample& sample, const code::Location* callee) {
   const std::pair thread(sample.thread->identity, sample.tid);
   if (const auto entered = graph_depths_.find(thread); entered != graph_depths_.end()) {
     if (sample.call_depth > entered->second) return true;
     graph_depths_.erase(entered);
     return false;
   }
-  const auto& names = shared_.settings.graph_functions;
-  if (callee == nullptr || std::find(names.begin(), names.end(), callee->name) == names.end()) {
+  // A call through the PLT is shown as a call of the stub.
+  if (callee == nullptr ||
+      !(graph_functions_.keeps(*callee) || graph_functions_.is_stub(*callee))) {
     return false;
   }
   graph_depths_[thread] = sample.call_depth;

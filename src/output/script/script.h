@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/session.h"
+#include "analysis/symbol_filter.h"
 #include "output/script/line_body.h"
 #include "output/script/line_start.h"
 #include "output/wording.h"
@@ -29,7 +30,7 @@ class Script {
   };
 
   Worker& worker(unsigned index);
-  bool is_in_graph(const analysis::Sample& sample, const code::Symbol* callee);
+  bool is_in_graph(const analysis::Sample& sample, const code::Location* callee);
 
   analysis::Session& session_;
   Write write_;
@@ -37,6 +38,9 @@ class Script {
   Shared shared_;
   std::vector<std::unique_ptr<Worker>> workers_;
   ColumnWidths widths_;
+  analysis::Filter graph_names_;
+  analysis::ChosenFunctions graph_choices_{session_, graph_names_.symbols};
+  analysis::SymbolFilter graph_functions_{graph_names_, graph_choices_};
   // The threads that are inside a --graph-function, with the depth at which they entered it.
   std::map<std::pair<uint64_t, int32_t>, uint32_t> graph_depths_;
 };
