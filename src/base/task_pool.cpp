@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <ctime>
 
+#include "base/cpu_quota.h"
 #include "base/input_watch.h"
 
 namespace branchline {
@@ -31,9 +32,12 @@ CpuTime cpu_time() {
 }
 
 unsigned available_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return std::max(1U, std::thread::hardware_concurrency());
+  static const std::optional<unsigned> quota = cpu_quota();
+  cpu_set_t allowed;
+  const unsigned cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                             ? CPU_COUNT(&allowed)
+                             : std::max(1U, std::thread::hardware_concurrency());
+  return std::min(cores, quota.value_or(cores));
 }
 
 TaskPool::~TaskPool() {
