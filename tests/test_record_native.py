@@ -4,6 +4,7 @@ import itertools
 import re
 import resource
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -36,6 +37,16 @@ def test_a_program_behaves_as_it_does_natively(data, build, recorder, what):
     recording = recorder(data, build("native.c"), what, env=VARIABLES, noise=False)
     assert recording.stdout == native.stdout != ""
     assert recording.stderr.startswith("branchline: recorded")
+
+
+@both_architectures
+def test_children_ignore_the_signals_that_the_recorder_was_told_to(data, build, recorder):
+    def as_a_shell_does():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    native = run(program("native.c"), "children", preexec_fn=as_a_shell_does).stdout
+    assert "2 is ignored" in native
+    assert recorder(data, build("native.c"), "children", preexec_fn=as_a_shell_does).stdout == native
 
 
 @both_architectures

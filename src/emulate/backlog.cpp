@@ -23,12 +23,16 @@ void Backlog::add_trace(Piece piece) {
 }
 
 void Backlog::write_records(uint64_t limit) {
+  perfdata::Payload all;  // at once, so that they can be compressed
   while (!records_.empty() && records_.begin()->first <= limit) {
     const auto entry = records_.extract(records_.begin());
-    writer_.write(entry.mapped().type, entry.mapped().misc, entry.mapped().body);
+    const auto& [type, misc, body] = entry.mapped();
+    const auto size = static_cast<uint16_t>(sizeof(perf_event_header) + body.bytes().size());
+    all.add(perf_event_header{static_cast<uint32_t>(type), misc, size}).add_bytes(body.bytes());
     latest_written_ = std::max(latest_written_, entry.key());
     size_ -= kBytesPerEntry;
   }
+  if (!all.bytes().empty()) writer_.write_records(all.bytes());
 }
 
 void Backlog::write_pieces(std::deque<Piece>& pieces, uint64_t limit) {

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <ctime>
@@ -32,7 +33,9 @@ enum class Notice : uint8_t {
   kRename,       // first, second: the name
   kSystemCall,   // a CallStart
   kCloning,      // the call makes a thread
-  kCloned,       // first: that thread
+  kCloned,       // first: that thread; second: where the C library keeps its ID
+  kAlsoCloses,   // first: a Condition, which the call brings about too
+  kFound,        // first: a Condition that has let the call return
   kUntraced,     // the call executes a program that will not be traced
   kResume,       // a CallEnd
   kSignal,       // first: the address of the instruction that it came before; second: its number
@@ -42,7 +45,20 @@ enum class Notice : uint8_t {
   kAboutToRun,   // first: an address
   kCheckpoint,   // first: CLOCK_MONOTONIC; second: the processor's counter. The thread waits
   kExit,         // first: whether the whole process does
+
+  // A WatchedFunction starts. first: its address; second: its first argument; third: the real time.
+  kJoins,
+  kSetsTimer,
+  kParksGoroutine,
+  kRunsGoroutine,
 };
+
+// A function in which a thread may wait without a system call.
+struct WatchedFunction {
+  uint64_t address = 0;
+  Notice notice{};
+};
+using WatchedFunctions = std::array<WatchedFunction, 8>;  // of one file
 
 // The file of a mapping whose range is known.
 struct MapSource {
@@ -108,8 +124,9 @@ struct Ring {
 
   // Written by the recorder.
   std::atomic<uint64_t> tail;
-  AddressRange code;  // the answer to kMapped
-  bool is_jit_dump;   // likewise
+  AddressRange code;           // the answer to kMapped
+  bool is_jit_dump;            // likewise
+  WatchedFunctions functions;  // likewise
   Doorbell drained;
 
   alignas(64) uint64_t words[kRingWords];
@@ -124,6 +141,8 @@ struct Channel {
   std::atomic<uint64_t> next_ticket;
   std::atomic<uint64_t> block_bytes;
   Doorbell work;
+  // By a socket's inode, which has 32 bits: that number, above the inode of its peer.
+  std::atomic<uint64_t> socket_peers[1 << 16];
 
   Ring rings[kMaxThreads];
   alignas(Block) uint8_t blocks[kBlockSpace + sizeof(Block) + 2 * kMaxBlockInstructions];

@@ -32,9 +32,11 @@ std::vector<uint8_t> assign_trace_ids(const std::vector<uint32_t>& cpus) {
   return ids;
 }
 
-uint64_t config_of(std::string_view event, bool per_thread) {
+uint64_t config_of(std::string_view event, const FileSettings& settings) {
+  const bool per_thread = settings.per_thread;
   const uint64_t cpu_wide = kTimestamp.mask() | kContextId.mask();
-  uint64_t config = parse_config(event, kAArch64.pmu, kTerms, per_thread ? 0 : cpu_wide);
+  uint64_t config =
+      parse_config(event, kAArch64.pmu, kTerms, per_thread && !settings.needs_times ? 0 : cpu_wide);
   if (!per_thread && (config & cpu_wide) != cpu_wide) {
     throw UsageError("--cpu needs timestamp and contextid, to order CPUs and tell threads apart");
   }
@@ -47,7 +49,7 @@ class CoreSight final : public Protocol {
  public:
   CoreSight(std::string_view event, const FileSettings& settings)
       : event_(event),
-        config_(config_of(event, settings.per_thread)),
+        config_(config_of(event, settings)),
         cpus_(settings.cpus),
         etm_{.timestamps = kTimestamp.in(config_) != 0,
              .context_ids = kContextId.in(config_) != 0,

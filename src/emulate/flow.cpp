@@ -53,7 +53,7 @@ void Flow::prepare_to_run(uint64_t address) {
   const bool is_new = task_.time_stated < place_.times->valid_from + kCyclesApart;
   if (!is_new && task_.in_user && task_.clock < task_.next_tick) return;
   flush();
-  if (is_new) machine_.enter_code(task_, *place_.times);
+  if (is_new) machine_.enter_code(task_, place_.times->valid_from);
   if (task_.in_user && task_.clock >= task_.next_tick) machine_.tick(task_);
   if (!task_.in_user) machine_.enter_user(task_);
 }

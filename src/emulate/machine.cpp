@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 namespace branchline::emulate {
@@ -20,14 +19,8 @@ constexpr uint64_t kReturnCycles = 600;
 constexpr uint64_t kRecordCycles = 300;
 constexpr uint64_t kSwitchCycles = 1500;
 constexpr uint64_t kLongestWaitOnCpu = 6000;
-
-// With noise, other work on the machine takes the CPU away now and then, and the thread may come
-// back on another. The choices follow a fixed sequence, so one thread gives the same trace each
-// time.
-constexpr unsigned kSystemCallsPerSwitch = 16;
-constexpr unsigned kTicksPerSwitch = 4;
-constexpr unsigned kSwitchesPerMigration = 2;
-constexpr uint64_t kCyclesAway = 30'000;
+// To leave the CPU from user space takes a made-up interrupt, so a short wait there is a stall.
+constexpr uint64_t kLongestStall = cycles_in(300'000);
 
 Origin origin_of(const Task& task) { return {task.id, task.cpu, task.clock}; }
 
@@ -40,14 +33,9 @@ Machine::Machine(const FileSettings& settings, const Protocol& protocol, TraceFi
       protocol_(protocol),
       hardware_(protocol.describe()),
       file_(file),
-      latest_time_(kUptimeAtStart) {
-  while (cpus_.size() < settings.cpus.size()) add_cpu();
-}
-
-void Machine::add_cpu() {
-  const auto index = static_cast<uint32_t>(cpus_.size());
-  cpus_.push_back({.buffer = {protocol_.make_encoder(), index}});
-}
+      noise_(settings.noise),
+      cpus_(settings, protocol),
+      latest_time_(kUptimeAtStart) {}
 
 Task& Machine::add_task(TaskId id, TaskId parent, uint64_t clock) {
   Task& task = tasks_[id.tid] = {.id = id, .parent = parent, .clock = clock, .born = clock};
@@ -70,11 +58,6 @@ void Machine::count_work(Task& task) {
   work_ += task.clock - std::exchange(task.counted, task.clock);
 }
 
-bool Machine::one_time_in(unsigned times) {
-  random_ = random_ * 6364136223846793005 + 1442695040888963407;  // Knuth's MMIX generator
-  return settings_.noise && (random_ >> 33) % times == 0;
-}
-
 Task& Machine::start(TaskId id) {
   return add_task(id, {getpid(), getpid()}, std::max(latest_time_, horizon_));
 }
@@ -83,6 +66,7 @@ Task& Machine::fork(Task& parent, TaskId child, uint64_t not_before) {
   if (!parent.in_user) spend(parent, kRecordCycles);
   const uint64_t time = std::max({parent.clock, not_before + kCyclesApart, horizon_});
   file_.fork({parent.id, parent.cpu, time}, child);
+  if (child.pid == child.tid) wakes_.start_process(child.pid);
   Task& task = add_task(child, parent.id, time + kRecordCycles);
   task.cpu = parent.cpu;
   return task;
@@ -101,7 +85,7 @@ uint64_t Machine::exit(Task& task, uint64_t not_before) {
   task.clock = std::max({task.clock, not_before, horizon_});
   spend(task, kRecordCycles);
   file_.exit(origin_of(task), task.parent);
-  if (cpus_[task.cpu].home_of == &task) cpus_[task.cpu].home_of = nullptr;
+  cpus_.leave_home(task);
   const uint64_t end = task.clock;
   tasks_.erase(int32_t{task.id.tid});
   return end;
@@ -126,7 +110,7 @@ void Machine::run(Task& task, std::span<const Branch> branches) {
 void Machine::tick(Task& task) {
   if (settings_.noise) {
     interrupt(task);
-    if (one_time_in(kTicksPerSwitch)) give_way(task, Leaves::kPreempted);
+    if (noise_.preempts_at_tick()) give_way(task, Leaves::kPreempted);
     return;
   }
   count_work(task);
@@ -149,7 +133,6 @@ void Machine::interrupt(Task& task, Cause cause) {
   spend(task, task.paused ? kCyclesApart : kEntryCycles);
 }
 
-// An interrupt for the trace's own sake, which takes next to no time.
 void Machine::pause(Task& task) {
   if (!task.in_user) return;
   task.paused = true;
@@ -160,32 +143,46 @@ void Machine::begin_call(Task& task, const CallStart& start) {
   task.call = wakes_.begin(task.id, start, task.clock, task.last_wait);
 }
 
+void Machine::also_close(const Task& task, Condition closed) {
+  if (task.call) wakes_.close(*task.call, closed);
+}
+
 void Machine::end_call(Task& task, const CallEnd& end) {
   task.asleep_since.reset();
   const std::optional<PendingCall> call = std::exchange(task.call, std::nullopt);
   if (!call) return;
-  if (end.ending == Ending::kWorked) {
-    spend(task, cycles_in(end.length));
-  } else if (end.length != 0) {
+  if (end.has_waited()) {
     switch_out(task, Leaves::kToWait);
-    task.clock = std::max(task.clock, wakes_.end_of(*call, end));
-    if (call->start.awaits.kind() != Condition::Kind::kLock)
-      task.last_wait = {task.clock, end.real_time};
     has_waited_ = true;
   }
-  wakes_.finish(*call, end.ending);
-  if (one_time_in(kSystemCallsPerSwitch)) give_way(task, Leaves::kInKernel);
+  wait_until(task, wakes_.finish(*call, end));
+  if (end.ending == Ending::kWorked) spend(task, cycles_in(end.length));
+  if (end.has_waited() && call->start.awaits.kind() != Condition::Kind::kLock) {
+    task.last_wait = {task.clock, end.real_time};
+  }
+  if (noise_.preempts_in_call()) give_way(task, Leaves::kInKernel);
 }
 
 void Machine::give_way(Task& task, Leaves how) {
   switch_out(task, how);
-  task.clock += kCyclesAway;
+  task.clock += Noise::kCyclesAway;
 }
 
 void Machine::fall_asleep(Task& task) {
   switch_out(task, Leaves::kToWait);
   task.asleep_since = real_time_;
   has_waited_ = true;
+}
+
+void Machine::wait_until(Task& task, uint64_t time) {
+  if (task.call) {
+    task.call->not_before = std::max(task.call->not_before, time);
+    return;
+  }
+  if (time > task.clock + (task.in_user ? kLongestStall : kLongestWaitOnCpu)) {
+    switch_out(task, Leaves::kToWait);
+  }
+  task.clock = std::max(task.clock, time);
 }
 
 void Machine::hold_until(Task& task, uint64_t time) {
@@ -206,23 +203,14 @@ void Machine::finish_old_code(Task& task) {
   if (hardware_.has_sink && !hardware_.timed && task.on_cpu) end_piece(task);
 }
 
-// A decoder reads the code behind a packet before it heeds that packet's time. So the time must be
-// given a branch earlier, or else in the kernel.
-void Machine::pass_new_code(Task& task, uint64_t time) {
-  if (task.clock + kRecordCycles < time) return;
-  task.clock = std::max(task.clock, time + kCyclesApart);
-  restate_time(task);
-}
-
-void Machine::return_from_change(Task& task) {
+void Machine::write_record(Task& task) {
   pause(task);
   spend(task, task.paused ? 2 * kCyclesApart : kRecordCycles);
-  restate_time(task);
 }
 
-void Machine::enter_code(Task& task, const CodeTimes& code) {
+void Machine::enter_code(Task& task, uint64_t valid_from) {
   pause(task);
-  hold_until(task, code.valid_from + kCyclesApart);
+  hold_until(task, valid_from + kCyclesApart);
   restate_time(task);
 }
 
@@ -231,35 +219,12 @@ void Machine::restate_time(Task& task) {
   task.time_stated = task.clock;
 }
 
-// A CPU to itself if there is one or can be. Otherwise an idle one, or else that of a thread in the
-// kernel, and the earliest at that.
-size_t Machine::choose_cpu(const Task& task) {
-  enum Rank { kFree, kIdle, kInKernel, kInUser };
-  const auto cost = [&](const Cpu& cpu) {
-    if (cpu.task != nullptr) {
-      return std::tuple(cpu.task->in_user ? kInUser : kInKernel, cpu.task->clock);
-    }
-    const bool is_anothers = !settings_.noise && cpu.home_of != nullptr && cpu.home_of != &task;
-    return std::tuple(is_anothers || cpu.idle_since > task.clock ? kIdle : kFree,
-                      std::max(cpu.idle_since, task.clock));
-  };
-  const auto is_free = [&](size_t index) { return std::get<Rank>(cost(cpus_[index])) == kFree; };
-  const size_t wanted = task.cpu + (one_time_in(kSwitchesPerMigration) ? 1 : 0);
-  size_t best = wanted % cpus_.size();
-  for (size_t step = 1; step < cpus_.size() && !is_free(best); ++step) {
-    const size_t index = (wanted + step) % cpus_.size();
-    if (cost(cpus_[index]) < cost(cpus_[best])) best = index;
-  }
-  if (is_free(best) || !settings_.adds_cpus) return best;
-  add_cpu();
-  return cpus_.size() - 1;
-}
-
 void Machine::switch_in(Task& task) {
   if (task.on_cpu) return;
   task.clock = std::max(task.clock, horizon_);
-  const size_t last = std::exchange(task.cpu, choose_cpu(task));
-  if (cpus_[last].home_of == &task) cpus_[last].home_of = nullptr;
+  const size_t chosen = cpus_.choose(task, noise_.migrates());
+  cpus_.leave_home(task);
+  task.cpu = chosen;
   Cpu& cpu = cpus_[task.cpu];
   if (cpu.task != nullptr) {
     switch_out(*cpu.task, cpu.task->in_user ? Leaves::kPreempted : Leaves::kInKernel);
@@ -327,11 +292,12 @@ void Machine::set_real_time(uint64_t now) {
 }
 
 void Machine::finish_round() {
-  for (const Cpu& cpu : cpus_) {
+  for (const Cpu& cpu : cpus_.all()) {
     if (cpu.task != nullptr && !hardware_.has_sink) collect_trace(*cpu.task);
   }
   // A shared sink is emptied into the buffer of the last CPU.
-  if (shares_sink()) collect_trace(cpus_.back().buffer, {{0, 0}, cpus_.size() - 1, latest_time_});
+  if (shares_sink())
+    collect_trace(cpus_[cpus_.size() - 1].buffer, {{0, 0}, cpus_.size() - 1, latest_time_});
   uint64_t horizon = tasks_.empty() ? std::max(latest_time_, horizon_) : UINT64_MAX;
   for (const auto& [tid, task] : tasks_) horizon = std::min(horizon, earliest_time_of(task));
   horizon_ = horizon;

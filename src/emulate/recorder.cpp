@@ -113,6 +113,20 @@ class Child {
   pid_t pid_;
 };
 
+void check_options(const Request& request, const FileSettings& settings,
+                   const Protocol::Description& hardware) {
+  if (settings.needs_times && !hardware.timed) {
+    throw UsageError("-T and --switch-events need times, which '{}' turns off", hardware.event);
+  }
+  if (request.needs_cpus && settings.per_thread) {
+    throw UsageError("a thread's own trace does not tell its CPU: --sample-cpu needs {}",
+                     request.file.per_thread ? "a recording without --per-thread" : "-C LIST");
+  }
+  if (!settings.switch_records && !settings.per_thread) {
+    throw UsageError("--no-switch-events needs --per-thread: switches tell a CPU's threads apart");
+  }
+}
+
 int collect_until_exit(const Child& child, Channel& channel, Collector& collector) {
   auto next_inspection = std::chrono::steady_clock::now();
   for (;;) {
@@ -139,6 +153,7 @@ Outcome record(const Request& request, Warnings& warnings) {
   const std::string event =
       request.event.empty() ? fmt::format("{}//u", architecture.pmu) : request.event;
   const auto protocol = (is_arm ? make_coresight : make_intel_pt)(event, settings);
+  check_options(request, settings, protocol->describe());
 
   const SharedChannel channel;
   const Emulator emulator{&architecture, find_qemu(architecture), find_plugin(), channel.name(),
@@ -152,22 +167,23 @@ Outcome record(const Request& request, Warnings& warnings) {
   const int status = collect_until_exit(child, channel.get(), collector);
   collector.finish();
 
-  if (collector.instructions() == 0) file.discard();
-  if (collector.programs() == 0) {
+  const Tracees& tracees = collector.tracees();
+  if (tracees.instructions() == 0) file.discard();
+  if (tracees.programs_started() == 0) {
     throw Error(
         "{} did not load the plugin: put a QEMU from 7.2 to 10 that was built with plugins first "
         "in PATH (static builds, such as Debian 13's, have none)",
         emulator.qemu);
   }
-  if (collector.instructions() == 0) {
+  if (tracees.instructions() == 0) {
     throw Error("{} could not run {}: if its loader is missing, give --sysroot", emulator.qemu,
                 program.path);
   }
   file.finish(machine.cpu_count());
-  if (collector.programs() > 1 && !is_arm && !protocol->describe().timed) {
+  if (tracees.programs_started() > 1 && !is_arm && !protocol->describe().timed) {
     warnings.add("without times, trace from before an exec is decoded against the wrong program");
   }
-  return {status, collector.instructions(), collector.threads(), file.size()};
+  return {status, tracees.instructions(), tracees.threads_started(), file.size()};
 }
 
 }  // namespace branchline::emulate

@@ -14,6 +14,7 @@ struct Request {
   std::string event;    // in perf's syntax. If empty, the usual one for the program's architecture
   std::string sysroot;  // if empty, the cross compiler's, or else none
   bool cpus_given = false;
+  bool needs_cpus = false;  // in each sample
   FileSettings file;
 };
 

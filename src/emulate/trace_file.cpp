@@ -69,7 +69,7 @@ perf_event_attr TraceFile::attr_of(Event event) const {
   attr.inherit = !settings_.per_thread;
   attr.exclude_kernel = attr.exclude_hv = attr.exclude_guest = attr.sample_id_all = 1;
   attr.disabled = attr.enable_on_exec = event != Event::kSwitches;
-  attr.context_switch = hardware_.timed && event == switch_event();
+  attr.context_switch = hardware_.timed && settings_.switch_records && event == switch_event();
   attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = event == Event::kTracking;
   return attr;
 }
@@ -104,7 +104,9 @@ void TraceFile::begin(int32_t pid) {
     std::vector<uint64_t> ids(ids_per_event());
     for (size_t cpu = 0; cpu < ids.size(); ++cpu) ids[cpu] = id_of(event, cpu);
     writer_.add_event(event == Event::kTrace ? hardware_.event : "dummy:u", attr_of(event), ids);
+    if (settings_.on_event) settings_.on_event(attr_of(event));
   }
+  if (settings_.compression_level != 0) writer_.compress(settings_.compression_level);
   first_pid_ = pid;
   set_features(0);
   writer_.begin();
@@ -186,7 +188,7 @@ void TraceFile::itrace_start(const Origin& origin) {
 }
 
 void TraceFile::switch_between(const Origin& leaving, TaskId entering, uint16_t misc) {
-  if (!hardware_.timed) return;
+  if (!hardware_.timed || !settings_.switch_records) return;
   if (settings_.per_thread) {
     const bool is_out = entering.tid == kIdle.tid;
     return write(RecordType::kSwitch, is_out ? PERF_RECORD_MISC_SWITCH_OUT | misc : 0, {},

@@ -20,9 +20,13 @@ struct FileSettings {
   bool adds_cpus = false;  // as many as it takes to give each thread its own
   bool noise = false;      // made-up interrupts, preemption and migration
   bool per_thread = false;
+  bool needs_times = false;
+  bool switch_records = true;
+  int compression_level = 0;
   bool build_ids = true;
   std::vector<std::string> command_line;          // for the header
   std::function<void(const Mapping&)> on_binary;  // for each map that has a build ID
+  std::function<void(const perf_event_attr&)> on_event;
 };
 
 // Who made a record, where and when.

@@ -1,8 +1,5 @@
 #include "emulate/wakes.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 namespace branchline::emulate {
@@ -10,127 +7,165 @@ namespace {
 
 using Kind = Condition::Kind;
 
-// How long the host may take to run a thread that was woken. Where it is only a guess that one
-// call woke another, the two must be closer.
+// How long the host may take to run a thread that was woken. A signal to a whole process need not
+// be the one that came to a certain thread, so there the two must be closer.
 constexpr uint64_t kLongestWakeUp = 1'000'000'000;
-constexpr uint64_t kLongestGuessedWakeUp = 50'000'000;
+constexpr uint64_t kLongestDelivery = 50'000'000;
+constexpr uint64_t kLongestUnread = 20'000'000'000;
 
-constexpr Condition kAnyTraffic{Kind::kTraffic};
-constexpr Condition kAnyProcessEnd{Kind::kChildEnd, UINT64_MAX};  // which closes its descriptors
 constexpr uint64_t kAllCalls = UINT64_MAX;
 
-// Calls `take` with each condition that comes true together with `brought`.
-template <typename Take>
-void for_each_effect(Condition brought, Take take) {
-  if (!brought) return;
-  if (brought.kind() != Kind::kTraffic) take(brought);
-  if (brought.kind() == Kind::kChildEnd) take(kAnyProcessEnd);
-  if (brought.kind() == Kind::kTraffic || brought.kind() == Kind::kPipeData) take(kAnyTraffic);
+// Conditions that wake the same waiters have one key.
+uint64_t key_of(Condition condition) {
+  switch (condition.kind()) {
+    case Kind::kLock: return Condition(Kind::kFutex, condition.value()).word();
+    case Kind::kBytes:
+    case Kind::kClosed: return Condition(Kind::kEvent, condition.value()).word();
+    default: return condition.word();
+  }
 }
 
-// Calls `take` with each condition that can end `call` in this way, and whether that is a guess.
-template <typename Take>
-void for_each_cause(const PendingCall& call, Ending ending, Take take) {
-  const Condition awaited = call.start.awaits;
-  if (ending == Ending::kInterrupted) {
-    take(Condition(Kind::kSignal, call.task.tid), false);
-    take(Condition(Kind::kSignal, call.task.pid), true);
-    take(Condition(Kind::kChildEnd, call.task.pid), true);
-  }
-  if (ending != Ending::kWoken) return;
-  switch (awaited.kind()) {
-    case Kind::kLock: return take(Condition(Kind::kFutex, awaited.value()), false);
-    case Kind::kTraffic: take(kAnyTraffic, true); return take(kAnyProcessEnd, true);
-    case Kind::kPipeData: take(kAnyProcessEnd, true); [[fallthrough]];
-    default: return take(awaited, false);
-  }
+bool is_on_stream(Condition condition) {
+  const Kind kind = condition.kind();
+  return kind == Kind::kBytes || kind == Kind::kEvent || kind == Kind::kClosed ||
+         kind == Kind::kRoom;
 }
 
 }  // namespace
 
-Wakes::Wakes() {
-  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    struct stat status{};
-    if (fstat(descriptor, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))) {
-      inherited_inodes_.insert(status.st_ino);
-    }
-  }
-}
-
-// What is at the other end of the streams that the program was given is not traced.
-Condition Wakes::without_outside(Condition condition) const {
-  const Kind kind = condition.kind();
-  const bool has_inode =
-      kind == Kind::kPipeData || kind == Kind::kPipeRoom || kind == Kind::kTraffic;
-  return has_inode && inherited_inodes_.contains(condition.value()) ? Condition() : condition;
+// Until the call returns, it may yet wake one that began after it. An exit never returns.
+void Wakes::bring(const PendingCall& call, Condition brought, LastWait last_wait) {
+  Wake wake{call.time, call.start.real_time, call.number, kAllCalls, last_wait};
+  latest_[key_of(brought)] = wake;
+  if (brought.kind() == Kind::kChildEnd)
+    latest_[key_of({Kind::kRelease, id_of(call.task.pid)})] = wake;
+  if (brought.kind() == Kind::kBytes) streams_.begin_write(brought.value(), call.number, call.time);
+  if (brought.kind() == Kind::kEvent) streams_.signal(brought.value(), call.time);
+  if (brought.kind() == Kind::kClosed) streams_.close(brought.value(), call.time);
+  if (!is_on_stream(brought)) return;
+  wake.last_call = call.number;
+  latest_[key_of(Kind::kAnyStream)] = wake;
 }
 
 PendingCall Wakes::begin(TaskId task, const CallStart& start, uint64_t time, LastWait last_wait) {
   PendingCall call{task, start, time, ++calls_};
-  if (start.awaits && !without_outside(start.awaits)) call.start.awaits = Kind::kOutside;
-  call.start.brings = without_outside(start.brings);
-  // Until it returns, it may yet wake a call that began after it. An exit never returns.
-  for_each_effect(call.start.brings, [&](Condition effect) {
-    const bool stays_open = effect.word() != kAnyProcessEnd.word();
-    latest_[effect.word()] = {time, start.real_time, call.number,
-                              stays_open ? kAllCalls : call.number, last_wait};
-  });
+  if (start.brings) bring(call, start.brings, last_wait);
   return call;
 }
 
-// Meanwhile the other thread can have waited until the end of its last wait, and worked since.
-uint64_t Wakes::longest_wait_for(const Wake& wake, const CallEnd& end) {
-  const uint64_t start = end.real_time - end.length;
-  const uint64_t waited = std::max(wake.last_wait.real_time, start) - start;
-  return std::min(cycles_in(end.length), cycles_in(waited) + wake.time - wake.last_wait.time);
+void Wakes::close(const PendingCall& call, Condition closed) { bring(call, closed, {}); }
+
+const Wakes::Wake* Wakes::wake_of(const PendingCall& call, Condition condition,
+                                  uint64_t real_time) const {
+  const auto found = latest_.find(key_of(condition));
+  if (found == latest_.end()) return nullptr;
+  const Wake& wake = found->second;
+  const bool overlaps = wake.call != call.number && wake.last_call >= call.number;
+  return overlaps && wake.real_time + kLongestWakeUp >= real_time ? &wake : nullptr;
 }
 
-uint64_t Wakes::end_of(const PendingCall& call, const CallEnd& end) const {
-  const Wake* cause = nullptr;
-  for_each_cause(call, end.ending, [&](Condition condition, bool is_guess) {
-    const auto found = latest_.find(condition.word());
-    if (found == latest_.end()) return;
-    const Wake& wake = found->second;
-    if (wake.call == call.number || wake.last_call < call.number) return;
-    if (wake.real_time + (is_guess ? kLongestGuessedWakeUp : kLongestWakeUp) < end.real_time)
-      return;
-    if (cause == nullptr || wake.call > cause->call) cause = &wake;
-  });
-  if (cause == nullptr) return call.time + cycles_in(end.length);
-  const uint64_t woken = std::max(cause->time, call.time);
-  const Kind kind = call.start.awaits.kind();
-  if (kind != Kind::kLock && kind != Kind::kThreadEnd) return woken;
+const Wakes::Wake* Wakes::signal_for(const PendingCall& call, uint64_t real_time) const {
+  const Wake* latest = wake_of(call, {Kind::kSignal, id_of(call.task.tid)}, real_time);
+  for (const Kind kind : {Kind::kSignal, Kind::kChildEnd}) {
+    const Wake* wake = wake_of(call, {kind, id_of(call.task.pid)}, real_time);
+    if (wake == nullptr || wake->real_time + kLongestDelivery < real_time) continue;
+    if (latest == nullptr || wake->call > latest->call) latest = wake;
+  }
+  return latest;
+}
+
+// When the very thing that a call returns came to be, if that is known.
+std::optional<uint64_t> Wakes::take(Condition condition, uint64_t bytes) {
+  switch (condition.kind()) {
+    case Kind::kBytes:
+      if (const auto time = streams_.read(condition.value(), bytes); time || bytes != 0)
+        return time;
+      [[fallthrough]];
+    case Kind::kClosed: return streams_.closed_at(condition.value());
+    case Kind::kEvent: return streams_.first_signal(condition.value(), bytes != 0);
+    case Kind::kProcessEnd: {
+      const auto found = process_ends_.find(static_cast<int32_t>(condition.value()));
+      return found != process_ends_.end() ? std::optional(found->second) : std::nullopt;
+    }
+    case Kind::kRelease: {
+      const auto found = latest_.find(key_of(condition));
+      return found != latest_.end() ? std::optional(found->second.time) : std::nullopt;
+    }
+    default: return std::nullopt;
+  }
+}
+
+uint64_t Wakes::end_by(const PendingCall& call, Condition cause, const CallEnd& end) {
+  const std::optional<uint64_t> made = take(cause, end.bytes);
+  if (!end.has_waited()) return end.blocks ? made.value_or(0) : 0;
+  const Wake* wake = wake_of(call, cause, end.real_time);
+  const bool is_exact =
+      cause.kind() == Kind::kProcessEnd || (wake != nullptr && cause.kind() != Kind::kEvent);
+  if (made && is_exact) return *made;
+  if (wake == nullptr) return std::max(made.value_or(0), call.time + cycles_in(end.length));
+  if (cause.kind() != Kind::kLock || wake->time <= call.time) return wake->time;
+
   // A thread that has slept is far ahead of one that has computed meanwhile. That the two then meet
-  // at a lock or a join must not make the wait much longer than it can have been.
-  const uint64_t longest = longest_wait_for(*cause, end);
-  return woken - call.time > 2 * longest ? call.time + longest : woken;
+  // at a lock must not make the wait much longer than it can have been: the holder can have waited
+  // until the end of its last wait, and worked since.
+  const uint64_t start = end.real_time - end.length;
+  const uint64_t waited = std::max(wake->last_wait.real_time, start) - start;
+  const uint64_t longest =
+      std::min(cycles_in(end.length), cycles_in(waited) + wake->time - wake->last_wait.time);
+  return wake->time - call.time > 2 * longest ? call.time + longest : wake->time;
+}
+
+uint64_t Wakes::end_of(const PendingCall& call, const CallEnd& end) {
+  if (end.ending == Ending::kTimedOut || end.ending == Ending::kInterrupted) {
+    const bool may_be_sent = end.ending == Ending::kInterrupted && end.has_waited();
+    const Wake* signal = may_be_sent ? signal_for(call, end.real_time) : nullptr;
+    return signal != nullptr ? signal->time : call.time + cycles_in(end.length);
+  }
+  if (call.found.empty()) return end_by(call, call.start.awaits, end);
+  // After a wait they have all just come. Without one, the first would have been enough.
+  uint64_t time = end.has_waited() ? 0 : UINT64_MAX;
+  for (const Condition cause : call.found) {
+    const uint64_t one = end_by(call, cause, end);
+    time = end.has_waited() ? std::max(time, one) : std::min(time, one);
+  }
+  return time;
+}
+
+uint64_t Wakes::finish(const PendingCall& call, const CallEnd& end) {
+  const Condition brought = call.start.brings;
+  if (brought.kind() == Kind::kBytes) streams_.end_write(brought.value(), call.number, end.bytes);
+  if (const auto found = latest_.find(key_of(brought));
+      found != latest_.end() && found->second.call == call.number) {
+    found->second.last_call = calls_;
+  }
+  const uint64_t time = std::max({call.time, call.not_before, end_of(call, end)});
+  // A child is waited for once.
+  if (call.start.awaits.kind() == Kind::kChildEnd && end.ending == Ending::kWoken) {
+    latest_.erase(key_of(call.start.awaits));
+  }
+  return time;
 }
 
 uint64_t Wakes::earliest_end_of(const PendingCall& call, uint64_t length) const {
-  uint64_t earliest = UINT64_MAX;
-  for (const Ending ending : {Ending::kWoken, Ending::kTimedOut, Ending::kInterrupted}) {
-    earliest = std::min(earliest, end_of(call, {ending, length, real_time_}));
+  uint64_t time = call.time + cycles_in(length);
+  for (const Wake* wake :
+       {wake_of(call, call.start.awaits, real_time_), signal_for(call, real_time_)}) {
+    if (wake != nullptr) time = std::min(time, std::max(wake->time, call.time));
   }
-  return earliest;
-}
-
-void Wakes::finish(const PendingCall& call, Ending ending) {
-  for_each_effect(call.start.brings, [&](Condition effect) {
-    const auto found = latest_.find(effect.word());
-    if (found != latest_.end() && found->second.call == call.number) {
-      found->second.last_call = calls_;
-    }
-  });
-  // A child is waited for once.
-  if (call.start.awaits.kind() == Kind::kChildEnd && ending == Ending::kWoken) {
-    latest_.erase(call.start.awaits.word());
-  }
+  return time;
 }
 
 void Wakes::set_real_time(uint64_t now) {
   real_time_ = now;
-  std::erase_if(latest_,
-                [&](const auto& entry) { return entry.second.real_time + kLongestWakeUp < now; });
+  if (now - wakes_swept_ >= kLongestWakeUp) {
+    wakes_swept_ = now;
+    std::erase_if(latest_,
+                  [&](const auto& entry) { return entry.second.real_time + kLongestWakeUp < now; });
+  }
+  if (now - streams_swept_ >= kLongestUnread) {
+    streams_swept_ = now;
+    streams_.forget_idle();
+  }
 }
 
 }  // namespace branchline::emulate

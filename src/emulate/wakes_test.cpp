@@ -11,6 +11,7 @@ constexpr uint64_t kMillisecond = 1'000'000;
 constexpr TaskId kWaiter{1, 1};
 constexpr TaskId kWaker{1, 2};
 constexpr Condition kFutex{Kind::kFutex, 8};
+constexpr Condition kPipe{Kind::kBytes, 77};
 
 // All times are in milliseconds. The waiter's call begins at 100 on both clocks.
 class WakesTest : public testing::Test {
@@ -27,14 +28,25 @@ class WakesTest : public testing::Test {
     return wakes_.begin(kWaker, {{}, brought, when.real_time * kMillisecond}, cycles(when.time),
                         {cycles(last_wait.time), last_wait.real_time * kMillisecond});
   }
-  void finish(const PendingCall& call) { wakes_.finish(call, Ending::kWoken); }
+  void finish(const PendingCall& call, uint32_t bytes = 0) {
+    wakes_.finish(call, {.bytes = bytes});
+  }
+  void write(uint32_t bytes, When when) { finish(begin_wake(kPipe, when), bytes); }
   void wake(Condition brought, When when, When last_wait = {}) {
     finish(begin_wake(brought, when, last_wait));
   }
 
-  uint64_t end_at(uint64_t real_time, Ending ending = Ending::kWoken) const {
-    const CallEnd end{ending, (real_time - 100) * kMillisecond, real_time * kMillisecond};
-    return wakes_.end_of(call_, end) / cycles(1);
+  void find(Condition found) { call_.found.push_back(found); }
+  void end_process(int32_t pid, uint64_t time) { wakes_.end_process(pid, cycles(time)); }
+
+  uint64_t end_at(uint64_t real_time, Ending ending = Ending::kWoken) {
+    return wakes_.finish(call_, {.ending = ending,
+                                 .length = (real_time - 100) * kMillisecond,
+                                 .real_time = real_time * kMillisecond}) /
+           cycles(1);
+  }
+  uint64_t end_at_once(uint32_t bytes, bool blocks = true) {
+    return wakes_.finish(call_, {.blocks = blocks, .bytes = bytes}) / cycles(1);
   }
 
  private:
@@ -63,11 +75,53 @@ TEST_F(WakesTest, AWakeThatBeganFirstCountsIfItEndedLater) {
   EXPECT_EQ(end_at(130), 110);
 }
 
-TEST_F(WakesTest, TrafficOnAnySocketCountsOnlyIfItIsRecent) {
-  wait_for(Kind::kTraffic);
-  wake({Kind::kTraffic, 77}, {110, 400});
-  EXPECT_EQ(end_at(410), 110);
-  EXPECT_EQ(end_at(500), 500);
+TEST_F(WakesTest, APollIsEndedOnlyByWhatItFinds) {
+  wait_for(Kind::kAnyStream);
+  write(1, {110, 400});
+  find({Kind::kBytes, 78});
+  EXPECT_EQ(end_at(401), 401);
+
+  wait_for(Kind::kAnyStream);
+  write(1, {120, 400});
+  find(kPipe);
+  EXPECT_EQ(end_at(700), 110);
+}
+
+TEST_F(WakesTest, ABlockingReadDoesNotEndBeforeItsBytesAreWritten) {
+  for (const uint64_t time : {90, 200, 300, 400}) write(4, {time, 50});
+  wait_for(kPipe);
+  EXPECT_EQ(end_at_once(3), 100);
+  EXPECT_EQ(end_at_once(2), 200);
+  EXPECT_EQ(end_at_once(7, false), 100);
+  EXPECT_EQ(end_at_once(4), 400);
+  EXPECT_EQ(end_at_once(4), 100);  // from outside
+}
+
+TEST_F(WakesTest, BytesCanBeReadBeforeTheirWriteReturns) {
+  const PendingCall writing = begin_wake(kPipe, {200, 50});
+  wait_for(kPipe);
+  EXPECT_EQ(end_at_once(8), 200);
+  finish(writing, 8);
+  write(1, {300, 60});
+  EXPECT_EQ(end_at_once(1), 300);
+}
+
+TEST_F(WakesTest, AStreamEndsWithItsLastWriter) {
+  constexpr Condition kClosed{Kind::kClosed, kPipe.value()};
+  wake(kClosed, {300, 50});
+  wake(kClosed, {200, 60});
+  wait_for(kPipe);
+  find(kClosed);
+  EXPECT_EQ(end_at_once(0), 300);
+  EXPECT_EQ(end_at(900), 900);  // that one was not traced
+}
+
+TEST_F(WakesTest, AParentWaitsForTheChildThatItGets) {
+  end_process(5, 300);
+  end_process(6, 400);
+  wait_for({Kind::kChildEnd, kWaiter.pid});
+  find({Kind::kProcessEnd, 5});
+  EXPECT_EQ(end_at_once(0), 300);
 }
 
 TEST_F(WakesTest, ALockDoesNotPassOnASleepersLead) {
@@ -82,13 +136,11 @@ TEST_F(WakesTest, ALockThatIsHeldThroughASleepTakesThatLong) {
   EXPECT_EQ(end_at(330), 301);
 }
 
-TEST_F(WakesTest, AJoinEndsAfterTheThreadUnlessThatIsFarAhead) {
+TEST_F(WakesTest, AJoinEndsAfterTheThreadHoweverFarAheadThatIs) {
   constexpr Condition kEnd{Kind::kThreadEnd, kWaker.tid};
   wait_for(kEnd);
-  wake(kEnd, {305, 300}, {305, 300});
-  EXPECT_EQ(end_at(300), 305);
   wake(kEnd, {5000, 300}, {5000, 300});
-  EXPECT_EQ(end_at(300), 300);
+  EXPECT_EQ(end_at(300), 5000);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "emulate/plugin/log.h"
+#include "emulate/plugin/visits.h"
 #include "emulate/range_map.h"
 
 namespace branchline::emulate::plugin {
@@ -25,6 +26,9 @@ void announce(uint64_t address, uint64_t end, MapSource source) {
   const Ring* answer = ask(Notice::kMapped, address, end, source.word());
   if (answer == nullptr) return;
   known.put(answer->code, {});
+  for (const WatchedFunction& function : answer->functions) {
+    if (function.address != 0) watch_function(function);
+  }
   if (answer->is_jit_dump) jit_dump_mapped = true;
 }
 

@@ -95,6 +95,17 @@ uint64_t store_block(const Block& block, std::span<const uint16_t> offsets) {
 
 uint64_t address_of_visit(uint64_t visit) { return channel->block_of(visit).address; }
 
+void pair_sockets(uint32_t first, uint32_t second) {
+  auto& peers = channel->socket_peers;
+  peers[first % std::size(peers)] = uint64_t{first} << 32 | second;
+  peers[second % std::size(peers)] = uint64_t{second} << 32 | first;
+}
+
+uint32_t peer_of_socket(uint32_t inode) {
+  const uint64_t pair = channel->socket_peers[inode % std::size(channel->socket_peers)];
+  return pair >> 32 == inode ? static_cast<uint32_t>(pair) : 0;
+}
+
 void join_log() {
   if (own_ring != nullptr) return;
   own_ring = claim_ring();

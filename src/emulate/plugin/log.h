@@ -20,6 +20,10 @@ bool can_open_log(const std::string& channel_name);
 uint64_t store_block(const Block& block, std::span<const uint16_t> offsets);
 uint64_t address_of_visit(uint64_t visit);
 
+// By inode, for all processes. The peer is 0 if it is not known.
+void pair_sockets(uint32_t first, uint32_t second);
+uint32_t peer_of_socket(uint32_t inode);
+
 // Gives the thread a ring, unless it has one.
 void join_log();
 // The default model for a library would cost a call at each use.

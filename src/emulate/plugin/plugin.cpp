@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "emulate/plugin/checkpoints.h"
+#include "emulate/plugin/ended_threads.h"
 #include "emulate/plugin/known_code.h"
 #include "emulate/plugin/log.h"
 #include "emulate/plugin/qemu.h"
@@ -91,6 +92,7 @@ Translation describe_signal_return(uint64_t address) {
 }
 
 void start_program() {
+  keep_ignoring_signals();
   // As in the kernel's records, the program comes before its loader.
   if (&qemu_plugin_start_code != nullptr) announce_code(qemu_plugin_start_code());
   if (program_descriptor >= 0) close(program_descriptor);
@@ -124,10 +126,12 @@ void install(QemuPluginId id, const QemuInfo& info, std::span<char*> arguments) 
     options[argument.substr(0, equals)] = argument.substr(equals + 1);
   }
   open_log(options["channel"], options["name"]);
+  note_ignored_signals();
   disguise_qemu(options["name"]);
   program_descriptor = std::stoi(options["descriptor"]);
   const bool is_x86 = options["architecture"] == kX86.name;
   guest = is_x86 ? &kX86Guest : &kAArch64Guest;
+  if (qemu_version == 1) free_ended_threads(id);
   watch_code();
   watch_visits(*guest);
   watch_system_calls(id, *guest,

@@ -20,6 +20,7 @@ using QemuExecuted = void (*)(unsigned cpu, void* data);
 constexpr int kQemuNoRegisters = 0;
 constexpr int kQemuReadsRegisters = 1;
 
+void qemu_plugin_register_vcpu_exit_cb(QemuPluginId, void (*)(QemuPluginId, unsigned cpu));
 void qemu_plugin_register_vcpu_tb_trans_cb(QemuPluginId, void (*)(QemuPluginId, QemuBlock*));
 void qemu_plugin_register_vcpu_tb_exec_cb(QemuBlock*, QemuExecuted, int flags, void* data);
 void qemu_plugin_register_vcpu_insn_exec_cb(QemuInstruction*, QemuExecuted, int flags, void* data);

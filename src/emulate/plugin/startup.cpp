@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bitset>
+#include <csignal>
 #include <cstdio>
 #include <span>
 #include <string_view>
@@ -16,6 +18,8 @@
 
 namespace branchline::emulate::plugin {
 namespace {
+
+std::bitset<32> ignored_signals;  // the real-time ones have other numbers in the program
 
 // A fatal signal is for the program's parent to report, and there may well be no core file.
 ssize_t write_remark(void* /*cookie*/, const char* text, size_t size) {
@@ -45,6 +49,22 @@ void disguise_qemu(const std::string& name) {
   if (FILE* filtered = fopencookie(nullptr, "w", {.write = write_remark})) {
     setvbuf(filtered, nullptr, _IONBF, 0);
     stderr = filtered;
+  }
+}
+
+void note_ignored_signals() {
+  for (size_t signal = 1; signal < ignored_signals.size(); ++signal) {
+    struct sigaction action{};
+    sigaction(signal, nullptr, &action);
+    ignored_signals[signal] = action.sa_handler == SIG_IGN;
+  }
+}
+
+void keep_ignoring_signals() {
+  for (size_t signal = 1; signal < ignored_signals.size(); ++signal) {
+    // QEMU needs these two.
+    if (ignored_signals[signal] && signal != SIGSEGV && signal != SIGBUS)
+      std::signal(signal, SIG_IGN);
   }
 }
 

@@ -13,4 +13,9 @@ void disguise_qemu(const std::string& name);
 // Call it before the first instruction. Puts the environment and the auxiliary vector right.
 void correct_initial_stack(const Guest& guest);
 
+// QEMU catches even the signals that it was told to ignore, so the next program would not ignore
+// them. Call the first before QEMU sets its handlers, and the second after.
+void note_ignored_signals();
+void keep_ignoring_signals();
+
 }  // namespace branchline::emulate::plugin

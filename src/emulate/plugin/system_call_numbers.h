@@ -25,11 +25,25 @@ enum class SystemCall : uint8_t {
   kPrctl,
   kSetrlimit,
   kPrlimit,
-  // The first argument of these three is a descriptor.
+  kSocketPair,
+  kEpollControl,
+  // The first argument of these is a descriptor.
   kRead,
+  kReceiveFrom,
+  kReceiveMessage,
+  kAccept,
   kWrite,
+  kSendTo,
+  kSendMessage,
+  kConnect,
   kClose,
+  // These wait for any of several.
   kPoll,
+  kPpoll,
+  kSelect,
+  kEpollWait,
+  kEpollWait2,
+
   kFutex,
   kWait4,
   kWaitid,
@@ -41,6 +55,7 @@ enum class SystemCall : uint8_t {
 struct Call {
   SystemCall kind = SystemCall::kOther;
   std::array<uint64_t, 6> arguments{};
+  const Architecture* architecture = nullptr;
 };
 
 SystemCall system_call_of(const Architecture& architecture, int64_t number);

@@ -79,7 +79,8 @@ void note_effects(uint64_t result) {
   const auto& given = call.arguments;
   if (makes_process()) return send(Notice::kFork, forking_tid, result);
   switch (call.kind) {
-    case kClone: return send(Notice::kCloned, result);
+    case kClone:
+      return send(Notice::kCloned, result, (given[0] & CLONE_PARENT_SETTID) != 0 ? given[2] : 0);
     case kMmap:
       return note_mapping(pages_of(result, given[1]), given[2], given[3], given[4], given[5]);
     case kMremap: forget_mapping(pages_of(result, given[2])); [[fallthrough]];
@@ -100,7 +101,8 @@ void note_effects(uint64_t result) {
 void on_call(QemuPluginId /*id*/, unsigned /*cpu*/, int64_t number, uint64_t first, uint64_t second,
              uint64_t third, uint64_t fourth, uint64_t fifth, uint64_t sixth, uint64_t, uint64_t) {
   call = {system_call_of(*emulator->architecture, number),
-          {first, second, third, fourth, fifth, sixth}};
+          {first, second, third, fourth, fifth, sixth},
+          emulator->architecture};
   begin_call(call);
   prepare_effects();
 }
@@ -113,7 +115,7 @@ void on_return(QemuPluginId /*id*/, unsigned /*cpu*/, int64_t /*number*/, int64_
     note_effects(result);
   }
   if (makes_process()) finish_vfork(result);
-  if (!is_child) end_call(call, result);
+  if (!is_child) end_call(call, result, is_vfork());
 }
 
 }  // namespace

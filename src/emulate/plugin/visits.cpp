@@ -11,6 +11,7 @@
 #include "emulate/plugin/registers.h"
 #include "emulate/plugin/signals.h"
 #include "emulate/plugin/startup.h"
+#include "perfdata/clock_reading.h"
 
 // Each passes QEMU's two arguments on to NAME_with_state, with the host register in which generated
 // code keeps the processor's state.
@@ -53,6 +54,23 @@ struct StackSwitch {
 thread_local std::optional<StackSwitch> begun_switch;
 thread_local std::optional<int64_t> missing_result;
 
+// One thread adds at a time. The code that has them is never unmapped.
+std::array<WatchedFunction, 32> functions;
+std::atomic<size_t> function_count = 0;
+
+const WatchedFunction* function_at(uint64_t address) {
+  for (const WatchedFunction& function : std::span(functions.data(), function_count.load())) {
+    if (function.address == address) return &function;
+  }
+  return nullptr;
+}
+
+void send_call_of(const WatchedFunction& function) {
+  // Go passes the first argument where C returns a result.
+  const Register& first = function.notice == Notice::kJoins ? guest->first_argument : guest->result;
+  send(function.notice, function.address, read_register(first), perfdata::read_monotonic_clock());
+}
+
 bool is_watched(uint64_t data) {
   return watches_next | watched_tags[data >> kTagShift].load(std::memory_order_relaxed);
 }
@@ -80,6 +98,7 @@ std::optional<Signal> look_at_thread(uint64_t address, void* state) {
   }
   if (signal) send(Notice::kSignal, signal->address, signal->number);
   if (is_handler(address)) announce_next_code(address);
+  if (const WatchedFunction* function = function_at(address)) send_call_of(*function);
   if (data >> kTagShift == kSwitchesStack && watched_tags[kSwitchesStack]) {
     begun_switch = {address, read_register(guest->stack_pointer)};
     watches_next = true;
@@ -104,7 +123,8 @@ void instrument(QemuBlock* translated, const StoredBlock& block) {
     if (block.address >> kTagShift == 0) call_first(on_untraced_block, tag, block.address);
     return;
   }
-  const bool keeps_tag = !block.switches_stack || is_handler(block.address);
+  const bool keeps_tag =
+      !block.switches_stack || is_handler(block.address) || function_at(block.address) != nullptr;
   call_first(on_block, keeps_tag ? tag : kSwitchesStack, visit(block.place, 0));
   for (const unsigned mark : block.marks) {
     if (mark == 0) continue;
@@ -117,6 +137,13 @@ void instrument(QemuBlock* translated, const StoredBlock& block) {
 void watch_handler(uint64_t address) {
   add_handler(address);
   watched_tags[tag_for(address)] = true;
+}
+
+void watch_function(const WatchedFunction& function) {
+  if (function_count == functions.size() || function_at(function.address) != nullptr) return;
+  functions[function_count] = function;
+  ++function_count;
+  watched_tags[tag_for(function.address)] = true;
 }
 
 void watch_stack_switches() { watched_tags[kSwitchesStack] = true; }

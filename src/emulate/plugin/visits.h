@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "emulate/channel.h"
 #include "emulate/plugin/guest.h"
 #include "emulate/plugin/qemu.h"
 
@@ -21,6 +22,8 @@ void instrument(QemuBlock* translated, const StoredBlock& block);
 
 // From now on a visit to `address` may be a signal.
 void watch_handler(uint64_t address);
+// From now on the recorder hears of each call. The function must not have run yet.
+void watch_function(const WatchedFunction& function);
 // From now on a stack may pass from one thread to another.
 void watch_stack_switches();
 // Where QEMU answers the system call in progress with ENOSYS, the program gets `result`.
