@@ -14,6 +14,7 @@
 #include "code/build_id_cache.h"
 #include "emulate/recorder.h"
 #include "output/wording.h"
+#include "record/opener.h"
 #include "record/recorder.h"
 
 namespace branchline::cli {
@@ -43,10 +44,17 @@ Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
   emulate::Request request{.command = settings.command,
                            .event = settings.events[0].text,
                            .sysroot = options.sysroot,
-                           .cpus_given = !settings.cpus.empty()};
+                           .cpus_given = !settings.cpus.empty(),
+                           .needs_cpus = settings.sample_cpu};
   request.file.path = settings.path;
   request.file.per_thread = settings.per_thread;
   request.file.noise = options.noise;
+  request.file.needs_times = settings.timestamps || settings.switch_events == true;
+  request.file.switch_records = settings.switch_events.value_or(true);
+  request.file.compression_level = settings.compression_level;
+  if (settings.log) {
+    request.file.on_event = [&](const auto& attr) { settings.log(record::attr_text(attr)); };
+  }
   request.file.build_ids = settings.build_ids;
   const code::BuildIdCache cache;
   if (settings.fills_cache && cache.has_home()) {

@@ -58,6 +58,7 @@ void add_event_options(Options& options, Settings& settings) {
                 });
   options.value("filter", "FILTERS", "trace only there, as in 'filter main @./program'",
                 [&](auto text) {
+                  if (trim(text).empty()) throw UsageError("the filter is empty");
                   if (settings.events.empty()) settings.events.emplace_back();
                   std::string& filter = settings.events.back().filter;
                   append(filter, "{}{}", filter.empty() ? "" : ",", text);
@@ -112,7 +113,10 @@ void add_mode_options(Options& options, Settings& settings) {
                            text.remove_prefix(at_exit ? 1 : 0);
                            settings.snapshots = {at_exit, text.empty() ? 0 : byte_count(text)};
                          });
-  options.value("trigger", "FUNCTION", "take a snapshot whenever it is called", settings.trigger);
+  options.value("trigger", "FUNCTION", "take a snapshot whenever it is called", [&](auto name) {
+    if (name.empty()) throw UsageError("the function's name is empty");
+    settings.trigger = name;
+  });
   options.optional_value("aux-sample", "SIZE", "trace in each sample (default: 4K)",
                          [&](auto text) {
                            settings.aux_sample_size =
@@ -211,12 +215,8 @@ bool RecordOptions::choose_source(Warnings& warnings) {
   }
   if (settings.command.empty()) throw UsageError("no program to emulate");
   if (settings.events.size() > 1) throw UsageError("only one event can be emulated");
-  if (settings.compression_level != 0) warnings.add("-z does not compress emulated trace");
   if (settings.rings.data != 0 || settings.rings.aux != 0) {
     warnings.add("-m has no effect on emulation, which loses nothing for want of room");
-  }
-  if (settings.switch_events == false) {
-    warnings.add("--no-switch-events has no effect on emulation");
   }
   if (!asked) print_message(lack + ": emulating; times are simulated");
   return true;

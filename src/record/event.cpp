@@ -148,7 +148,10 @@ Event take_breakpoint(std::string_view& rest) {
 
   Event event = basic_event(PERF_TYPE_BREAKPOINT, 0);
   event.attr = code_breakpoint(address);
-  if (access.find('x') == kEnd) {
+  if (access.find('x') != kEnd && access != "x") {
+    throw UsageError("a breakpoint is for execution or for data, not '{}'", access);
+  }
+  if (access != "x") {
     event.attr.bp_len = HW_BREAKPOINT_LEN_4;
     event.attr.bp_type = access == "r"   ? HW_BREAKPOINT_R
                          : access == "w" ? HW_BREAKPOINT_W

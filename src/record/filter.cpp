@@ -1,101 +1,52 @@
 #include "record/filter.h"
 
-#include <elf.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
-#include <map>
+#include <iterator>
+#include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "code/binary.h"
-#include "code/demangle.h"
-#include "record/existing.h"
-#include "record/host.h"
+#include "record/functions.h"
 
 namespace branchline::record {
 namespace {
 
-struct Range {
-  uint64_t start;  // an offset in a file, or an address in the kernel
-  uint64_t size;
-  bool global;
-};
+constexpr auto kNowhere = std::string_view::npos;
 
-// The functions of one name, by their start.
-using Matches = std::map<uint64_t, Range>;
-
-Matches find_in_file(const code::Binary& binary, std::string_view name) {
-  Matches matches;
-  for (const auto& table : binary.sections()) {
-    if (table.type != SHT_SYMTAB && table.type != SHT_DYNSYM) continue;
-    for (const auto& symbol : binary.symbols(table)) {
-      if (symbol.type != STT_FUNC || symbol.section == SHN_UNDEF) continue;
-      if (symbol.name != name &&
-          (!symbol.name.starts_with("_Z") || code::demangle(symbol.name) != name)) {
-        continue;
-      }
-      const code::Segment* segment = binary.segment_at(symbol.value);
-      if (segment == nullptr) continue;
-      const uint64_t offset = symbol.value - segment->address + segment->file_offset;
-      matches[offset] = {offset, symbol.size, symbol.binding != STB_LOCAL};
-    }
-  }
-  return matches;
-}
-
-// A kernel function reaches to the next one.
-Matches find_in_kernel(std::string_view name) {
-  Matches matches;
-  std::vector<uint64_t> starts;
-  read_kernel_symbols([&](uint64_t address, char type, std::string_view symbol) {
-    if (address == 0) throw Error("the kernel's addresses are hidden (kernel.kptr_restrict)");
-    if (std::string_view("tTwW").find(type) == std::string_view::npos) return true;
-    starts.push_back(address);
-    if (symbol == name) matches[address] = {address, 0, type == 'T' || type == 'W'};
-    return true;
-  });
-  if (starts.empty()) throw Error("cannot read /proc/kallsyms");
-  std::sort(starts.begin(), starts.end());
-  if (name == "*") {
-    return {{0, {starts.front(), starts.back() + page_size() - starts.front(), true}}};
-  }
-  for (auto& [start, range] : matches) {
-    const auto next = std::upper_bound(starts.begin(), starts.end(), start);
-    range.size = next != starts.end() ? *next - start : page_size();
-  }
-  return matches;
-}
-
-// NAME, NAME #N for the Nth of that name, NAME #g for the global one, or * for everything.
-Range find_symbol(std::string_view text, const std::string& path) {
+// The functions that NAME means. NAME #N is the Nth of them, NAME #g the global one, and * is all.
+std::vector<NamedFunction> find_symbols(std::string_view text, const std::string& path) {
   const size_t mark = text.find('#');
   const std::string_view name = trim(text.substr(0, mark));
   const std::string_view choice = mark == std::string_view::npos ? "" : trim(text.substr(mark + 1));
-  Matches matches;
-  if (path.empty()) {
-    matches = find_in_kernel(name);
-  } else {
-    const auto binary = code::Binary::open(path);
-    if (!binary) throw Error("cannot read {}", path);
-    if (name == "*") return {0, binary->bytes().size(), true};
-    matches = find_in_file(*binary, name);
-  }
-  const std::string place = path.empty() ? "the kernel (name a program with @FILE)" : path;
-  if (choice.empty() && matches.size() > 1) {
-    throw Error("{0} functions are named {1} in {2}: choose one with '{1} #1' to '{1} #{0}'",
-                matches.size(), name, place);
-  }
-  const bool wants_global = choice == "g" || choice == "G" || choice == "0";
-  uint64_t position = 0;
-  for (const auto& [start, range] : matches) {
-    ++position;
-    if (choice.empty() || (wants_global ? range.global : parse_unsigned(choice) == position)) {
-      return range;
+  std::vector<NamedFunction> matches =
+      path.empty() ? find_in_kernel(name) : find_in_file(path, name);
+  if (!choice.empty()) {
+    // As in perf, a number counts those that have exactly this name.
+    if (std::ranges::any_of(matches, &NamedFunction::is_exact)) {
+      std::erase_if(matches, [](const NamedFunction& one) { return !one.is_exact; });
     }
+    const bool wants_global = choice == "g" || choice == "G" || choice == "0";
+    const uint64_t index =
+        wants_global ? std::ranges::find_if(matches, &NamedFunction::is_global) - matches.begin()
+                     : parse_unsigned(choice).value_or(0) - 1;
+    if (index < matches.size()) return {{.body = matches[index].body}};
+  } else if (!matches.empty()) {
+    return matches;
   }
-  throw Error("there is no function {} in {}", text, place);
+  throw Error("there is no function {} in {}", text,
+              path.empty() ? "the kernel (name a program with @FILE)" : path);
+}
+
+CodeRange find_one(std::string_view text, const std::string& path) {
+  const std::vector<NamedFunction> matches = find_symbols(text, path);
+  if (matches.size() == 1) return matches[0].body;
+  throw Error("--filter: {0} means {1} functions: choose one, as in '{0} #1'", text,
+              matches.size());
 }
 
 std::string real_path(std::string_view name) {
@@ -110,76 +61,101 @@ std::string real_path(std::string_view name) {
   return path;
 }
 
+bool takes_range(std::string_view action) { return action == "filter" || action == "tracestop"; }
+
 bool is_action(std::string_view word) {
   return word == "filter" || word == "start" || word == "stop" || word == "tracestop";
 }
 
-std::string resolve_filter(std::string_view action, std::string_view text) {
-  const size_t at = text.find('@');
-  const std::string path = at == std::string_view::npos ? "" : real_path(trim(text.substr(at + 1)));
-  text = text.substr(0, at);
+// A function's name can have an @ too, and so can a path.
+size_t start_of_file(std::string_view text) {
+  for (size_t at = text.find('@'); at != kNowhere; at = text.find('@', at + 1)) {
+    if (access(std::string(trim(text.substr(at + 1))).c_str(), F_OK) == 0) return at;
+  }
+  return text.rfind('@');
+}
+
+// A function's name can have a slash, as in "net/http.Get".
+size_t start_of_size(std::string_view text, const std::string& path) {
+  if (const size_t spaced = text.find(" /"); spaced != kNowhere) return spaced + 1;
   const size_t slash = text.find('/');
+  const bool is_name =
+      slash != kNowhere && !path.empty() && !find_in_file(path, trim(text)).empty();
+  return is_name ? kNowhere : slash;
+}
+
+std::vector<CodeRange> find_ranges(std::string_view action, std::string_view text,
+                                   const std::string& path) {
+  const size_t slash = start_of_size(text, path);
   const std::string_view first = trim(text.substr(0, slash));
   if (first.empty()) throw UsageError("--filter: '{}' needs an address or a function", action);
-
   const auto address = parse_unsigned(first);
-  Range range = address ? Range{*address} : find_symbol(first, path);
-  if (slash != std::string_view::npos) {
+  if (slash != kNowhere) {
+    const uint64_t start = address ? *address : find_one(first, path).start;
     const std::string_view last = trim(text.substr(slash + 1));
     const auto size = parse_unsigned(last);
-    const Range end = size ? Range{range.start, *size} : find_symbol(last, path);
-    if (end.start < range.start) throw Error("--filter: {} lies before {}", last, first);
-    range.size = end.start + end.size - range.start;
+    const CodeRange end = size ? CodeRange{start, *size} : find_one(last, path);
+    if (end.start < start) throw Error("--filter: {} lies before {}", last, first);
+    return {{start, end.start + end.size - start}};
   }
+  if (address) return {{*address, 0}};
+  std::vector<CodeRange> ranges;
+  for (const NamedFunction& function : find_symbols(first, path)) {
+    ranges.push_back(function.body);
+    if (takes_range(action)) std::ranges::copy(function.parts, std::back_inserter(ranges));
+  }
+  return ranges;
+}
 
-  std::string filter =
-      fmt::format("{} {:#x}", action == "tracestop" ? "stop" : action, range.start);
-  if (action == "filter" || action == "tracestop") {
-    if (range.size == 0) {
-      throw UsageError("--filter: '{} {}' needs a size after a /", action, first);
+void resolve_filter(std::string_view action, std::string_view text,
+                    std::vector<std::string>& filters) {
+  const size_t at = start_of_file(text);
+  const std::string path = at == kNowhere ? "" : real_path(trim(text.substr(at + 1)));
+  text = trim(text.substr(0, at));
+  for (const CodeRange& range : find_ranges(action, text, path)) {
+    std::string& filter = filters.emplace_back(
+        fmt::format("{} {:#x}", action == "tracestop" ? "stop" : action, range.start));
+    if (takes_range(action)) {
+      if (range.size == 0)
+        throw UsageError("--filter: '{} {}' needs a size after a /", action, text);
+      append(filter, "/{:#x}", range.size);
     }
-    append(filter, "/{:#x}", range.size);
+    if (!path.empty()) filter += "@" + path;
   }
-  return path.empty() ? filter : filter + "@" + path;
 }
 
 }  // namespace
 
 std::string resolve_filters(std::string_view text, const Pmu& pmu) {
-  // A comma or a space may part two filters, so each begins at its action.
-  std::vector<std::pair<std::string_view, std::string>> filters;
+  // A comma or a space may part two filters, and a name may have either. So each goes from its
+  // action to the last word before the next.
+  std::vector<std::pair<std::string_view, std::string_view>> given;
   for (const std::string_view part : split(text, ',')) {
     for (const std::string_view word : split(part, ' ')) {
-      const bool awaits_start = !filters.empty() && filters.back().second.empty();
+      const bool awaits_start = !given.empty() && given.back().second.empty();
       if (is_action(word) && !awaits_start) {
-        filters.emplace_back(word, "");
-      } else if (filters.empty()) {
+        given.emplace_back(word, "");
+      } else if (given.empty()) {
         throw UsageError("--filter: '{}' is not filter, start, stop or tracestop", word);
       } else {
-        append(filters.back().second, " {}", word);
+        std::string_view& rest = given.back().second;
+        rest = {awaits_start ? word.data() : rest.data(), word.data() + word.size()};
       }
     }
   }
+  if (given.empty()) throw UsageError("--filter: '{}' has no filter", text);
   const uint64_t most = pmu.number("nr_addr_filters", 10).value_or(0);
-  if (filters.size() > most) {
+  if (given.size() > most)
     throw Error("{} has {} address filters on this machine", pmu.name(), most);
+  std::vector<std::string> filters;
+  for (const auto& [action, rest] : given) resolve_filter(action, rest, filters);
+  if (filters.size() > most) {
+    throw Error(
+        "{} has {} address filters on this machine, and these names mean {} pieces of code: choose "
+        "one with its parameters, its source file, or as in 'NAME #1'",
+        pmu.name(), most, filters.size());
   }
-  std::string resolved;
-  for (const auto& [action, rest] : filters) {
-    append(resolved, "{}{}", resolved.empty() ? "" : ",", resolve_filter(action, rest));
-  }
-  return resolved;
-}
-
-std::optional<uint64_t> find_function(int32_t process, const std::string& name) {
-  for (const CodeMap& map : read_code_maps(process)) {
-    const auto binary = open_mapped_file(process, map.path);
-    if (!binary) continue;
-    for (const auto& [offset, range] : find_in_file(*binary, name)) {
-      if (offset - map.offset < map.size) return map.start + offset - map.offset;
-    }
-  }
-  return std::nullopt;
+  return fmt::format("{}", fmt::join(filters, ","));
 }
 
 }  // namespace branchline::record

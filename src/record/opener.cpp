@@ -52,19 +52,6 @@ bool allow_more_descriptors() {
   return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
-std::string attr_text(const perf_event_attr& attr) {
-  const std::string rule = std::string(60, '-') + "\n";
-  std::string text = rule + "perf_event_attr:\n";
-  output::append_attr_lines(text, attr);
-  if (const AuxAction action = aux_action(attr); action != AuxAction::kNone) {
-    append(text, "  {:<32} 1\n",
-           action == AuxAction::kPause    ? "aux_pause"
-           : action == AuxAction::kResume ? "aux_resume"
-                                          : "aux_start_paused");
-  }
-  return text + rule;
-}
-
 std::string explain_permission(const Event& event, bool cpu_wide) {
   const int64_t paranoia = perf_setting("paranoid");
   const int needed = cpu_wide ? 0 : !event.attr.exclude_kernel ? 1 : 2;
@@ -79,6 +66,19 @@ std::string explain_permission(const Event& event, bool cpu_wide) {
 }
 
 }  // namespace
+
+std::string attr_text(const perf_event_attr& attr) {
+  const std::string rule = std::string(60, '-') + "\n";
+  std::string text = rule + "perf_event_attr:\n";
+  output::append_attr_lines(text, attr);
+  if (const AuxAction action = aux_action(attr); action != AuxAction::kNone) {
+    append(text, "  {:<32} 1\n",
+           action == AuxAction::kPause    ? "aux_pause"
+           : action == AuxAction::kResume ? "aux_resume"
+                                          : "aux_start_paused");
+  }
+  return text + rule;
+}
 
 void Opener::log(const std::string& text) const {
   if (settings_.log) settings_.log(text);

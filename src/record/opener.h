@@ -41,6 +41,9 @@ class Opener {
   std::string last_attr_logged_;
 };
 
+// As perf prints it with -vv.
+std::string attr_text(const perf_event_attr& attr);
+
 // Opens an event and closes it. Returns 0 or an errno.
 int try_event(const perf_event_attr& attr, int32_t thread, int32_t cpu);
 bool may_record_cpus();

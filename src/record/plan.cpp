@@ -88,6 +88,16 @@ void find_trace(Plan& plan) {
   }
 }
 
+// A trace of branches has them all, whatever rate the kernel is given.
+void check_rate(const Plan& plan) {
+  const Settings& settings = plan.settings;
+  if (plan.events.size() > 1 || !plan.hardware->traces_branches) return;
+  if (settings.frequency != 0 || settings.period > 1) {
+    throw UsageError("{} needs an event to sample, as in -e cpu-clock: '{}' traces every branch",
+                     settings.frequency != 0 ? "--freq" : "--count", plan.events[0].name);
+  }
+}
+
 void choose_aux_ring(Plan& plan) {
   const Settings& settings = plan.settings;
   uint64_t needed = 0;
@@ -214,6 +224,7 @@ Plan make_plan(const Settings& settings, Warnings& warnings) {
     if (settings.clock) {
       throw UsageError("--clockid would leave trace without times, and JIT code does not need it");
     }
+    check_rate(plan);
     choose_aux_ring(plan);
     Event& trace = plan.trace();
     if (!trace.filter.empty()) {
@@ -225,8 +236,8 @@ Plan make_plan(const Settings& settings, Warnings& warnings) {
     if (plan.trace().attr.sample_period == 0) plan.trace().attr.sample_period = 1;
   } else if (settings.snapshots) {
     throw UsageError("snapshots need a trace event (see 'branchline list')");
-  } else {
-    plan.rings.aux = 0;
+  } else if (plan.rings.aux != 0) {
+    throw UsageError("-m: an AUX ring needs a trace event (see 'branchline list')");
   }
 
   const size_t tracker = choose_tracker(plan);

@@ -9,10 +9,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "record/existing.h"
-#include "record/filter.h"
+#include "record/functions.h"
 
 namespace branchline::record {
 namespace {
+
+constexpr size_t kMostBreakpoints = 4;
 
 // Opened for writing too, so that the open does not wait and a writer may come and go.
 Descriptor open_fifo(std::string_view path) {
@@ -104,19 +106,27 @@ Trigger::Trigger(const Plan& recording, const std::vector<int32_t>& threads, Ope
   }
 
   for (const auto& [process, its_threads] : threads_by_process) {
-    const auto address = find_function(process, settings.trigger);
-    if (!address) {
+    const std::set<uint64_t> addresses = find_in_process(process, settings.trigger);
+    if (addresses.empty()) {
       throw Error("--trigger: process {} has no function {}{}", process, settings.trigger,
                   settings.attaches() ? "" : " yet; for one in a library, attach with -p");
     }
-    Event event{.name = "the trigger", .attr = code_breakpoint(*address)};
-    event.attr.exclude_kernel = event.attr.exclude_hv = event.attr.remove_on_exec = 1;
-    event.attr.inherit = recording.events.front().attr.inherit;
-    event.attr.wakeup_events = 1;
-    Plan plan{
-        .settings = settings, .events = {event}, .cpus = recording.cpus, .rings = {.data = 1}};
-    Breakpoint& breakpoint = *breakpoints_.emplace_back(new Breakpoint{std::move(plan)});
-    breakpoint.events.emplace(breakpoint.plan, its_threads, opener, warnings);
+    if (addresses.size() > kMostBreakpoints) {
+      throw Error(
+          "--trigger: {} means {} functions, and a processor has {} breakpoints: add its "
+          "parameters, its source file or its binary",
+          settings.trigger, addresses.size(), kMostBreakpoints);
+    }
+    for (const uint64_t address : addresses) {
+      Event event{.name = "the trigger", .attr = code_breakpoint(address)};
+      event.attr.exclude_kernel = event.attr.exclude_hv = event.attr.remove_on_exec = 1;
+      event.attr.inherit = recording.events.front().attr.inherit;
+      event.attr.wakeup_events = 1;
+      Plan plan{
+          .settings = settings, .events = {event}, .cpus = recording.cpus, .rings = {.data = 1}};
+      Breakpoint& breakpoint = *breakpoints_.emplace_back(new Breakpoint{std::move(plan)});
+      breakpoint.events.emplace(breakpoint.plan, its_threads, opener, warnings);
+    }
   }
 }
 
