@@ -8,6 +8,18 @@ from support.run import ROOT, run
 from support.sanitizers import take_reports
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "threads: runs several of our threads, so 'make test-tsan' takes it")
+    config.addinivalue_line("markers", "external: uses the fixture of that name; for 'make test-external'")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "external" in item.fixturenames:
+            item.add_marker("external")
+
+
 @pytest.fixture(autouse=True)
 def no_sanitizer_reports():
     """A report fails the test, whatever exit status the test expected."""
@@ -37,5 +49,5 @@ def newest_perf():
 def external():
     """The files that the corpus only lists, since they may not be passed on."""
     if "BRANCHLINE_EXTERNAL" not in os.environ:
-        pytest.skip("BRANCHLINE_EXTERNAL does not name a folder of unpacked external recordings")
+        pytest.skip("it needs external recordings: run 'make test-external'")
     return Path(os.environ["BRANCHLINE_EXTERNAL"])

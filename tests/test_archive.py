@@ -80,6 +80,7 @@ def test_every_command_gives_the_same_once_the_binaries_are_deleted(number, pack
     assert output_of(COMMANDS[number], path) == outputs[number]
 
 
+@pytest.mark.threads
 def test_any_number_of_jobs_and_a_pipe(packed):
     path, outputs, _ = packed
     assert output_of(COMMANDS[0], path, "-j", "4", "--chunk-size", "512") == outputs[0]

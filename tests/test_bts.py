@@ -82,6 +82,7 @@ def test_report_counts_branches(tmp_path, branches):
     assert "only branches" in branchline("script", "-i", path, "--itrace=i1i").stderr
 
 
+@pytest.mark.threads
 def test_any_jobs_and_chunk_size(tmp_path, branches):
     path = recording([branches[:999], [b"cut off!"], branches[999:]]).write(tmp_path / "perf.data")
     arguments = ["script", "-i", path, "--itrace=be", "-F", "+flags,+callindent"]

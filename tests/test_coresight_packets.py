@@ -400,6 +400,7 @@ def test_random_programs_decode_to_what_ran(tmp_path, seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.threads
 def test_output_is_the_same_for_any_jobs_and_chunk_size(tmp_path, seed):
     path, _ = random_recording(tmp_path, seed, damaged=seed >= 4)
     chance = random.Random(seed)

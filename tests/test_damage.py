@@ -7,12 +7,15 @@ import shutil
 import signal
 import struct
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
 from support import etm, pt, specimens
 from support.emulated import program, record
+from support.host import repeated_if_stalled
 from support.perfdata import Feature, PerfData, ToolType, Type
 from support.run import BUILD, ENVIRONMENT, branchline, perf
 
@@ -254,7 +257,7 @@ def kill_when_written(command, path):
 
     with subprocess.Popen([str(word) for word in command], env=ENVIRONMENT, start_new_session=True,
                           stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as recorder:
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 300
         while size() < 30_000 and recorder.poll() is None and time.monotonic() < deadline:
             time.sleep(0.02)
         os.killpg(recorder.pid, signal.SIGKILL)
@@ -264,8 +267,9 @@ def kill_when_written(command, path):
 @pytest.mark.parametrize("recorder, options", [("perf", []), ("perf", ["-z"]), ("perf", ["--threads"]),
                                                (BUILD / "branchline", [])],
                          ids=["perf", "compressed", "directory", "ours"])
+@repeated_if_stalled
 def test_a_recorder_that_is_really_killed(tmp_path, recorder, options):
-    path = tmp_path / "perf.data"
+    path = Path(tempfile.mkdtemp(dir=tmp_path)) / "perf.data"
     kill_when_written([recorder, "record", "-e", "cpu-clock:u", "-F", 10000, "-m", 8, *options, "-o", path,
                        "--", "sh", "-c", "while :; do :; done"], path)
     view = ["script", "--ns", "-F", "comm,tid,time,ip,dso"]

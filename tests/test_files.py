@@ -263,6 +263,7 @@ def truncator(tmp_path_factory):
 
 @pytest.mark.parametrize("victim, words", [("perf.data", ["before"]), ("perf.data", ["before", "copy=no"]),
                                            ("perf.data", ["during"]), ("app", ["during", "jobs=3"])])
+@pytest.mark.threads
 def test_and_under_the_library(own_recording, truncator, victim, words):
     victim = own_recording.with_name(victim)
     assert f"{victim}: was truncated" in run(truncator, own_recording, victim, *words).stdout

@@ -418,7 +418,7 @@ def test_record_saves_the_vdso(options, home, tmp_path):
 def spinner(tmp_path, name):
     """A program that says when it has started, and then spins in the function `name`."""
     run("gcc", "-xc", "-", "-o", tmp_path / name, input=(
-        f"#include <unistd.h>\nvoid {name}(void) {{ write(1, \"\\n\", 1); alarm({60 + len(name)}); for (;;); }}"
+        f"#include <unistd.h>\nvoid {name}(void) {{ alarm({600 + len(name)}); write(1, \"\\n\", 1); for (;;); }}"
         f"int main(void) {{ {name}(); }}").encode())
     return tmp_path / name
 

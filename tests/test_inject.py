@@ -131,6 +131,7 @@ def test_perfs_configuration_can_mark_every_branch_mispredicted(tmp_path, record
     assert "/M/" in assert_read_alike(*files, "-F", "ip,brstack")
 
 
+@pytest.mark.threads
 def test_jobs_pipes_and_our_own_reader_agree(tmp_path, recordings):
     options = ["inject", "--itrace=i2000ilg", "-i", recordings["per-cpu"]]
     branchline(*options, "-j1", "-o", tmp_path / "one")

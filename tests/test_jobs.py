@@ -13,6 +13,8 @@ from support.emulated import program, record
 from support.perfdata import ToolType
 from support.run import branchline
 
+pytestmark = pytest.mark.threads
+
 VIEWS = [
     "script --ns --itrace=bxwpe -F +flags,+insnlen --show-switch-events",
     "script --itrace=pe --ns",

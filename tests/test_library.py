@@ -14,6 +14,8 @@ from support.names import is_stub
 from support.run import BUILD, ROOT, SANITIZER, branchline, perf, run
 from support.stacks import folded
 
+pytestmark = pytest.mark.threads
+
 LIBRARY = BUILD / "libbranchline.so"
 OK, FAILED, BAD_ARGUMENT, UNAVAILABLE = 0, -1, -2, -3
 BRANCHES, RANGES, CALLS, TIMES, SIMULATED = 1, 2, 4, 8, 16

@@ -10,8 +10,11 @@ import pytest
 
 from support import pt
 from support.emulated import program, recorded_instructions
+from support.host import repeated_if_stalled
 from support.perfdata import ToolType
 from support.run import BUILD, ENVIRONMENT, SANITIZER, branchline, run
+
+pytestmark = pytest.mark.threads
 
 PIPE = subprocess.PIPE
 
@@ -24,7 +27,7 @@ def start(*arguments, **streams):
 def processes():
     """Kills what a test started, also if it hangs."""
     started = []
-    timer = threading.Timer(300 if SANITIZER else 60, lambda: [process.kill() for process in started])
+    timer = threading.Timer(300, lambda: [process.kill() for process in started])
     timer.start()
     yield started
     timer.cancel()
@@ -97,14 +100,16 @@ def record_threads(folder, layout, turns):
 
 @pytest.fixture(scope="module")
 def piped(layout, tmp_path_factory):
-    return record_threads(tmp_path_factory.mktemp("live"), layout, 30000)
+    """A round ends only when every thread has passed it, so their number depends on the host."""
+    folder = tmp_path_factory.mktemp("live")
+    attempts = (record_threads(folder, layout, 30000) for _ in range(10))
+    return next(one for one in attempts if len(list(rounds_of(one[0].read_bytes()))) > 6)
 
 
 def test_a_slow_pipe_gives_the_same_as_a_file(processes, piped):
     path, _ = piped
     view = ["script", "--ns", "--itrace=i10007ipeg", "--show-switch-events", "--show-task-events"]
     pieces = list(rounds_of(path.read_bytes()))
-    assert len(pieces) > 6
     whole = sorted(branchline(*view, "-i", path).stdout.splitlines())
     for jobs in 1, 3:
         assert sorted(trickle(processes, pieces, *view, "--jobs", jobs, gap=0.08).splitlines()) == whole
@@ -194,6 +199,7 @@ def tables(output):
         yield int(total), float(dropped), {row.split()[4]: int(row.split()[2]) for row in rows}
 
 
+@repeated_if_stalled
 def test_top_counts_as_report_does(processes, piped):
     path, instructions = piped
     output = trickle(processes, rounds_of(path.read_bytes()), "top", gap=0.15)
@@ -247,19 +253,18 @@ def test_top_in_a_terminal(tmp_path):
     def tmux(*words):
         return run("tmux", "-S", tmp_path / "socket", "-f", "/dev/null", *words).stdout
 
-    def wait_for(text):
-        deadline = time.monotonic() + 30
-        while text not in (screen := tmux("capture-pane", "-p")):
+    def wait_for(pattern):
+        deadline = time.monotonic() + 300
+        while not re.search(pattern, screen := tmux("capture-pane", "-p")):
             assert time.monotonic() < deadline, screen
             time.sleep(0.1)
         return screen
 
-    command = f"sleep 60 | {{ {BUILD}/branchline top --emulate -- {program('phases.c')} 90000; echo ended $?; }}"
+    command = f"sleep 600 | {{ {BUILD}/branchline top --emulate -- {program('phases.c')} 90000; echo ended $?; }}"
     tmux("new-session", "-d", "-x", 90, "-y", 12, command)
     try:
-        lines = wait_for("before_the_wait").splitlines()
+        lines = wait_for(r"\A.*\n.*\n.*before_the_wait\n(.+\n){8}").splitlines()
         assert "instructions" in lines[0] and lines[1].split()[0] == "Share"
-        assert lines[2].endswith("before_the_wait") and lines[10] != ""
         tmux("send-keys", "q")
         wait_for("ended 0")
     finally:

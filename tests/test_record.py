@@ -12,6 +12,7 @@ import pytest
 
 from support.emulated import (libipt_instructions, perf_instructions, program, record,
                               recorded_instructions)
+from support.host import repeated_if_stalled
 from support.run import BUILD, ENVIRONMENT, branchline, perf, run
 
 PER_THREAD = ["--per-thread"]
@@ -155,6 +156,7 @@ def test_threads_keep_their_identity_on_shared_cpus(data):
     assert times == sorted(times)
 
 
+@repeated_if_stalled
 def test_time_is_plausible_and_repeatable(data):
     def timeline():
         recording = record(data, program("calls.c", "-static"), 2500)

@@ -18,7 +18,7 @@ static void recurse(int depth) { depth ? recurse(depth - 1) : leaf(40); }
 static void left(void) { leaf(100); recurse(3); }
 static void right(void) { leaf(30); left(); }
 int main(int argc, char** argv) {
-  for (int i = argc > 1 ? 200000 : 20; i--;) left(), right();
+  for (int i = 20; i--;) left(), right();
   return 0;
 }
 """
@@ -220,7 +220,10 @@ def test_containers(corpus, tmp_path):
 
 def test_recording_made_by_perf(program, tmp_path):
     path = tmp_path / "perf.data"
-    recorded = perf("record", "-N", "-g", "-e", "cpu-clock:u", "-o", path, program, "long", status=None)
+    # A breakpoint, since a timer can strike where perf has the wrong name, as in the loader.
+    leaf = re.search(r"(\w+) t leaf", run("nm", program).stdout)[1]
+    recorded = perf("record", "-N", "-g", "-e", f"mem:{int(leaf, 16) + 4:#x}:xu", "-c", 1, "-o", path, program,
+                    status=None)
     if recorded.returncode != 0:
         pytest.skip("this kernel does not let perf record")
     assert "recurse" in same_report("-i", path, "--no-children")
@@ -264,6 +267,7 @@ def test_trace_is_counted_exactly_by_default(trace):
 
 
 @pytest.mark.parametrize("itrace", ["i1i", "i1ig"])
+@pytest.mark.threads
 def test_same_text_for_any_jobs(trace, itrace):
     texts = {branchline("report", "-i", trace, f"--itrace={itrace}", "--jobs", jobs).stdout
              for jobs in (1, 2, 5)}

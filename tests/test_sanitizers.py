@@ -7,7 +7,8 @@ import pytest
 
 from support.run import BUILD, ENVIRONMENT, ROOT, SANITIZER, run
 
-pytestmark = pytest.mark.skipif(not SANITIZER, reason="for 'make test-asan' and 'make test-tsan'")
+pytestmark = [pytest.mark.threads,
+              pytest.mark.skipif(not SANITIZER, reason="for 'make test-asan' and 'make test-tsan'")]
 
 # The thread sanitizer can miss two accesses of the same instant. A relaxed flag keeps these apart in
 # time, and still leaves them a race.

@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import select
 import shutil
 import subprocess
 from collections import defaultdict
@@ -227,14 +228,17 @@ def test_head_ends_it_quietly(long_run):
                     stderr=subprocess.PIPE)
     process.stdout.readline()
     process.stdout.close()
-    assert (process.wait(timeout=5), process.stderr.read()) == (0, b"")
+    assert (process.wait(timeout=120), process.stderr.read()) == (0, b"")
 
 
 def test_progress_bar_on_a_terminal(long_run):
     ours, theirs = pty.openpty()
-    process = start("script", "-i", long_run, "--itrace=i1ig", stdout=subprocess.DEVNULL, stderr=theirs)
+    process = start("script", "-i", long_run, "--itrace=i1ig", stdout=subprocess.PIPE, stderr=theirs)
     os.close(theirs)
     try:
+        # The bar comes only after a while, and a slow reader makes sure that there is work left.
+        while not select.select([ours], [], [], 0.01)[0]:
+            assert process.stdout.read(1 << 20)
         assert re.match(rb"\rDecoding \[#* *\] +\d+%", os.read(ours, 200))
     finally:
         process.kill()

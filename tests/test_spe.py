@@ -203,6 +203,7 @@ def test_bad_descriptions(path, words, message):
 
 
 @pytest.mark.parametrize("options", [{}, {"contexts": False}, {"timed": False}], ids=str)
+@pytest.mark.threads
 def test_any_jobs_and_chunk_size(path, options):
     data, rng = busy_recording(1000, **options), random.Random(2)
     damaged = bytearray(data.records[-1])

@@ -77,6 +77,7 @@ def test_no_frame_is_left_over_from_stubs_or_gaps(architecture):
 @pytest.mark.parametrize("command", [
     ["flame", "--folded"], ["flame", "-o", "-", "--inline"], ["latency", "probe", "--explain"],
     ["timeline", "-o", "-", "--max-size", "100K"], ["last", "--lines"], ["check"]], ids=" ".join)
+@pytest.mark.threads
 def test_output_does_not_depend_on_jobs_or_chunks(command):
     path = traced("x86-64")[0].path
     outputs = {branchline(*command, "-i", path, *how).stdout
