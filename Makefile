@@ -4,7 +4,9 @@ SHELL := /bin/bash
 .SHELLFLAGS := -o pipefail -c
 BUILD ?= build
 PYTHON := /usr/bin/python3
-CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
+# Precompiled headers make a build from nothing a third faster, but ccache keeps none of it.
+PRECOMPILE ?= OFF
+CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DBRANCHLINE_PRECOMPILE=$(PRECOMPILE)
 export BRANCHLINE_BUILD := $(BUILD)
 PYTEST := $(PYTHON) -m pytest -rs --numprocesses $(shell nproc)
 
@@ -14,9 +16,9 @@ configure-sanitized = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DBRANCHLI
   -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold -DBRANCHLINE_PRECOMPILE=ON
 # A file's tests share recordings, so each file stays with one worker.
 ALL_TESTS := --dist loadfile tests
-THREADED_TESTS := tests -k 'jobs or test_live or test_library or test_sanitizers'
+THREADED_TESTS := tests -m threads
 
-.PHONY: build build-all test test-asan test-tsan fuzz demo bench check-hardware lint format clean
+.PHONY: build build-all test test-asan test-tsan test-external fuzz demo bench check-hardware lint format clean
 .PHONY: package cross-syntax cross-check check-qemu-10
 .NOTPARALLEL:
 
@@ -38,6 +40,12 @@ test: build-all
 	@scripts/unpack-guest-kernel $(BUILD)/guest
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTEST) $(ALL_TESTS)
+
+# For example: make test-external CLONES=~/src
+test-external: build-all
+	@scripts/install-packages external
+	scripts/unpack-external $(BUILD)/external $(CLONES)
+	BRANCHLINE_EXTERNAL=$(abspath $(BUILD)/external) $(PYTEST) -m external tests
 
 test-asan:
 	@scripts/install-packages build test sanitize
