@@ -120,6 +120,7 @@ class Synthesizer {
   const trace::Context* context_ = nullptr;
   const trace::Batch* batch_ = nullptr;
   std::vector<trace::Step> unfolded_;
+  std::vector<trace::Step> latest_branches_;  // the last one first
   Sample sample_;
   std::vector<uint64_t> callchain_;
   uint64_t converted_ticks_ = 0;

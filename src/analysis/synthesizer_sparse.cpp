@@ -44,22 +44,20 @@ const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
 
 // Only as many as a branch stack holds.
 void Synthesizer::remember_last_branches(std::span<const Step> steps) {
-  const auto is_kept = [this](const Step& step) {
-    return step.kind == Step::Kind::kBranch && enters_branch_stack(step);
-  };
   const size_t wanted = recipe_.itrace.branch_stack_size;
-  const auto spelt_out = [&](const Step& step) {
-    return step.kind == Step::Kind::kTrail ? unfold(step, wanted) : std::span(&step, 1);
-  };
-  auto recent = steps.end();
-  for (size_t found = 0; found < wanted && recent != steps.begin();) {
-    found += std::ranges::count_if(spelt_out(*--recent), is_kept);
-  }
-  for (const Step& step : std::span(recent, steps.end())) {
-    for (const Step& one : spelt_out(step)) {
-      if (one.kind == Step::Kind::kBranch) take_branch(one);
+  size_t found = 0;
+  latest_branches_.clear();
+  for (auto step = steps.rbegin(); found < wanted && step != steps.rend(); ++step) {
+    const auto spelt_out =
+        step->kind == Step::Kind::kTrail ? unfold(*step, wanted - found) : std::span(&*step, 1);
+    for (auto one = spelt_out.rbegin(); found < wanted && one != spelt_out.rend(); ++one) {
+      if (one->kind != Step::Kind::kBranch) continue;
+      latest_branches_.push_back(*one);
+      found += enters_branch_stack(*one) ? 1 : 0;
     }
   }
+  for (auto one = latest_branches_.rbegin(); one != latest_branches_.rend(); ++one)
+    take_branch(*one);
 }
 
 std::span<const Step> Synthesizer::unfold(const Step& trail, size_t last_branches) {
