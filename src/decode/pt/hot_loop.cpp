@@ -91,7 +91,7 @@ class HotLoop {
           bits = BranchBits(header >> 1);
           ++at;
         } else if (header == 0) {
-          at = std::min(at + std::countr_zero(load<uint64_t>(at)) / 8, packets_.limit);
+          at = after_pads(at, packets_);
           continue;
         } else if (is_long_tnt(at)) {
           bits = long_tnt_bits(at);
@@ -250,10 +250,10 @@ class HotLoop {
   }
 
   bool take_disable() {
-    const int address_size = kAddressBytes[*cursor_.at >> 5];
+    const size_t size = size_of_plain_disable(config(), *cursor_.at);
+    if (size == 0) return false;
     const bool filters = !config().filters.empty();
-    if (address_size < 0 || (address_size != 0 && !filters)) return false;
-    const uint64_t stated = address_size != 0 ? address_at(cursor_.at, state_.last_ip) : 0;
+    const uint64_t stated = size > 1 ? address_at(cursor_.at, state_.last_ip) : 0;
     uint64_t target = stated;
     for (;; take_direct()) {
       const Place place = stepper_.here;
@@ -270,8 +270,8 @@ class HotLoop {
       stepper_.template pause<true>(place, target);
       break;
     }
-    if (address_size != 0) state_.last_ip = stated;
-    cursor_.at += 1 + address_size;
+    if (size > 1) state_.last_ip = stated;
+    cursor_.at += size;
     return true;
   }
 

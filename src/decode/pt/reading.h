@@ -62,6 +62,18 @@ inline uint64_t address_at(const uint8_t* at, uint64_t last_ip) {
 }
 inline size_t size_with_address(unsigned header) { return 1 + kAddressBytes[header >> 5]; }
 
+// The size of a TIP.PGD, or 0 if the tuned loops leave it alone. With an address but no filter, its
+// place may be a direct branch.
+inline size_t size_of_plain_disable(const Config& config, unsigned header) {
+  const int address_size = kAddressBytes[header >> 5];
+  return address_size < 0 || (address_size != 0 && config.filters.empty()) ? 0 : 1 + address_size;
+}
+
+// Up to eight at once.
+inline const uint8_t* after_pads(const uint8_t* at, const Packets& packets) {
+  return std::min(at + std::countr_zero(load<uint64_t>(at)) / 8, packets.limit);
+}
+
 // Passes PAD, MTC and CYC packets, and returns whether any gave a time. While tracing is off there
 // may be thousands of MTCs in a row, and only the time of the last is worked out.
 inline bool pass_timing(const Config& config, const Packets& packets, Cursor& cursor,
@@ -80,7 +92,7 @@ inline bool pass_timing(const Config& config, const Packets& packets, Cursor& cu
       lags = crystal.aligned;
       if (lags) clock.crystal = crystal;
     } else if (*at == 0) {
-      at = std::min(at + std::countr_zero(load<uint64_t>(at)) / 8, packets.limit);
+      at = after_pads(at, packets);
     } else if (*at == kMtcHeader) {
       timed = clock.on_mtc(config, at[1], true, packets.from(at + 2)) || timed;
       after_cyc = false;

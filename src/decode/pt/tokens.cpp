@@ -361,12 +361,11 @@ bool Tokens::take_rare() {
 bool Tokens::take_pause() {
   Reading& reading = now_.reading;
   const uint8_t* const start = reading.cursor.at;
-  const int address_size = kAddressBytes[*start >> 5];
-  const bool filters = !config_.filters.empty();
-  if (!bounds_.takes_pauses || address_size < 0 || (address_size != 0 && !filters)) return false;
-  const uint64_t target = address_size != 0 ? address_at(start, reading.last_ip) : 0;
+  const size_t size = size_of_plain_disable(config_, *start);
+  if (!bounds_.takes_pauses || size == 0) return false;
+  const uint64_t target = size > 1 ? address_at(start, reading.last_ip) : 0;
 
-  Cursor cursor{start + 1 + address_size, reading.cursor.cyc_end};
+  Cursor cursor{start + size, reading.cursor.cyc_end};
   Clock clock = reading.clock;
   const bool timed = pass_timing(config_, bounds_.packets, cursor, clock);
   const uint8_t header = *cursor.at;
@@ -375,12 +374,12 @@ bool Tokens::take_pause() {
       (!timed && (sums_cycles_ || !can_estimate(now_.tokens)))) {
     return false;
   }
-  reading.last_ip = address_at(cursor.at, address_size != 0 ? target : reading.last_ip);
+  reading.last_ip = address_at(cursor.at, size > 1 ? target : reading.last_ip);
   reading.cursor = {cursor.at + size_with_address(header), cursor.cyc_end};
   reading.clock = clock;
   if (timed) add_tick(Tick::kInPause);
   pauses_[now_.pauses++] = {static_cast<uint32_t>(now_.tokens), timed, target};
-  const uint8_t ending = filters ? token::kLeave : token::kPause;
+  const uint8_t ending = config_.filters.empty() ? token::kPause : token::kLeave;
   if (keeps_tips_apart_) {
     places_[now_.tips] = {UINT16_MAX, static_cast<uint16_t>(now_.bits()), ending};
   } else {
