@@ -86,6 +86,23 @@ Chunks::Chunks(const Source& source, const Selection& selection, size_t chunk_si
   }
 }
 
+size_t Chunks::lead() const {
+  constexpr size_t kMostSpare = 8;
+  // A step for each block or branch takes some 150 times the trace's size.
+  constexpr uint64_t kMostSpeltOut = 512 << 10;
+  constexpr size_t kFewest = 4;
+  const size_t workers = pool_.workers();
+  if (workers == 1) return 0;
+  const size_t wanted = workers + std::min(workers, kMostSpare);
+  const trace::Request& request = decoders_.request();
+  const bool spells_out =
+      request.depth == trace::Depth::kInstructions
+          ? request.trail_length < trace::Request::kLongTrail
+          : request.depth == trace::Depth::kBranches && !request.adds_up_branches;
+  if (!spells_out) return wanted;
+  return std::min(wanted, std::max<size_t>(kMostSpeltOut / (usual_length_ + 1), kFewest));
+}
+
 void Chunks::add_feeds() {
   const TraceSource& trace = *source_.trace();
   for (; streams_seen_ < trace.streams.size(); ++streams_seen_) {
@@ -180,7 +197,13 @@ void Chunks::plan(size_t index) {
     unplanned_.emplace(feed.time, index);
   }
 
-  if (spare_.empty()) spare_.push_back(std::make_unique<trace::Batch>());
+  const uint64_t length = stream.offset_of(chunk->end) - stream.offset_of(chunk->begin);
+  usual_length_ = std::max(length, usual_length_ - usual_length_ / 8);
+  if (spare_.empty()) {
+    spare_.push_back(std::make_unique<trace::Batch>());
+    // Room that stays unused costs nothing, while growing leaves holes in the heap.
+    if (feeds_.size() < lead()) spare_.back()->room(most_steps_);
+  }
   chunk->batch = std::move(spare_.back());
   spare_.pop_back();
   feed.planned.push_back(chunk);
@@ -224,6 +247,7 @@ void Chunks::decode(Chunk& chunk, unsigned worker) const {
   chunk.exit = entry != nullptr ? decoder.resume(*chunk.stream, *entry, chunk.end, batch)
                                 : decoder.start(*chunk.stream, chunk.begin, chunk.end, batch);
   if (source_.trace()->timeless) order_by_moment(batch);
+  release(chunk);
 }
 
 std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
@@ -251,11 +275,11 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   }
   plan_ahead();
 
+  most_steps_ = std::max(most_steps_, chunk->batch->steps().size());
   ++statistics_.chunks;
   statistics_.tuned_bytes += chunk->batch->tuned_bytes;
   statistics_.decoded_bytes +=
       chunk->stream->offset_of(chunk->end) - chunk->stream->offset_of(chunk->begin);
-  release(*chunk);
   feed.gaps.add(*chunk->batch, selection_.is_wanted, statistics_.gaps);
   if (decoders_.request().depth == trace::Depth::kCounts) tallies_.absorb(*chunk->batch);
   if (const auto steps = chunk->batch->steps(); steps.empty() || steps.back().time == 0) {

@@ -95,8 +95,8 @@ class Chunks {
   const trace::Stream& stream_of(const Feed& feed) const {
     return source_.trace()->streams[feed.stream];
   }
-  // The chunks that keep all workers busy.
-  size_t lead() const { return pool_.workers() == 1 ? 0 : 2 * pool_.workers(); }
+  // The chunks that keep all workers busy, as far as their steps fit in memory.
+  size_t lead() const;
   void add_feeds();
   void drop_sealed(size_t index);
   void plan(size_t index);
@@ -117,6 +117,8 @@ class Chunks {
   std::vector<Feed> feeds_;
   std::set<std::pair<uint64_t, size_t>> unplanned_;  // streams, by the time of their next chunk
   size_t planned_count_ = 0;
+  uint64_t usual_length_ = 0;  // of the latest chunks, in bytes
+  size_t most_steps_ = 0;      // in any batch so far
   size_t ended_count_ = 0;
   Tallies tallies_;
   std::vector<std::unique_ptr<trace::Batch>> spare_;

@@ -1,5 +1,6 @@
 #include "engine/pipeline.h"
 
+#include <algorithm>
 #include <deque>
 
 namespace branchline::engine {
@@ -30,6 +31,7 @@ class Pipeline {
 
  private:
   struct Slot {
+    unsigned number;
     Window window;
     std::unique_ptr<WindowJob> job;
     TaskPool::Handle task;
@@ -38,7 +40,7 @@ class Pipeline {
   void run_stage() {
     chunks_.resume(plan_.drops_when_behind && source_.is_behind());
     merger_.resume();
-    const size_t most_in_flight = 3 * plan_.jobs;
+    const size_t most_in_flight = std::min(3 * plan_.jobs, kMostWindows);
     do {
       while (!in_flight_.empty() &&
              (in_flight_.size() >= most_in_flight || is_done(*in_flight_.front()))) {
@@ -51,7 +53,10 @@ class Pipeline {
   }
 
   bool start_next() {
-    if (spare_.empty()) spare_.push_back(std::make_unique<Slot>(Slot{.job = plan_.make_job()}));
+    if (spare_.empty()) {
+      const auto number = static_cast<unsigned>(in_flight_.size());
+      spare_.push_back(std::make_unique<Slot>(Slot{.number = number, .job = plan_.make_job()}));
+    }
     Slot& slot = *spare_.back();
     if (!merger_.fill(slot.window, plan_.window_size)) return false;
     in_flight_.push_back(std::move(spare_.back()));
@@ -60,8 +65,10 @@ class Pipeline {
     if (plan_.in_order) {
       slot.job->process(slot.window, 0);
     } else {
-      slot.task =
-          pool_->submit([&slot](unsigned worker) { slot.job->process(slot.window, worker); });
+      // Commands keep large caches for each worker, and need no more than can be in use at once.
+      slot.task = pool_->submit([&slot, by_slot = plan_.jobs > kMostWindows](unsigned worker) {
+        slot.job->process(slot.window, by_slot ? slot.number : worker);
+      });
     }
     return true;
   }

@@ -9,6 +9,9 @@
 
 namespace branchline::engine {
 
+// More would only wait for the main thread, which takes each in turn.
+constexpr unsigned kMostWindows = 24;
+
 // What a command does with one window. The objects are used again for later windows.
 class WindowJob {
  public:
@@ -16,7 +19,7 @@ class WindowJob {
 
   // In order, on the calling thread: advance whatever carries from window to window.
   virtual void prepare(const Window& window) = 0;
-  // In any order, on any worker.
+  // In any order, on any thread. No two calls at once have the same `worker`.
   virtual void process(const Window& window, unsigned worker) = 0;
   // In order, on the calling thread: write the result.
   virtual void finish() = 0;

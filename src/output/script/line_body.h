@@ -37,7 +37,8 @@ inline size_t indentation(uint32_t call_depth, code::BranchFlags flags, bool has
 // The rest of a sample's line, after LineStart. Each worker has its own.
 class LineBody {
  public:
-  explicit LineBody(const Shared& shared) : shared_(shared), resolver_(shared.images) {}
+  LineBody(const Shared& shared, unsigned workers)
+      : shared_(shared), resolver_(shared.images), cache_(workers) {}
 
   void append(Page& page, const analysis::Sample& sample, const Layout& layout);
 

@@ -172,7 +172,8 @@ analysis::Needs Script::needs() {
 
 Script::Worker& Script::worker(unsigned index) {
   if (!workers_[index]) {
-    workers_[index] = std::make_unique<Worker>(LineStart(shared_.settings), LineBody(shared_));
+    workers_[index] =
+        std::make_unique<Worker>(LineStart(shared_.settings), LineBody(shared_, workers_.size()));
   }
   return *workers_[index];
 }

@@ -11,7 +11,7 @@ void TextCache::start_again() {
 }
 
 void TextCache::grow() {
-  std::pmr::vector<Entry> old(kGrowth * entries_.size(), huge_pages());
+  std::pmr::vector<Entry> old(std::min(kGrowth * entries_.size(), most_entries_), huge_pages());
   entries_.swap(old);
   mask_ = entries_.size() - 1;
   shift_ = std::countl_zero(mask_);
@@ -23,8 +23,8 @@ void TextCache::grow() {
 const TextCache::Entry& TextCache::store(const Key& key, std::string_view text, size_t lead,
                                          size_t callee) {
   // Probes cannot be predicted, so the table is kept sparse for as long as it may grow.
-  if (4 * used_ >= entries_.size() && entries_.size() < kMostEntries) grow();
-  if (characters_.size() > kHugePageSize / 8) characters_.reserve(kMostText + kHugePageSize);
+  if (4 * used_ >= entries_.size() && entries_.size() < most_entries_) grow();
+  if (characters_.size() > kHugePageSize / 8) characters_.reserve(most_text_ + kHugePageSize);
   const size_t offset = characters_.size() - wide::kOverrun;
   characters_.append(text.size(), ' ');
   text.copy(&characters_[offset], text.size());

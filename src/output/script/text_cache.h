@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <string>
@@ -45,9 +46,13 @@ class TextCache {
     Text text{};
   };
 
+  // Beyond a few, the workers' caches share a fixed amount of memory.
+  explicit TextCache(unsigned workers)
+      : most_entries_(kMostEntries / sharers(workers)), most_text_(kMostText / sharers(workers)) {}
+
   // Call it before storing up to `count` entries. Only this makes earlier texts invalid.
   void make_room(size_t count) {
-    if (2 * (used_ + count) > kMostEntries || characters_.size() > kMostText) start_again();
+    if (2 * (used_ + count) > most_entries_ || characters_.size() > most_text_) start_again();
   }
 
   void expect(const Key& key) const { prefetch(&entries_[hash(key) >> shift_]); }
@@ -69,6 +74,8 @@ class TextCache {
   static constexpr size_t kMostEntries = size_t{1} << 18;
   static constexpr size_t kMostText = size_t{24} << 20;
 
+  static size_t sharers(unsigned workers) { return std::bit_ceil(std::min(workers / 3, 8U)); }
+
   static uint64_t hash(const Key& key) {
     const uint64_t rest =
         key.kind + key.memory_version + reinterpret_cast<uintptr_t>(key.instruction);
@@ -78,6 +85,8 @@ class TextCache {
   void start_again();
   void grow();
 
+  size_t most_entries_;
+  size_t most_text_;
   std::pmr::vector<Entry> entries_{kFirstEntries, huge_pages()};
   uint64_t mask_ = kFirstEntries - 1;
   int shift_ = std::countl_zero(mask_);
