@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/bytes.h"
+#include "base/published.h"
 #include "code/instruction.h"
 
 namespace branchline::code {
@@ -13,21 +14,19 @@ struct Region;
 // Instructions up to and including the next branch. Blocks are placed by file offset, so processes
 // that load a file at different addresses share them.
 //
-// A block belongs to one worker. Others may read it once it is decoded, except for the union.
+// Workers share blocks. Until `exit` says that one is decoded, only its offset, number and region
+// may be read.
 struct alignas(64) Block {
   Block* next[2] = {};  // what follows in memory, and the target of a direct branch
   uint64_t offset = 0;
   uint16_t count = 0;        // of instructions
   uint16_t last_offset = 0;  // of the last instruction, from the first
   BranchFlags flags = 0;     // of the last instruction
-  Exit exit = Exit::kUndecoded;
+  Published<Exit> exit = Exit::kUndecoded;
   // `exit` where a decoder needs to check nothing else, and otherwise kUndecoded. A run of plain
   // jumps and calls is at most kMaxPlainRun long, so it cannot be an endless loop.
-  Exit plain_exit = Exit::kUndecoded;
-  union {  // for the decoder, which uses one of them
-    uint32_t hits = 0;
-    uint32_t first_node;
-  };
+  Published<Exit> plain_exit = Exit::kUndecoded;
+  uint32_t number = 0;  // counts up from 0, with some left out
   uint8_t last_length = 0;
   InstructionSet set = InstructionSet::kOfImage;
   const uint8_t* code = nullptr;
@@ -38,7 +37,10 @@ struct alignas(64) Block {
 
   const Image& image() const;
   uint16_t last() const { return count - 1; }
-  bool is_direct() const { return exit == Exit::kJump || exit == Exit::kCall; }
+  bool is_direct() const {
+    const Exit known = exit;
+    return known == Exit::kJump || known == Exit::kCall;
+  }
   Bytes instruction(unsigned index) const {
     return {code + starts[index], code + starts[index + 1]};
   }

@@ -45,10 +45,22 @@ bool Block::starts_emulated_ptwrite() const {
          std::memcmp(&region->file[end], kMarker.data(), kMarker.size()) == 0;
 }
 
-BlockCache::BlockCache(ImageStore& images)
-    : images_(images), recent_(size_t{1} << kRecentBits), arena_(huge_pages()) {}
+SharedBlocks::SharedBlocks(ImageStore& images, unsigned workers)
+    : images_(images), store_(workers) {}
 
-BlockCache::~BlockCache() = default;
+SharedBlocks::~SharedBlocks() = default;
+
+Region* SharedBlocks::region_for(const RegionKey& key) {
+  const auto& [image, begin, end, set] = key;
+  const Region wanted{*image, image->bytes(), begin, end, set, image->switch_offset()};
+  const std::lock_guard lock(mutex_);
+  auto& region = regions_[key];
+  if (!region) region = std::make_unique<Region>(wanted);
+  return region.get();
+}
+
+BlockCache::BlockCache(SharedBlocks& shared)
+    : shared_(shared), recent_(size_t{1} << kRecentBits), arena_(huge_pages()) {}
 
 bool BlockCache::prepare(Place& place, const View& view, const Image*& unreadable) {
   if (place.block->exit == Exit::kElsewhere && !locate(place, view, unreadable)) return false;
@@ -62,7 +74,7 @@ bool BlockCache::prepare(Place& place, const View& view, const Image*& unreadabl
 Bytes BlockCache::bytes_at(uint64_t address, const View& view) const {
   const history::Mapping mapping = view.find(address);
   if (mapping.file == nullptr) return {};
-  const Image& image = images_.image(*mapping.file);
+  const Image& image = images().image(*mapping.file);
   const uint64_t offset = image.offset_of(mapping, address);
   if (offset >= image.bytes().size()) return {};
   const Bytes rest = image.bytes().subspan(offset);
@@ -75,7 +87,7 @@ bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable
   if (recent.address != address || recent.view_key != view.key()) {
     const history::Mapping mapping = view.find(address);
     if (mapping.file == nullptr) return false;
-    const Image& image = images_.image(*mapping.file);
+    const Image& image = images().image(*mapping.file);
     if (image.bytes().empty()) {
       unreadable = &image;
       return false;
@@ -84,12 +96,9 @@ bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable
     const uint64_t begin = offset - std::min(offset, address - mapping.start);
     const uint64_t end = offset + (mapping.end - address);
     if (end <= offset) return false;
-    const InstructionSet set = instruction_set_for(image, view.set);
-    auto& region = regions_[{&image, begin, end, set}];
-    if (!region) {
-      region = std::make_unique<Region>(
-          Region{image, image.bytes(), begin, end, set, image.switch_offset()});
-    }
+    const SharedBlocks::RegionKey key(&image, begin, end, instruction_set_for(image, view.set));
+    Region*& region = regions_[key];
+    if (region == nullptr) region = shared_.region_for(key);
     recent = {address, view.key(), {block_at(*region, offset), address - offset}};
   }
   place = recent.place;
@@ -98,7 +107,8 @@ bool BlockCache::locate(Place& place, const View& view, const Image*& unreadable
 
 Block* BlockCache::block_at(Region& region, uint64_t offset) {
   const bool inside = offset >= region.begin && offset < region.end;
-  return blocks_.find_or_add(&region, offset, inside ? Exit::kUndecoded : Exit::kElsewhere);
+  return shared_.store_.find_or_add(&region, offset, inside ? Exit::kUndecoded : Exit::kElsewhere,
+                                    numbers_);
 }
 
 void BlockCache::decode(Block& block) {
@@ -120,27 +130,31 @@ void BlockCache::decode(Block& block) {
     block.exit = Exit::kInvalid;
     return;
   }
-  block.count = starts_.size();
-  block.last_offset = starts_.back();
   starts_.push_back(end - block.offset);
+  const uint64_t target = end + last.displacement;
+  const bool has_target = last.exit <= Exit::kCall;
+  if (has_target) {
+    // Both are far from the cache, and one of them is likely to be needed next.
+    shared_.store_.expect(&region, target);
+    if (target < limit) __builtin_prefetch(&region.file[target]);
+  }
+  Block* const following = block_at(region, end);
+  Block* const aimed_at = has_target ? block_at(region, target) : nullptr;
+
+  const std::unique_lock held = shared_.store_.lock(block);
+  if (block.exit != Exit::kUndecoded) return;  // another worker was quicker
   auto* starts = std::pmr::polymorphic_allocator<uint16_t>(&arena_).allocate(starts_.size());
-  std::copy(starts_.begin(), starts_.end(), starts);
+  std::ranges::copy(starts_, starts);
+  block.next[0] = following;
+  block.next[1] = aimed_at;
+  block.count = starts_.size() - 1;
+  block.last_offset = starts[block.last()];
   block.starts = starts;
   block.code = &region.file[block.offset];
   block.last_length = last.length;
   block.flags = last.flags;
   block.set = region.set;
   block.exit = last.exit;
-  if (last.exit <= Exit::kCall) {
-    // Both are far from the cache, and one of them is likely to be needed next.
-    const uint64_t target = end + last.displacement;
-    blocks_.expect(&region, target);
-    if (target < limit) __builtin_prefetch(&region.file[target]);
-  }
-  block.next[0] = block_at(region, end);
-  if (block.is_direct() || last.exit == Exit::kConditional) {
-    block.next[1] = block_at(region, end + last.displacement);
-  }
   if (needs_trace(last.exit) && block.offset != region.switch_offset) block.plain_exit = last.exit;
 }
 
@@ -153,7 +167,7 @@ void BlockCache::decode_run(Block& block) {
     at = at->next[1];
     if (at->exit == Exit::kUndecoded) decode(*at);
   }
-  if (needs_trace(at->exit)) block.plain_exit = block.exit;
+  if (needs_trace(at->exit)) block.plain_exit = Exit(block.exit);
 }
 
 }  // namespace branchline::code

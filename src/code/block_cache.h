@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <memory_resource>
+#include <mutex>
 #include <tuple>
 #include <vector>
 
@@ -17,8 +18,36 @@ namespace branchline::code {
 class Image;
 class ImageStore;
 
-// Decodes each instruction once, and links blocks to their successors. Each worker has its own,
-// so nothing is locked. Blocks last as long as the cache.
+// The blocks of one pass over a trace, which its workers share. They are only ever added, and are
+// the same whichever worker comes first.
+class SharedBlocks {
+ public:
+  SharedBlocks(ImageStore& images, unsigned workers);
+  ~SharedBlocks();
+
+  // What a decoder builds on the blocks, to be shared in the same way. The first to ask makes it.
+  template <typename Graph>
+  Graph& graph() {
+    const std::lock_guard lock(mutex_);
+    if (!graph_) graph_ = std::make_shared<Graph>();
+    return *static_cast<Graph*>(graph_.get());
+  }
+
+ private:
+  friend class BlockCache;
+  using RegionKey = std::tuple<const Image*, uint64_t, uint64_t, InstructionSet>;
+
+  Region* region_for(const RegionKey& key);
+
+  ImageStore& images_;
+  BlockStore store_;
+  std::mutex mutex_;
+  std::map<RegionKey, std::unique_ptr<Region>> regions_;
+  std::shared_ptr<void> graph_;
+};
+
+// One worker's way to the shared blocks. It decodes those that are new, and links them to their
+// successors. Blocks point into the cache that decoded them, so all caches end together.
 class BlockCache {
  public:
   // What an address is looked up in.
@@ -39,10 +68,12 @@ class BlockCache {
     Place place = {};
   };
 
-  explicit BlockCache(ImageStore& images);
-  ~BlockCache();
+  explicit BlockCache(SharedBlocks& shared);
 
-  ImageStore& images() const { return images_; }
+  SharedBlocks& shared() const { return shared_; }
+  ImageStore& images() const { return shared_.images_; }
+  // This worker's count for each block, by number.
+  std::vector<uint32_t>& counts() { return counts_; }
 
   // Looks up and decodes the block, as far as that is still needed. It fails where there is no
   // instruction; `unreadable` is then the mapped file, if that could not be found.
@@ -65,12 +96,12 @@ class BlockCache {
   void decode(Block& block);
   void decode_run(Block& block);
 
-  ImageStore& images_;
+  SharedBlocks& shared_;
   std::vector<Recent> recent_;
-  BlockStore blocks_;
+  BlockStore::Numbers numbers_;
   std::pmr::monotonic_buffer_resource arena_;
-  std::map<std::tuple<const Image*, uint64_t, uint64_t, InstructionSet>, std::unique_ptr<Region>>
-      regions_;
+  std::map<SharedBlocks::RegionKey, Region*> regions_;  // saves taking the lock
+  std::vector<uint32_t> counts_;
   X86Shapes shapes_;
   std::vector<uint16_t> starts_;
 };

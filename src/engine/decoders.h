@@ -3,9 +3,13 @@
 #include <memory>
 #include <vector>
 
-#include "code/block_cache.h"
 #include "engine/source.h"
 #include "trace/decoder.h"
+
+namespace branchline::code {
+class ImageStore;
+class SharedBlocks;
+}  // namespace branchline::code
 
 namespace branchline::engine {
 
@@ -14,30 +18,19 @@ namespace branchline::engine {
 class Decoders {
  public:
   Decoders(const Source& source, code::ImageStore& images, const trace::Request& request,
-           unsigned workers)
-      : source_(source), images_(images), request_(request), workers_(workers) {}
+           unsigned workers);
+  ~Decoders();
 
   const trace::Request& request() const { return request_; }
-
-  trace::Decoder& of(unsigned worker) {
-    Worker& own = workers_[worker];
-    if (!own.decoder) {
-      own.blocks = std::make_unique<code::BlockCache>(images_);
-      own.decoder =
-          source_.trace()->protocol->make_decoder(request_, source_.timeline(), *own.blocks);
-    }
-    return *own.decoder;
-  }
+  trace::Decoder& of(unsigned worker);
 
  private:
-  struct Worker {
-    std::unique_ptr<code::BlockCache> blocks;
-    std::unique_ptr<trace::Decoder> decoder;
-  };
+  struct Worker;
 
   const Source& source_;
   code::ImageStore& images_;
   trace::Request request_;
+  std::unique_ptr<code::SharedBlocks> blocks_;  // null if each worker has its own
   std::vector<Worker> workers_;
 };
 

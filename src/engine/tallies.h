@@ -33,7 +33,8 @@ class Tallies {
     const code::Block* block = nullptr;
     uint32_t context = 0;
     uint32_t group = 0;
-    uint64_t extent = 0;  // each worker has its own blocks, so one is known by offset and length
+    uint64_t extent =
+        0;  // workers may have blocks of their own, so one is known by offset and length
   };
 
   // Blocks are added up within a group: those of one owner, file and load address.

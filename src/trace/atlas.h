@@ -48,8 +48,9 @@ class LegAtlas {
  public:
   virtual ~LegAtlas() = default;
 
-  // `totals` has a count for each way, up to the last that was taken. Only once decoding has ended.
-  virtual void spell_out(std::span<const uint64_t> totals, LegSink& sink) const = 0;
+  // `totals` has a count for each way from `first` on. Only once decoding has ended, but then from
+  // any thread.
+  virtual void spell_out(size_t first, std::span<const uint64_t> totals, LegSink& sink) const = 0;
 };
 
 }  // namespace branchline::trace

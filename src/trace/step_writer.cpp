@@ -49,12 +49,20 @@ void StepWriter::discard() {
   batch_.segments.push_back({0, context()});
 }
 
+void StepWriter::start_tally(code::Place place) {
+  constexpr size_t kAhead = 1024;
+  const uint32_t number = place.block->number;
+  if (number >= counts_->size()) counts_->resize(number + kAhead);
+  counted_ = *counts_;
+  tallied_.push_back(place);
+}
+
 void StepWriter::write_tallies() {
   if (collect_tallies) collect_tallies();
   for (const code::Place place : tallied_) {
-    code::Block& block = *place.block;
+    const code::Block& block = *place.block;
     add({.from = place.last_address(),
-         .to = std::exchange(block.hits, 0U),
+         .to = std::exchange(counted_[block.number], 0U),
          .block = &block,
          .last = block.last(),
          .count = block.count,

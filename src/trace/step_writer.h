@@ -14,8 +14,10 @@ namespace branchline::trace {
 // Fills a batch, and keeps track of whose trace it is as time passes.
 class StepWriter {
  public:
-  StepWriter(const Timeline& timeline, const Stream& stream, Batch& batch)
-      : timeline_(timeline), stream_(stream), batch_(batch) {}
+  // tally() needs `counts`, and leaves them at zero.
+  StepWriter(const Timeline& timeline, const Stream& stream, Batch& batch,
+             std::vector<uint32_t>* counts = nullptr)
+      : timeline_(timeline), stream_(stream), batch_(batch), counts_(counts) {}
 
   Batch& batch() { return batch_; }
   const Context& context() const { return attribution_.context; }
@@ -37,10 +39,11 @@ class StepWriter {
 
   // Counts runs of a whole block.
   void tally(code::Place place, uint32_t runs = 1) {
-    if (place.block->hits == 0) [[unlikely]] {
-      tallied_.push_back(place);
+    const uint32_t number = place.block->number;
+    if (number >= counted_.size() || counted_[number] == 0) [[unlikely]] {
+      start_tally(place);
     }
-    place.block->hits += runs;
+    counted_[number] += runs;
   }
   // For a decoder that keeps counts of its own. It is called when those have to be tallied.
   std::function<void()> collect_tallies;
@@ -53,12 +56,15 @@ class StepWriter {
   }
 
  private:
+  void start_tally(code::Place place);
   void write_tallies();
 
   const Timeline& timeline_;
   const Stream& stream_;
   Batch& batch_;
   Timeline::Attribution attribution_{};
+  std::vector<uint32_t>* counts_;
+  std::span<uint32_t> counted_;  // the same, with one load less
   std::vector<code::Place> tallied_;
 };
 

@@ -42,10 +42,11 @@ void LegCounts::move_to(trace::Batch& batch) {
   batch.add({.time = batch.latest_time, .kind = trace::Step::Kind::kHits});
 }
 
-void LegCounts::spell_out(std::span<const uint64_t> totals, trace::LegSink& sink) const {
+void LegCounts::spell_out(size_t first, std::span<const uint64_t> totals,
+                          trace::LegSink& sink) const {
   for (size_t way = 0; way < totals.size(); ++way) {
     if (totals[way] == 0) continue;
-    const Leg& leg = ways_[way].leg;
+    const Leg& leg = ways_[first + way].leg;
     sink.add_range(*leg.first, *leg.last, leg.after_return, totals[way]);
     sink.add_branch(*leg.last, *leg.target, totals[way]);
   }

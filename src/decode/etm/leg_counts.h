@@ -27,7 +27,8 @@ class LegCounts final : public trace::LegAtlas {
   // Ends a batch with all that was added since the last.
   void move_to(trace::Batch& batch);
 
-  void spell_out(std::span<const uint64_t> totals, trace::LegSink& sink) const override;
+  void spell_out(size_t first, std::span<const uint64_t> totals,
+                 trace::LegSink& sink) const override;
 
  private:
   static constexpr int kFirstBits = 10;

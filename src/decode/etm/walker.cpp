@@ -48,7 +48,10 @@ bool Held::operator==(const Held& other) const {
 
 Walker::Walker(const Setup& setup, const trace::Stream& stream, WalkState& state,
                trace::Batch& batch)
-    : setup_(setup), stream_(stream), state_(state), out_(setup.timeline, stream, batch) {
+    : setup_(setup),
+      stream_(stream),
+      state_(state),
+      out_(setup.timeline, stream, batch, &setup.blocks.counts()) {
   view_.kernel_start = setup.kernel_start;
   look_up_owner();
 }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/growing_array.h"
-#include "base/reserved_array.h"
+#include "base/zeroed_array.h"
 #include "decode/pt/graph.h"
 #include "trace/step_writer.h"
 
@@ -16,11 +16,7 @@ class BlockCounts {
  public:
   explicit BlockCounts(const Graph& graph) : graph_(graph), hits_(Graph::kMostEdges) {}
 
-  // For each edge that the graph has by now.
-  uint32_t* hits() {
-    hits_.add(0, graph_.edge_count() - hits_.size());
-    return hits_.data();
-  }
+  uint32_t* hits() { return hits_.data(); }
 
   // Each edge that has hits, once.
   GrowingArray<Spot> taken;
@@ -43,7 +39,7 @@ class BlockCounts {
 
  private:
   const Graph& graph_;
-  ReservedArray<uint32_t> hits_;
+  ZeroedArray<uint32_t> hits_;
 };
 
 }  // namespace branchline::decode::pt

@@ -7,12 +7,15 @@
 // order in which it first ran: 32 bytes for a node, where its blocks would take some 300.
 
 #include <cstdint>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
-#include "base/reserved_array.h"
-#include "code/block_cache.h"
+#include "base/published.h"
+#include "base/zeroed_array.h"
+#include "code/block.h"
 #include "decode/pt/tokens.h"
 #include "trace/atlas.h"
 
@@ -27,7 +30,7 @@ using Spot = uint64_t;
 // What a sprint adds up: the ranges and branches between taken branches, or the runs of blocks.
 enum class Counting : uint8_t { kNone, kLegs, kBlocks };
 
-class Edge {
+class alignas(8) Edge {
  public:
   Edge() = default;
   static Edge onward(NodeId next, NodeId pushed) { return {token::kOnward, next, pushed}; }
@@ -61,7 +64,8 @@ class Edge {
   uint32_t rest_ = 0;
 };
 
-// Each worker has its own. Nodes never move, so other threads may unfold the ways that it wrote.
+// Workers share it, and each adds to it through a GraphBuilder. Nodes never move or change, and an
+// edge is written once.
 class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
  public:
   static constexpr unsigned kEdgesInNode = 4;
@@ -91,21 +95,12 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
     NodeId sibling;  // the next in its list
   };
 
-  Graph(const Config& config, code::BlockCache& blocks, Counting counting);
-
-  // Then it has to be left alone, and the hot loop goes on without it.
-  bool is_full() const;
-
-  size_t edge_count() const { return edges_.size(); }
-  const Edge* edges() const { return edges_.data(); }
-  const uint16_t* instructions() const { return instructions_.data(); }
+  // No edge has a higher number.
+  size_t edge_count() const { return edges_taken_; }
+  const Published<Edge>* edges() const { return edges_.data(); }
+  unsigned instructions(Spot edge) const { return instructions_[static_cast<EdgeId>(edge)]; }
   const Node& node_of(Spot spot) const { return nodes_[static_cast<EdgeId>(spot) / kEdgesInNode]; }
   code::Place place_of(Spot spot) const { return {node_of(spot).block, biases_[spot >> 32]}; }
-
-  // 0 if nothing is mapped there.
-  Spot enter(code::Place place, Arrival arrival, const code::BlockCache::View& view);
-  // The edge from a node for a token, made if need be. 0 if the hot loop has to take the token.
-  EdgeId edge_for(Spot from, uint8_t token, const code::BlockCache::View& view);
 
   // Calls visit(block, whether it branched, whether the token said so) for each block of an edge.
   template <typename Visit>
@@ -130,31 +125,37 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
   void unfold(std::span<const uint64_t> ways, uint64_t time,
               std::vector<trace::Step>& steps) const override;
   std::span<const uint64_t> tail(std::span<const uint64_t> ways, size_t count) const override;
-  void spell_out(std::span<const uint64_t> totals, trace::LegSink& sink) const override;
+  void spell_out(size_t first, std::span<const uint64_t> totals,
+                 trace::LegSink& sink) const override;
 
  private:
+  friend class GraphBuilder;
+
+  static constexpr size_t kMostBiases = size_t{1} << 18;
+  static constexpr size_t kEdgesAtOnce = 256 * kEdgesInNode;
+  static constexpr int kCallerListBits = 16;
+  static constexpr size_t kBlockLists = size_t{1} << 20;
+
   static uint32_t way_of_jump(size_t number) { return 2 * number + 1; }
 
-  NodeId& list_for(const Node& node);
-  NodeId find_node(Node wanted);
-  NodeId add_node(const Node& node);
-  NodeId node_after_call(const code::Block& call, NodeId caller);
-  bool build(EdgeId id, uint8_t token, uint64_t bias, const code::BlockCache::View& view);
-  bool finish_edge(EdgeId id, uint8_t token, code::Block& last, Node state);
+  // The first of kEdgesAtOnce for one worker to use. 0 if there are none left.
+  EdgeId take_edges();
+  // Nothing if there is no room for another.
+  std::optional<uint32_t> number_of_bias(uint64_t bias);
+  Published<NodeId>& list_for(const Node& node);
+
   void spell_out_edge(EdgeId id, uint64_t count, trace::LegSink& sink) const;
   void spell_out_jump(size_t number, uint64_t count, trace::LegSink& sink) const;
 
-  const Config& config_;
-  code::BlockCache& blocks_;
-  bool tells_legs_;
-  bool owns_blocks_;  // or else their spare word counts their runs
-  ReservedArray<Edge> edges_;
-  ReservedArray<uint16_t> instructions_;  // of each edge
-  ReservedArray<Node> nodes_;
-  std::vector<NodeId> hashed_lists_;
-  ReservedArray<uint64_t> biases_;
-  std::unordered_map<uint64_t, uint32_t> bias_numbers_;
-  uint32_t last_bias_number_ = 0;
+  ZeroedArray<Published<Edge>> edges_{kMostEdges};
+  ZeroedArray<Published<uint16_t>> instructions_{kMostEdges};  // of each edge
+  ZeroedArray<Node> nodes_{kMostEdges / kEdgesInNode};
+  ZeroedArray<Published<NodeId>> lists_{(size_t{1} << kCallerListBits) + kBlockLists};
+  ZeroedArray<uint64_t> biases_{kMostBiases};
+
+  alignas(64) std::mutex mutex_;                  // for changing the rest
+  Published<EdgeId> edges_taken_ = kEdgesAtOnce;  // the first are left out, since 0 is none
+  std::unordered_map<uint64_t, uint32_t> bias_numbers_{{0, 0}};
   std::vector<std::pair<EdgeId, NodeId>> jumps_;
 };
 

@@ -116,7 +116,7 @@ class Specimen {
 class Outcome final : public trace::LegSink {
  public:
   Outcome(Specimen& specimen, Request request, Path path)
-      : request_(request), is_timed_(specimen.trace.config.tsc), blocks_(specimen.images) {
+      : request_(request), is_timed_(specimen.trace.config.tsc), shared_(specimen.images, 1) {
     request.path = path;
     const auto protocol = make_protocol(specimen.trace.config);
     const auto decoder = protocol->make_decoder(request, specimen.timeline, blocks_);
@@ -127,7 +127,7 @@ class Outcome final : public trace::LegSink {
                                     : decoder->resume(specimen.stream, *seams.back(), end, batch));
       take(batch);
     }
-    if (atlas_ != nullptr) atlas_->spell_out(hits_, *this);
+    if (atlas_ != nullptr) atlas_->spell_out(0, hits_, *this);
   }
 
   void add_range(const code::Block& first, const code::Block& last, bool after_return,
@@ -224,7 +224,8 @@ class Outcome final : public trace::LegSink {
 
   Request request_;
   bool is_timed_;  // if not, nothing shows the estimates
-  code::BlockCache blocks_;
+  code::SharedBlocks shared_;
+  code::BlockCache blocks_{shared_};
   const trace::LegAtlas* atlas_ = nullptr;
   std::vector<uint64_t> hits_;
   Step arrival_{};

@@ -76,7 +76,6 @@ class Replay {
     const uint64_t period_end = stepper_.period_end();
     if (period_end == 0) return;
     const std::span<const Tick> ticks = run_.ticks;
-    const uint16_t* const counts = graph_.instructions();
     const uint64_t spare = stepper_.instructions() + token::kMostInstructions + 2;
     size_t kept = 0;
     size_t token = token_;
@@ -85,7 +84,7 @@ class Replay {
     // Ticks are tried in strides, since most lie far from the end.
     for (size_t next = 0; next < ticks.size() && ticks[next].token <= last;) {
       for (; token < ticks[next].token; ++token) {
-        instructions += counts[static_cast<EdgeId>(run_.log[token])];
+        instructions += graph_.instructions(run_.log[token]);
       }
       size_t first = next;
       while (first != 0 && ticks[first - 1].token == token) --first;
@@ -106,8 +105,7 @@ class Replay {
     const size_t first = token_;
     uint64_t instructions = 0;
     for (; token_ < end; ++token_) {
-      const uint64_t more =
-          instructions + graph_.instructions()[static_cast<EdgeId>(run_.log[token_])];
+      const uint64_t more = instructions + graph_.instructions(run_.log[token_]);
       if (more > UINT16_MAX) break;
       instructions = more;
     }

@@ -12,7 +12,7 @@ constexpr unsigned kLongestRest = 4096;
 
 // Keeps the compiler from adding in another order, which would put two more instructions between
 // one edge's load and the next.
-const Edge* opaque(const Edge* edges) {
+const Published<Edge>* opaque(const Published<Edge>* edges) {
   asm("" : "+r"(edges));
   return edges;
 }
@@ -23,7 +23,8 @@ Sprint::Sprint(const Config& config, code::BlockCache& blocks, Counting counting
                bool times_each_step)
     : config_(config),
       counting_(counting),
-      graph_(config, blocks, counting),
+      graph_(blocks.shared().graph<Graph>()),
+      builder_(graph_, config, blocks, counting),
       tokens_(config),
       keeps_summing_(config.cyc && !times_each_step) {
   if (counting == Counting::kLegs) way_counts_.emplace(graph_);
@@ -35,8 +36,8 @@ bool Sprint::start(code::Place place, bool after_return, const code::BlockCache:
   set_side(place.address() >= view.kernel_start);
   length_ = 0;
   here_ =
-      graph_.enter(place, after_return ? Graph::Arrival::kReturn : Graph::Arrival::kPlain, view);
-  if (graph_.is_full()) rest_ = kLongestRest;
+      builder_.enter(place, after_return ? Graph::Arrival::kReturn : Graph::Arrival::kPlain, view);
+  if (builder_.is_full()) rest_ = kLongestRest;
   return here_ != 0;
 }
 
@@ -100,7 +101,7 @@ Spot Sprint::find_target(uint64_t address) {
   Target& target = slot_of(address);
   if (holds(target, address)) return target.spot;
   if (!is_in_reach(address)) return 0;
-  const Spot spot = graph_.enter(code::Place::at(address), Graph::Arrival::kTip, view_);
+  const Spot spot = builder_.enter(code::Place::at(address), Graph::Arrival::kTip, view_);
   if (spot != 0) target = {address, view_key_, spot};
   return spot;
 }
@@ -142,7 +143,7 @@ void Sprint::follow_known(Returns returns) {
                                    : nullptr;
   Spot* first_hit = kBlocks ? block_counts_->taken.room(Tokens::kRoom).data() : nullptr;
   const Feed feed(tokens_, starts_.data());
-  const Edge* const edges = graph_.edges();
+  const Published<Edge>* const edges = graph_.edges();
   const uint64_t* const tips = tokens_.tips().data();
   Spot* top = stack_.data() + depth_;
   Spot bias = here_ & Graph::kBiasMask;
@@ -204,7 +205,7 @@ bool Sprint::prepare(Returns returns) {
   const Feed feed(tokens_, starts_.data());
   const uint8_t token = feed.token(next_);
   if ((token & (token::kBit | token::kTip | token::kPause | token::kLeave)) == 0) return false;
-  EdgeId id = graph_.edge_for(here_, token, view_);
+  EdgeId id = builder_.edge_for(here_, token, view_);
   if (id == 0) return false;
   const bool leaves = (token & token::kLeave) != 0;
   const Edge edge = graph_.edges()[id];
@@ -234,7 +235,7 @@ bool Sprint::borrow_return(Returns returns) {
   if (returns.count == 0) return false;
   const code::Place place = returns.places[returns.count - 1];
   if (!is_in_reach(place.address())) return false;
-  const Spot spot = graph_.enter(place, Graph::Arrival::kReturn, view_);
+  const Spot spot = builder_.enter(place, Graph::Arrival::kReturn, view_);
   if (spot == 0) return false;
   --returns.count;
   stack_[depth_++] = spot;

@@ -12,7 +12,7 @@
 
 #include "decode/pt/block_counts.h"
 #include "decode/pt/feeds.h"
-#include "decode/pt/graph.h"
+#include "decode/pt/graph_builder.h"
 #include "decode/pt/tokens.h"
 #include "decode/pt/way_counts.h"
 
@@ -98,7 +98,8 @@ class Sprint {
 
   const Config& config_;
   const Counting counting_;
-  Graph graph_;
+  Graph& graph_;
+  GraphBuilder builder_;
   std::optional<WayCounts> way_counts_;
   std::optional<BlockCounts> block_counts_;
   Tokens tokens_;

@@ -45,7 +45,7 @@ Walker::Walker(const Setup& setup, const trace::Stream& stream, State& state, tr
     : setup_(setup),
       stream_(stream),
       state_(state),
-      out_(setup.timeline, stream, batch),
+      out_(setup.timeline, stream, batch, &setup.blocks.counts()),
       here_(Place::at(state.ip)),
       return_count_(state.returns.size()) {
   for (const uint64_t address : state.returns) returns_.push_back(Place::at(address));

@@ -9,7 +9,6 @@ namespace branchline::decode::pt {
 
 uint32_t* WayCounts::edge_hits() {
   has_hits_ = true;
-  while (edge_hits_.size() < graph_.edge_count()) edge_hits_.add(0, kGroup);
   return edge_hits_.data();
 }
 
@@ -50,7 +49,7 @@ void WayCounts::settle() {
 void WayCounts::move_to(GrowingArray<trace::Hits>& hits) {
   if (!std::exchange(has_hits_, false)) return;
   // Much of the code ran only once, so whole groups of edges have no hits.
-  for (size_t first = 0; first < edge_hits_.size(); first += kGroup) {
+  for (size_t first = 0, end = graph_.edge_count(); first < end; first += kGroup) {
     const std::span<uint32_t, kGroup> group(&edge_hits_[first], kGroup);
     if (std::reduce(group.begin(), group.end(), 0U, std::bit_or()) == 0) continue;
     trace::Hits* out = hits.room(kGroup).data();

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/growing_array.h"
-#include "base/reserved_array.h"
+#include "base/zeroed_array.h"
 #include "decode/pt/graph.h"
 
 namespace branchline::decode::pt {
@@ -16,7 +16,6 @@ class WayCounts {
  public:
   explicit WayCounts(Graph& graph) : graph_(graph), edge_hits_(Graph::kMostEdges) {}
 
-  // For each edge that the graph has by now.
   uint32_t* edge_hits();
   // It calls nothing, so the loop around it keeps its registers. settle() must follow each run.
   void add_jump(EdgeId source, NodeId target) {
@@ -48,7 +47,7 @@ class WayCounts {
   Jump& move_to_front(uint64_t key);
 
   Graph& graph_;
-  ReservedArray<uint32_t> edge_hits_;
+  ZeroedArray<uint32_t> edge_hits_;
   std::pmr::vector<Jump> jumps_{size_t{1} << kFirstBits, huge_pages()};
   size_t shift_ = 64 - kFirstBits;
   size_t jump_count_ = 0;

@@ -151,7 +151,7 @@ class Worker final : public trace::LegSink {
     }
   }
 
-  bool has_legs() const { return !legs_.empty(); }
+  bool has_counts() const { return !legs_.empty() || !counts.empty(); }
 
   void finish() {
     counts.add(legs_);
@@ -239,13 +239,23 @@ class WayTotals {
     }
   }
 
-  size_t atlas_count() const { return totals_.size(); }
+  // Work for one task.
+  struct Part {
+    const trace::LegAtlas* atlas;
+    size_t first;
+    std::span<const uint64_t> totals;
+  };
 
-  void spell_out(size_t index, Worker& worker) const {
-    if (index >= totals_.size()) return;
-    const auto& [atlas, totals] = *std::next(totals_.begin(), index);
-    worker.counts.reserve(totals.size());
-    atlas->spell_out(totals, worker);
+  std::vector<Part> parts() const {
+    constexpr size_t kWaysInPart = size_t{1} << 16;
+    std::vector<Part> parts;
+    for (const auto& [atlas, totals] : totals_) {
+      for (size_t first = 0; first < totals.size(); first += kWaysInPart) {
+        parts.push_back(
+            {atlas, first, {&totals[first], std::min(kWaysInPart, totals.size() - first)}});
+      }
+    }
+    return parts;
   }
 
  private:
@@ -255,18 +265,21 @@ class WayTotals {
   std::map<const trace::LegAtlas*, Totals> totals_;
 };
 
-// There are no more atlases than workers. A worker with neither an atlas nor legs gets no task,
-// which would start a thread.
+// A worker that has counted nothing gets no task, which would start a thread.
 Counts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const WayTotals& ways,
               TaskPool& pool) {
+  const std::vector<WayTotals::Part> parts = ways.parts();
+  size_t all_ways = 0;
+  for (const WayTotals::Part& part : parts) all_ways += part.totals.size();
+  pool.for_each(parts.size(), [&](size_t index, unsigned worker) {
+    workers[worker]->counts.reserve(all_ways / workers.size());
+    parts[index].atlas->spell_out(parts[index].first, parts[index].totals, *workers[worker]);
+  });
   std::vector<Worker*> busy;
   for (const auto& worker : workers) {
-    if (busy.size() < ways.atlas_count() || worker->has_legs()) busy.push_back(worker.get());
+    if (worker->has_counts()) busy.push_back(worker.get());
   }
-  pool.for_each(busy.size(), [&](size_t index, unsigned) {
-    ways.spell_out(index, *busy[index]);
-    busy[index]->finish();
-  });
+  pool.for_each(busy.size(), [&](size_t index, unsigned) { busy[index]->finish(); });
   for (size_t apart = 1; apart < busy.size(); apart *= 2) {
     pool.for_each((busy.size() + apart - 1) / (2 * apart), [&](size_t pair, unsigned) {
       const size_t first = 2 * apart * pair;
