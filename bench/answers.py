@@ -7,7 +7,7 @@ from settings import Settings
 from workloads import record
 
 CALLS_AND_RETURNS = ["script", "--call-ret-trace"]
-TARGETS = [(FLAME, 15), (TIMELINE, 10), (LATENCY, 10)]
+TARGETS = [(FLAME, 60), (TIMELINE, 10), (LATENCY, 10)]
 TOP_TARGET = 10
 
 

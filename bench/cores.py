@@ -1,7 +1,7 @@
 """Each command's serial share, and from it an estimate of the speed-up on many cores.
 
 The estimate is Amdahl's, from the CPU times of a run with that many jobs on the cores at hand. So
-it includes the work that more workers add, such as filling a block cache each.
+it includes the work that more workers add, such as filling their caches.
 """
 
 import re
@@ -11,13 +11,16 @@ from dataclasses import dataclass
 import arm
 from commands import (AUTOFDO, ERRORS, FLAME, LATENCY, MAIN_COMMANDS, PROFILE, SPARSE, TIMELINE, ours,
                       title)
-from measure import Command, Failure, run
+from measure import Command, Failure, peak_mebibytes, run
 from memory import TRACE_BYTES
 from results import Results
 from settings import Settings
-from workloads import PYTHON, Recording, record_bytes
+from workloads import CC1PLUS, PYTHON, Recording, record_bytes
 
 CORES = (16, 64)
+COMMANDS = [*MAIN_COMMANDS, AUTOFDO, FLAME, TIMELINE, LATENCY]
+MOST_CPU_TIME = 1.3  # with 16 jobs, against one
+MOST_MIB = 500  # with 64
 NOTE = """\
 The serial share is the part of the CPU time, with two jobs, that only the main thread can do; `--stats` measures it.
 The speed-ups over one job are **estimates**, not measurements: a run with that many jobs on the cores at hand gives its serial and
@@ -44,9 +47,8 @@ def cpu_time(arguments: Command, recording: Recording, jobs: int) -> CpuTime:
 
 
 def measure(settings: Settings, results: Results) -> None:
-    commands = [*MAIN_COMMANDS, AUTOFDO, FLAME, TIMELINE, LATENCY]
     cases = [(arguments, workload.name, settings.recording(workload))
-             for arguments in commands for workload in settings.long_workloads]
+             for arguments in COMMANDS for workload in settings.long_workloads]
     # The others end before many workers have learnt the code.
     long = record_bytes(TRACE_BYTES * settings.scale, pipe_format=False)
     cases += [(arguments, f"{PYTHON.name}, {long.size / 1e6:,.0f} MB", long)
@@ -60,3 +62,20 @@ def measure(settings: Settings, results: Results) -> None:
             {"Serial share": f"{1 - two.parallel / two.total:.1%}",
              **{f"{cores} cores, estimated": f"{one.total / time.on(cores):.1f}"
                 for cores, time in zip(CORES, many)}})
+
+
+def measure_cost(settings: Settings, results: Results) -> None:
+    recording = settings.recording(CC1PLUS)
+    table = results.table("What more jobs cost", f"On `{CC1PLUS.name}`. 16 jobs may take {MOST_CPU_TIME} times "
+                          f"the CPU time of one, and 64 jobs {MOST_MIB} MiB.")
+    for arguments in COMMANDS:
+        name = title(arguments)
+        rounds = [[cpu_time(arguments, recording, jobs).total for jobs in (1, 2, CORES[0])]
+                  for _ in range(settings.repeats)]
+        one, two, many = map(min, zip(*rounds))
+        peak = peak_mebibytes(ours(arguments, recording, CORES[1]))
+        table.put({"Command": name}, {
+            "CPU time, 2 jobs": f"{two / one:.2f}",
+            "CPU time, 16 jobs": results.judge(f"{many / one:.2f}", many <= MOST_CPU_TIME * one,
+                                               f"CPU time of {name} with 16 jobs"),
+            "Peak MiB, 64 jobs": results.judge(f"{peak:.0f}", peak <= MOST_MIB, f"memory of {name} with 64 jobs")})

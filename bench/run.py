@@ -53,6 +53,7 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "top": answers.measure_top,
     "arm": arm.measure,
     "cores": cores.measure,
+    "jobs": cores.measure_cost,
     "growth": memory.measure_growth,
     "memory": memory.measure,
     "scaling": scaling.measure,
