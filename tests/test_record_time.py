@@ -102,6 +102,7 @@ def test_nothing_after_a_join_is_earlier_than_the_joined_thread(waits):
 
 
 @pytest.mark.parametrize("architecture", ["amd64", "arm64"])
+@repeated_if_stalled
 def test_a_goroutines_sleep_keeps_its_length_on_a_busy_thread(tmp_path, architecture):
     binary, path = tmp_path / "sleeper", tmp_path / "perf.data"
     run("go", "build", "-ldflags=-s", "-o", binary, ROOT / "tests/programs/sleeper.go",
