@@ -69,7 +69,7 @@ def namesakes(request, tmp_path_factory):
 @pytest.mark.parametrize("name, calls", {
     "work": 10, "work@libwork.so": 3, "work@second.cpp": 5, "namesakes.cpp:work": 5,
     "put": 31, "store::put": 18, "::put": 13, "store::put(int)": 7,
-    "put(const store::Key &, unsigned)": 11, "_ZN5store3putEi": 7,
+    "put(const store::Key &, unsigned)": 11, "_ZN5store3putEi": 7, "'store::put(int32_t)'": 7,
     "rebuild": 36, "store::Cache::rebuild": 36, "Cache<int,char>::rebuild()": 17,
     "operator<": 23, "Cache::operator<<": 29, "Cache::operator()": 31, "store::hidden": 37,
     "Both::handle": 41, "~Both": 1, "alias": 43, "original": 43,
@@ -124,6 +124,36 @@ def test_the_graph_takes_names_alike(namesakes, name, callee, calls):
     text = branchline("script", "-i", namesakes, "--itrace=cr", "-F", "flags,callindent",
                       f"--graph-function={name}").stdout
     assert len(re.findall(rf"call .*\b{callee}\b", text)) == calls
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
+def test_resolvers_and_variants_for_bases_are_no_calls(compiler, tmp_path):
+    source = """volatile int sink; struct Base { int x; }; struct Shared : virtual Base { ~Shared() { sink = 1; } };
+        __attribute__((target_clones("default", "avx2"))) int scale(int x) { return x * sink; }
+        int main() { Shared(); for (int i = 0; i < 9; ++i) sink = scale(i); }"""
+    run(compiler, "-xc++", "-", "-static", "-o", tmp_path / "app", input=source.encode())
+    path = record_with("", tmp_path, tmp_path / "app")
+    assert (latency(path, "scale")["calls"], latency(path, "~Shared")["calls"]) == (9, 1)
+
+
+def calls_among(tmp_path, caller, callee, name):
+    """What `latency` counts when one function calls another."""
+    code = pt.assemble(f'''main: call "{caller}"; end: nop
+        .type "{caller}", @function; "{caller}": call "{callee}"; ret; .size "{caller}", . - "{caller}"
+        .type "{callee}", @function; "{callee}": ret; .size "{callee}", 1''')
+    trace = pt.start(code.main) + pt.tnt("TT") + pt.fup(code.end) + pt.disable()
+    return latency(pt.recording(tmp_path, code, trace), name)["calls"]
+
+
+RUST_METHOD = "_ZN46_$LT$app..net..Tcp$u20$as$u20$app..Handler$GT$6handle17h0123456789abcdefE"
+
+
+@pytest.mark.parametrize("caller, callee, name, calls", [
+    ("main.(*S).Val", "main.S.Val", "Val", 1), ("main.(*S).Val", "main.T.Val", "Val", 2),
+    ("main.Map[int]", "main.Map[go.shape.int]", "Map", 1),
+    ("other", RUST_METHOD, "Tcp::handle", 1), ("other", RUST_METHOD, "Handler::handle", 1)])
+def test_names_in_go_and_rust(caller, callee, name, calls, tmp_path):
+    assert calls_among(tmp_path, caller, callee, name) == calls
 
 
 def test_the_c_librarys_own_names(tmp_path):

@@ -15,12 +15,15 @@ bool FunctionLookup::names(const Image& image, const FunctionTable::Function& fu
   if (function.linkage_name.empty()) return pattern_.matches(function.name, identity);
   const auto is_named = [&](const SymbolTable::Entry& alias) {
     if (alias.kind == Kind::kIfunc) return false;
+    // The demangler drops this suffix.
+    if (alias.linkage_name.ends_with(".resolver") && typed_.find(".resolver") == typed_.npos) {
+      return false;
+    }
     if (alias.kind == Kind::kGenerated && &alias != &function) return false;  // it was replaced
     if (pattern_.matches(alias.linkage_name, identity)) return true;
     // "f.avx2" and "f.default" are versions of f, which other versions call directly.
     const std::string_view stem = alias.linkage_name.substr(0, alias.linkage_name.find('.'));
-    if (stem.size() == alias.linkage_name.size() || alias.linkage_name.ends_with(".resolver") ||
-        !pattern_.matches(stem, identity)) {
+    if (stem.size() == alias.linkage_name.size() || !pattern_.matches(stem, identity)) {
       return false;
     }
     return std::ranges::any_of(image.symbols().entries(), [&](const SymbolTable::Entry& other) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 
 #include "base/text.h"
 #include "code/demangle.h"
@@ -50,10 +51,33 @@ void move_const_back(std::string& text) {
   }
 }
 
+// The standard ones of a 64-bit program. Symbols have only the types themselves.
+void expand_typedefs(std::string& text) {
+  static const std::map<std::string_view, std::string_view> types = {
+      {"size_t", "unsigned long"}, {"ssize_t", "long"},
+      {"ptrdiff_t", "long"},       {"uintptr_t", "unsigned long"},
+      {"intptr_t", "long"},        {"uint64_t", "unsigned long"},
+      {"int64_t", "long"},         {"uint32_t", "unsigned"},
+      {"int32_t", "int"},          {"uint16_t", "unsigned short"},
+      {"int16_t", "short"},        {"uint8_t", "unsigned char"},
+      {"int8_t", "signed char"}};
+  constexpr std::string_view kStd = "std::";
+  for (size_t end = 0; (end = text.find("_t", end + 1)) != kNowhere;) {
+    size_t start = end;
+    while (start != 0 && is_word(text[start - 1])) --start;
+    const auto type = types.find(std::string_view(text).substr(start, end + 2 - start));
+    if (start == 0 || type == types.end() || is_word(text[end + 2])) continue;
+    if (std::string_view(text).substr(0, start).ends_with(kStd)) start -= kStd.size();
+    text.replace(start, end + 2 - start, type->second);
+    end = start;
+  }
+}
+
 // One spelling for all that mean the same, without spaces.
 std::string canonical(std::string_view spelling) {
   std::string text(spelling);
   move_const_back(text);
+  expand_typedefs(text);
   std::erase(text, ' ');
   // Go's "(*T).method" may be typed "T.method".
   if (const size_t open = text.find("(*");
@@ -137,13 +161,33 @@ std::string target_of_thunk(std::string_view name) {
 struct SourceName {
   std::string name;
   std::optional<std::string> parameters;
+  std::vector<std::string> other_names;
 };
+
+// Rust's "<T as Trait>::f" is also "T::f" and "Trait::f", and "<T>::f" is "T::f".
+std::vector<std::string> paths_of_method(std::string_view name) {
+  constexpr std::string_view kAs = " as ";
+  const size_t end = name.starts_with('<') ? after_brackets(name, 0) : kNowhere;
+  if (end == kNowhere) return {};
+  const std::string_view inside = name.substr(1, end - 2);
+  const auto path = [&](std::string_view owner) {
+    return canonical(std::string(owner).append(name.substr(end)));
+  };
+  for (size_t at = 0; at < inside.size();) {
+    if (inside.substr(at).starts_with(kAs)) {
+      return {path(inside.substr(0, at)), path(inside.substr(at + kAs.size()))};
+    }
+    at = inside[at] == '<' ? after_brackets(inside, at) : at + 1;
+  }
+  return {path(inside)};
+}
 
 SourceName of_compiled(std::string_view linkage_name, bool with_parameters) {
   std::string plain(without_suffixes(linkage_name));
   if (std::string target = target_of_thunk(plain); !target.empty()) plain = std::move(target);
   if (plain.starts_with("_ZT") || plain.starts_with("_ZG")) return {};  // "TLS wrapper for x"
-  SourceName source = {canonical(printable(demangle(plain)))};
+  const std::string demangled = printable(demangle(plain));
+  SourceName source = {.name = canonical(demangled), .other_names = paths_of_method(demangled)};
   if (!with_parameters) return source;
   std::string full = printable(demangle_in_full(plain));
   if (is_deleting_destructor(plain)) full.erase(std::min(full.rfind(" ["), full.size()));
@@ -173,6 +217,27 @@ SourceName of_generated(std::string_view name) {
     source.parameters = canonical(name.substr(open, after_brackets(name, open) - open));
   }
   return source;
+}
+
+// With virtual bases, the constructor or destructor of a complete object ("C1", "D1") may call the
+// variant for a base ("C2", "D2").
+bool builds_on_base_variant(std::string_view caller, std::string_view callee) {
+  const size_t at = std::ranges::mismatch(caller, callee).in1 - caller.begin();
+  return caller.starts_with("_Z") && caller.size() == callee.size() && at < caller.size() &&
+         at != 0 && (caller[at - 1] == 'C' || caller[at - 1] == 'D') && caller[at] == '1' &&
+         callee[at] == '2' && caller.substr(at + 1) == callee.substr(at + 1) &&
+         demangle(caller) == demangle(callee);
+}
+
+// "(*T).f" for a method of T, and "f[int]" for the code that types of one shape share.
+bool wraps_in_go(std::string_view caller, std::string_view callee) {
+  const auto has = [](std::string_view name, const char* part) {
+    return name.find(part) != kNowhere;
+  };
+  if (has(callee, "[go.shape.") && has(caller, "[") && !has(caller, "[go.shape.")) {
+    return caller.substr(0, caller.find('[')) == callee.substr(0, callee.find('['));
+  }
+  return has(caller, ".(*") && !has(callee, ".(*") && canonical(caller) == canonical(callee);
 }
 
 bool is_generated(const Identity& function) {
@@ -224,6 +289,7 @@ bool carries_on(std::string_view caller, std::string_view callee) {
   if (is_part(callee) && !is_part(caller)) return true;
   if (!target_of_thunk(caller).empty()) return true;
   if (is_deleting_destructor(caller) && !is_deleting_destructor(callee)) return true;
+  if (builds_on_base_variant(caller, callee) || wraps_in_go(caller, callee)) return true;
   // Go's wrappers between its two calling conventions lose their suffix when stripped.
   const auto unwrapped = [](std::string_view name) {
     return name.substr(0, name.size() - (name.ends_with(kGoWrapper) ? kGoWrapper.size() : 0));
@@ -232,6 +298,9 @@ bool carries_on(std::string_view caller, std::string_view callee) {
 }
 
 NamePattern::NamePattern(std::string_view typed) {
+  if (typed.size() > 2 && typed.front() == '\'' && typed.back() == '\'') {
+    typed = typed.substr(1, typed.size() - 2);
+  }
   add_reading(typed, "");
   for (size_t at = 0; (at = typed.find('@', at + 1)) != kNowhere;) {
     add_reading(typed.substr(0, at), typed.substr(at));
@@ -271,7 +340,10 @@ bool NamePattern::matches(std::string_view linkage_name, const Identity& functio
         !source.parameters->starts_with(*reading.parameters)) {
       return false;
     }
-    return (reading.has_all_scopes ? is_spelling_of : is_suffix_of)(reading.name, source.name);
+    const auto fits = [&](std::string_view name) {
+      return (reading.has_all_scopes ? is_spelling_of : is_suffix_of)(reading.name, name);
+    };
+    return fits(source.name) || std::ranges::any_of(source.other_names, fits);
   };
   return std::ranges::any_of(readings_, [&](const Reading& reading) {
     return names_it(reading) && has_qualifiers(function, reading.qualifiers);
