@@ -438,3 +438,27 @@ def test_the_share_without_a_line_is_said_for_thumb_code(tmp_path):
     path = etm.Recording(tmp_path, (tmp_path / "app").read_bytes()).collect(etm.frames((etm.trace_id(0), trace))).save()
     result = branchline("profile", "-i", path, "--binary", tmp_path / "code", "--format", "autofdo")
     assert "0% of the 12 instructions" in result.stderr
+
+
+DUPLICATED = """volatile int v, zero;
+__attribute__((noinline)) void odd(int x) { v = x; }
+__attribute__((noinline)) void each(int x) { v = x + 1; }
+#define BOTH(x) do { each(x); if ((x) & 1) odd(x); each(x); } while (0)
+__attribute__((noinline)) void threaded(int x) {
+  if (x & 1) odd(x);
+  each(x);
+  if (x & 1) odd(x);
+  ++v; }
+__attribute__((noinline)) void expanded(int x) {
+  BOTH(x);
+  ++v;
+}
+int main(void) { for (int i = 0; i < 100; ++i) threaded(i + zero), expanded(i + zero); }
+"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19", ARM])
+def test_copies_of_a_statement_add_up_but_a_macros_statements_do_not(tmp_path, compiler):
+    program = written(tmp_path, compiler, {"main.c": DUPLICATED})
+    program.link_and_record("main.c", "-O3")
+    assert {"DA:7,100", "DA:11,100"} <= set(program.profile("lcov").stdout.split())

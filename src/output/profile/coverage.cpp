@@ -1,12 +1,16 @@
 #include "output/profile/coverage.h"
 
+#include <elf.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "base/text.h"
+#include "output/profile/duplicates.h"
 #include "output/profile/line_counts.h"
 #include "output/profile/names.h"
 #include "output/profile/probes.h"
@@ -92,6 +96,7 @@ class Builder {
     };
     FunctionCounts counts = count_lines(executed_, rows, producer, unpack);
     if (!probes_.empty()) raise_to_probes(rows, counts.lines);
+    raise_to_duplicates(rows, counts);
     for (const LineCount& line : counts.lines) {
       const SourceFrame& frame = line.frames[0];
       if (is_known(frame.at))
@@ -100,7 +105,7 @@ class Builder {
         for (const SourceFrame& one : line.frames) ran_.insert(one.copy);
       }
     }
-    for (const auto& [source, count] : counts.marks) {
+    for (const auto& [source, position, count] : counts.marks) {
       file_named(source.file).marks[{source.line, source.column}] += count;
     }
     uint64_t last_start = kOutside;
@@ -111,6 +116,23 @@ class Builder {
       const bool is_start = function != nullptr && function->start == row.start;
       if (is_start && std::exchange(last_start, row.start) != row.start)
         add_entries(row, *function);
+    }
+  }
+
+  void raise_to_duplicates(std::span<const LineRow> rows, FunctionCounts& counts) const {
+    // For AArch64, GCC moves marks too.
+    const bool has_fixed_marks = target_.image().machine() != EM_AARCH64;
+    auto missing = count_duplicated(
+        executed_, rows, std::span(counts.marks).first(has_fixed_marks ? counts.marks.size() : 0));
+    const auto missing_of = [&](const LineCount& line) -> uint64_t& {
+      return missing[{line.frames[0].at.file, line.frames[0].at.line}];
+    };
+    if (missing.empty()) return;
+    for (const LineCount& line : counts.lines) {
+      missing_of(line) -= std::min(missing_of(line), line.count);
+    }
+    for (LineCount& line : counts.lines) {
+      if (line.count != 0) line.count += std::exchange(missing_of(line), 0);
     }
   }
 

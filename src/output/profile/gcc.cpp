@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
+#include "base/error.h"
 #include "output/profile/formats.h"
 #include "output/profile/samples.h"
 
@@ -123,10 +123,10 @@ std::string gcc_bytes(const Executed& executed, Warnings& warnings) {
   const Survey survey(executed);
   const unsigned version = survey.gcc_version();
   if (version != 0 && version < kOldestGcc) {
-    warnings.add(
-        fmt::format("{} was built with GCC {}, which cannot read this profile; "
-                    "use --format autofdo and create_gcov for it",
-                    executed.target.name(), version));
+    throw Error(
+        "{} was built with GCC {}, which cannot read this profile; use --format autofdo and "
+        "create_gcov for it",
+        executed.target.name(), version);
   }
   const Compiler reader{Compiler::Family::kGcc, std::max(version, kOldestGcc)};
   return GcovWriter(reader.reads_gcov_3())

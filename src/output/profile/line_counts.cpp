@@ -76,7 +76,7 @@ class Counter {
       const uint64_t most = executed_.counts.at(row->start) * factor;
       const uint64_t least = std::min(most, fallen.value_or(most) * factor);
       add_statement(*row, least, most);
-      if (has_marks) counts.marks.push_back({row->source, least});
+      if (has_marks) counts.marks.push_back({row->source, row->start, least});
     }
     std::optional<Line> previous;
     for (auto& [key, tally] : tallies_) {

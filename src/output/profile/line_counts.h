@@ -24,6 +24,7 @@ struct LineCount {
 struct FunctionCounts {
   struct Mark {
     code::SourceLine source;
+    uint64_t position;
     uint64_t count;  // at least
   };
 
