@@ -6,7 +6,8 @@ import re
 import pytest
 
 from support import pt
-from support.run import BUILD, SANITIZER, branchline, run
+from support.emulated import record
+from support.run import BUILD, SANITIZER, branchline, perf, run
 
 CPUS = 4
 TRACED_CPUS = (1, 3)
@@ -127,3 +128,10 @@ def test_the_tuned_path_takes_real_trace(external, name):
                             "--stats").stderr
         whole, tuned = (int(re.search(rf"{kind} bytes: (\d+)", stderr)[1]) for kind in ("trace", "tuned"))
         assert tuned > 0.95 * whole
+
+
+def test_a_threads_own_trace_has_the_cpu_of_its_last_switch(tmp_path):
+    path = record(tmp_path / "perf.data", "sleep", "0.01", options=["--per-thread"]).path
+    options = ["-i", path, "--itrace=b", "-F", "cpu"]
+    cpus = branchline("script", *options).stdout
+    assert cpus == perf("script", *options).stdout and cpus.split()[-1] != "[-01]"

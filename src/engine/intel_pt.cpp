@@ -152,6 +152,7 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
                         std::none_of(events.begin(), events.end(), samples_trace) &&
                         (rules.switch_source == SwitchSource::kTracepoint ||
                          rules.switch_source == SwitchSource::kCpuWide);
+  rules.follows_cpus = !source.per_cpu;
   if (rules.sees_switches) config.switching_kernel = survey.kernel_text;
   if (info[kSnapshotMode] != 0 || std::any_of(events.begin(), events.end(), samples_trace)) {
     rules.remove_overlap = [&recording, has_tsc = config.tsc](Bytes earlier, Bytes later) {

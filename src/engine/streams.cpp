@@ -120,6 +120,35 @@ void StreamBuilder::extend(const TraceSource& source, std::vector<trace::Stream>
     add_switches(queue, source, ring, streams[ring.stream]);
     add_spans(queue, source, ring, streams[ring.stream]);
   }
+  if (rules_.follows_cpus && !source.timeless) add_cpus(source, streams);
+}
+
+void StreamBuilder::add_cpus(const TraceSource& source, std::vector<trace::Stream>& streams) {
+  const auto take = [&](int32_t cpu, std::span<const Change> changes) {
+    for (const Change& change : changes) {
+      if (change.kind != Change::Kind::kSwitchIn) continue;
+      arrivals_[change.thread.tid].push_back(
+          {.time = source.scale.to_ticks(change.instant.time), .cpu = cpu});
+    }
+  };
+  for (const auto& [cpu, changes] : survey_.thread_changes) {
+    take(cpu, std::span(changes).subspan(std::exchange(changes_taken_[cpu], changes.size())));
+  }
+  // A recording with an index does not grow.
+  if (const SwitchIndex* index = survey_.switch_index.get()) {
+    for (const auto& [cpu, indexed] : index->cpus()) take(cpu, sort_changes(*index, cpu, {}));
+  }
+  for (trace::Stream& stream : streams) {
+    auto arrivals = arrivals_.extract(stream.first_thread.tid);
+    if (stream.cpu >= 0 || arrivals.empty()) continue;
+    std::ranges::stable_sort(arrivals.mapped(), {}, &trace::Switch::time);
+    for (trace::Switch arrival : arrivals.mapped()) {
+      const trace::Switch last = stream.switches.empty() ? trace::Switch{} : stream.switches.back();
+      arrival.time = std::max(arrival.time, last.time);
+      arrival.thread = stream.first_thread;
+      if (arrival.cpu != last.cpu) stream.switches.push_back(arrival);
+    }
+  }
 }
 
 void StreamBuilder::add_switches(const Survey::Queue& queue, const TraceSource& source, Ring& ring,

@@ -16,6 +16,7 @@ enum class SwitchSource : uint8_t { kNone, kTracepoint, kPerTask, kCpuWide };
 struct StreamRules {
   SwitchSource switch_source = SwitchSource::kNone;
   bool sees_switches = false;  // the decoder can find the kernel's switch in the trace
+  bool follows_cpus = false;   // a thread's own stream gets the CPU of its last switch
   // Set if buffers may repeat each other. Gives what `later` adds, and whether there is no gap.
   std::function<std::pair<Bytes, bool>(Bytes earlier, Bytes later)> remove_overlap;
 };
@@ -40,12 +41,15 @@ class StreamBuilder {
 
   void add_switches(const Survey::Queue& queue, const TraceSource& source, Ring& ring,
                     trace::Stream& stream) const;
+  void add_cpus(const TraceSource& source, std::vector<trace::Stream>& streams);
   void add_spans(const Survey::Queue& queue, const TraceSource& source, Ring& ring,
                  trace::Stream& stream) const;
 
   const Survey& survey_;
   StreamRules rules_;
   std::map<uint32_t, Ring> rings_;
+  std::map<int32_t, size_t> changes_taken_;                 // by CPU, for add_cpus()
+  std::map<int32_t, std::vector<trace::Switch>> arrivals_;  // by tid, until it has a stream
 };
 
 // The same, all at once.

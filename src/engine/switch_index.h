@@ -34,6 +34,7 @@ class SwitchIndex final : public perfdata::Skimmer {
   void finish();
 
   bool has(const perfdata::Record& record) const { return scanner_.notes(record); }
+  const std::map<int32_t, Cpu>& cpus() const { return cpus_; }
   // Null if it has no records.
   const Cpu* find(int32_t cpu) const;
   // Safe to call from any thread.

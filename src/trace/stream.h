@@ -44,6 +44,7 @@ struct Switch {
   // The record comes a little early. A decoder that sees the kernel switch may wait for that, but
   // only until the next entry.
   bool is_early = false;
+  int32_t cpu = -1;  // in a thread's own stream: where it runs from then on
 };
 
 class SwitchPages;

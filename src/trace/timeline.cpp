@@ -26,16 +26,18 @@ Timeline::Attribution Timeline::attribute(const Stream& stream, std::span<const 
   ThreadId owner = span.owner;
   history::Moment moment = span.moment;
   uint64_t next_switch = kEndOfTime;
+  int32_t cpu = std::max(stream.cpu, span.cpu);
   if (!timeless_) {
     const auto after = std::partition_point(switches.begin(), switches.end(),
                                             [&](const Switch& one) { return one.time <= time; });
     owner = after == switches.begin() ? stream.first_thread : std::prev(after)->thread;
+    if (after != switches.begin()) cpu = std::max(cpu, std::prev(after)->cpu);
     if (after != switches.end()) next_switch = after->time;
     moment = moment_at(time);
   }
   if (tid != -1 && tid != owner.tid) owner = {-1, tid};
   const history::Thread thread = history_.thread(owner.pid, owner.tid, moment);
-  return {{thread, std::max(stream.cpu, span.cpu), span.epoch, moment},
+  return {{thread, cpu, span.epoch, moment},
           timeless_ ? kEndOfTime : std::min(next_switch, time_of(thread.valid_until))};
 }
 
