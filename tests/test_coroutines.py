@@ -10,6 +10,7 @@ import pytest
 
 from support import pt
 from support.emulated import arm_program, program, record, record_arm
+from support.host import repeated_if_stalled
 from support.run import BUILD, ENVIRONMENT, ROOT, branchline, run
 from support.stacks import call_chains, folded, stacks_of
 
@@ -111,6 +112,24 @@ def test_frames_are_known_again_once_the_returns_have_passed_the_doubt(architect
 
 
 @each_architecture
+def test_random_longjmps_give_no_stack_that_did_not_exist(architecture, tmp_path):
+    build, trace = (arm_program, record_arm) if architecture == "aarch64" else (program, record)
+    path = trace(tmp_path / "perf.data", build("long_jumps.c", "-static"), "1").path
+    known = unknown = 0
+    for stack, weight in folded(path).items():
+        *callers, probe = stack.split(";")
+        if not probe.startswith("depth_"):
+            continue
+        if "[unknown]" in callers:
+            unknown += weight
+            assert callers.count("nest") <= int(probe[-1]), stack
+        else:
+            known += weight
+            assert callers.count("nest") == int(probe[-1]), stack
+    assert known > unknown > 0
+
+
+@each_architecture
 def test_a_coroutine_from_before_a_fork_is_not_taken_for_a_new_one(architecture):
     path = traced(architecture, "inherited")
     assert stacks_of(folded(path), "work") <= {"beta;request;work", "[unknown];beta;request;work"}
@@ -147,6 +166,7 @@ def own(stack):
 @pytest.mark.parametrize("architecture, cpus, flags", [
     ("x86-64", None, ["-ldflags=-s -w"]), ("aarch64", "0-3", []), ("aarch64", None, [])],
     ids=["x86-64-stripped", "aarch64", "aarch64-without-times"])
+@repeated_if_stalled
 def test_goroutines(architecture, cpus, flags, tmp_path):
     """How the threads interleave differs from run to run, and so does how much is unknown."""
     path = tmp_path / "perf.data"

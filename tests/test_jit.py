@@ -288,8 +288,16 @@ def test_compiler_sampled_by_the_kernel(tmp_path, options):
     path = tmp_path / "perf.data"
     branchline("record", "-e", "cpu-clock:u", *options, "-o", path, program("jit.c", "-static"),
                100_000_000, cwd=tmp_path)
-    output = same_as_injected(path, *NAMES) if options else script(path, *NAMES).stdout
-    inside = [name.split("+") for name in names(output) if name.startswith(("first", "second"))]
+
+    # Samples elsewhere may fall in the stubs that perf names otherwise.
+    def generated(output):
+        return [line for line in output.splitlines() if line.split()[-1].startswith(("first", "second"))]
+
+    lines = generated(script(path, *NAMES).stdout)
+    if options:
+        perf("inject", "--jit", "-i", path, "-o", tmp_path / "injected")
+        assert lines == generated(perf("script", "-i", tmp_path / "injected", "--ns", *NAMES).stdout)
+    inside = [line.split()[-1].split("+") for line in lines]
     assert [name for name, _ in itertools.groupby(name for name, _ in inside)] == [
         "first", "second", "second_again"]
 
