@@ -4,12 +4,14 @@ import os
 import platform
 import shutil
 import struct
+import time
 from pathlib import Path
 
 import pytest
 
 from support import pt
 from support.emulated import arm_program, program, record, record_arm
+from support.jitdump import JitDump
 from support.perfdata import Feature, PerfData
 from support.run import ENVIRONMENT, branchline, run
 
@@ -112,10 +114,72 @@ def test_a_file_that_was_replaced(tmp_path, app):
         assert symbols(*source) == ["[unknown]", "work"]
 
 
-def test_another_machines_path_is_a_guess(tmp_path, app):
+def test_another_machines_path_is_not_enough(tmp_path, app):
     path = sampled(tmp_path, (app, app.stat().st_ino + 1), here=False)
-    assert symbols(path) == ["work"] and "a guess" in report(path).stderr
-    assert report(path, "--symfs", "/").stderr == ""
+    assert symbols(path) == ["[unknown]"] and "another system" in report(path).stderr
+    assert symbols(path, "--symfs", "/") == ["work"] and report(path, "--symfs", "/").stderr == ""
+
+
+@pytest.mark.parametrize("build, trace, prefix", ARCHITECTURES)
+def test_a_patch_is_seen_though_the_build_id_stays(tmp_path, build, trace, prefix):
+    original = build("threads.c", "-static")
+    binary = Path(shutil.copy(original, tmp_path / "app"))
+    path = trace(tmp_path / "perf.data", binary, "1").path
+    data = bytearray(binary.read_bytes())
+    data[0x9000] ^= 1
+    binary.write_bytes(data)
+    os.utime(binary, (0, 0))
+    assert "patched since the recording" in report(path).stderr
+    assert "1 mismatched" in branchline("check", "-i", path, status=1).stdout
+
+    for restore in (["cp", original, binary], [prefix + "strip", original, "-o", binary]):
+        run(*restore)
+        assert branchline("check", "-i", path).stderr == ""
+
+
+def generated(folder, pid, starts=False, ends=False):
+    """A sample in code that a perf map may name, from a process that may start or end just now."""
+    data, now = PerfData(), time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    data.features[Feature.HOSTNAME] = data.string(platform.node())
+    data.event("cycles")
+    data.comm("demo", pid=pid, time=now, exec=starts)
+    data.mmap2("//anon", 0x1000, 0x1000, 0x1000, pid=pid, time=now + 1)
+    data.sample(ip=0x1000, pid=pid, time=now + 2)
+    if ends:
+        data.exit(pid, time=now + 3)
+    return data.write(folder / "perf.data")
+
+
+@pytest.mark.parametrize("starts, ends, age, problem", [
+    (True, True, 0, ""), (True, True, 3600, "an earlier run"), (True, True, -60, "a later run"),
+    (False, False, 3600, ""), (True, False, -60, "")])
+def test_a_perf_map_of_another_run(tmp_path, starts, ends, age, problem):
+    pid = (1 << 30) + os.getpid()  # which no process has
+    path = generated(tmp_path, pid, starts, ends)
+    perf_map = Path(f"/tmp/perf-{pid}.map")
+    try:
+        perf_map.write_text("1000 10 compiled\n")
+        os.utime(perf_map, ns=(0, path.stat().st_mtime_ns - age * 10**9))
+        assert symbols(path) == ["[unknown]" if problem else "compiled"]
+        assert problem in report(path).stderr
+        assert symbols(path, "--symfs", "/") == ["compiled"]
+    finally:
+        perf_map.unlink()
+
+
+def test_a_jit_dump_of_a_later_run(tmp_path):
+    dump = JitDump(7)
+    dump.load("compiled", 0x7000, b"\xc3", stamp=1)
+    dump_path, data = dump.write(tmp_path), PerfData()
+    data.features[Feature.HOSTNAME] = data.string(platform.node())
+    data.event("cycles")
+    data.mmap2(str(dump_path), 0x1000, 0x1000, pid=7, time=1)
+    data.sample(ip=0x7000, pid=7, time=2)
+    data.exit(7, time=3)
+    path = data.write(tmp_path / "perf.data")
+    assert symbols(path) == ["compiled"]
+    os.utime(dump_path, ns=(0, path.stat().st_mtime_ns + 10**9))
+    assert symbols(path) == ["[unknown]"] and "a later run" in report(path).stderr
 
 
 def test_a_file_for_another_architecture(tmp_path, app):

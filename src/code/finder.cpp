@@ -79,13 +79,20 @@ Finder::Code Finder::seek_code(const File& file) const {
   InputWatch::note_input(options_.symfs + file.path);
   std::string_view objection;
   const auto vet = [&](Places::Found found, bool vouched) {
-    const auto binary = file.build_id.empty() ? Binary::of(found) : nullptr;
+    const auto binary =
+        file.build_id.empty() || file.stamp.checksum != 0 ? Binary::of(found) : nullptr;
     if (binary == nullptr) return found;
     objection = options_.origin.objection(*binary, file, vouched);
     return objection.empty() ? std::move(found) : nullptr;
   };
   const auto search = [&] {
-    return vet(search_for_code(file), is_named(file) || !options_.symfs.empty());
+    Places::Found found = vet(search_for_code(file), is_named(file) || !options_.symfs.empty());
+    if (file.build_id.empty()) return found;
+    // The first file with the ID was patched, but another may not be.
+    for (const std::string& path : {BuildIdCache().path_of(file.build_id, "elf"), file.path}) {
+      if (!objection.empty()) found = vet(Places::code_at(path, file), false);
+    }
+    return found;
   };
   Places::Found found =
       options_.supply.get({role::kCode, file.path, file.build_id}, search, is_named(file));
@@ -108,7 +115,7 @@ std::string Finder::explain(const File& file) const {
   if (is_named(file)) reasons = options_.vmlinux + " is another build";
   if (file.build_id.empty() && file.kind == Kind::kVdso) {
     reasons = "it has no build ID, and is not this kernel's";
-  } else if (file.build_id.empty() && reasons.empty()) {
+  } else if ((file.build_id.empty() || file.stamp.checksum != 0) && reasons.empty()) {
     reasons = seek_code(file).objection;
   }
   if (const std::string_view remark = debuginfod::remark();
@@ -150,12 +157,11 @@ std::string Finder::load_program(const File& file, SymbolTable& table) const {
   }
   table.keep(names);
   table.keep(code);
-  if (code == nullptr || !options_.symfs.empty() || !options_.origin.is_a_guess(*code, file)) {
+  if (code == nullptr || !options_.symfs.empty() || !options_.origin.may_be_patched(*code, file)) {
     return {};
   }
   return printable(fmt::format(
-      "{} was recorded on another system without a build ID, so this machine's file is a guess; "
-      "give --symfs DIR, a copy of the recorded machine's files",
+      "{} was written after the recording; it is used for its build ID, which a patch would keep",
       file.path));
 }
 

@@ -1,6 +1,7 @@
 #include "code/jit_symbols.h"
 
 #include "base/text.h"
+#include "code/jit_files.h"
 #include "code/symbol_readers.h"
 #include "perfdata/jitdump.h"
 
@@ -16,14 +17,20 @@ std::string load_jit_symbols(const history::File& file, const ImageOptions& opti
     }
   }
   if (file.kind != history::File::Kind::kJit) return {};
-  const auto text = options.supply.get({perfdata::role::kPerfMap, file.path, ""}, [&] {
-    const auto copy =
-        options.symfs.empty() ? nullptr : Contents::open_stored(options.symfs + file.path);
-    return copy != nullptr ? copy : Contents::open_stored(file.path);
-  });
-  if (text == nullptr) return {};
-  const std::string problem = read_perf_map(text->text(), table);
-  table.keep(text);
+  std::string problem;
+  const auto search = [&]() -> std::shared_ptr<const Contents> {
+    auto copy = options.symfs.empty() ? nullptr : Contents::open_stored(options.symfs + file.path);
+    if (copy != nullptr) return copy;
+    if (const auto& judge = options.origin.jit_files)
+      problem = judge->objection(file.path, file.pid);
+    if (problem.empty()) return Contents::open_stored(file.path);
+    problem += ", and is not used; if it is a copy of the right one, give --symfs /";
+    return nullptr;
+  };
+  if (const auto text = options.supply.get({perfdata::role::kPerfMap, file.path, ""}, search)) {
+    problem = read_perf_map(text->text(), table);
+    table.keep(text);
+  }
   return problem.empty() ? "" : file.path + ": " + problem;
 }
 

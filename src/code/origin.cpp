@@ -8,8 +8,12 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/file_dates.h"
 #include "code/binary.h"
+#include "perfdata/fields.h"
 #include "perfdata/recorder_notes.h"
+#include "perfdata/recording.h"
 
 namespace branchline::code {
 namespace {
@@ -24,6 +28,25 @@ utsname this_machine() {
   utsname machine{};
   uname(&machine);
   return machine;
+}
+
+// Takes a name as uname gives it.
+Architecture architecture_named(std::string_view machine) {
+  if (machine == "x86_64" || (machine.starts_with('i') && machine.ends_with("86"))) {
+    return Architecture::kX86;
+  }
+  return machine.starts_with("aarch64") || machine.starts_with("arm") ? Architecture::kArm
+                                                                      : Architecture::kUnknown;
+}
+
+std::string host_of(const perfdata::Features& features) {
+  const auto section = features.sections.find(perfdata::Feature::kHostname);
+  if (section == features.sections.end()) return {};
+  try {
+    return std::string(perfdata::Fields(section->second.fields).sized_string());
+  } catch (const Error&) {
+    return {};  // only the header's listing needs it whole
+  }
 }
 
 // A file that is not ELF may hold any code.
@@ -55,36 +78,44 @@ uint64_t checksum_of(const Binary& binary) {
          (whole & MapChecksum::kPartMask);
 }
 
-Architecture Origin::architecture_named(std::string_view machine) {
-  if (machine == "x86_64" || (machine.starts_with('i') && machine.ends_with("86"))) {
-    return Architecture::kX86;
-  }
-  return machine.starts_with("aarch64") || machine.starts_with("arm") ? Architecture::kArm
-                                                                      : Architecture::kUnknown;
+uint32_t checksum_beside_build_id(const Binary& binary) {
+  return checksum_of_code(binary) | MapChecksum::kBesideBuildId;
 }
+
+Origin Origin::of(const perfdata::Recording& recording, const std::string& path) {
+  FileDates dates = dates_of(path + "/data");
+  if (dates.written == 0) dates = dates_of(path);
+  const perfdata::Features& features = recording.features();
+  return {architecture_named(features.arch), host_of(features), std::string(features.os_release),
+          dates.created, dates.written};
+}
+
+bool Origin::may_be_this_host() const { return host.empty() || host == this_machine().nodename; }
 
 bool Origin::may_be_this_kernel() const {
   const utsname own = this_machine();
   return (architecture == Architecture::kUnknown ||
           architecture == architecture_named(own.machine)) &&
-         (host.empty() || host == own.nodename) && (release.empty() || release == own.release);
+         may_be_this_host() && (release.empty() || release == own.release);
 }
 
 bool Origin::was_written_later(const std::string& path) const {
-  struct stat status = {};
-  return ended != 0 && stat(path.c_str(), &status) == 0 &&
-         status.st_mtim.tv_sec * __int128_t{1'000'000'000} + status.st_mtim.tv_nsec > ended;
+  return ended != 0 && dates_of(path).written > ended;
 }
 
 std::string_view Origin::objection(const Binary& binary, const history::File& file,
                                    bool vouched) const {
-  if (!file.build_id.empty()) return {};
+  const history::File::Stamp& stamp = file.stamp;
+  const uint64_t code = MapChecksum::code_part(stamp.checksum);
+  if (!file.build_id.empty()) {
+    return stamp.checksum == 0 || checksum_beside_build_id(binary) == code
+               ? ""
+               : "the file there is another build: its code has been patched since the recording";
+  }
   if (!can_run_on(architecture, binary)) {
     return "the file there is another build, for another architecture";
   }
-  const history::File::Stamp& stamp = file.stamp;
   if (stamp.checksum != 0) {
-    const uint64_t code = stamp.checksum >> MapChecksum::kPartBits & MapChecksum::kPartMask;
     const bool is_same =
         vouched ? checksum_of_code(binary) == code : checksum_of(binary) == stamp.checksum;
     return is_same ? "" : kChanged;
@@ -93,18 +124,21 @@ std::string_view Origin::objection(const Binary& binary, const history::File& fi
   struct stat status = {};
   // An overlay or a container shows another device, and then the inode tells nothing.
   const bool has_inode = stamp.inode != 0 && stat(path.c_str(), &status) == 0 &&
-                         status.st_dev == makedev(stamp.major, stamp.minor) &&
-                         (host.empty() || host == this_machine().nodename);
+                         status.st_dev == makedev(stamp.major, stamp.minor) && may_be_this_host();
   const bool is_same_inode = has_inode && status.st_ino == stamp.inode;
   if (stamp.is_replaced && !is_same_inode) return kChanged;
-  return !vouched && ((has_inode && !is_same_inode) || was_written_later(path)) ? kChanged : "";
+  if (vouched) return {};
+  if ((has_inode && !is_same_inode) || was_written_later(path)) return kChanged;
+  const bool is_foreign = stamp.inode != 0 && status.st_ino != stamp.inode && !may_be_this_kernel();
+  return is_foreign ? "it was recorded on another system without a build ID, so the file there may "
+                      "be another build"
+                    : "";
 }
 
-bool Origin::is_a_guess(const Binary& binary, const history::File& file) const {
-  struct stat status = {};
-  return file.build_id.empty() && file.stamp.checksum == 0 && file.stamp.inode != 0 &&
-         !may_be_this_kernel() && stat(binary.file()->path().c_str(), &status) == 0 &&
-         status.st_ino != file.stamp.inode;
+bool Origin::may_be_patched(const Binary& binary, const history::File& file) const {
+  if (file.build_id.empty() || file.stamp.checksum != 0 || binary.file() == nullptr) return false;
+  const FileDates dates = dates_of(binary.file()->path());
+  return dates.created != 0 && dates.created < ended && ended < dates.written && may_be_this_host();
 }
 
 }  // namespace branchline::code

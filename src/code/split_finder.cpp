@@ -9,10 +9,6 @@ namespace branchline::code {
 
 namespace fs = std::filesystem;
 
-// Roles in an archive.
-constexpr std::string_view kSplitLines = "split-lines";
-constexpr std::string_view kSplitPackage = "split-package";
-
 // A unit's ID tells a wrong file, so this machine's own are tried under --symfs too.
 std::vector<std::string> SplitFinder::copies_of(const std::string& recorded_path) const {
   if (options_.symfs.empty()) return {recorded_path};
@@ -49,7 +45,7 @@ bool SplitFinder::find_package(const std::string& debug_file, const Take& take) 
   if (!debug_file.empty()) paths.push_back(debug_file);
   if (debug_file.ends_with(".debug")) paths.push_back(fs::path(debug_file).replace_extension());
   for (std::string& path : paths) path += ".dwp";
-  return find({kSplitPackage, program_.path, program_.build_id}, paths, take);
+  return find({perfdata::role::kSplitPackage, program_.path, program_.build_id}, paths, take);
 }
 
 bool SplitFinder::find_object(std::string_view folder, std::string_view name, uint64_t id,
@@ -61,7 +57,7 @@ bool SplitFinder::find_object(std::string_view folder, std::string_view name, ui
     paths.push_back(beside / fs::path(name).filename());
   }
   const std::string_view id_bytes(reinterpret_cast<const char*>(&id), sizeof id);
-  return find({kSplitLines, name, id_bytes}, paths, take);
+  return find({perfdata::role::kSplitLines, name, id_bytes}, paths, take);
 }
 
 }  // namespace branchline::code

@@ -147,15 +147,16 @@ void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
   uint16_t misc = PERF_RECORD_MISC_USER;
   Payload body;
   body.add(origin.task, mapping.start, mapping.end - mapping.start, mapping.offset);
+  const auto binary = code::Binary::open(mapping.source);
+  // Any other file may be a compiler's cache of code, which goes on changing.
+  const bool is_program = binary != nullptr && binary->machine() != 0;
   if (has_id) {
     // Tools look in the header, but that has one ID for each path, and is written last.
     if (listed_.insert(mapping.path).second) writer_.add_build_id(mapping.path, mapping.build_id);
     misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
-    body.add(perfdata::build_id_field(mapping.build_id));
+    body.add(perfdata::build_id_field(mapping.build_id,
+                                      is_program ? code::checksum_beside_build_id(*binary) : 0));
   } else {
-    const auto binary = code::Binary::open(mapping.source);
-    // Any other file may be a compiler's cache of code, which goes on changing.
-    const bool is_program = binary != nullptr && binary->machine() != 0;
     body.add(mapping.device_major, mapping.device_minor, mapping.inode,
              is_program ? code::checksum_of(*binary) : 0);
   }

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "code/jit_files.h"
 #include "perfdata/fields.h"
 
 namespace branchline::engine {
@@ -66,6 +67,14 @@ void JitCode::read(int32_t pid, Dump& dump) {
     if (!may_grow) recording_.warn(printable(fmt::format("{}: {}", dump.path, problem)));
   };
   std::shared_ptr<const Contents> contents = find(dump.path, pid);
+  if (contents != nullptr && search_.symfs.empty() && contents->path() == dump.path) {
+    if (const std::string_view objection =
+            code::JitFiles(recording_, recording_.name()).objection(dump.path, pid);
+        !objection.empty()) {
+      return warn(fmt::format(
+          "{}, and is not used; if it is a copy of the right one, give --symfs /", objection));
+    }
+  }
   if (contents == nullptr) {
     return warn("this JIT dump was not found; put it beside the recording, or give --symfs DIR");
   }
@@ -156,6 +165,12 @@ void JitCode::end_process(int32_t pid) {
   for (auto& [owner, dump] : std::ranges::subrange(first, last)) {
     // Such trace is decoded when its thread exits, with the last code at each address.
     if (is_timeless) load_stamped(owner, dump, kLastStamp);
+    const auto mappings = dump.loads | std::views::transform(&Load::mapping);
+    if (is_timeless && reuses_addresses({mappings.begin(), mappings.end()})) {
+      recording_.warn(printable(dump.path) +
+                      ": addresses are reused, and without times only the last function at each "
+                      "can be decoded; record with timestamps");
+    }
     if (dump.loaded == 0 && !dump.loads.empty() &&
         (is_simulated_ || clock_.is_known(dump.header))) {
       recording_.warn(printable(dump.path) +

@@ -90,8 +90,17 @@ File& Files::intern(Kind kind, std::string_view path, std::string_view build_id)
 File& Files::program(const perfdata::Mmap& mmap) {
   File& last = intern(Kind::kProgram, mmap.path, as_text(mmap.build_id));
   const bool has_checksum = perfdata::MapChecksum::is_one(mmap.inode_generation);
-  if (!last.build_id.empty() || mmap.inode == 0 || (mmap.prot & PROT_EXEC) == 0 ||
-      mmap.path.ends_with(" (deleted)")) {
+  if (!last.build_id.empty()) {
+    // A file that is patched keeps its build ID.
+    if (has_checksum && last.stamp.checksum == 0) last.stamp.checksum = mmap.inode_generation;
+    if (!has_checksum || last.stamp.checksum == mmap.inode_generation) return last;
+    File*& patched = stamped_[{last.path, mmap.inode_generation}];
+    if (patched == nullptr) patched = &add(Kind::kProgram, mmap.path);
+    patched->build_id = last.build_id;
+    patched->stamp.checksum = mmap.inode_generation;
+    return *patched;
+  }
+  if (mmap.inode == 0 || (mmap.prot & PROT_EXEC) == 0 || mmap.path.ends_with(" (deleted)")) {
     return last;
   }
   const File::Stamp stamp{mmap.major, mmap.minor, mmap.inode,

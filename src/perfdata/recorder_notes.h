@@ -31,6 +31,11 @@ struct MapChecksum {
   static constexpr int kPartBits = 24;
   static constexpr uint64_t kPartMask = (uint64_t{1} << kPartBits) - 1;
 
+  // An MMAP2 with a build ID has only the code's part, in the three bytes after the ID's size. Its
+  // top bit is always set.
+  static constexpr uint64_t kBesideBuildId = uint64_t{1} << (kPartBits - 1);
+
+  static constexpr uint64_t code_part(uint64_t word) { return word >> kPartBits & kPartMask; }
   static constexpr bool is_one(uint64_t word) { return word >> 48 << 48 == kMark; }
 };
 

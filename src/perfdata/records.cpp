@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "perfdata/fields.h"
+#include "perfdata/recorder_notes.h"
 
 namespace branchline::perfdata {
 namespace {
@@ -49,7 +50,11 @@ Mmap read_mmap(const Record& record) {
   map.prot = map.data ? 0 : PROT_EXEC;
   if (record.type == RecordType::kMmap2) {
     if ((record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0) {
-      const size_t size = in.bytes(4)[0];
+      const auto head = load<uint32_t>(in.bytes(4).data());
+      const size_t size = head & 0xff;
+      if (const uint64_t checksum = head >> 8; (checksum & MapChecksum::kBesideBuildId) != 0) {
+        map.inode_generation = MapChecksum::kMark | checksum << MapChecksum::kPartBits;
+      }
       map.build_id = in.bytes(kBuildIdSize).first(std::min(size, kBuildIdSize));
     } else {
       map.major = in.u32();
