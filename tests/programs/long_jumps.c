@@ -5,8 +5,6 @@
 #include <stdlib.h>
 
 #define FUNCTION __attribute__((noipa)) void
-#define PROBE(n) \
-  FUNCTION depth_##n(void) { ++total; }
 
 enum { kDeepest = 6 };
 
@@ -14,9 +12,13 @@ static volatile long total;
 static jmp_buf levels[kDeepest];
 static unsigned state, steps;
 
-PROBE(1)
-PROBE(2) PROBE(3) PROBE(4) PROBE(5) PROBE(6) static void (*const probes[])(void) = {
-    depth_1, depth_2, depth_3, depth_4, depth_5, depth_6};
+FUNCTION depth_1(void) { ++total; }
+FUNCTION depth_2(void) { ++total; }
+FUNCTION depth_3(void) { ++total; }
+FUNCTION depth_4(void) { ++total; }
+FUNCTION depth_5(void) { ++total; }
+FUNCTION depth_6(void) { ++total; }
+static void (*const probes[])(void) = {depth_1, depth_2, depth_3, depth_4, depth_5, depth_6};
 
 static unsigned choose(unsigned count) {
   return ((state = state * 1103515245 + 12345) >> 16) % count;
