@@ -6,23 +6,6 @@
 #include "perfdata/cursor.h"
 
 namespace branchline::analysis {
-namespace {
-
-using Architecture = code::Origin::Architecture;
-
-// The kind of trace outlasts a damaged header.
-Architecture architecture_of(perfdata::AuxtraceType trace, Architecture stated) {
-  switch (trace) {
-    using enum perfdata::AuxtraceType;
-    case kIntelPt:
-    case kIntelBts: return Architecture::kX86;
-    case kCoreSight:
-    case kArmSpe: return Architecture::kArm;
-    default: return stated;
-  }
-}
-
-}  // namespace
 
 code::ImageOptions search_with_origin(const engine::Source& source, const std::string& path) {
   code::ImageOptions search = source.search();
@@ -31,7 +14,8 @@ code::ImageOptions search_with_origin(const engine::Source& source, const std::s
     origin = code::Origin::of(*recording, path);
     origin.jit_files = std::make_shared<code::JitFiles>(*recording, path);
   }
-  origin.architecture = architecture_of(source.trace_type(), origin.architecture);
+  // The kind of trace outlasts a damaged header.
+  if (source.format() != nullptr) origin.architecture = source.format()->architecture;
   return search;
 }
 

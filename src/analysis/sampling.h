@@ -11,11 +11,11 @@
 #include "analysis/synthesizer.h"
 #include "engine/pipeline.h"
 
-namespace branchline::analysis {
-
-namespace calls {
+namespace branchline::analysis::calls {
 class StackEditor;
 }
+
+namespace branchline::analysis {
 
 // Spreads the making of samples over the workers, and carries the state from window to window.
 class Sampling {

@@ -5,10 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/consumer.h"
 #include "analysis/filter.h"
-#include "analysis/itrace.h"
-#include "analysis/trace_events.h"
 #include "code/image.h"
 #include "engine/chunks.h"
 #include "engine/source.h"
@@ -18,7 +15,6 @@ namespace branchline::analysis {
 struct SessionOptions {
   engine::SourceOptions source;
   code::ImageOptions images;
-  Itrace itrace;
   Filter filter;
   std::vector<std::string> times;  // these become the filter's, once the recording is open
   unsigned jobs = 1;
@@ -29,7 +25,8 @@ struct SessionOptions {
 // The part of the trace that has to be decoded for what a filter keeps. It refers to both.
 engine::Selection selection_for(const Filter& filter, const engine::TraceSource& source);
 
-// An input as a sequence of samples, whether they were recorded or come from trace.
+// An open input, with the code that it ran and the part of it that is wanted. Every query starts
+// from one.
 class Session {
  public:
   // Throws UsageError for a filter that the recording has no facts for.
@@ -43,14 +40,8 @@ class Session {
     return source_.trace() != nullptr ? source_.trace()->kernel_start : uint64_t{1} << 63;
   }
   const SessionOptions& options() const { return options_; }
-  // By Event::index: the recorded ones, then those made from trace.
-  const std::vector<const perfdata::Event*>& events() const { return events_; }
-
-  const TraceEvents* trace_events() const { return trace_events_ ? &*trace_events_ : nullptr; }
-
-  // What later runs make of the trace. How its times are read stays as it was at the start.
-  void set_itrace(const Itrace& wanted);
-  engine::Statistics run(const Needs& needs);
+  // For a live recording, between two stages of a run.
+  void read_more() { source_.read_more(); }
   // After any kind of run: says what is missing from its results. `lists_errors` leaves out what
   // those show as errors.
   void warn_about_losses(const engine::Statistics& statistics, bool lists_errors = false) const;
@@ -60,8 +51,6 @@ class Session {
   Warnings& warnings_;
   engine::Source source_;
   code::ImageStore images_;
-  std::optional<TraceEvents> trace_events_;
-  std::vector<const perfdata::Event*> events_;
 };
 
 }  // namespace branchline::analysis

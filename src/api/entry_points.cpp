@@ -61,14 +61,14 @@ uint32_t contents_of(const engine::Source& source) {
 }  // namespace
 
 struct branchline_recording {  // NOLINT(readability-identifier-naming): as C knows it
-  branchline_recording(std::unique_ptr<Reader> own_reader, analysis::SessionOptions options)
+  branchline_recording(std::unique_ptr<Reader> own_reader, const analysis::SampleOptions& options)
       : reader(std::move(own_reader)),
-        session(std::move(options), reader->warnings),
+        session(options, reader->warnings),
         catalog(session.images(), session.kernel_start(), reader->warnings),
         contents(contents_of(session.source())) {}
 
   std::unique_ptr<Reader> reader;
-  analysis::Session session;
+  analysis::SampleSession session;
   api::Catalog catalog;
   uint32_t contents;
   std::atomic<bool> is_walking = false;
@@ -193,7 +193,7 @@ int branchline_open(const char* path, const char* const* options,
     api::Options parsed = api::parse_options(path, options);
     auto reader = std::make_unique<Reader>(parsed.copies_files);
     const InputWatch::Scope scope(&reader->watch);
-    *recording = new branchline_recording(std::move(reader), std::move(parsed.session));
+    *recording = new branchline_recording(std::move(reader), parsed.session);
   });
 }
 

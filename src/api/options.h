@@ -1,11 +1,11 @@
 #pragma once
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 
 namespace branchline::api {
 
 struct Options {
-  analysis::SessionOptions session;
+  analysis::SampleOptions session;
   bool copies_files = true;
 };
 

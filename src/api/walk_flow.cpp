@@ -87,8 +87,9 @@ class Forwarder final : public analysis::Consumer {
 
 }  // namespace
 
-void walk_flow(analysis::Session& session, Catalog& catalog, const branchline_visitor& visitor,
-               const branchline_consumer& consumer, void* context, bool in_order) {
+void walk_flow(analysis::SampleSession& session, Catalog& catalog,
+               const branchline_visitor& visitor, const branchline_consumer& consumer,
+               void* context, bool in_order) {
   analysis::Itrace itrace;
   if (visitor.range != nullptr) itrace.add("i1i");
   itrace.ranges = visitor.range != nullptr;

@@ -4,7 +4,7 @@
 
 #include <branchline/branchline.h>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 #include "api/catalog.h"
 
 namespace branchline::api {
@@ -12,8 +12,9 @@ namespace branchline::api {
 // Thrown when a callback asks to stop.
 struct Stopped {};
 
-void walk_flow(analysis::Session& session, Catalog& catalog, const branchline_visitor& visitor,
-               const branchline_consumer& consumer, void* context, bool in_order);
+void walk_flow(analysis::SampleSession& session, Catalog& catalog,
+               const branchline_visitor& visitor, const branchline_consumer& consumer,
+               void* context, bool in_order);
 
 using CallVisitor = int (*)(void* state, const branchline_call* call);
 void walk_calls(analysis::Session& session, Catalog& catalog, CallVisitor visit, void* state);

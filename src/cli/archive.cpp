@@ -3,13 +3,13 @@
 #include "base/error.h"
 #include "base/staged_file.h"
 #include "base/task_pool.h"
+#include "base/wording.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
 #include "cli/output_file.h"
 #include "cli/terminal.h"
 #include "output/archive/pack.h"
 #include "output/archive/unpack.h"
-#include "output/wording.h"
 
 namespace branchline::cli {
 namespace {
@@ -101,9 +101,8 @@ int archive_command(Arguments arguments, Warnings& warnings) {
   hide_progress();
   if (!quiet) {
     print_message(fmt::format("packed the recording and {} into {} ({:.3f} MB, from {:.3f} MB)",
-                              output::counted(files, "file"),
-                              output == "-" ? "standard output" : output, size / 1e6,
-                              original_size / 1e6));
+                              counted(files, "file"), output == "-" ? "standard output" : output,
+                              size / 1e6, original_size / 1e6));
   }
   return 0;
 }

@@ -165,8 +165,8 @@ void DecodeOptions::add_itrace(std::string_view letters) {
   session_.itrace.add(letters);
 }
 
-analysis::SessionOptions DecodeOptions::session_options() const {
-  analysis::SessionOptions session = session_;
+analysis::SampleOptions DecodeOptions::session_options() const {
+  analysis::SampleOptions session = session_;
   if (!session.source.raw && !(session.source.images.empty() && session.source.cpuid.empty())) {
     throw UsageError("--image and --cpuid go with --raw-pt");
   }
@@ -179,7 +179,7 @@ analysis::SessionOptions DecodeOptions::session_options() const {
   return session;
 }
 
-void DecodeOptions::run(analysis::Session& session, const analysis::Needs& needs,
+void DecodeOptions::run(analysis::SampleSession& session, const analysis::Needs& needs,
                         bool lists_errors) const {
   conclude(session, session.run(needs), lists_errors);
 }
@@ -187,7 +187,7 @@ void DecodeOptions::run(analysis::Session& session, const analysis::Needs& needs
 void DecodeOptions::conclude(analysis::Session& session, const engine::Statistics& statistics,
                              bool lists_errors) const {
   hide_progress();
-  if (has_itrace_ && session.source().trace_type() == perfdata::AuxtraceType::kUnknown) {
+  if (has_itrace_ && !session.source().has_trace()) {
     session.warnings().add(session.recording()->name() + " has no trace");
   }
   session.images().warn_about_missing();

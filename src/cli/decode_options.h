@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 #include "cli/options.h"
 
 namespace branchline::cli {
@@ -24,13 +24,13 @@ class DecodeOptions {
   void skip_trace() { session_.source.decode = false; }
 
   // Call once the command line has been parsed.
-  analysis::SessionOptions session_options() const;
+  analysis::SampleOptions session_options() const;
   bool has_itrace() const { return has_itrace_; }
   // Every input that was named. session_options() has the last.
   const std::vector<std::string>& inputs() const { return inputs_; }
   // Runs the session, and then says what was lost or missed, and prints any statistics.
   // `lists_errors` is for a command whose output shows the errors in trace.
-  void run(analysis::Session& session, const analysis::Needs& needs,
+  void run(analysis::SampleSession& session, const analysis::Needs& needs,
            bool lists_errors = false) const;
   // What follows the run, for a command that drives the decoding itself.
   void conclude(analysis::Session& session, const engine::Statistics& statistics,
@@ -48,7 +48,7 @@ class DecodeOptions {
   bool has_itrace_ = false;
   std::vector<std::string> inputs_;
   bool shows_statistics_ = false;
-  analysis::SessionOptions session_;
+  analysis::SampleOptions session_;
 };
 
 }  // namespace branchline::cli

@@ -20,7 +20,7 @@ int export_command(Arguments arguments, Warnings& warnings) {
   // Its owner may have added to it.
   if (access(output.c_str(), F_OK) == 0) throw Error("{} exists already", output);
 
-  analysis::Session session(decoding.session_options(), warnings);
+  analysis::SampleSession session(decoding.session_options(), warnings);
   StagedFile file(output, StagedFile::Access::kPrivate);
   output::sqlite::Exporter exporter(session, file.path(), output, warnings);
   decoding.run(session, exporter.needs());

@@ -19,7 +19,8 @@ constexpr std::string_view kUsage =
     "Writes a recording again, with samples in the place of its trace.";
 
 // GCC's recipe for AutoFDO sets intel-pt.mispred-all in perf's configuration file.
-bool perf_config_mispredicts_all() {
+bool perf_config_mispredicts_all(const engine::Format* format) {
+  if (format == nullptr || format->in_perf.config_section.empty()) return false;
   const char* named = std::getenv("PERF_CONFIG");
   const char* home = std::getenv("HOME");
   const std::string path =
@@ -29,7 +30,7 @@ bool perf_config_mispredicts_all() {
   const Ini config(printable(path), contents->text(), Ini::BareKeys::kKept);
   bool is_on = false;
   for (const Ini::Entry& entry : config.entries()) {
-    if (entry.section != "intel-pt" || !entry.has_key("mispred-all")) continue;
+    if (entry.section != format->in_perf.config_section || !entry.has_key("mispred-all")) continue;
     const std::string& value = entry.value;
     is_on = value != "off" && value != "false" && value != "no" && value != "0";
   }
@@ -49,7 +50,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   options.flag("mispred-all", "mark every entry of a branch stack as mispredicted",
                settings.mispredict_all);
   options.parse_all(arguments);
-  analysis::SessionOptions input = decoding.session_options();
+  analysis::SampleOptions input = decoding.session_options();
   input.itrace.flushes_branch_stacks = true;
   if (!decoding.has_itrace() || !input.source.decode) {
     throw UsageError("--itrace must say what to make of the trace");
@@ -58,14 +59,11 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   refuse_terminal(output);
   refuse_to_overwrite(output, input);
 
-  analysis::Session session(input, warnings);
+  analysis::SampleSession session(input, warnings);
   if (session.recording() == nullptr) {
     throw UsageError("{} is bare trace, with no records to write again", input.source.path);
   }
-  const perfdata::AuxtraceType type = session.source().trace_type();
-  if (type == perfdata::AuxtraceType::kIntelPt && perf_config_mispredicts_all()) {
-    settings.mispredict_all = true;
-  }
+  if (perf_config_mispredicts_all(session.source().format())) settings.mispredict_all = true;
   std::optional<StagedFile> file;
   if (output != "-") file.emplace(output, StagedFile::Access::kPrivate);
   perfdata::Writer writer(file ? file->path() : output, file ? output : "standard output");

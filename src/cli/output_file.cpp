@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "emulate/launch.h"
-#include "engine/coresight.h"
+#include "engine/table.h"
 
 namespace branchline::cli {
 namespace {
@@ -36,7 +36,10 @@ bool is_part_name(std::string_view name) {
 }
 
 std::vector<std::string> files_of(const std::string& input) {
-  if (engine::is_snapshot(input)) return engine::snapshot_files(input);
+  for (const engine::Format* format : engine::all_formats()) {
+    if (format->standalone_files == nullptr) continue;
+    if (auto files = format->standalone_files(input); !files.empty()) return files;
+  }
   std::vector<std::string> files = {input};
   std::error_code not_a_folder;
   for (const auto& entry : fs::directory_iterator(input, not_a_folder)) {

@@ -7,20 +7,18 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/wording.h"
 #include "cli/commands.h"
 #include "cli/output_file.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
 #include "code/build_id_cache.h"
 #include "emulate/recorder.h"
-#include "output/wording.h"
 #include "record/opener.h"
 #include "record/recorder.h"
 
 namespace branchline::cli {
 namespace {
-
-using output::counted;
 
 constexpr const char* kUsage =
     "usage: branchline record [OPTIONS] [-- PROGRAM [ARGUMENTS]]\n\n"

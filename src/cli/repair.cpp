@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 #include "base/staged_file.h"
+#include "base/wording.h"
 #include "cli/commands.h"
 #include "cli/output_file.h"
 #include "cli/terminal.h"
-#include "output/wording.h"
 
 namespace branchline::cli {
 
@@ -30,8 +30,8 @@ int repair_command(Arguments arguments, Warnings& warnings) {
   perfdata::Writer writer(file.path(), output);
   const auto [records, trace_bytes] = output::repair::repair(recording, writer, warnings);
   file.publish();
-  print_message(fmt::format("wrote {} and {} of trace to {}", output::counted(records, "record"),
-                            output::counted(trace_bytes, "byte"), output));
+  print_message(fmt::format("wrote {} and {} of trace to {}", counted(records, "record"),
+                            counted(trace_bytes, "byte"), output));
   if (!recording.kcore_dir().empty()) {
     print_message(fmt::format("for the kernel's code, name it 'data' in a folder with a copy of {}",
                               recording.kcore_dir()));

@@ -71,10 +71,10 @@ std::vector<char*> with_call_graph_value(Arguments arguments, std::string& defau
 }
 
 // A chain that is cut short would take samples away from the outer callers.
-void ask_for_whole_chains(analysis::Session& session, const Request& request) {
+void ask_for_whole_chains(analysis::SampleSession& session, const Request& request) {
   using Style = output::report::CallGraphSettings::Style;
   const engine::TraceSource* trace = session.source().trace();
-  analysis::Itrace itrace = session.options().itrace;
+  analysis::Itrace itrace = session.itrace();
   const bool wants_chains = itrace.callchain_size != 0 || request.children == true ||
                             (request.wants_graph && request.settings.graph.style != Style::kNone);
   if (trace == nullptr || trace->content != engine::TraceSource::Content::kFlow || !wants_chains ||
@@ -106,7 +106,7 @@ int report_command(Arguments arguments, Warnings& warnings) {
   header = header || full_header;
   if (header_only) decoding.skip_trace();
 
-  analysis::Session session(decoding.session_options(), warnings);
+  analysis::SampleSession session(decoding.session_options(), warnings);
   std::string heading;
   if ((header || header_only) && session.recording() != nullptr) {
     output::append_header(heading, *session.recording(), full_header);

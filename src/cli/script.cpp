@@ -103,7 +103,7 @@ void add_layout_options(Options& options, Settings& settings) {
                 [&](auto text) { settings.max_stack = number(text, 1, 1 << 16); });
 }
 
-void dump_raw_trace(const analysis::Session& session) {
+void dump_raw_trace(const analysis::SampleSession& session) {
   std::string text;
   const auto flush = [&text] { write_output(std::exchange(text, {})); };
   session.source().list_packets(session.source().raw_trace(), text, flush);
@@ -147,9 +147,9 @@ int script_command(Arguments arguments, Warnings& warnings) {
   if (disassemble) settings.fields.disassemble();
   if (settings.dump || header_only) decoding.skip_trace();
 
-  analysis::SessionOptions session_options = decoding.session_options();
+  analysis::SampleOptions session_options = decoding.session_options();
   session_options.source.live = true;
-  analysis::Session session(std::move(session_options), warnings);
+  analysis::SampleSession session(session_options, warnings);
   if ((header || header_only) && session.recording() != nullptr) {
     std::string text;
     output::append_header(text, *session.recording(), full_header);
@@ -160,7 +160,7 @@ int script_command(Arguments arguments, Warnings& warnings) {
     dump_raw_trace(session);
     return 0;
   }
-  const bool lists_errors = session.options().itrace.errors;
+  const bool lists_errors = session.itrace().errors;
   if (filter_name.empty()) {
     output::script::Script script(settings, session, write_output);
     decoding.run(session, script.needs(), lists_errors);

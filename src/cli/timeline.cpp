@@ -75,7 +75,7 @@ int timeline_command(Arguments arguments, Warnings& warnings) {
   file.write(bytes);
   file.publish();
   if (path != "-") {
-    print_message(fmt::format("wrote {} to {}", output::counted(slices->size(), "slice"), path));
+    print_message(fmt::format("wrote {} to {}", counted(slices->size(), "slice"), path));
   }
   if (slices->size() != slices->calls()) describe_merging(*slices, clock);
   if (clock != Clock::kReal) print_message(output::clock_caveat(clock));

@@ -157,7 +157,7 @@ int top_command(Arguments arguments, Warnings& warnings) {
   if (!command.empty()) recording.emplace_back("--");
   recording.insert(recording.end(), command.begin(), command.end());
 
-  analysis::SessionOptions session_options = decoding.session_options();
+  analysis::SampleOptions session_options = decoding.session_options();
   const bool reads =
       !decoding.inputs().empty() || (recording.empty() && session_options.source.path == "-");
   if (reads && !recording.empty()) throw UsageError("give -i or something to record, not both");
@@ -167,7 +167,7 @@ int top_command(Arguments arguments, Warnings& warnings) {
   session_options.source.live = true;
   if (recorder && !recorder->has_started()) return recorder->wait();  // it has said why
 
-  analysis::Session session(std::move(session_options), warnings);
+  analysis::SampleSession session(session_options, warnings);
   output::top::Top top(session);
   Display display(top, plain, entries, delay);
   analysis::Needs needs = top.needs();

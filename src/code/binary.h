@@ -8,7 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/contents.h"
-#include "code/symbol.h"
+#include "code/segment.h"
 
 struct Elf;
 

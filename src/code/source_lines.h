@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "code/segment.h"
 #include "code/source_line.h"
 #include "code/split_finder.h"
 #include "code/symbol.h"

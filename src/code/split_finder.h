@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "code/binary.h"
-#include "code/image.h"
+#include "code/image_options.h"
 #include "history/history.h"
 
 namespace branchline::code {

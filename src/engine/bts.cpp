@@ -1,8 +1,10 @@
 #include "engine/bts.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "decode/bts/protocol.h"
 #include "engine/streams.h"
 
@@ -27,9 +29,7 @@ void place_among_records(trace::Stream& stream, const Survey& survey, const Trac
   }
 }
 
-}  // namespace
-
-TraceSource open_bts(const perfdata::Recording& recording, const Survey& survey) {
+TraceSource read_source(const perfdata::Recording& recording, const Survey& survey) {
   const std::vector<uint64_t>& info = survey.info->words;
   if (info.size() <= kSnapshotMode || info[kTimeShift] >= 64) {
     throw file_error(recording.name(), survey.info->offset, "the Intel BTS description is damaged");
@@ -40,14 +40,38 @@ TraceSource open_bts(const perfdata::Recording& recording, const Survey& survey)
   source.lost_data_code = trace::ErrorCode::kLostBranches;
 
   // Nothing tells whether branches were lost between two buffers, so none continues another.
-  const auto remove_overlap = [&](Bytes earlier, Bytes later) {
+  const auto new_part = [&](Bytes earlier, Bytes later) {
     const bool may_repeat = info[kSnapshotMode] != 0;
     return std::pair(may_repeat ? decode::bts::remove_overlap(earlier, later) : later, false);
   };
-  source.streams = build_streams(survey, source, {.remove_overlap = remove_overlap});
+  source.streams = build_streams(survey, source, {.remove_overlap = new_part});
   for (trace::Stream& stream : source.streams) place_among_records(stream, survey, source);
   source.protocol = decode::bts::make_protocol(source.kernel_start);
   return source;
 }
+
+FoundTrace open(const perfdata::Recording& recording, const Survey& survey,
+                const SourceOptions& options, Warnings& /*warnings*/) {
+  FoundTrace found{.list_packets = decode::bts::list_records};
+  if (options.decode) found.source = read_source(recording, survey);
+  return found;
+}
+
+void append_description(std::string& out, Description words, bool /*swapped*/) {
+  static constexpr std::array kLabels = {"PMU Type",  "Time Shift",    "Time Muliplier",
+                                         "Time Zero", "Cap Time Zero", "Snapshot mode"};
+  for (size_t i = 0; i < std::min(words.size(), kLabels.size()); ++i) {
+    append(out, "  {:<19}{}\n", kLabels[i], words[i]);
+  }
+}
+
+}  // namespace
+
+constinit const Format kBtsFormat = {
+    .type = perfdata::AuxtraceType::kIntelBts,
+    .architecture = code::Origin::Architecture::kX86,
+    .open = open,
+    .append_description = append_description,
+};
 
 }  // namespace branchline::engine

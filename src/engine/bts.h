@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/survey.h"
-#include "engine/trace_source.h"
+#include "engine/format.h"
 
 namespace branchline::engine {
 
-TraceSource open_bts(const perfdata::Recording& recording, const Survey& survey);
+// Intel's Branch Trace Store.
+extern const Format kBtsFormat;
 
 }  // namespace branchline::engine

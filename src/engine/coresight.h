@@ -15,6 +15,8 @@
 
 namespace branchline::engine {
 
+constexpr uint64_t kUnframedFlag = 0x100;  // of an AUX record
+
 struct CoreSight {
   // What a sink collected in one go. Decoding starts afresh in each.
   struct Fragment {
@@ -57,7 +59,7 @@ CoreSight read_snapshot(const std::string& path, history::History& history, Warn
 TraceSource open_coresight(const CoreSight& input, bool ignore_time, Warnings& warnings,
                            unsigned jobs);
 
-// Lists the fragments that lie within `buffer`, or all if it is null. See Source::list_packets().
+// Lists the fragments that lie within `buffer`, or all if it is null. See FoundTrace.
 void list_coresight(const CoreSight& input, Bytes buffer, std::string& out,
                     const std::function<void()>& flush);
 

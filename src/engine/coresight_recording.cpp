@@ -13,7 +13,6 @@ namespace {
 using decode::etm::Unit;
 using Info = perfdata::CoreSightInfo;
 
-constexpr uint64_t kUnframedFlag = 0x100;  // of an AUX record
 constexpr int64_t kFrameSize = 16;
 constexpr uint8_t kTraceIdMask = 0x7f;
 

@@ -40,7 +40,7 @@ fs::path part_named(const fs::path& folder, std::string name) {
 Ini read_ini(const fs::path& path) {
   const auto input = open_part(path);
   const Bytes bytes = input->bytes();
-  return {printable(path.native()), {reinterpret_cast<const char*>(bytes.data()), bytes.size()}};
+  return {printable(path.native()), as_text(bytes)};
 }
 
 void limit_count(const Ini& list, size_t count, std::string_view what) {

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 
 #include "base/error.h"
+#include "decode/pt/listing.h"
 #include "decode/pt/protocol.h"
 #include "decode/pt/sync.h"
+#include "engine/bare_process.h"
+#include "engine/intel_pt_description.h"
 #include "engine/streams.h"
 
 namespace branchline::engine {
@@ -13,27 +17,7 @@ namespace {
 
 namespace pt = decode::pt;
 
-// The words of the AUXTRACE_INFO record. Old recorders wrote fewer.
-enum Word : uint8_t {
-  kPmuType,
-  kTimeShift,
-  kTimeMultiplier,
-  kTimeZero,
-  kHasTimeZero,
-  kTscBit,
-  kNoReturnCompressionBit,
-  kSwitchSource,
-  kSnapshotMode,
-  kPerCpu,
-  kMtcBit,
-  kMtcPeriodBits,
-  kCrystalNumerator,
-  kCrystalDenominator,
-  kCycBit,
-  kNominalRatio,
-  kFilterLength,
-  kFilter,
-};
+using enum Info::Word;
 
 // Bits of the event's config, which are those of the IA32_RTIT_CTL register.
 constexpr uint64_t kPassThrough = 1;  // the driver leaves BranchEn as it is given
@@ -46,26 +30,6 @@ constexpr uint64_t kDisableTnt = uint64_t{1} << 55;
 uint64_t field(uint64_t value, uint64_t mask) {
   return mask == 0 ? 0 : (value & mask) >> std::countr_zero(mask);
 }
-
-class Info {
- public:
-  explicit Info(const std::vector<uint64_t>& words) : words_(words) {}
-
-  uint64_t operator[](Word word) const { return word < words_.size() ? words_[word] : 0; }
-
-  // The text is stored in words, which the reader has put in host order.
-  std::string filter(bool swapped) const {
-    std::string text;
-    for (size_t i = kFilter; i < words_.size() && text.size() < (*this)[kFilterLength]; ++i) {
-      const uint64_t word = swapped ? __builtin_bswap64(words_[i]) : words_[i];
-      text.append(reinterpret_cast<const char*>(&word), sizeof word);
-    }
-    return text.substr(0, text.find('\0'));
-  }
-
- private:
-  const std::vector<uint64_t>& words_;
-};
 
 pt::Config read_config(const perfdata::Recording& recording, const Info& info, uint64_t bits) {
   return {
@@ -94,26 +58,15 @@ bool has_times(const perfdata::Recording& recording, const Info& info, uint64_t 
          std::ranges::all_of(recording.events(), has_time);
 }
 
-}  // namespace
-
-bool starts_as_timed_intel_pt(const perfdata::Recording& recording) {
-  perfdata::FileCursor cursor(recording);
-  const perfdata::Record* record = cursor.next();
-  for (; record != nullptr && !is_kernel_record(record->type); record = cursor.next()) {
-    if (record->type != perfdata::RecordType::kAuxtraceInfo) continue;
-    const auto [type, stated] = perfdata::read_auxtrace_info(*record);
-    const std::vector<uint64_t> words(stated.begin(), stated.end());
-    const Info info(words);
-    const auto traced = std::ranges::find(recording.events(), info[kPmuType],
-                                          [](const auto& event) { return event.attr.type; });
-    return type == perfdata::AuxtraceType::kIntelPt && traced != recording.events().end() &&
-           has_times(recording, info, traced->attr.config);
-  }
-  return false;
+bool is_placed_by_time(const perfdata::Recording& recording, Description words) {
+  const Info info(words);
+  const auto traced = std::ranges::find(recording.events(), info[kPmuType],
+                                        [](const auto& event) { return event.attr.type; });
+  return traced != recording.events().end() && has_times(recording, info, traced->attr.config);
 }
 
-TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& survey,
-                          bool ignore_time) {
+TraceSource read_source(const perfdata::Recording& recording, const Survey& survey,
+                        bool ignore_time) {
   const Info info(survey.info->words);
   const auto refuse = [&](std::string_view problem) {
     return file_error(recording.name(), survey.info->offset, problem);
@@ -170,7 +123,8 @@ TraceSource open_intel_pt(const perfdata::Recording& recording, const Survey& su
   return source;
 }
 
-TraceSource open_raw_intel_pt(Bytes trace, trace::ThreadId thread, const std::string& cpuid) {
+// A bare stream, such as other collectors write, of one thread.
+TraceSource bare_source(Bytes trace, trace::ThreadId thread, const std::string& cpuid) {
   TraceSource source;
   source.event.name = "intel_pt//";
   source.event.attr.type = PERF_TYPE_MAX;
@@ -183,5 +137,49 @@ TraceSource open_raw_intel_pt(Bytes trace, trace::ThreadId thread, const std::st
   if (!trace.empty()) source.streams.push_back({.spans = {span}});
   return source;
 }
+
+FoundTrace open(const perfdata::Recording& recording, const Survey& survey,
+                const SourceOptions& options, Warnings& /*warnings*/) {
+  FoundTrace found{.list_packets = pt::list_packets};
+  if (options.decode) found.source = read_source(recording, survey, options.ignore_time);
+  return found;
+}
+
+std::optional<FoundTrace> open_bare(const SourceOptions& options, history::History& history,
+                                    Warnings& /*warnings*/) {
+  if (!options.raw) return std::nullopt;
+  const auto file = std::make_shared<perfdata::Input>(options.path);
+  if (pt::from_first_psb(file->bytes()).empty()) {
+    throw file_error(file->name(), file->bytes().size(), "no PSB packet, so it is not Intel PT");
+  }
+  const trace::ThreadId thread = add_bare_process(options.images, history);
+  FoundTrace found{.bare_stream = file->bytes()};
+  found.list_packets = [file](Bytes buffer, std::string& out, const auto& line_done) {
+    pt::list_packets(buffer, out, line_done);
+  };
+  if (options.decode) {
+    found.source = bare_source(file->bytes(), thread, options.cpuid);
+    found.source->release = [file](Bytes bytes) { file->release(bytes); };
+  }
+  return found;
+}
+
+}  // namespace
+
+constinit const Format kIntelPtFormat = {
+    .type = perfdata::AuxtraceType::kIntelPt,
+    .architecture = code::Origin::Architecture::kX86,
+    .open = open,
+    .open_standalone = open_bare,
+    .append_description = append_intel_pt_description,
+    .is_placed_by_time = is_placed_by_time,
+    .decodes_quickly = true,
+    .advice = {.for_overflows =
+                   "record less: -e intel_pt/cyc=0,mtc_period=9/u, or an address --filter",
+               .for_holes = "record while no virtual machine runs: they turn tracing off",
+               .for_times = "record with -e intel_pt/tsc/u and --timestamp",
+               .for_finer_times = "for finer times, record with -e intel_pt/cyc/u"},
+    .in_perf = {.config_section = "intel-pt"},
+};
 
 }  // namespace branchline::engine

@@ -18,7 +18,7 @@ constexpr uint64_t kLastStamp = ~uint64_t{0};
 constexpr uint64_t kLatestTime = uint64_t{1} << 60;  // 36 years; it still converts to ticks
 
 std::optional<ClockReading> read_clock_reading(const perfdata::Record& record) {
-  const Bytes body = perfdata::Fields(record).rest();
+  const Bytes body = record.body().rest();
   if (body.size() < sizeof(ClockReading)) return std::nullopt;
   return load<ClockReading>(body.data());
 }

@@ -25,10 +25,6 @@ using perfdata::RecordType;
 constexpr std::string_view kKernelName = "[kernel.kallsyms]";
 constexpr std::string_view kBpfPrefix = "bpf_prog_";
 
-std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 // Each boot puts the kernel elsewhere, and the addresses in its code are of that boot.
 bool is_same_boot(const Contents& kallsyms, const perfdata::Mmap& kernel) {
   const std::string_view anchor = kernel.path.substr(kKernelName.size());

@@ -22,7 +22,10 @@ class OpenedFiles {
   void take(const perfdata::Record& record, const perfdata::Sample& sample,
             const history::History& history, history::Moment moment, uint64_t time);
 
-  bool was_opened(const history::File& file, uint64_t time, code::ImageStore& images) const;
+  // How often perf would report that a file is missing, if it first needed it at `time`.
+  int errors_for_missing(const history::File& file, uint64_t time, code::ImageStore& images) const {
+    return was_opened(file, time, images) ? 1 : 2;
+  }
 
  private:
   // The files are tried in order, until one opens.
@@ -30,6 +33,8 @@ class OpenedFiles {
     uint64_t time;
     std::vector<const history::File*> files;
   };
+
+  bool was_opened(const history::File& file, uint64_t time, code::ImageStore& images) const;
 
   std::map<const history::File*, uint64_t> first_samples_;
   std::map<int32_t, std::map<uint64_t, const history::File*>> before_vdso_;  // by pid and address

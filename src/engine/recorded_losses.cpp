@@ -51,7 +51,7 @@ void RecordedLosses::take(const perfdata::Record& record, const perfdata::Sample
       return;
     }
     case RecordType::kRead: {
-      const Bytes body = perfdata::Fields(record).rest();
+      const Bytes body = record.body().rest();
       using perfdata::EmulationNote;
       if (body.size() < sizeof(EmulationNote)) return;
       const auto note = load<EmulationNote>(body.data());

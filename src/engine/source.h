@@ -3,61 +3,37 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "base/warnings.h"
 #include "code/image.h"
-#include "engine/opened_files.h"
+#include "engine/format.h"
 #include "engine/recorded_losses.h"
-#include "engine/trace_source.h"
 #include "history/history.h"
 #include "perfdata/recording.h"
 #include "trace/timeline.h"
 
 namespace branchline::engine {
 
-struct CoreSight;
 struct Survey;
-
-// Code for a bare stream of trace.
-struct RawImage {
-  std::string path;
-  // Of the first byte that is loaded. An ELF file that is not position-independent needs none.
-  std::optional<uint64_t> address;
-  // If given, the file is taken as it is from this offset on, whatever its format.
-  std::optional<uint64_t> file_offset;
-};
-
-struct SourceOptions {
-  std::string path = "perf.data";
-  bool raw = false;  // `path` is a bare stream of Intel PT
-  std::vector<RawImage> images;
-  std::string cpuid;  // for a bare stream
-  bool live = false;  // start on a pipe before it has ended
-  bool decode = true;
-  unsigned jobs = 1;
-  bool ignore_time = false;
-  bool trusts_timestamps = false;  // they are on perf's clock, even if the file does not say so
-  code::ImageOptions search;       // for code that the history itself needs: JIT dumps and kcore
-};
 
 // An input, read once: its history is complete, and its trace is laid out in streams.
 class Source {
  public:
-  Source(const SourceOptions& options, Warnings& warnings);
+  Source(const SourceOptions& options, Formats formats, Warnings& warnings);
   ~Source();
 
-  const perfdata::Recording* recording() const {
-    return recording_.get();
-  }  // null if not perf.data
+  // Null if the input is not a perf.data.
+  const perfdata::Recording* recording() const { return recording_.get(); }
   const history::History& history() const { return history_; }
   // SourceOptions::search, with the archive if the input is one.
   const code::ImageOptions& search() const { return search_; }
   const trace::Timeline& timeline() const { return timeline_; }
-  const TraceSource* trace() const { return trace_ ? &*trace_ : nullptr; }
-  perfdata::AuxtraceType trace_type() const;  // even if it is not decoded
+  // Null unless there is trace to decode.
+  const TraceSource* trace() const { return found_.source ? &*found_.source : nullptr; }
+  // These two hold even if the trace is not decoded. The format is null if it is unknown.
+  bool has_trace() const;
+  const Format* format() const { return format_; }
 
   // For a live recording, which is decoded in stages. Nothing else may use the source while it
   // reads more.
@@ -80,10 +56,7 @@ class Source {
   // Whether any record is a sample, or tells of an error or of lost trace.
   bool has_reports() const;
 
-  // How often perf would report that a file is missing, if it first needed it at `time`.
-  int errors_for_missing(const code::Image& image, uint64_t time, code::ImageStore& images) const;
-
-  Bytes raw_trace() const { return raw_ ? raw_->bytes() : Bytes(); }
+  Bytes raw_trace() const { return found_.bare_stream; }
   // Appends a line for each packet of a buffer. `flush` is called whenever `out` has grown large,
   // and empties it.
   void list_packets(Bytes trace, std::string& out, const std::function<void()>& flush) const;
@@ -93,17 +66,16 @@ class Source {
 
  private:
   void extend_timeline();
-  void open_raw(const SourceOptions& options);
-  void open_trace(const SourceOptions& options, Warnings& warnings);
+  bool open_standalone(const SourceOptions& options, Formats formats, Warnings& warnings);
+  void open_recording(const SourceOptions& options, Formats formats, Warnings& warnings);
 
   std::unique_ptr<perfdata::Recording> recording_;
-  std::unique_ptr<perfdata::Input> raw_;
   code::ImageOptions search_;
   history::History history_;
   std::unique_ptr<Survey> survey_;
-  std::unique_ptr<CoreSight> coresight_;
   trace::Timeline timeline_{history_};
-  std::optional<TraceSource> trace_;
+  const Format* format_ = nullptr;
+  FoundTrace found_;
 };
 
 }  // namespace branchline::engine

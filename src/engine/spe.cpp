@@ -1,9 +1,12 @@
 #include "engine/spe.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "decode/spe/listing.h"
 #include "decode/spe/protocol.h"
 #include "engine/streams.h"
 
@@ -55,9 +58,8 @@ uint64_t read_info(const perfdata::Recording& recording, const Survey& survey,
   return header[kPmuType];
 }
 
-}  // namespace
-
-TraceSource open_spe(const perfdata::Recording& recording, const Survey& survey, bool ignore_time) {
+TraceSource read_source(const perfdata::Recording& recording, const Survey& survey,
+                        bool ignore_time) {
   spe::Config config;
   TraceSource source{.content = TraceSource::Content::kOperations};
   source.event = traced_event(recording, survey, read_info(recording, survey, config), "SPE");
@@ -88,5 +90,45 @@ TraceSource open_spe(const perfdata::Recording& recording, const Survey& survey,
   source.protocol = spe::make_protocol(std::move(config));
   return source;
 }
+
+FoundTrace open(const perfdata::Recording& recording, const Survey& survey,
+                const SourceOptions& options, Warnings& /*warnings*/) {
+  FoundTrace found{.list_packets = spe::list_packets};
+  if (options.decode) found.source = read_source(recording, survey, options.ignore_time);
+  return found;
+}
+
+// Version 1, of two words, is in the layout of perf 6.1, and version 2 in that of later releases.
+void append_description(std::string& out, Description words, bool /*swapped*/) {
+  static constexpr std::array kHeader = {"Header version", "Header size", "PMU type v2",
+                                         "CPU number"};
+  static constexpr std::array kPerCpu = {"Magic",    "CPU #",        "Num of params", "MIDR",
+                                         "PMU Type", "Min Interval", "Event Filter"};
+  static constexpr std::array kInHex = {true, false, false, true, false, false, true};
+  constexpr size_t kFixedWords = 3;  // the last of them counts the rest
+  if (words.size() == 2) append(out, "  PMU Type           {}\n", words[0]);
+  if (words.size() < kHeader.size()) return;
+  for (size_t i = 0; i < kHeader.size(); ++i) append(out, "  {:<19}:{}\n", kHeader[i], words[i]);
+  words = words.subspan(std::min(words[1], words.size()));
+  while (words.size() >= kFixedWords) {
+    const size_t size = kFixedWords + std::min(words[kFixedWords - 1], words.size() - kFixedWords);
+    for (size_t i = 0; i < std::min(size, kPerCpu.size()); ++i) {
+      append(out, "    {:<17}:{}\n", kPerCpu[i],
+             kInHex[i] ? fmt::format("{:#x}", words[i])
+                       : std::to_string(static_cast<int64_t>(words[i])));
+    }
+    words = words.subspan(size);
+  }
+}
+
+}  // namespace
+
+constinit const Format kSpeFormat = {
+    .type = perfdata::AuxtraceType::kArmSpe,
+    .architecture = code::Origin::Architecture::kArm,
+    .open = open,
+    .append_description = append_description,
+    .machine = [](Description /*words*/) { return std::string_view("aarch64"); },
+};
 
 }  // namespace branchline::engine

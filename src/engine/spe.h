@@ -1,11 +1,10 @@
 #pragma once
 
-#include "engine/survey.h"
-#include "engine/trace_source.h"
+#include "engine/format.h"
 
 namespace branchline::engine {
 
-// `ignore_time` decodes as if the records had no timestamps.
-TraceSource open_spe(const perfdata::Recording& recording, const Survey& survey, bool ignore_time);
+// Arm's Statistical Profiling Extension.
+extern const Format kSpeFormat;
 
 }  // namespace branchline::engine

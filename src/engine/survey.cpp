@@ -23,7 +23,7 @@ std::optional<size_t> find_next_pid(const perfdata::Features& features) {
   const auto section = features.sections.find(perfdata::Feature::kTracingData);
   if (section == features.sections.end()) return std::nullopt;
   const Bytes bytes = section->second.fields.rest();
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const std::string_view text = as_text(bytes);
   constexpr std::string_view kField = " next_pid;\toffset:";
   const size_t field = text.find(kField, text.find("name: sched_switch\n"));
   if (field == std::string_view::npos) return std::nullopt;
@@ -47,11 +47,14 @@ bool reports_lost_trace(const perfdata::Record& record) {
          (perfdata::read_aux(record).flags & PERF_AUX_FLAG_TRUNCATED) != 0;
 }
 
-Survey::Survey(const perfdata::Recording& recording, history::History& history,
-               const code::ImageOptions& search, std::unique_ptr<SwitchIndex> index)
+Survey::Survey(const perfdata::Recording& recording, Formats formats, history::History& history,
+               const code::ImageOptions& search, std::unique_ptr<SwitchIndex> index,
+               RecordObserver on_record)
     : switch_index(std::move(index)),
       recording_(recording),
+      formats_(formats),
       history_(history),
+      on_record_(std::move(on_record)),
       cursor_(recording, switch_index.get()),
       jit_code_(std::make_unique<JitCode>(recording, search, history, now_, sideband)),
       kernel_code_(std::make_unique<KernelCode>(recording, search, history)),
@@ -64,11 +67,8 @@ Survey::Survey(const perfdata::Recording& recording, history::History& history,
 Survey::~Survey() = default;
 
 bool Survey::traces_kernel() const {
-  if (!info || info->words.empty()) return false;
-  // CoreSight's description starts with its version, and then has the type in a word's upper half.
-  const bool is_coresight = info->type == perfdata::AuxtraceType::kCoreSight;
-  const uint64_t type =
-      is_coresight && info->words.size() > 1 ? info->words[1] >> 32 : info->words[0];
+  if (!info || info->format == nullptr || info->words.empty()) return false;
+  const uint64_t type = info->format->pmu_type(info->words);
   return std::ranges::any_of(recording_.events(), [&](const perfdata::Event& event) {
     return event.attr.type == type && !event.attr.exclude_kernel;
   });
@@ -91,7 +91,7 @@ void Survey::catch_up() {
     add(*record, sample, now_);
     history_.apply(*record, sample, ++now_.moment);
     jit_code_->after(*record);
-    if (info) opened_files.take(*record, sample, history_, now_.moment, now_.time);
+    if (info && on_record_) on_record_(*record, sample, history_, now_.moment, now_.time);
     now_.time = std::max(now_.time, latest);
   }
   if (recording_.inflow() == nullptr) jit_code_->finish();
@@ -134,7 +134,7 @@ void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample,
     case RecordType::kExit: exits.emplace(perfdata::read_task(record).tid, instant.moment); break;
     case RecordType::kAuxtraceInfo: {
       const auto [type, words] = perfdata::read_auxtrace_info(record);
-      info = {type, {words.begin(), words.end()}, record.offset};
+      info = {type, find_format(formats_, type), {words.begin(), words.end()}, record.offset};
       return;
     }
     case RecordType::kAuxtrace: {

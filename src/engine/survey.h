@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "code/image.h"
-#include "engine/opened_files.h"
+#include "engine/format.h"
 #include "engine/recorded_losses.h"
 #include "history/history.h"
 #include "perfdata/cursor.h"
@@ -67,13 +67,15 @@ struct Survey {
 
   struct TraceInfo {
     perfdata::AuxtraceType type;
+    const Format* format;  // null if none has that type
     std::vector<uint64_t> words;
     uint64_t offset;  // of its record
   };
 
   // `index` is null, or takes the switch records. Routine AUX records are then left out too.
-  Survey(const perfdata::Recording& recording, history::History& history,
-         const code::ImageOptions& search, std::unique_ptr<SwitchIndex> index);
+  Survey(const perfdata::Recording& recording, Formats formats, history::History& history,
+         const code::ImageOptions& search, std::unique_ptr<SwitchIndex> index,
+         RecordObserver on_record);
   ~Survey();
   // Reads what a live recording has gained.
   void catch_up();
@@ -90,7 +92,6 @@ struct Survey {
   std::map<int32_t, std::vector<ThreadChange>> thread_changes;  // by CPU; not the index's
   std::map<int32_t, history::Moment> exits;                     // the first of each tid
   std::vector<Instant> sideband;  // the records that may have changed the history
-  OpenedFiles opened_files;
   RecordedLosses losses;
   uint64_t kernel_text = 0;  // where the kernel is mapped
   // When the round before the last began. Trace from before then has surely come and is sealed.
@@ -108,7 +109,9 @@ struct Survey {
   void add_buffer(uint32_t index, int32_t cpu, int32_t tid, Buffer buffer);
 
   const perfdata::Recording& recording_;
+  Formats formats_;
   history::History& history_;
+  RecordObserver on_record_;
   perfdata::OrderedCursor cursor_;
   Instant now_;
   std::unique_ptr<JitCode> jit_code_;

@@ -21,10 +21,6 @@ std::string_view base_name(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
 }
 
-std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 bool has_no_file(const perfdata::Mmap& mmap) {
   const std::string_view path = mmap.path;
   return path == "//anon" || path == "[heap]" || path.starts_with("[stack") ||

@@ -1,41 +1,24 @@
 #pragma once
 
-// How commands write times, shares, names and JSON text.
+// How commands write durations and name their clock.
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <string_view>
 
 #include "analysis/calls/clock.h"
+#include "base/wording.h"
 
 namespace branchline::output {
 
 using analysis::calls::Clock;
-using Write = std::function<void(std::string_view)>;
-
 // "1.25 ms", or "1250 ins" for a trace without times.
 std::string duration_text(uint64_t duration, Clock clock);
-// "1000.000012345"
-std::string seconds_text(uint64_t nanoseconds);
 // A value for --time that covers both ends.
 std::string window_text(uint64_t start, uint64_t end);
-double percent(uint64_t part, uint64_t whole);
-// "1 gap", "2 gaps"
-std::string counted(uint64_t count, std::string_view noun);
-
-// At most `size` bytes of a printable text, and no broken character.
-std::string_view cut(std::string_view text, size_t size);
-
 // "real", "simulated" or "none"
 std::string_view clock_name(Clock clock);
 // A sentence that must accompany figures; empty for real times.
 std::string_view clock_caveat(Clock clock);
-
-// `text` must be printable. The result has quotes, and is also safe within an HTML script.
-std::string json_string(std::string_view text);
-
-// Passes `text` on and empties it, once it has grown large.
-void write_if_large(std::string& text, const Write& write);
 
 }  // namespace branchline::output

@@ -24,10 +24,6 @@ constexpr uint64_t kMostInMemory = 8 << 20;  // a small archive needs no writabl
 constexpr size_t kMostWorkers = 16;          // more only wait for the file system
 constexpr const char* kTemporary = "a temporary file ($TMPDIR)";
 
-std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 bool has_checksum(Bytes frame) {
   constexpr uint8_t kChecksumFlag = 4;
   return frame.size() > 4 && load<uint32_t>(frame.data()) == ZSTD_MAGICNUMBER &&

@@ -46,7 +46,7 @@ uint64_t mirror_bit_fields(uint64_t word, std::initializer_list<int> widths) {
 // Reads as Fields does, but first swaps what it is about to read.
 class SwappingFields {
  public:
-  explicit SwappingFields(const Record& record) : fields_(record) {}
+  explicit SwappingFields(const Record& record) : fields_(record.body()) {}
 
   Bytes rest() const { return fields_.rest(); }
   Bytes bytes(uint64_t size) { return fields_.bytes(size); }

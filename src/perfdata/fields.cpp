@@ -5,7 +5,7 @@
 namespace branchline::perfdata {
 
 std::string_view text_of(Bytes bytes) {
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const std::string_view text = as_text(bytes);
   return text.substr(0, text.find('\0'));
 }
 

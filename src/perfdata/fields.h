@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "base/bytes.h"
-#include "perfdata/record.h"
 
 namespace branchline::perfdata {
 
@@ -26,11 +25,6 @@ class Fields {
   // `what` names the structure in that message.
   Fields(Bytes bytes, const char* what, const char* file, uint64_t offset, bool swapped)
       : rest_(bytes), what_(what), file_(file), offset_(offset), swapped_(swapped) {}
-
-  // The body of a record.
-  explicit Fields(const Record& record)
-      : Fields(record.bytes.subspan(sizeof(RecordHeader)), "record", record.file, record.offset,
-               false) {}
 
   Bytes rest() const { return rest_; }
   bool swapped() const { return swapped_; }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "perfdata/fields.h"
 #include "perfdata/format.h"
 #include "perfdata/sample.h"
 
@@ -23,6 +24,9 @@ struct Record {
   const char* file = nullptr;  // its file's name; valid as long as the Recording
 
   CpuMode mode() const { return static_cast<CpuMode>(misc & 7); }
+  Fields body() const {
+    return {bytes.subspan(sizeof(RecordHeader)), "record", file, offset, false};
+  }
 };
 
 // Keeps records beyond a cursor's next call, with no allocation for each.

@@ -88,7 +88,7 @@ bool RecordStream::frame_stored() {
 }
 
 bool RecordStream::frame_payload() {
-  Fields in(record_);
+  Fields in = record_.body();
   in.set_swapped(swapped_);
   const uint64_t stated = record_.type == RecordType::kAuxtrace ? in.u64() : in.u32();
   record_.payload = part_.input.bytes().subspan(offset_, std::min(stated, end_ - offset_));
@@ -115,7 +115,7 @@ bool RecordStream::frame_unpacked() {
 }
 
 void RecordStream::unpack() {
-  Fields in(record_);
+  Fields in = record_.body();
   in.set_swapped(swapped_);
   const bool padded = record_.type == RecordType::kCompressed2;
   if (!decompressor_) decompressor_.emplace();
@@ -129,7 +129,7 @@ bool RecordStream::unpack_what_is_left(RecordHeader header, Bytes rest) {
   if (is_compressed(header.type) && scope_ == Scope::kAll && rest.size() > head) {
     frame({header.type, header.misc, static_cast<uint16_t>(rest.size())}, rest.data(), offset_,
           true);
-    Fields in(record_);
+    Fields in = record_.body();
     in.set_swapped(swapped_);
     const uint64_t stated = head > sizeof header ? in.u64() : rest.size();
     if (!decompressor_) decompressor_.emplace();

@@ -213,7 +213,7 @@ void Recording::read_pipe_preamble() {
 }
 
 void Recording::add_pipe_record(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   const uint64_t end = record.offset + record.bytes.size();
   switch (record.type) {
     case RecordType::kAttr:

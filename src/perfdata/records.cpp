@@ -44,7 +44,7 @@ std::vector<int> read_cpus(Fields& in) {
 // Braced lists are evaluated in order, so each one below follows its record's layout.
 
 Mmap read_mmap(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   Mmap map{in.i32(), in.i32(), in.u64(), in.u64(), in.u64()};
   map.data = (record.misc & PERF_RECORD_MISC_MMAP_DATA) != 0;
   map.prot = map.data ? 0 : PROT_EXEC;
@@ -70,17 +70,17 @@ Mmap read_mmap(const Record& record) {
 }
 
 Comm read_comm(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.i32(), in.i32(), text_of(in.rest()), (record.misc & PERF_RECORD_MISC_COMM_EXEC) != 0};
 }
 
 Task read_task(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.i32(), in.i32(), in.i32(), in.i32(), in.u64()};
 }
 
 Switch read_switch(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   const bool cpu_wide = record.type == RecordType::kSwitchCpuWide;
   return {(record.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0,
           (record.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) != 0, cpu_wide ? in.i32() : -1,
@@ -88,31 +88,31 @@ Switch read_switch(const Record& record) {
 }
 
 ItraceStart read_itrace_start(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.i32(), in.i32()};
 }
 
 Aux read_aux(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.u64(), in.u64(), in.u64()};
 }
 
-uint64_t read_aux_output_hw_id(const Record& record) { return Fields(record).u64(); }
+uint64_t read_aux_output_hw_id(const Record& record) { return record.body().u64(); }
 
 Lost read_lost(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.u64(), in.u64()};
 }
 
-uint64_t read_lost_samples(const Record& record) { return Fields(record).u64(); }
+uint64_t read_lost_samples(const Record& record) { return record.body().u64(); }
 
 Ksymbol read_ksymbol(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.u64(), in.u32(), in.u16(), in.u16(), text_of(in.rest())};
 }
 
 TextPoke read_text_poke(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   const uint64_t address = in.u64();
   const uint16_t old_size = in.u16();
   const uint16_t new_size = in.u16();
@@ -120,33 +120,33 @@ TextPoke read_text_poke(const Record& record) {
 }
 
 Namespaces read_namespaces(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.i32(), in.i32(), in.array<Namespaces::Link>(in.u64())};
 }
 
 Cgroup read_cgroup(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.u64(), text_of(in.rest())};
 }
 
 BpfEvent read_bpf_event(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.u16(), in.u16(), in.u32(), in.bytes(8)};
 }
 
 Throttle read_throttle(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return {in.u64(), in.u64(), in.u64()};
 }
 
 Auxtrace read_auxtrace(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   in.u64();  // the payload may be shorter than this, if the file was cut
   return {record.payload.size(), in.u64(), in.u64(), in.u32(), in.i32(), in.i32()};
 }
 
 AuxtraceInfo read_auxtrace_info(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   const auto type = static_cast<AuxtraceType>(in.u32());
   in.u32();
   return {type, in.array<uint64_t>(in.rest().size() / 8)};
@@ -154,7 +154,7 @@ AuxtraceInfo read_auxtrace_info(const Record& record) {
 
 AuxtraceError read_auxtrace_error(const Record& record) {
   constexpr size_t kMessageSize = 64;
-  Fields in(record);
+  Fields in = record.body();
   AuxtraceError error{in.u32(), in.u32(), in.i32(), in.i32(), in.i32()};
   const uint32_t version = in.u32();
   error.ip = in.u64();
@@ -168,7 +168,7 @@ AuxtraceError read_auxtrace_error(const Record& record) {
 }
 
 TimeConv read_time_conv(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   TimeConv conversion{in.u64(), in.u64(), in.u64(), !in.rest().empty()};
   if (conversion.extended) {
     conversion.cycles = in.u64();
@@ -180,12 +180,12 @@ TimeConv read_time_conv(const Record& record) {
 }
 
 std::span<const IdIndexEntry> read_id_index(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return in.array<IdIndexEntry>(in.u64());
 }
 
 std::vector<ThreadMapEntry> read_thread_map(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   std::vector<ThreadMapEntry> threads;
   for (uint64_t count = in.u64(); count > 0; --count) {
     threads.push_back({static_cast<int64_t>(in.u64()), text_of(in.bytes(16))});
@@ -194,13 +194,13 @@ std::vector<ThreadMapEntry> read_thread_map(const Record& record) {
 }
 
 std::vector<int> read_cpu_map(const Record& record) {
-  Fields in(record);
+  Fields in = record.body();
   return read_cpus(in);
 }
 
 EventUpdate read_event_update(const Record& record) {
   using Kind = EventUpdate::Kind;
-  Fields in(record);
+  Fields in = record.body();
   EventUpdate update{static_cast<Kind>(in.u64()), in.u64()};
   if (update.kind == Kind::kUnit || update.kind == Kind::kName) update.text = text_of(in.rest());
   if (update.kind == Kind::kScale) update.scale = std::bit_cast<double>(in.u64());

@@ -19,7 +19,7 @@ Sample parse_sample(const Record& record, const Event& event) {
   sample.period = event.attr.sample_period;
   sample.misc = record.misc;
   sample.mode = record.mode();
-  Fields in(record);
+  Fields in = record.body();
   if (record.type == RecordType::kSample) {
     read_sample(in, event, sample);
   } else if (event.attr.sample_id_all) {
@@ -34,7 +34,7 @@ uint64_t parse_time(const Record& record, const Event& event) {
   if (!event.has(PERF_SAMPLE_TIME) || !(is_sample || event.attr.sample_id_all)) {
     return Sample::kNoTime;
   }
-  Fields in(record);
+  Fields in = record.body();
   if (is_sample) {
     if (event.has(PERF_SAMPLE_IDENTIFIER)) in.u64();
     if (event.has(PERF_SAMPLE_IP)) in.u64();

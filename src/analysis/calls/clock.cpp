@@ -14,7 +14,7 @@ Clock clock_of(const engine::Source& source) {
   const auto cpu = sections.find(perfdata::Feature::kCpuDesc);
   if (cpu == sections.end()) return Clock::kReal;
   const Bytes bytes = cpu->second.fields.rest();
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const std::string_view text = as_text(bytes);
   return text.find("times are simulated") != text.npos ? Clock::kSimulated : Clock::kReal;
 }
 

@@ -79,24 +79,21 @@ void append_description(std::string& out, const Packet& packet) {
 
 }  // namespace
 
-void Listing::append_heading(std::string& out) const {
-  append(out, ". ... Intel Processor Trace data: size {} bytes\n", trace_.size());
-}
-
-bool Listing::append_packets(std::string& out, size_t enough) {
-  while (offset_ < trace_.size() && out.size() < enough) {
-    const Bytes rest = trace_.subspan(offset_);
-    const Packet packet = parse_packet(rest, item_size_);
+void list_packets(Bytes trace, std::string& out, const std::function<void()>& line_done) {
+  append(out, ". ... Intel Processor Trace data: size {} bytes\n", trace.size());
+  uint8_t item_size = 0;
+  for (size_t offset = 0; offset < trace.size(); line_done()) {
+    const Bytes rest = trace.subspan(offset);
+    const Packet packet = parse_packet(rest, item_size);
     size_t size = packet.size;
     if (packet.type != PacketType::kBad) {
       while (size < kPaddedLine && size < rest.size() && rest[size] == 0) ++size;
     }
-    append_packet_bytes(out, offset_, rest.first(size), kByteColumns);
+    append_packet_bytes(out, offset, rest.first(size), kByteColumns);
     append_description(out, packet);
     out += '\n';
-    offset_ += size;
+    offset += size;
   }
-  return offset_ < trace_.size();
 }
 
 }  // namespace branchline::decode::pt

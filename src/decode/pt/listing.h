@@ -1,25 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "base/bytes.h"
 
 namespace branchline::decode::pt {
 
-// Appends a line for each packet, as `perf script -D` prints them. Stops once `out` has grown
-// past `enough`, so that a large buffer can be written in parts.
-class Listing {
- public:
-  explicit Listing(Bytes trace) : trace_(trace) {}
-
-  void append_heading(std::string& out) const;
-  // Whether packets remain.
-  bool append_packets(std::string& out, size_t enough);
-
- private:
-  Bytes trace_;
-  size_t offset_ = 0;
-  uint8_t item_size_ = 0;
-};
+// A buffer's packets as perf dumps them. `line_done` may empty `out`.
+void list_packets(Bytes trace, std::string& out, const std::function<void()>& line_done);
 
 }  // namespace branchline::decode::pt

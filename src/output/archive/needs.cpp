@@ -74,7 +74,7 @@ void add_sample(const perfdata::Sample& sample, const history::Memory& memory, F
 
 std::vector<NeededFile> needed_files(const engine::Source& source, bool all) {
   const perfdata::Recording& recording = *source.recording();
-  all = all || source.trace_type() != perfdata::AuxtraceType::kUnknown ||
+  all = all || source.has_trace() ||
         std::ranges::any_of(recording.events(), [](const perfdata::Event& event) {
           return event.has(PERF_SAMPLE_STACK_USER);
         });

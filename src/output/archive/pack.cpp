@@ -133,7 +133,7 @@ PackTotals pack(analysis::SessionOptions input, const PackSettings& settings,
     }
   };
   add_found(true);
-  const bool has_trace = session.source().trace_type() != perfdata::AuxtraceType::kUnknown;
+  const bool has_trace = session.source().has_trace();
   for (const auto [file, is_code] : needed) {
     const std::string problem = session.images().fetch_all(*file, has_trace && !file->kernel);
     if (is_code && !problem.empty()) warnings.add("left out of the archive: " + problem);

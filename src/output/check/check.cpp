@@ -12,8 +12,7 @@ Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
     : health_(health),
       has_trace_(source.trace() != nullptr &&
                  source.trace()->content == engine::TraceSource::Content::kFlow),
-      is_intel_(source.recording() == nullptr ||
-                source.trace_type() == perfdata::AuxtraceType::kIntelPt),
+      advice_(source.format() != nullptr ? source.format()->advice : engine::Format::Advice()),
       clock_(analysis::calls::clock_of(source)) {
   for (const auto& [problem, count] : health.missing) {
     const size_t advice = problem.rfind("; ");
@@ -42,9 +41,7 @@ Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
   const uint64_t run = health.losses.instructions_run.value_or(0);
   add("uncounted", problems_.empty() && run > health.instructions ? run - health.instructions : 0,
       "fewer instructions were decoded than ran", "record with times, and with build IDs");
-  const bool traced = source.trace() != nullptr
-                          ? has_trace_
-                          : source.trace_type() != perfdata::AuxtraceType::kUnknown;
+  const bool traced = source.trace() != nullptr ? has_trace_ : source.has_trace();
   add("no_trace", traced && health.instructions == 0 && problems_.empty() ? 1 : 0,
       "no instruction was decoded",
       "widen --time, --pid, --tid and -C, or the recording's --filter");
@@ -59,8 +56,7 @@ void Verdict::add_recorded_losses() {
   add_error(ErrorCode::kLostData, losses.truncations);
   add("partial", losses.partial_buffers,
       counted(losses.partial_buffers, "trace buffer") + " with holes, by the kernel's word",
-      is_intel_ ? "record while no virtual machine runs: they turn tracing off"
-                : "record with a larger buffer: -m,64M");
+      std::string(advice_.for_holes));
   add("collision", losses.collisions,
       counted(losses.collisions, "collision") + ": the hardware dropped samples or overwrote trace",
       "record with a longer period (-c), or a larger buffer: -m,64M");
@@ -88,8 +84,7 @@ void Verdict::add_error(ErrorCode code, uint64_t count) {
   switch (code) {
     case ErrorCode::kOverflow:
       return add("overflow", "overflow", ": the processor made trace faster than it could store it",
-                 is_intel_ ? "record less: -e intel_pt/cyc=0,mtc_period=9/u, or an address --filter"
-                           : "record less: -e cs_etm/timestamp=0/u, or an address --filter");
+                 advice_.for_overflows);
     case ErrorCode::kLostBranches:
     case ErrorCode::kLostData:
       return add("lost_data", "time", " the trace buffer was full, and data was lost",
@@ -121,13 +116,8 @@ uint64_t Verdict::lost_data() const {
 std::string_view Verdict::timing_fix() const {
   constexpr uint64_t kFineEnough = 100;  // nanoseconds
   if (!has_trace_) return "";
-  if (clock_ == Clock::kNone) {
-    return is_intel_ ? "record with -e intel_pt/tsc/u and --timestamp"
-                     : "record with -e cs_etm/timestamp/u on whole CPUs (-C)";
-  }
-  return is_intel_ && health_.resolution > kFineEnough
-             ? "for finer times, record with -e intel_pt/cyc/u"
-             : "";
+  if (clock_ == Clock::kNone) return advice_.for_times;
+  return health_.resolution > kFineEnough ? advice_.for_finer_times : "";
 }
 
 std::string Verdict::text() const {

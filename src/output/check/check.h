@@ -34,7 +34,7 @@ class Verdict {
 
   const analysis::Health& health_;
   bool has_trace_;
-  bool is_intel_;
+  engine::Format::Advice advice_;
   Clock clock_;
   std::vector<Problem> problems_;
 };

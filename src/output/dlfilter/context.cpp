@@ -27,7 +27,7 @@ const abi::Services Context::kServices = {
     .release = [](void*, abi::Location*) {},  // our locations own nothing
 };
 
-Context::Context(analysis::Session& session, std::vector<std::string> arguments)
+Context::Context(analysis::SampleSession& session, std::vector<std::string> arguments)
     : resolver_(session.images()),
       kernel_start_(session.kernel_start()),
       arguments_(std::move(arguments)) {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 #include "code/resolver.h"
 #include "output/dlfilter/abi.h"
 
@@ -13,7 +13,7 @@ namespace branchline::output::dlfilter {
 // Answers a filter's questions about the sample that it is judging.
 class Context {
  public:
-  Context(analysis::Session& session, std::vector<std::string> arguments);
+  Context(analysis::SampleSession& session, std::vector<std::string> arguments);
   Context(const Context&) = delete;
 
   // Each takes a Context as its first argument.

@@ -91,7 +91,7 @@ class Filter::Sieve final : public analysis::Consumer {
 };
 
 Filter::Filter(const std::string& name, std::vector<std::string> arguments,
-               analysis::Session& session)
+               analysis::SampleSession& session)
     : name_(name),
       context_(session, std::move(arguments)),
       library_(dlopen(path_of(name).c_str(), RTLD_NOW), dlclose) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 #include "output/dlfilter/context.h"
 
 namespace branchline::output::dlfilter {
@@ -13,7 +13,8 @@ namespace branchline::output::dlfilter {
 class Filter {
  public:
   // Loads and starts it. Throws Error if either fails.
-  Filter(const std::string& name, std::vector<std::string> arguments, analysis::Session& session);
+  Filter(const std::string& name, std::vector<std::string> arguments,
+         analysis::SampleSession& session);
   ~Filter();
 
   // The same, but with only the samples that the filter keeps. They come on one thread and in

@@ -65,7 +65,8 @@ class Injector::Stretch final : public analysis::Consumer {
   Encoder encoder_;
 };
 
-Injector::Injector(const Settings& settings, analysis::Session& session, perfdata::Writer& writer)
+Injector::Injector(const Settings& settings, analysis::SampleSession& session,
+                   perfdata::Writer& writer)
     : settings_(settings), session_(session), writer_(writer) {
   for (const perfdata::Event* event : session.events()) {
     writer.add_event(event->name, event->attr, event->ids);
@@ -130,7 +131,7 @@ analysis::Needs Injector::needs() {
   // Handing a stretch to a worker takes a pass over its steps, which is all the work there is if
   // samples are few.
   constexpr uint64_t kLongPeriod = 2000;
-  const analysis::Itrace& itrace = session_.options().itrace;
+  const analysis::Itrace& itrace = session_.itrace();
   return {.make_consumer = [this] { return std::make_unique<Stretch>(*this); },
           .wants_record = [this](const perfdata::Record& record) { return keeps(record.type); },
           .in_order = !itrace.branches && itrace.period >= kLongPeriod};

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 #include "perfdata/writer.h"
 
 namespace branchline::output::inject {
@@ -18,7 +18,7 @@ struct Settings {
 class Injector {
  public:
   // Writes the header. The session must have a recording.
-  Injector(const Settings& settings, analysis::Session& session, perfdata::Writer& writer);
+  Injector(const Settings& settings, analysis::SampleSession& session, perfdata::Writer& writer);
 
   analysis::Needs needs();
 
@@ -29,7 +29,7 @@ class Injector {
   bool keeps(perfdata::RecordType type) const;
 
   const Settings& settings_;
-  analysis::Session& session_;
+  analysis::SampleSession& session_;
   perfdata::Writer& writer_;
 };
 

@@ -53,15 +53,15 @@ uint8_t mark_of(const Arrival& arrival) {
 
 bool may_call(code::BranchFlags flags) { return (flags & (branch::kReturn | branch::kAsync)) == 0; }
 
-void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool is_coresight) {
+void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool ends_at_last) {
   const auto has = [&](code::BranchFlags flags) { return (step.flags & flags) == flags; };
   const bool interrupts = has(branch::kAsync) || has(branch::kAbort) ||
                           (has(branch::kCall | branch::kInterrupt) && step.block == nullptr);
   const bool resumes = (has(branch::kTraceBegin) && (arrival.flags & branch::kAsync) != 0) ||
                        (has(branch::kReturn | branch::kInterrupt) && leg.from == kOutside);
   if (interrupts || resumes) leg.marks |= Leg::kInterruption;
-  // CoreSight trace ends at the last instruction that ran, even if that was the previous branch.
-  if (interrupts && !(is_coresight && has(branch::kTraceEnd))) leg.marks |= Leg::kCutShort;
+  // Some trace ends at the last instruction that ran, even if that was the previous branch.
+  if (interrupts && !(ends_at_last && has(branch::kTraceEnd))) leg.marks |= Leg::kCutShort;
   if ((arrival.marks & Step::kSuperseded) != 0) leg.start = kOutside;
   // A conditional branch that leaves an address filter has its target for a source, as in perf.
   if (has(branch::kTraceEnd | branch::kConditional) && step.from == step.to) leg.start = kOutside;
@@ -86,7 +86,7 @@ class Worker final : public trace::LegSink {
     if (!filter.keeps_thread(run.context->thread)) return;
     if (run.context->thread.memory.version != memory_.version) regions_ = {};
     memory_ = run.context->thread.memory;
-    const bool is_coresight = session_.source().trace_type() == perfdata::AuxtraceType::kCoreSight;
+    const bool ends_at_last = session_.source().format()->ends_at_last_instruction;
     const bool any_time = filter.times.empty() || trace_.timeless;
     const auto is_in_time = [&](const Step& step) {
       return any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time));
@@ -124,7 +124,7 @@ class Worker final : public trace::LegSink {
       leg.to = here.offset_of(step.to);
       leg.marks = mark_of(arrival);
       if ((step.flags & kRareFlags) != 0) [[unlikely]]
-        qualify(leg, step, arrival, is_coresight);
+        qualify(leg, step, arrival, ends_at_last);
       arrival = {step.to, step.flags, step.marks};
       if (leg.from == kOutside && leg.to == kOutside) continue;
       if (!is_in_time(step)) continue;

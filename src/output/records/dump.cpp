@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/text.h"
-#include "output/records/coresight_text.h"
+#include "engine/table.h"
 #include "output/records/notation.h"
 #include "output/records/record_line.h"
 #include "output/records/sample_dump.h"
@@ -53,7 +53,7 @@ uint64_t shown_id(const Sample& sample) {
 }
 
 void append_read(std::string& out, const Record& record, const Event& event) {
-  Fields in(record);
+  Fields in = record.body();
   const int32_t pid = in.i32();
   const int32_t tid = in.i32();
   const uint64_t format = event.attr.read_format;
@@ -73,7 +73,7 @@ void append_read(std::string& out, const Record& record, const Event& event) {
 void append_id_index(std::string& out, const Record& record) {
   const auto entries = read_id_index(record);
   // Recordings of guests have two more words for each entry, after the last.
-  Fields guests(record);
+  Fields guests = record.body();
   guests.bytes(8 + entries.size_bytes());
   const bool has_guests = guests.rest().size() >= 16 * entries.size();
   append(out, " nr: {}\n", entries.size());
@@ -88,74 +88,12 @@ void append_id_index(std::string& out, const Record& record) {
   }
 }
 
-void append_intel_pt_info(std::string& out, std::span<const uint64_t> words, bool swapped) {
-  // The misspelling is perf's.
-  // clang-format off
-  static constexpr std::array<std::string_view, 17> kLabels = {
-      "PMU Type", "Time Shift", "Time Muliplier", "Time Zero", "Cap Time Zero", "TSC bit",
-      "NoRETComp bit", "Have sched_switch", "Snapshot mode", "Per-cpu maps", "MTC bit",
-      "MTC freq bits", "TSC:CTC numerator", "TSC:CTC denominator", "CYC bit",
-      "Max non-turbo ratio", "Filter string len."};
-  // clang-format on
-  const auto line = [&](std::string_view label, const std::string& value) {
-    append(out, "  {:<20}{}\n", label, value);
-  };
-  for (size_t i = 0; i < std::min(words.size(), kLabels.size()); ++i) {
-    const bool is_mask = kLabels[i].find(" bit") != std::string_view::npos;
-    line(kLabels[i], is_mask ? hex(words[i]) : std::to_string(words[i]));
-  }
-  if (words.size() < kLabels.size()) return;
-
-  const uint64_t filter_length = words[kLabels.size() - 1];
-  words = words.subspan(kLabels.size());
-  const size_t filter_words =
-      filter_length == 0 ? 0 : std::min(filter_length / 8 + 1, words.size());
-  std::string filter;
-  for (const uint64_t word : words.first(filter_words)) {
-    const uint64_t stored = swapped ? byte_swap(word) : word;
-    filter += text_of({reinterpret_cast<const uint8_t*>(&stored), sizeof stored});
-  }
-  line("Filter string", printable(filter));
-  if (words.size() > filter_words) line("Cap Event Trace", words[filter_words] != 0 ? "1" : "0");
-}
-
-void append_bts_info(std::string& out, std::span<const uint64_t> words) {
-  static constexpr std::array kLabels = {"PMU Type",  "Time Shift",    "Time Muliplier",
-                                         "Time Zero", "Cap Time Zero", "Snapshot mode"};
-  for (size_t i = 0; i < std::min(words.size(), kLabels.size()); ++i) {
-    append(out, "  {:<19}{}\n", kLabels[i], words[i]);
-  }
-}
-
-// Version 1, of two words, is in the layout of perf 6.1, and version 2 in that of later releases.
-void append_spe_info(std::string& out, std::span<const uint64_t> words) {
-  static constexpr std::array kHeader = {"Header version", "Header size", "PMU type v2",
-                                         "CPU number"};
-  static constexpr std::array kPerCpu = {"Magic",    "CPU #",        "Num of params", "MIDR",
-                                         "PMU Type", "Min Interval", "Event Filter"};
-  static constexpr std::array kInHex = {true, false, false, true, false, false, true};
-  constexpr size_t kFixedWords = 3;  // the last of them counts the rest
-  if (words.size() == 2) append(out, "  PMU Type           {}\n", words[0]);
-  if (words.size() < kHeader.size()) return;
-  for (size_t i = 0; i < kHeader.size(); ++i) append(out, "  {:<19}:{}\n", kHeader[i], words[i]);
-  words = words.subspan(std::min(words[1], words.size()));
-  while (words.size() >= kFixedWords) {
-    const size_t size = kFixedWords + std::min(words[kFixedWords - 1], words.size() - kFixedWords);
-    for (size_t i = 0; i < std::min(size, kPerCpu.size()); ++i) {
-      append(out, "    {:<17}:{}\n", kPerCpu[i],
-             kInHex[i] ? fmt::format("{:#x}", words[i])
-                       : std::to_string(static_cast<int64_t>(words[i])));
-    }
-    words = words.subspan(size);
-  }
-}
-
 void append_auxtrace_info(std::string& out, const AuxtraceInfo& info, bool swapped) {
   append(out, " type: {}\n", static_cast<uint32_t>(info.type));
-  if (info.type == AuxtraceType::kIntelPt) append_intel_pt_info(out, info.words, swapped);
-  if (info.type == AuxtraceType::kIntelBts) append_bts_info(out, info.words);
-  if (info.type == AuxtraceType::kArmSpe) append_spe_info(out, info.words);
-  if (info.type == AuxtraceType::kCoreSight) append_coresight_info(out, info.words);
+  const engine::Format* format = engine::find_format(engine::all_formats(), info.type);
+  if (format != nullptr && format->append_description != nullptr) {
+    format->append_description(out, info.words, swapped);
+  }
 }
 
 void append_auxtrace(std::string& out, const Auxtrace& trace) {

@@ -6,15 +6,14 @@
 #include <utility>
 
 #include "base/error.h"
-#include "output/wording.h"
-#include "perfdata/coresight_info.h"
+#include "base/wording.h"
+#include "engine/table.h"
 #include "perfdata/cursor.h"
 #include "perfdata/records.h"
 
 namespace branchline::output::repair {
 namespace {
 
-using perfdata::AuxtraceType;
 using perfdata::Feature;
 using perfdata::Payload;
 using perfdata::Record;
@@ -105,18 +104,11 @@ class SoundRecords {
 
 // What the records tell of a recording whose header may not.
 struct Stock {
-  AuxtraceType trace_type = AuxtraceType::kUnknown;
   std::string_view arch;
+  engine::Format::InPerf in_perf;
   int32_t highest_cpu = 0;
   std::map<std::pair<int32_t, int32_t>, int64_t> ring_ends;  // by CPU, or else by tid
 };
-
-std::string_view arch_of(const perfdata::AuxtraceInfo& info) {
-  if (info.type == AuxtraceType::kArmSpe) return "aarch64";
-  if (info.type != AuxtraceType::kCoreSight) return {};
-  const auto cpus = perfdata::read_coresight_info(info.words).cpus;
-  return !cpus.empty() && cpus[0].magic == perfdata::CoreSightInfo::kEtm3 ? "arm" : "aarch64";
-}
 
 Stock take_stock(const Recording& recording, Warnings& warnings) {
   Stock stock;
@@ -125,8 +117,10 @@ Stock take_stock(const Recording& recording, Warnings& warnings) {
     int32_t cpu = records.sample().cpu;
     if (record->type == RecordType::kAuxtraceInfo) {
       const perfdata::AuxtraceInfo info = perfdata::read_auxtrace_info(*record);
-      stock.trace_type = info.type;
-      stock.arch = arch_of(info);
+      if (const engine::Format* format = engine::find_format(engine::all_formats(), info.type)) {
+        stock.in_perf = format->in_perf;
+        if (format->machine != nullptr) stock.arch = format->machine(info.words);
+      }
     } else if (record->type == RecordType::kAuxtrace) {
       const perfdata::Auxtrace trace = perfdata::read_auxtrace(*record);
       cpu = trace.cpu;
@@ -197,11 +191,9 @@ void add_features(const Recording& recording, const Stock& stock, Writer& writer
   }
 }
 
-// perf decodes CoreSight trace only where an AUX record lies wholly within a buffer.
+// perf decodes some kinds of trace only where an AUX record lies wholly within a buffer.
 void write_aux_within_trace(const Record& record, const Sample& sample, const Stock& stock,
                             Writer& writer) {
-  constexpr uint64_t kUnframed = 0x100;
-  constexpr uint64_t kFrameSize = 16;
   auto ring = stock.ring_ends.find({sample.cpu, -1});
   if (ring == stock.ring_ends.end()) ring = stock.ring_ends.find({-1, sample.tid});
   perfdata::Aux aux = perfdata::read_aux(record);
@@ -209,7 +201,8 @@ void write_aux_within_trace(const Record& record, const Sample& sample, const St
   const uint64_t end = aux.offset + (offset_is_end ? 0 : aux.size);
   uint64_t excess = ring != stock.ring_ends.end() ? end - ring->second : aux.size;
   if (static_cast<int64_t>(excess) < 0) excess = 0;
-  if ((aux.flags & kUnframed) == 0) excess = (excess + kFrameSize - 1) / kFrameSize * kFrameSize;
+  const uint64_t unit = stock.in_perf.aux_unit(aux.flags);
+  excess = (excess + unit - 1) / unit * unit;
   aux.size -= std::min(aux.size, excess);
   if (offset_is_end) aux.offset -= excess;
   const Bytes trailer = record.bytes.subspan(sizeof(perfdata::RecordHeader) + sizeof aux);
@@ -248,7 +241,7 @@ Salvage repair(const Recording& recording, Writer& writer, Warnings& warnings) {
                      Payload().add_bytes(record->bytes.subspan(sizeof(perfdata::RecordHeader))));
         break;
       default:
-        if (record->type == RecordType::kAux && stock.trace_type == AuxtraceType::kCoreSight &&
+        if (record->type == RecordType::kAux && stock.in_perf.aux_unit != nullptr &&
             recording.is_damaged()) {
           write_aux_within_trace(*record, records.sample(), stock, writer);
         } else {

@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "output/report/stable_map.h"
-#include "output/wording.h"
 
 namespace branchline::output::report {
 namespace {

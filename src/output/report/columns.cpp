@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "output/report/access.h"
-#include "output/wording.h"
 
 namespace branchline::output::report {
 namespace {

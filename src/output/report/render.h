@@ -1,9 +1,9 @@
 #pragma once
 
+#include "base/wording.h"
 #include "engine/source.h"
 #include "output/report/profile.h"
 #include "output/report/settings.h"
-#include "output/wording.h"
 
 namespace branchline::output::report {
 

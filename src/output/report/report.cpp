@@ -30,7 +30,7 @@ class Report::Feeder final : public analysis::Consumer {
   Profile* profile_ = nullptr;
 };
 
-Report::Report(const Request& request, analysis::Session& session)
+Report::Report(const Request& request, analysis::SampleSession& session)
     : session_(session), settings_(request.settings), profiles_(session.options().jobs) {
   choose_modes(request);
   settings_.set_keys(request.sort);
@@ -48,7 +48,7 @@ void Report::choose_modes(const Request& request) {
   const auto any_has = [&](uint64_t field) {
     return std::ranges::any_of(session_.events(), [&](auto* event) { return event->has(field); });
   };
-  const analysis::Itrace& itrace = session_.options().itrace;
+  const analysis::Itrace& itrace = session_.itrace();
   const perfdata::Recording* recording = session_.recording();
   const std::string& name = session_.options().source.path;
   const bool has_chains = any_has(PERF_SAMPLE_CALLCHAIN);

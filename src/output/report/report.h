@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
+#include "base/wording.h"
 #include "output/report/profile.h"
 #include "output/report/settings.h"
-#include "output/wording.h"
 
 namespace branchline::output::report {
 
@@ -15,7 +15,7 @@ namespace branchline::output::report {
 class Report {
  public:
   // Throws Error if the request needs something that was not recorded.
-  Report(const Request& request, analysis::Session& session);
+  Report(const Request& request, analysis::SampleSession& session);
 
   analysis::Needs needs();
 
@@ -28,7 +28,7 @@ class Report {
   void choose_modes(const Request& request);
   std::string elide_filtered_columns();
 
-  analysis::Session& session_;
+  analysis::SampleSession& session_;
   Settings settings_;
   std::string filter_notes_;
   std::vector<std::unique_ptr<Profile>> profiles_;  // by worker, each made when first needed

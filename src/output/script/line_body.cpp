@@ -4,13 +4,13 @@
 #include <charconv>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "code/fetch.h"
 #include "code/image.h"
 #include "output/records/notation.h"
 #include "output/records/sample_fields.h"
 #include "output/script/source_text.h"
 #include "output/script/trace_text.h"
-#include "output/wording.h"
 
 namespace branchline::output::script {
 namespace {

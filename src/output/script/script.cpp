@@ -14,14 +14,13 @@ namespace {
 using analysis::Sample;
 using perfdata::RecordType;
 
-std::vector<Layout> layouts_for(const Settings& settings, const analysis::Session& session) {
+std::vector<Layout> layouts_for(const Settings& settings, const analysis::SampleSession& session) {
   const perfdata::Recording* recording = session.recording();
   const bool all_late = recording == nullptr || recording->is_pipe();
-  return settings.fields.layouts(
-      {.all = session.events(),
-       .known_at_start = all_late ? 0 : recording->events().size(),
-       .has_trace = session.source().trace_type() != perfdata::AuxtraceType::kUnknown,
-       .hide_callchains = settings.hide_callchains});
+  return settings.fields.layouts({.all = session.events(),
+                                  .known_at_start = all_late ? 0 : recording->events().size(),
+                                  .has_trace = session.source().has_trace(),
+                                  .hide_callchains = settings.hide_callchains});
 }
 
 }  // namespace
@@ -127,7 +126,7 @@ class Script::Printer final : public analysis::Consumer {
   ColumnWidths guess_;
 };
 
-Script::Script(const Settings& settings, analysis::Session& session, Write write)
+Script::Script(const Settings& settings, analysis::SampleSession& session, Write write)
     : session_(session),
       write_(std::move(write)),
       shared_{settings, session.images(),  layouts_for(settings, session), nullptr,
@@ -136,7 +135,7 @@ Script::Script(const Settings& settings, analysis::Session& session, Write write
       graph_names_{.symbols = settings.graph_functions} {
   if (shared_.max_stack == 0) {
     shared_.max_stack =
-        std::max<size_t>(code::Resolver::kDefaultMaxDepth, session.options().itrace.callchain_size);
+        std::max<size_t>(code::Resolver::kDefaultMaxDepth, session.itrace().callchain_size);
   }
   const perfdata::Recording* recording = session.recording();
   if (recording == nullptr) return;

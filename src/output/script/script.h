@@ -5,18 +5,18 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 #include "analysis/symbol_filter.h"
+#include "base/wording.h"
 #include "output/script/line_body.h"
 #include "output/script/line_start.h"
-#include "output/wording.h"
 
 namespace branchline::output::script {
 
 // Prints a session's samples, a line each, in the layout of perf 6.1's `script`.
 class Script {
  public:
-  Script(const Settings& settings, analysis::Session& session, Write write);
+  Script(const Settings& settings, analysis::SampleSession& session, Write write);
   Script(const Script&) = delete;
 
   analysis::Needs needs();
@@ -32,7 +32,7 @@ class Script {
   Worker& worker(unsigned index);
   bool is_in_graph(const analysis::Sample& sample, const code::Location* callee);
 
-  analysis::Session& session_;
+  analysis::SampleSession& session_;
   Write write_;
   std::optional<Tracepoints> tracepoints_;
   Shared shared_;

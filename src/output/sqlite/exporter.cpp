@@ -25,8 +25,8 @@ class Exporter::Feed final : public analysis::Consumer {
   Exporter& exporter_;
 };
 
-Exporter::Exporter(analysis::Session& session, const std::string& path, const std::string& name,
-                   Warnings& warnings)
+Exporter::Exporter(analysis::SampleSession& session, const std::string& path,
+                   const std::string& name, Warnings& warnings)
     : warnings_(warnings),
       schema_(path, name),
       paths_(schema_.call_paths, session.kernel_start()),

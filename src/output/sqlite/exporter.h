@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 #include "code/resolver.h"
 #include "output/records/synthesized.h"
 #include "output/sqlite/calls.h"
@@ -18,7 +18,7 @@ namespace branchline::output::sqlite {
 class Exporter {
  public:
   // `path` is an empty file, which messages call `name`.
-  Exporter(analysis::Session& session, const std::string& path, const std::string& name,
+  Exporter(analysis::SampleSession& session, const std::string& path, const std::string& name,
            Warnings& warnings);
 
   analysis::Needs needs();

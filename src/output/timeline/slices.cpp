@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "output/wording.h"
+#include "base/wording.h"
 
 namespace branchline::output::timeline {
 

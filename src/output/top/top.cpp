@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "code/function_table.h"
 #include "code/namesakes.h"
 #include "code/resolver.h"
-#include "output/wording.h"
 
 namespace branchline::output::top {
 namespace {
@@ -54,7 +54,7 @@ class Top::Counter final : public analysis::Consumer {
   uint64_t* count_ = nullptr;
 };
 
-Top::Top(analysis::Session& session)
+Top::Top(analysis::SampleSession& session)
     : session_(session),
       instructions_(session.trace_events() != nullptr ? session.trace_events()->instructions()
                                                       : nullptr),

@@ -7,14 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "analysis/session.h"
+#include "analysis/sample_session.h"
 
 namespace branchline::output::top {
 
 // Adds up a session's samples by function, and lays out the totals so far.
 class Top {
  public:
-  explicit Top(analysis::Session& session);
+  explicit Top(analysis::SampleSession& session);
   ~Top();
 
   analysis::Needs needs();
@@ -43,7 +43,7 @@ class Top {
   void collect();
   std::string heading(const engine::Statistics& statistics, Counts all);
 
-  analysis::Session& session_;
+  analysis::SampleSession& session_;
   // If trace gives instructions, no other event is counted with them.
   const perfdata::Event* instructions_;
   std::vector<std::unique_ptr<Worker>> workers_;

@@ -1,11 +1,11 @@
-#include "output/records/coresight_text.h"
+#include "engine/coresight_text.h"
 
 #include <string_view>
 
 #include "base/text.h"
 #include "perfdata/coresight_info.h"
 
-namespace branchline::output {
+namespace branchline::engine {
 namespace {
 
 using Info = perfdata::CoreSightInfo;
@@ -19,7 +19,7 @@ constexpr std::string_view kEtm4Labels[] = {
 
 }  // namespace
 
-void append_coresight_info(std::string& out, std::span<const uint64_t> words) {
+void append_coresight_info(std::string& out, std::span<const uint64_t> words, bool /*swapped*/) {
   constexpr size_t kWordsBeforeParameters = 3;
   const auto line = [&](std::string_view label, uint64_t value) {
     append(out, "\t{}       {:x}\n", label, value);
@@ -43,4 +43,4 @@ void append_coresight_info(std::string& out, std::span<const uint64_t> words) {
   }
 }
 
-}  // namespace branchline::output
+}  // namespace branchline::engine
