@@ -10,7 +10,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "perfdata/coresight_info.h"
+#include "formats/coresight/description.h"
 #include "perfdata/cursor.h"
 #include "perfdata/records.h"
 
@@ -43,7 +43,8 @@ class Counter {
 
  private:
   void add_units(const perfdata::AuxtraceInfo& record) {
-    const perfdata::CoreSightInfo info = perfdata::read_coresight_info(record.words);
+    const formats::coresight::CoreSightInfo info =
+        formats::coresight::read_coresight_info(record.words);
     for (const auto& cpu : info.cpus) {
       const auto word = [&](size_t index) { return static_cast<uint32_t>(cpu.parameter(index)); };
       const ocsd_etmv4_cfg config{.reg_idr0 = word(2),
@@ -95,7 +96,7 @@ class Counter {
   }
 
   dcd_tree_handle_t tree_;
-  std::map<uint64_t, perfdata::Input> files_;
+  std::map<uint64_t, InputFile> files_;
   // OpenCSD hands its callbacks a constant context.
   mutable uint64_t instructions_ = 0;
   mutable uint64_t errors_ = 0;

@@ -1,6 +1,7 @@
 # layer(NAME LIBRARIES...) makes a static library of src/NAME, and NAME_test of the *_test.cpp
 # files that stand beside its sources. A main.cpp and a plugin/ folder are targets of their own.
 function(layer name)
+  set_property(GLOBAL APPEND PROPERTY BRANCHLINE_LAYERS ${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/src/${name}/(main\\.cpp$|plugin/)")
   set(tests ${sources})

@@ -8,6 +8,8 @@ target_precompile_headers(base PRIVATE <algorithm> <array> <atomic> <chrono> <co
                           <deque> <filesystem> <functional> <map> <memory> <memory_resource> <mutex>
                           <optional> <set> <shared_mutex> <span> <string> <thread> <unordered_map>
                           <unordered_set> <variant> <vector> <fmt/format.h>)
-foreach(layer perfdata history code trace decode engine analysis api output emulate record cli)
+get_property(layers GLOBAL PROPERTY BRANCHLINE_LAYERS)
+list(REMOVE_ITEM layers base)
+foreach(layer ${layers})
   target_precompile_headers(${layer} REUSE_FROM base)
 endforeach()

@@ -10,13 +10,13 @@
 #include <fstream>
 #include <map>
 
+#include "archive/format.h"
 #include "base/contents.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/record_options.h"
 #include "emulate/coresight.h"
 #include "emulate/intel_pt.h"
-#include "perfdata/archive_format.h"
 #include "record/plan.h"
 
 namespace branchline::fuzz {
@@ -52,9 +52,9 @@ int seal_archive(cli::Arguments arguments, Warnings& /*warnings*/) {
   const uint64_t offset = blocks->text().size();
   std::remove("sealed");
   std::ofstream("sealed", std::ios::binary)
-      << blocks->text() << frame << perfdata::archive::kTrailerStart
+      << blocks->text() << frame << archive::layout::kTrailerStart
       << std::string_view(reinterpret_cast<const char*>(&offset), sizeof offset)
-      << perfdata::archive::kTrailerEnd;
+      << archive::layout::kTrailerEnd;
   run_command({arguments.begin() + 1, arguments.end()});
   return 0;
 }

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "code/resolver.h"
+#include "symbols/resolver.h"
 
 namespace branchline::api {
 namespace {
@@ -53,7 +53,7 @@ const branchline_symbol& Catalog::look_up(const history::Memory& memory, uint64_
   using perfdata::CpuMode;
   const std::shared_lock loading(loading_);
   const InputWatch::Scope scope(watch_);
-  const code::Location location = code::resolve(
+  const symbols::Location location = symbols::resolve(
       images_, memory, address, address >= kernel_start_ ? CpuMode::kKernel : CpuMode::kUser);
   branchline_symbol symbol{};
   if (location.symbol != nullptr) {

@@ -13,8 +13,8 @@
 #include <tuple>
 
 #include "base/input_watch.h"
-#include "code/image.h"
 #include "history/history.h"
+#include "symbols/image.h"
 
 namespace branchline::api {
 
@@ -22,7 +22,7 @@ namespace branchline::api {
 // long as the catalog. Safe to use from any thread.
 class Catalog {
  public:
-  Catalog(code::ImageStore& images, uint64_t kernel_start, Warnings& warnings)
+  Catalog(symbols::ImageStore& images, uint64_t kernel_start, Warnings& warnings)
       : images_(images), kernel_start_(kernel_start), warnings_(warnings) {}
 
   const char* name(std::string_view text);
@@ -42,7 +42,7 @@ class Catalog {
   const char* intern(std::string_view text);
   const branchline_symbol& look_up(const history::Memory& memory, uint64_t address);
 
-  code::ImageStore& images_;
+  symbols::ImageStore& images_;
   uint64_t kernel_start_;
   Warnings& warnings_;
   InputWatch* watch_ = InputWatch::current();

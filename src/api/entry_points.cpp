@@ -13,13 +13,13 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/calls/clock.h"
 #include "api/options.h"
 #include "api/private_copies.h"
 #include "api/walks.h"
 #include "base/error.h"
 #include "base/input_watch.h"
 #include "base/text.h"
+#include "query/calls/clock.h"
 
 using namespace branchline;
 
@@ -44,15 +44,15 @@ struct Reader {
   InputWatch watch;
 };
 
-uint32_t contents_of(const engine::Source& source) {
-  using analysis::calls::Clock;
-  using Content = engine::TraceSource::Content;
+uint32_t contents_of(const input::Source& source) {
+  using query::calls::Clock;
+  using Content = input::TraceSource::Content;
   if (source.trace() == nullptr || source.trace()->content == Content::kOperations) return 0;
   uint32_t contents = BRANCHLINE_HAS_BRANCHES;
   if (source.trace()->content == Content::kFlow) {
     contents |= BRANCHLINE_HAS_RANGES | BRANCHLINE_HAS_CALLS;
   }
-  const Clock clock = analysis::calls::clock_of(source);
+  const Clock clock = query::calls::clock_of(source);
   if (clock != Clock::kNone) contents |= BRANCHLINE_HAS_TIMES;
   if (clock == Clock::kSimulated) contents |= BRANCHLINE_HAS_SIMULATED_TIMES;
   return contents;
@@ -61,14 +61,15 @@ uint32_t contents_of(const engine::Source& source) {
 }  // namespace
 
 struct branchline_recording {  // NOLINT(readability-identifier-naming): as C knows it
-  branchline_recording(std::unique_ptr<Reader> own_reader, const analysis::SampleOptions& options)
+  branchline_recording(std::unique_ptr<Reader> own_reader,
+                       const perf_compat::samples::SampleOptions& options)
       : reader(std::move(own_reader)),
         session(options, reader->warnings),
         catalog(session.images(), session.kernel_start(), reader->warnings),
         contents(contents_of(session.source())) {}
 
   std::unique_ptr<Reader> reader;
-  analysis::SampleSession session;
+  perf_compat::samples::SampleSession session;
   api::Catalog catalog;
   uint32_t contents;
   std::atomic<bool> is_walking = false;

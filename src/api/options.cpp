@@ -22,8 +22,8 @@ bool yes_or_no(std::string_view value) {
 }
 
 void set(Options& options, std::string_view name, std::string_view value) {
-  analysis::SessionOptions& session = options.session;
-  analysis::Filter& filter = session.filter;
+  query::SessionOptions& session = options.session;
+  query::Filter& filter = session.filter;
   if (name == "jobs") {
     session.jobs = job_count(value);
   } else if (name == "symfs") {

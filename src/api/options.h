@@ -1,11 +1,11 @@
 #pragma once
 
-#include "analysis/sample_session.h"
+#include "perf_compat/samples/sample_session.h"
 
 namespace branchline::api {
 
 struct Options {
-  analysis::SampleOptions session;
+  perf_compat::samples::SampleOptions session;
   bool copies_files = true;
 };
 

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <new>
 
-#include "perfdata/input.h"
+#include "base/input_file.h"
 
 namespace branchline::api {
 namespace {
@@ -37,7 +37,7 @@ bool copy(int file, int store, off_t size) {
 std::optional<off_t> PrivateCopies::add(int file, off_t size) {
   constexpr off_t kLargestPage = 64 << 10;
   const off_t room = (size + kLargestPage - 1) / kLargestPage * kLargestPage;
-  if (!store_) store_ = Descriptor(perfdata::open_temporary_file());
+  if (!store_) store_ = Descriptor(open_temporary_file());
   const int store = store_.get();
   if (!store_ || !has_room(store, end_, room)) return std::nullopt;
   const bool copied = lseek(store, end_, SEEK_SET) == end_ && copy(file, store, size);

@@ -1,12 +1,12 @@
 #include <vector>
 
-#include "analysis/calls/walk.h"
 #include "api/walks.h"
+#include "query/calls/walk.h"
 
 namespace branchline::api {
 namespace {
 
-using namespace analysis::calls;
+using namespace query::calls;
 
 uint32_t cause_of(Edge edge) {
   switch (edge) {
@@ -72,7 +72,7 @@ class Forwarder final : public Observer {
 
 }  // namespace
 
-void walk_calls(analysis::Session& session, Catalog& catalog, CallVisitor visit, void* state) {
+void walk_calls(query::Session& session, Catalog& catalog, CallVisitor visit, void* state) {
   Walk walk(session, {});
   Forwarder forwarder(catalog, visit, state, walk.clock() != Clock::kNone);
   session.warn_about_losses(walk.run_once(forwarder));

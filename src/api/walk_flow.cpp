@@ -1,14 +1,14 @@
 #include <memory>
 #include <new>
 
-#include "analysis/calls/clock.h"
 #include "api/walks.h"
 #include "base/text.h"
+#include "query/calls/clock.h"
 
 namespace branchline::api {
 namespace {
 
-namespace branch = code::branch;
+namespace branch = isa::branch;
 static_assert(BRANCHLINE_BRANCH == branch::kBranch && BRANCHLINE_CALL == branch::kCall &&
               BRANCHLINE_RETURN == branch::kReturn &&
               BRANCHLINE_CONDITIONAL == branch::kConditional &&
@@ -21,14 +21,14 @@ static_assert(BRANCHLINE_BRANCH == branch::kBranch && BRANCHLINE_CALL == branch:
 
 struct Setup {
   Catalog& catalog;
-  const analysis::TraceEvents& events;
+  const perf_compat::samples::TraceEvents& events;
   const branchline_visitor& visitor;
   const branchline_consumer& consumer;
   void* context;
   bool has_times;
 };
 
-class Forwarder final : public analysis::Consumer {
+class Forwarder final : public perf_compat::samples::Consumer {
  public:
   explicit Forwarder(const Setup& setup)
       : setup_(setup), state_(setup.consumer.create(setup.context)) {}
@@ -44,7 +44,7 @@ class Forwarder final : public analysis::Consumer {
   void begin(unsigned /*worker*/) override {}
 
   // Samples that were recorded beside the trace have other events.
-  void sample(const analysis::Sample& sample) override {
+  void sample(const perf_compat::samples::Sample& sample) override {
     if (sample.event == setup_.events.branches()) {
       visit(setup_.visitor.branch, {thread_of(sample), time_of(sample.time), sample.ip, sample.addr,
                                     sample.flags, sample.cpu});
@@ -73,7 +73,7 @@ class Forwarder final : public analysis::Consumer {
     if (callback(state_, &item) != 0) throw Stopped();
   }
 
-  const branchline_thread* thread_of(const analysis::Sample& sample) {
+  const branchline_thread* thread_of(const perf_compat::samples::Sample& sample) {
     return latest_.get(setup_.catalog, *sample.thread);
   }
   uint64_t time_of(uint64_t time) const {
@@ -87,20 +87,19 @@ class Forwarder final : public analysis::Consumer {
 
 }  // namespace
 
-void walk_flow(analysis::SampleSession& session, Catalog& catalog,
+void walk_flow(perf_compat::samples::SampleSession& session, Catalog& catalog,
                const branchline_visitor& visitor, const branchline_consumer& consumer,
                void* context, bool in_order) {
-  analysis::Itrace itrace;
+  perf_compat::samples::Itrace itrace;
   if (visitor.range != nullptr) itrace.add("i1i");
   itrace.ranges = visitor.range != nullptr;
   itrace.branches = visitor.branch != nullptr;
   itrace.errors = visitor.gap != nullptr;
   session.set_itrace(itrace);
 
-  const bool has_times =
-      analysis::calls::clock_of(session.source()) != analysis::calls::Clock::kNone;
+  const bool has_times = query::calls::clock_of(session.source()) != query::calls::Clock::kNone;
   const Setup setup{catalog, *session.trace_events(), visitor, consumer, context, has_times};
-  analysis::Needs needs;
+  perf_compat::samples::Needs needs;
   needs.in_order = in_order;
   needs.make_consumer = [&] {
     auto forwarder = std::make_unique<Forwarder>(setup);

@@ -8,8 +8,8 @@
 #include "cli/decode_options.h"
 #include "cli/output_file.h"
 #include "cli/terminal.h"
-#include "output/archive/pack.h"
-#include "output/archive/unpack.h"
+#include "output/pack/pack.h"
+#include "output/pack/unpack.h"
 
 namespace branchline::cli {
 namespace {
@@ -19,9 +19,9 @@ constexpr const char* kUsage =
     "Packs a recording and all the code that it needs into one compressed file, which every "
     "command\nreads with -i, on any machine.";
 
-perfdata::Input open_archive(const std::string& path) {
-  perfdata::Input input(path);
-  if (!perfdata::Archive::starts_like_one(input.bytes())) {
+InputFile open_archive(const std::string& path) {
+  InputFile input(path);
+  if (!archive::Archive::starts_like_one(input.bytes())) {
     throw Error("{}: is not an archive", input.name());
   }
   return input;
@@ -29,7 +29,7 @@ perfdata::Input open_archive(const std::string& path) {
 
 int unpack(const std::string& path, const std::string& folder) {
   std::vector<std::string> problems;
-  write_output(output::archive::unpack(perfdata::Archive(open_archive(path)), folder, problems));
+  write_output(output::pack::unpack(archive::Archive(open_archive(path)), folder, problems));
   for (const std::string& problem : problems) print_message(problem);
   return problems.empty() ? 0 : 1;
 }
@@ -40,13 +40,12 @@ std::string default_output(std::string input) {
   return input + ".bla";
 }
 
-output::archive::PackTotals pack(const analysis::SessionOptions& input, const std::string& path,
-                                 const output::archive::PackSettings& settings,
-                                 Warnings& warnings) {
+output::pack::PackTotals pack(const query::SessionOptions& input, const std::string& path,
+                              const output::pack::PackSettings& settings, Warnings& warnings) {
   refuse_to_overwrite(path, input);
   refuse_terminal(path);
   OutputFile file(path, StagedFile::Access::kPrivate);
-  const auto totals = output::archive::pack(
+  const auto totals = output::pack::pack(
       input, settings, [&](std::string_view bytes) { file.write(bytes); }, warnings);
   file.publish();
   return totals;
@@ -56,8 +55,8 @@ output::archive::PackTotals pack(const analysis::SessionOptions& input, const st
 
 int archive_command(Arguments arguments, Warnings& warnings) {
   constexpr uint64_t kHighestLevel = 19;
-  analysis::SessionOptions input{.jobs = available_cores(), .on_progress = show_progress};
-  output::archive::PackSettings settings;
+  query::SessionOptions input{.jobs = available_cores(), .on_progress = show_progress};
+  output::pack::PackSettings settings;
   std::optional<std::string> named;
   std::string output;
   std::optional<std::string> folder;
@@ -92,7 +91,7 @@ int archive_command(Arguments arguments, Warnings& warnings) {
   if (lists || folder) {
     const std::string path = named.value_or(default_output(input.source.path));
     if (folder) return unpack(path, *folder);
-    write_output(output::archive::list(perfdata::Archive(open_archive(path))));
+    write_output(output::pack::list(archive::Archive(open_archive(path))));
     return 0;
   }
   if (named) input.source.path = *named;

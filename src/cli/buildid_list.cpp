@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "output/build_ids/build_ids.h"
+#include "perf_compat/build_ids/build_ids.h"
 
 namespace branchline::cli {
 
@@ -17,8 +17,8 @@ int buildid_list_command(Arguments arguments, Warnings& warnings) {
   options.flag("k,kernel", "the running kernel's instead", kernel);
   options.parse_all(arguments);
   options.exclude("kernel", {"input", "with-hits"});
-  write_output(kernel ? output::kernel_build_id()
-                      : output::list_build_ids(input, only_hit, warnings));
+  write_output(kernel ? perf_compat::kernel_build_id()
+                      : perf_compat::list_build_ids(input, only_hit, warnings));
   return 0;
 }
 

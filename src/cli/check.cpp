@@ -15,8 +15,8 @@ int check_command(Arguments arguments, Warnings& warnings) {
   DecodeOptions decoding(options, "");
   options.parse_all(arguments);
 
-  analysis::Session session(decoding.session_options(), warnings);
-  const analysis::Health health = analysis::examine(session);
+  query::Session session(decoding.session_options(), warnings);
+  const query::Health health = query::examine(session);
   decoding.print_statistics(health.statistics);
   const output::check::Verdict verdict(health, session.source());
   write_output(json ? verdict.json() : verdict.text());

@@ -27,7 +27,7 @@ Options::Handler into_ids(std::vector<int32_t>& ids) {
 }
 
 // FILE, FILE@ADDRESS or FILE@ADDRESS,OFFSET. The file's own name may have an at sign.
-engine::RawImage parse_image(std::string_view text) {
+input::RawImage parse_image(std::string_view text) {
   const size_t at = text.rfind('@');
   if (at == std::string_view::npos || access(std::string(text).c_str(), F_OK) == 0) {
     return {std::string(text)};
@@ -50,7 +50,7 @@ bool input_is_pipe() {
 
 }  // namespace
 
-void add_image_options(Options& options, analysis::SessionOptions& session) {
+void add_image_options(Options& options, query::SessionOptions& session) {
   options.value("symfs", "DIR", "look for binaries under this folder", session.images.symfs);
   options.value("k,vmlinux", "FILE", "the recorded machine's kernel", session.images.vmlinux);
   options.value("kallsyms", "FILE", "the recorded machine's kernel symbols",
@@ -128,7 +128,7 @@ void DecodeOptions::add_input_options(Options& options) {
 }
 
 void DecodeOptions::add_filter_options(Options& options) {
-  analysis::Filter& filter = session_.filter;
+  query::Filter& filter = session_.filter;
   options.value("time", "START,END", "only these times, in seconds or as 10%/2 or 0%-10%",
                 [this](std::string_view text) { session_.times.emplace_back(text); });
   options.repeatable("time");
@@ -146,12 +146,12 @@ void DecodeOptions::add_filter_options(Options& options) {
 
 // Letters add up, but each has one number.
 void DecodeOptions::take_itrace(std::string_view letters) {
-  const analysis::Itrace before = typed_;
+  const perf_compat::samples::Itrace before = typed_;
   typed_.add(letters);
   const auto changes = [&](auto member) {
     return before.*member != 0 && before.*member != typed_.*member;
   };
-  using analysis::Itrace;
+  using perf_compat::samples::Itrace;
   if ((before.instructions && (before.period != typed_.period || before.unit != typed_.unit)) ||
       changes(&Itrace::callchain_size) || changes(&Itrace::branch_stack_size) ||
       changes(&Itrace::skip)) {
@@ -165,8 +165,8 @@ void DecodeOptions::add_itrace(std::string_view letters) {
   session_.itrace.add(letters);
 }
 
-analysis::SampleOptions DecodeOptions::session_options() const {
-  analysis::SampleOptions session = session_;
+perf_compat::samples::SampleOptions DecodeOptions::session_options() const {
+  perf_compat::samples::SampleOptions session = session_;
   if (!session.source.raw && !(session.source.images.empty() && session.source.cpuid.empty())) {
     throw UsageError("--image and --cpuid go with --raw-pt");
   }
@@ -179,12 +179,12 @@ analysis::SampleOptions DecodeOptions::session_options() const {
   return session;
 }
 
-void DecodeOptions::run(analysis::SampleSession& session, const analysis::Needs& needs,
-                        bool lists_errors) const {
+void DecodeOptions::run(perf_compat::samples::SampleSession& session,
+                        const perf_compat::samples::Needs& needs, bool lists_errors) const {
   conclude(session, session.run(needs), lists_errors);
 }
 
-void DecodeOptions::conclude(analysis::Session& session, const engine::Statistics& statistics,
+void DecodeOptions::conclude(query::Session& session, const engine::Statistics& statistics,
                              bool lists_errors) const {
   hide_progress();
   if (has_itrace_ && !session.source().has_trace()) {

@@ -2,13 +2,13 @@
 
 #include <string_view>
 
-#include "analysis/sample_session.h"
 #include "cli/options.h"
+#include "perf_compat/samples/sample_session.h"
 
 namespace branchline::cli {
 
 // The options that say where the recorded machine's code and symbols are.
-void add_image_options(Options& options, analysis::SessionOptions& session);
+void add_image_options(Options& options, query::SessionOptions& session);
 
 // The options of every command that reads a recording.
 class DecodeOptions {
@@ -24,16 +24,16 @@ class DecodeOptions {
   void skip_trace() { session_.source.decode = false; }
 
   // Call once the command line has been parsed.
-  analysis::SampleOptions session_options() const;
+  perf_compat::samples::SampleOptions session_options() const;
   bool has_itrace() const { return has_itrace_; }
   // Every input that was named. session_options() has the last.
   const std::vector<std::string>& inputs() const { return inputs_; }
   // Runs the session, and then says what was lost or missed, and prints any statistics.
   // `lists_errors` is for a command whose output shows the errors in trace.
-  void run(analysis::SampleSession& session, const analysis::Needs& needs,
+  void run(perf_compat::samples::SampleSession& session, const perf_compat::samples::Needs& needs,
            bool lists_errors = false) const;
   // What follows the run, for a command that drives the decoding itself.
-  void conclude(analysis::Session& session, const engine::Statistics& statistics,
+  void conclude(query::Session& session, const engine::Statistics& statistics,
                 bool lists_errors = false) const;
   void print_statistics(const engine::Statistics& statistics) const;
 
@@ -44,11 +44,11 @@ class DecodeOptions {
 
   const Options& options_;
   std::string_view default_itrace_;
-  analysis::Itrace typed_;  // by --itrace alone
+  perf_compat::samples::Itrace typed_;  // by --itrace alone
   bool has_itrace_ = false;
   std::vector<std::string> inputs_;
   bool shows_statistics_ = false;
-  analysis::SampleOptions session_;
+  perf_compat::samples::SampleOptions session_;
 };
 
 }  // namespace branchline::cli

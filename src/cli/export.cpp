@@ -4,7 +4,7 @@
 #include "base/staged_file.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
-#include "output/sqlite/exporter.h"
+#include "perf_compat/sqlite/exporter.h"
 
 namespace branchline::cli {
 
@@ -20,9 +20,9 @@ int export_command(Arguments arguments, Warnings& warnings) {
   // Its owner may have added to it.
   if (access(output.c_str(), F_OK) == 0) throw Error("{} exists already", output);
 
-  analysis::SampleSession session(decoding.session_options(), warnings);
+  perf_compat::samples::SampleSession session(decoding.session_options(), warnings);
   StagedFile file(output, StagedFile::Access::kPrivate);
-  output::sqlite::Exporter exporter(session, file.path(), output, warnings);
+  perf_compat::sqlite::Exporter exporter(session, file.path(), output, warnings);
   decoding.run(session, exporter.needs());
   exporter.finish();
   file.publish();

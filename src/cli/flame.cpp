@@ -36,7 +36,7 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   refuse_to_overwrite(path, stacks.session_options());
   OutputFile file(path);
 
-  analysis::calls::Walk& walk = stacks.open(warnings);
+  query::calls::Walk& walk = stacks.open(warnings);
   const Weight weight =
       asked.value_or(walk.clock() == Clock::kNone ? Weight::kInstructions : Weight::kTime);
   if (weight == Weight::kTime && walk.clock() == Clock::kNone) {

@@ -1,4 +1,4 @@
-#include "output/inject/inject.h"
+#include "perf_compat/inject/inject.h"
 
 #include <cstdlib>
 
@@ -19,7 +19,7 @@ constexpr std::string_view kUsage =
     "Writes a recording again, with samples in the place of its trace.";
 
 // GCC's recipe for AutoFDO sets intel-pt.mispred-all in perf's configuration file.
-bool perf_config_mispredicts_all(const engine::Format* format) {
+bool perf_config_mispredicts_all(const input::Format* format) {
   if (format == nullptr || format->in_perf.config_section.empty()) return false;
   const char* named = std::getenv("PERF_CONFIG");
   const char* home = std::getenv("HOME");
@@ -40,7 +40,7 @@ bool perf_config_mispredicts_all(const engine::Format* format) {
 }  // namespace
 
 int inject_command(Arguments arguments, Warnings& warnings) {
-  output::inject::Settings settings{.command_line = {"branchline"}};
+  perf_compat::inject::Settings settings{.command_line = {"branchline"}};
   settings.command_line.insert(settings.command_line.end(), arguments.begin(), arguments.end());
   std::string output = "-";
   Options options{std::string(kUsage)};
@@ -50,7 +50,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   options.flag("mispred-all", "mark every entry of a branch stack as mispredicted",
                settings.mispredict_all);
   options.parse_all(arguments);
-  analysis::SampleOptions input = decoding.session_options();
+  perf_compat::samples::SampleOptions input = decoding.session_options();
   input.itrace.flushes_branch_stacks = true;
   if (!decoding.has_itrace() || !input.source.decode) {
     throw UsageError("--itrace must say what to make of the trace");
@@ -59,7 +59,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   refuse_terminal(output);
   refuse_to_overwrite(output, input);
 
-  analysis::SampleSession session(input, warnings);
+  perf_compat::samples::SampleSession session(input, warnings);
   if (session.recording() == nullptr) {
     throw UsageError("{} is bare trace, with no records to write again", input.source.path);
   }
@@ -67,7 +67,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   std::optional<StagedFile> file;
   if (output != "-") file.emplace(output, StagedFile::Access::kPrivate);
   perfdata::Writer writer(file ? file->path() : output, file ? output : "standard output");
-  output::inject::Injector injector(settings, session, writer);
+  perf_compat::inject::Injector injector(settings, session, writer);
   decoding.run(session, injector.needs());
   writer.finish();
   if (file) file->publish();

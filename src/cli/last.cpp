@@ -19,7 +19,7 @@ int last_command(Arguments arguments, Warnings& warnings) {
   options.parse_all(arguments);
   stacks.detail.lines = lines;
 
-  analysis::calls::Walk& walk = stacks.open(warnings);
+  query::calls::Walk& walk = stacks.open(warnings);
   std::optional<output::last::Last> last;
   stacks.run(last, count, lines, stacks.detail.inlined);
   write_output(last->text(walk.functions(), walk.clock()));

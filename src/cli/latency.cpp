@@ -32,12 +32,12 @@ int latency_command(Arguments arguments, Warnings& warnings) {
   StackOptions stacks(options);
   const std::string function = parse_function(options, arguments);
 
-  analysis::calls::Walk& walk = stacks.open(warnings);
+  query::calls::Walk& walk = stacks.open(warnings);
   std::optional<output::latency::Latency> latency;
   output::latency::Targets targets(function);
   stacks.run(latency, walk.functions(), targets, slowest);
   if (targets.settle_ifuncs(walk)) {
-    walk.run([&]() -> analysis::calls::Observer& {
+    walk.run([&]() -> query::calls::Observer& {
       return latency.emplace(walk.functions(), targets, slowest);
     });
   }

@@ -8,7 +8,6 @@
 #include <filesystem>
 #include <vector>
 
-#include "analysis/session.h"
 #include "base/contents.h"
 #include "base/error.h"
 #include "base/input_watch.h"
@@ -16,7 +15,8 @@
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "emulate/launch.h"
-#include "engine/table.h"
+#include "formats/table.h"
+#include "query/session.h"
 
 namespace branchline::cli {
 namespace {
@@ -36,7 +36,7 @@ bool is_part_name(std::string_view name) {
 }
 
 std::vector<std::string> files_of(const std::string& input) {
-  for (const engine::Format* format : engine::all_formats()) {
+  for (const input::Format* format : formats::all()) {
     if (format->standalone_files == nullptr) continue;
     if (auto files = format->standalone_files(input); !files.empty()) return files;
   }
@@ -82,12 +82,12 @@ void refuse_to_overwrite(const std::string& output, const std::string& input) {
   }
 }
 
-void refuse_to_overwrite(const std::string& output, const analysis::SessionOptions& inputs) {
+void refuse_to_overwrite(const std::string& output, const query::SessionOptions& inputs) {
   for (const std::string& input :
        {inputs.source.path, inputs.images.vmlinux, inputs.images.kallsyms}) {
     refuse_to_overwrite(output, input);
   }
-  for (const engine::RawImage& image : inputs.source.images) {
+  for (const input::RawImage& image : inputs.source.images) {
     refuse_to_overwrite(output, image.path);
   }
 }

@@ -7,7 +7,7 @@
 
 #include "base/staged_file.h"
 
-namespace branchline::analysis {
+namespace branchline::query {
 struct SessionOptions;
 }
 
@@ -17,7 +17,7 @@ namespace branchline::cli {
 // a snapshot, or "-". Links and redirections are seen through.
 void refuse_to_overwrite(const std::string& output, const std::string& input);
 // The same for every input that the options name. The InputWatch does it for those found later.
-void refuse_to_overwrite(const std::string& output, const analysis::SessionOptions& inputs);
+void refuse_to_overwrite(const std::string& output, const query::SessionOptions& inputs);
 // Only the latter.
 void watch_output(const std::string& output);
 

@@ -58,12 +58,12 @@ const Format& format_named(std::string_view name) {
 }
 
 // Returns why the recording added nothing, or else an empty string.
-std::string add_recording(const analysis::SessionOptions& input, const DecodeOptions& decoding,
+std::string add_recording(const query::SessionOptions& input, const DecodeOptions& decoding,
                           const Format& format, Target& target, Counts& ran, Warnings& warnings) {
-  analysis::Session session(input, warnings);
+  query::Session session(input, warnings);
   const std::string& name = input.source.path;
-  const engine::TraceSource* trace = session.source().trace();
-  if (trace == nullptr || trace->content == engine::TraceSource::Content::kOperations) {
+  const input::TraceSource* trace = session.source().trace();
+  if (trace == nullptr || trace->content == input::TraceSource::Content::kOperations) {
     return name + " has no trace of branches; record with -e intel_pt//u or -e cs_etm//u";
   }
   const Findings found = count_legs(session, target, ran, format.lists_callees());
@@ -93,7 +93,7 @@ std::string add_recording(const analysis::SessionOptions& input, const DecodeOpt
 
 Counts count_all(const DecodeOptions& decoding, const Format& format, Target& target,
                  Warnings& warnings) {
-  analysis::SessionOptions input = decoding.session_options();
+  query::SessionOptions input = decoding.session_options();
   input.images.spare_binary = target.image().file().path;
   input.images.demangle = false;
   const std::vector<std::string> paths =

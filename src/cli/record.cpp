@@ -12,8 +12,8 @@
 #include "cli/output_file.h"
 #include "cli/record_options.h"
 #include "cli/terminal.h"
-#include "code/build_id_cache.h"
 #include "emulate/recorder.h"
+#include "files/build_id_cache.h"
 #include "record/opener.h"
 #include "record/recorder.h"
 
@@ -54,7 +54,7 @@ Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
     request.file.on_event = [&](const auto& attr) { settings.log(record::attr_text(attr)); };
   }
   request.file.build_ids = settings.build_ids;
-  const code::BuildIdCache cache;
+  const files::BuildIdCache cache;
   if (settings.fills_cache && cache.has_home()) {
     // At once, since simulated time does not notice.
     request.file.on_binary = [&](const emulate::Mapping& mapping) {

@@ -1,4 +1,4 @@
-#include "output/repair/repair.h"
+#include "perf_compat/repair/repair.h"
 
 #include <string>
 
@@ -28,7 +28,7 @@ int repair_command(Arguments arguments, Warnings& warnings) {
   const perfdata::Recording recording(input, warnings);
   StagedFile file(output, StagedFile::Access::kPrivate);
   perfdata::Writer writer(file.path(), output);
-  const auto [records, trace_bytes] = output::repair::repair(recording, writer, warnings);
+  const auto [records, trace_bytes] = perf_compat::repair::repair(recording, writer, warnings);
   file.publish();
   print_message(fmt::format("wrote {} and {} of trace to {}", counted(records, "record"),
                             counted(trace_bytes, "byte"), output));

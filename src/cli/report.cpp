@@ -1,4 +1,4 @@
-#include "output/report/report.h"
+#include "perf_compat/report/report.h"
 
 #include <string>
 #include <vector>
@@ -7,12 +7,12 @@
 #include "cli/commands.h"
 #include "cli/decode_options.h"
 #include "cli/terminal.h"
-#include "output/records/header.h"
+#include "perf_compat/records/header.h"
 
 namespace branchline::cli {
 namespace {
 
-using output::report::Request;
+using perf_compat::report::Request;
 
 constexpr std::string_view kUsage =
     "usage: branchline report [OPTIONS]\n\n"
@@ -32,7 +32,7 @@ void add_row_options(Options& options, Request& request) {
   options.value("max-stack", "N", "at most N frames of a call chain",
                 [&](std::string_view text) { request.max_depth = number(text, 1, 1 << 16); });
   options.value("percent-limit", "N", "hide what is under N percent", [&](std::string_view text) {
-    request.settings.percent_limit = output::report::parse_percent(text);
+    request.settings.percent_limit = perf_compat::report::parse_percent(text);
     request.settings.graph.threshold = request.settings.percent_limit;
   });
   options.flag("mem-mode", "weigh samples by latency, and show their memory accesses",
@@ -43,7 +43,7 @@ void add_row_options(Options& options, Request& request) {
                [&] { request.branches = false; });
 }
 
-void add_layout_options(Options& options, output::report::Settings& settings) {
+void add_layout_options(Options& options, perf_compat::report::Settings& settings) {
   options.flag("stdio", "accepted for perf's sake; the output is always text", [] {});
   options.flag("n,show-nr-samples", "add the number of samples", settings.show_samples);
   options.flag("q,quiet", "rows only", settings.quiet);
@@ -71,17 +71,17 @@ std::vector<char*> with_call_graph_value(Arguments arguments, std::string& defau
 }
 
 // A chain that is cut short would take samples away from the outer callers.
-void ask_for_whole_chains(analysis::SampleSession& session, const Request& request) {
-  using Style = output::report::CallGraphSettings::Style;
-  const engine::TraceSource* trace = session.source().trace();
-  analysis::Itrace itrace = session.itrace();
+void ask_for_whole_chains(perf_compat::samples::SampleSession& session, const Request& request) {
+  using Style = perf_compat::report::CallGraphSettings::Style;
+  const input::TraceSource* trace = session.source().trace();
+  perf_compat::samples::Itrace itrace = session.itrace();
   const bool wants_chains = itrace.callchain_size != 0 || request.children == true ||
                             (request.wants_graph && request.settings.graph.style != Style::kNone);
-  if (trace == nullptr || trace->content != engine::TraceSource::Content::kFlow || !wants_chains ||
+  if (trace == nullptr || trace->content != input::TraceSource::Content::kFlow || !wants_chains ||
       !itrace.instructions || itrace.chose_callchain_size) {
     return;
   }
-  itrace.callchain_size = analysis::Itrace::kLongestStack;
+  itrace.callchain_size = perf_compat::samples::Itrace::kLongestStack;
   session.set_itrace(itrace);
 }
 
@@ -106,10 +106,10 @@ int report_command(Arguments arguments, Warnings& warnings) {
   header = header || full_header;
   if (header_only) decoding.skip_trace();
 
-  analysis::SampleSession session(decoding.session_options(), warnings);
+  perf_compat::samples::SampleSession session(decoding.session_options(), warnings);
   std::string heading;
   if ((header || header_only) && session.recording() != nullptr) {
-    output::append_header(heading, *session.recording(), full_header);
+    perf_compat::append_header(heading, *session.recording(), full_header);
   } else if (session.recording() != nullptr) {
     heading =
         "# To display the perf.data header info, please use --header/--header-only options.\n#\n";
@@ -120,7 +120,7 @@ int report_command(Arguments arguments, Warnings& warnings) {
   }
 
   ask_for_whole_chains(session, request);
-  output::report::Report report(request, session);
+  perf_compat::report::Report report(request, session);
   decoding.run(session, report.needs());
   if (!request.settings.quiet) write_output(heading);
   if (!report.print(write_output)) warnings.add(session.options().source.path + " has no samples");

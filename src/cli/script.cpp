@@ -1,4 +1,4 @@
-#include "output/script/script.h"
+#include "perf_compat/script/script.h"
 
 #include <map>
 #include <utility>
@@ -9,13 +9,13 @@
 #include "cli/decode_options.h"
 #include "cli/name_list.h"
 #include "cli/terminal.h"
-#include "output/dlfilter/filter.h"
-#include "output/records/header.h"
+#include "perf_compat/dlfilter/filter.h"
+#include "perf_compat/records/header.h"
 
 namespace branchline::cli {
 namespace {
 
-using output::script::Settings;
+using perf_compat::script::Settings;
 
 constexpr std::string_view kUsage =
     "usage: branchline script [OPTIONS]\n\n"
@@ -103,7 +103,7 @@ void add_layout_options(Options& options, Settings& settings) {
                 [&](auto text) { settings.max_stack = number(text, 1, 1 << 16); });
 }
 
-void dump_raw_trace(const analysis::SampleSession& session) {
+void dump_raw_trace(const perf_compat::samples::SampleSession& session) {
   std::string text;
   const auto flush = [&text] { write_output(std::exchange(text, {})); };
   session.source().list_packets(session.source().raw_trace(), text, flush);
@@ -147,12 +147,12 @@ int script_command(Arguments arguments, Warnings& warnings) {
   if (disassemble) settings.fields.disassemble();
   if (settings.dump || header_only) decoding.skip_trace();
 
-  analysis::SampleOptions session_options = decoding.session_options();
+  perf_compat::samples::SampleOptions session_options = decoding.session_options();
   session_options.source.live = true;
-  analysis::SampleSession session(session_options, warnings);
+  perf_compat::samples::SampleSession session(session_options, warnings);
   if ((header || header_only) && session.recording() != nullptr) {
     std::string text;
-    output::append_header(text, *session.recording(), full_header);
+    perf_compat::append_header(text, *session.recording(), full_header);
     write_output(text);
   }
   if (header_only) return 0;
@@ -162,13 +162,13 @@ int script_command(Arguments arguments, Warnings& warnings) {
   }
   const bool lists_errors = session.itrace().errors;
   if (filter_name.empty()) {
-    output::script::Script script(settings, session, write_output);
+    perf_compat::script::Script script(settings, session, write_output);
     decoding.run(session, script.needs(), lists_errors);
     return 0;
   }
   // What a filter prints must come out among our lines, so they go through its buffer.
-  output::script::Script script(settings, session, write_through_stdio);
-  output::dlfilter::Filter filter(filter_name, filter_arguments, session);
+  perf_compat::script::Script script(settings, session, write_through_stdio);
+  perf_compat::dlfilter::Filter filter(filter_name, filter_arguments, session);
   decoding.run(session, filter.in_front_of(script.needs()), lists_errors);
   flush_stdio();
   return 0;

@@ -3,8 +3,8 @@
 #include <functional>
 #include <optional>
 
-#include "analysis/calls/walk.h"
 #include "cli/decode_options.h"
+#include "query/calls/walk.h"
 
 namespace branchline::cli {
 
@@ -13,25 +13,25 @@ class StackOptions {
  public:
   explicit StackOptions(Options& options);
 
-  analysis::calls::Detail detail;
+  query::calls::Detail detail;
 
   // Call once the command line has been parsed.
-  analysis::calls::Walk& open(Warnings& warnings);
+  query::calls::Walk& open(Warnings& warnings);
   const std::string& input() const { return session_->options().source.path; }
-  analysis::SessionOptions session_options() const { return decoding_.session_options(); }
+  query::SessionOptions session_options() const { return decoding_.session_options(); }
 
   // Leaves `observer`, made from `arguments`, having seen the whole trace.
   template <typename Observer, typename... Arguments>
   void run(std::optional<Observer>& observer, Arguments&&... arguments) {
-    run([&]() -> analysis::calls::Observer& { return observer.emplace(arguments...); });
+    run([&]() -> query::calls::Observer& { return observer.emplace(arguments...); });
   }
 
  private:
-  void run(const std::function<analysis::calls::Observer&()>& start);
+  void run(const std::function<query::calls::Observer&()>& start);
 
   DecodeOptions decoding_;
-  std::optional<analysis::Session> session_;
-  std::optional<analysis::calls::Walk> walk_;
+  std::optional<query::Session> session_;
+  std::optional<query::calls::Walk> walk_;
 };
 
 }  // namespace branchline::cli

@@ -1,4 +1,4 @@
-#include "output/top/top.h"
+#include "perf_compat/top/top.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -103,7 +103,7 @@ struct Quit {};
 
 class Display {
  public:
-  Display(output::top::Top& top, bool plain, size_t entries, std::chrono::seconds delay)
+  Display(perf_compat::top::Top& top, bool plain, size_t entries, std::chrono::seconds delay)
       : top_(top), entries_(entries), delay_(delay) {
     if (!plain && Screen::is_available()) screen_.emplace();
   }
@@ -130,7 +130,7 @@ class Display {
   }
 
  private:
-  output::top::Top& top_;
+  perf_compat::top::Top& top_;
   size_t entries_;
   std::chrono::seconds delay_;
   std::optional<Screen> screen_;
@@ -157,7 +157,7 @@ int top_command(Arguments arguments, Warnings& warnings) {
   if (!command.empty()) recording.emplace_back("--");
   recording.insert(recording.end(), command.begin(), command.end());
 
-  analysis::SampleOptions session_options = decoding.session_options();
+  perf_compat::samples::SampleOptions session_options = decoding.session_options();
   const bool reads =
       !decoding.inputs().empty() || (recording.empty() && session_options.source.path == "-");
   if (reads && !recording.empty()) throw UsageError("give -i or something to record, not both");
@@ -167,10 +167,10 @@ int top_command(Arguments arguments, Warnings& warnings) {
   session_options.source.live = true;
   if (recorder && !recorder->has_started()) return recorder->wait();  // it has said why
 
-  analysis::SampleSession session(session_options, warnings);
-  output::top::Top top(session);
+  perf_compat::samples::SampleSession session(session_options, warnings);
+  perf_compat::top::Top top(session);
   Display display(top, plain, entries, delay);
-  analysis::Needs needs = top.needs();
+  perf_compat::samples::Needs needs = top.needs();
   engine::Statistics so_far;
   needs.on_pause = [&](const engine::Statistics& statistics) {
     display.refresh(so_far = statistics);

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "code/binary.h"
-#include "code/origin.h"
+#include "files/binary.h"
+#include "files/origin.h"
 #include "perfdata/build_id_field.h"
 #include "perfdata/clock_reading.h"
 #include "perfdata/preamble.h"
@@ -147,7 +147,7 @@ void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
   uint16_t misc = PERF_RECORD_MISC_USER;
   Payload body;
   body.add(origin.task, mapping.start, mapping.end - mapping.start, mapping.offset);
-  const auto binary = code::Binary::open(mapping.source);
+  const auto binary = files::Binary::open(mapping.source);
   // Any other file may be a compiler's cache of code, which goes on changing.
   const bool is_program = binary != nullptr && binary->machine() != 0;
   if (has_id) {
@@ -155,10 +155,10 @@ void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
     if (listed_.insert(mapping.path).second) writer_.add_build_id(mapping.path, mapping.build_id);
     misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
     body.add(perfdata::build_id_field(mapping.build_id,
-                                      is_program ? code::checksum_beside_build_id(*binary) : 0));
+                                      is_program ? files::checksum_beside_build_id(*binary) : 0));
   } else {
     body.add(mapping.device_major, mapping.device_minor, mapping.inode,
-             is_program ? code::checksum_of(*binary) : 0);
+             is_program ? files::checksum_of(*binary) : 0);
   }
   body.add(uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE}).add_name(mapping.path);
   write(RecordType::kMmap2, misc, body, Event::kTracking, origin);

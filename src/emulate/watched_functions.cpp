@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "code/binary.h"
-#include "code/symbol_readers.h"
+#include "files/binary.h"
+#include "symbols/symbol_readers.h"
 
 namespace branchline::emulate {
 namespace {
@@ -31,7 +31,7 @@ bool may_have_threads(std::string_view path) {
 
 WatchedFunctions find_watched_functions(const Mapping& mapping) {
   WatchedFunctions found{};
-  const auto binary = mapping.is_elf ? code::Binary::open(mapping.source) : nullptr;
+  const auto binary = mapping.is_elf ? files::Binary::open(mapping.source) : nullptr;
   if (binary == nullptr) return found;
   const auto consider = [&](std::string_view name, uint64_t offset) {
     for (size_t index = 0; index < std::size(kFunctions); ++index) {
@@ -40,9 +40,9 @@ WatchedFunctions find_watched_functions(const Mapping& mapping) {
       found[index] = {mapping.start + offset - mapping.offset, kFunctions[index].second};
     }
   };
-  if (code::is_go(*binary)) {
-    code::SymbolTable table;
-    code::read_go_symbols(*binary, table);
+  if (symbols::is_go(*binary)) {
+    symbols::SymbolTable table;
+    symbols::read_go_symbols(*binary, table);
     for (const auto& entry : table.entries()) consider(entry.linkage_name, entry.start);
   }
   if (!may_have_threads(mapping.path)) return found;
@@ -50,7 +50,7 @@ WatchedFunctions find_watched_functions(const Mapping& mapping) {
     if (table.type != SHT_SYMTAB && table.type != SHT_DYNSYM) continue;
     for (const auto& symbol : binary->symbols(table)) {
       if (symbol.type != STT_FUNC || symbol.section == SHN_UNDEF) continue;
-      if (const code::Segment* segment = binary->segment_at(symbol.value)) {
+      if (const files::Segment* segment = binary->segment_at(symbol.value)) {
         consider(symbol.name, symbol.value - segment->address + segment->file_offset);
       }
     }

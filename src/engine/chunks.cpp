@@ -73,7 +73,7 @@ void order_by_moment(trace::Batch& batch) {
 
 }  // namespace
 
-Chunks::Chunks(const Source& source, const Selection& selection, size_t chunk_size,
+Chunks::Chunks(const input::Source& source, const Selection& selection, size_t chunk_size,
                Decoders& decoders, TaskPool& pool)
     : source_(source),
       selection_(selection),
@@ -104,7 +104,7 @@ size_t Chunks::lead() const {
 }
 
 void Chunks::add_feeds() {
-  const TraceSource& trace = *source_.trace();
+  const input::TraceSource& trace = *source_.trace();
   for (; streams_seen_ < trace.streams.size(); ++streams_seen_) {
     const trace::Stream& stream = trace.streams[streams_seen_];
     const auto& cpus = selection_.cpus;

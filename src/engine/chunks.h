@@ -21,8 +21,8 @@
 #include "base/task_pool.h"
 #include "engine/decoders.h"
 #include "engine/gaps.h"
-#include "engine/source.h"
 #include "engine/tallies.h"
+#include "input/source.h"
 
 namespace branchline::engine {
 
@@ -54,8 +54,8 @@ struct ChunkSize {
 class Chunks {
  public:
   // `chunk_size` is 0 to choose one.
-  Chunks(const Source& source, const Selection& selection, size_t chunk_size, Decoders& decoders,
-         TaskPool& pool);
+  Chunks(const input::Source& source, const Selection& selection, size_t chunk_size,
+         Decoders& decoders, TaskPool& pool);
   ~Chunks();
 
   // Takes on the trace that is sealed by now. With `drop`, passes over it instead.
@@ -106,7 +106,7 @@ class Chunks {
   void decode(Chunk& chunk, unsigned worker) const;
   void release(const Chunk& chunk) const;
 
-  const Source& source_;
+  const input::Source& source_;
   Selection selection_;
   Decoders& decoders_;
   TaskPool& pool_;

@@ -1,6 +1,6 @@
 #include "engine/decoders.h"
 
-#include "code/block_cache.h"
+#include "trace/block_cache.h"
 
 namespace branchline::engine {
 namespace {
@@ -12,15 +12,15 @@ constexpr unsigned kMostApart = 2;
 }  // namespace
 
 struct Decoders::Worker {
-  std::unique_ptr<code::SharedBlocks> own_blocks;
-  std::unique_ptr<code::BlockCache> cache;
+  std::unique_ptr<trace::SharedBlocks> own_blocks;
+  std::unique_ptr<trace::BlockCache> cache;
   std::unique_ptr<trace::Decoder> decoder;
 };
 
-Decoders::Decoders(const Source& source, code::ImageStore& images, const trace::Request& request,
-                   unsigned workers)
+Decoders::Decoders(const input::Source& source, symbols::ImageStore& images,
+                   const trace::Request& request, unsigned workers)
     : source_(source), images_(images), request_(request), workers_(workers) {
-  if (workers > kMostApart) blocks_ = std::make_unique<code::SharedBlocks>(images, workers);
+  if (workers > kMostApart) blocks_ = std::make_unique<trace::SharedBlocks>(images, workers);
 }
 
 Decoders::~Decoders() = default;
@@ -28,8 +28,8 @@ Decoders::~Decoders() = default;
 trace::Decoder& Decoders::of(unsigned worker) {
   Worker& own = workers_[worker];
   if (!own.decoder) {
-    if (!blocks_) own.own_blocks = std::make_unique<code::SharedBlocks>(images_, 1);
-    own.cache = std::make_unique<code::BlockCache>(blocks_ ? *blocks_ : *own.own_blocks);
+    if (!blocks_) own.own_blocks = std::make_unique<trace::SharedBlocks>(images_, 1);
+    own.cache = std::make_unique<trace::BlockCache>(blocks_ ? *blocks_ : *own.own_blocks);
     own.decoder = source_.trace()->protocol->make_decoder(request_, source_.timeline(), *own.cache);
   }
   return *own.decoder;

@@ -3,13 +3,16 @@
 #include <memory>
 #include <vector>
 
-#include "engine/source.h"
+#include "input/source.h"
 #include "trace/decoder.h"
 
-namespace branchline::code {
+namespace branchline::symbols {
 class ImageStore;
+}
+
+namespace branchline::trace {
 class SharedBlocks;
-}  // namespace branchline::code
+}
 
 namespace branchline::engine {
 
@@ -17,7 +20,7 @@ namespace branchline::engine {
 // blocks, so this must outlive every batch.
 class Decoders {
  public:
-  Decoders(const Source& source, code::ImageStore& images, const trace::Request& request,
+  Decoders(const input::Source& source, symbols::ImageStore& images, const trace::Request& request,
            unsigned workers);
   ~Decoders();
 
@@ -27,10 +30,10 @@ class Decoders {
  private:
   struct Worker;
 
-  const Source& source_;
-  code::ImageStore& images_;
+  const input::Source& source_;
+  symbols::ImageStore& images_;
   trace::Request request_;
-  std::unique_ptr<code::SharedBlocks> blocks_;  // null if each worker has its own
+  std::unique_ptr<trace::SharedBlocks> blocks_;  // null if each worker has its own
   std::vector<Worker> workers_;
 };
 

@@ -5,8 +5,8 @@
 
 namespace branchline::engine {
 
-Merger::Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time,
-               bool sorts_ties)
+Merger::Merger(const input::Source& source, Chunks& chunks, RecordFilter wants_record,
+               uint64_t end_time, bool sorts_ties)
     : source_(source),
       chunks_(chunks),
       wants_record_(std::move(wants_record)),
@@ -25,7 +25,7 @@ void Merger::wake_streams(Window& window) {
 }
 
 void Merger::read_record() {
-  const TraceSource* trace = source_.trace();
+  const input::TraceSource* trace = source_.trace();
   const bool timed = trace != nullptr && !trace->timeless;
   do {
     record_ = cursor_->next();

@@ -48,7 +48,7 @@ using RecordFilter = std::function<bool(const perfdata::Record&)>;
 
 class Merger {
  public:
-  Merger(const Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time,
+  Merger(const input::Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time,
          bool sorts_ties);
 
   // Takes on what the source has by now. It comes before the first fill(), too.
@@ -86,7 +86,7 @@ class Merger {
   bool prepare(size_t stream, Window& window);
   size_t take_run(size_t stream, size_t most, Window& window);
 
-  const Source& source_;
+  const input::Source& source_;
   Chunks& chunks_;
   RecordFilter wants_record_;
   uint64_t end_time_;

@@ -8,7 +8,7 @@ namespace {
 
 class Pipeline {
  public:
-  Pipeline(const Source& source, code::ImageStore& images, const Plan& plan)
+  Pipeline(const input::Source& source, symbols::ImageStore& images, const Plan& plan)
       : source_(source),
         plan_(plan),
         pool_(std::make_unique<TaskPool>(plan.jobs)),
@@ -99,7 +99,7 @@ class Pipeline {
            static_cast<double>(by_trace ? statistics.trace_bytes : source_.record_count());
   }
 
-  const Source& source_;
+  const input::Source& source_;
   const Plan& plan_;
   std::unique_ptr<TaskPool> pool_;
   Decoders decoders_;
@@ -111,7 +111,8 @@ class Pipeline {
 
 }  // namespace
 
-Statistics run_pipeline(const Source& source, code::ImageStore& images, const Plan& plan) {
+Statistics run_pipeline(const input::Source& source, symbols::ImageStore& images,
+                        const Plan& plan) {
   return Pipeline(source, images, plan).run();
 }
 

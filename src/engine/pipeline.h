@@ -47,6 +47,6 @@ struct Plan {
 };
 
 // Decodes, merges, and hands out the windows.
-Statistics run_pipeline(const Source& source, code::ImageStore& images, const Plan& plan);
+Statistics run_pipeline(const input::Source& source, symbols::ImageStore& images, const Plan& plan);
 
 }  // namespace branchline::engine

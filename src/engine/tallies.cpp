@@ -27,7 +27,7 @@ void Tallies::absorb(trace::Batch& batch) {
 void Tallies::absorb(std::span<const Step> steps, uint32_t context, Step*& kept) {
   constexpr size_t kTogether = 16;
   const uint32_t owner = owner_of(context);
-  std::pair<const code::Region*, uint64_t> last_mapping;
+  std::pair<const trace::Region*, uint64_t> last_mapping;
   uint32_t group = 0;
   std::array<Entry, kTogether> entries;
   while (!steps.empty()) {
@@ -38,9 +38,9 @@ void Tallies::absorb(std::span<const Step> steps, uint32_t context, Step*& kept)
       const Step& step = some[i];
       entries[i] = {};
       if (step.kind != Step::Kind::kRepeat || step.count != step.block->count) continue;
-      const code::Block& block = *step.block;
+      const trace::Block& block = *step.block;
       const uint64_t bias = merges_threads_ ? 0 : step.from - block.offset - block.last_offset;
-      if (const std::pair<const code::Region*, uint64_t> mapping(block.region, bias);
+      if (const std::pair<const trace::Region*, uint64_t> mapping(block.region, bias);
           std::exchange(last_mapping, mapping) != mapping) {
         group = groups_.try_emplace({owner, &block.image(), bias}, groups_.size()).first->second;
       }

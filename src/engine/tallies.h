@@ -30,7 +30,7 @@ class Tallies {
   struct Entry {
     uint64_t from = 0;
     uint64_t repeats = 0;  // 0 in a free slot
-    const code::Block* block = nullptr;
+    const trace::Block* block = nullptr;
     uint32_t context = 0;
     uint32_t group = 0;
     uint64_t extent =
@@ -38,7 +38,7 @@ class Tallies {
   };
 
   // Blocks are added up within a group: those of one owner, file and load address.
-  using Group = std::tuple<uint32_t, const code::Image*, uint64_t>;
+  using Group = std::tuple<uint32_t, const symbols::Image*, uint64_t>;
 
   uint32_t number_of(const trace::Context& context);
   uint32_t owner_of(uint32_t context);

@@ -6,12 +6,12 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/calls/clock.h"
 #include "base/wording.h"
+#include "query/calls/clock.h"
 
 namespace branchline::output {
 
-using analysis::calls::Clock;
+using query::calls::Clock;
 // "1.25 ms", or "1250 ins" for a trace without times.
 std::string duration_text(uint64_t duration, Clock clock);
 // A value for --time that covers both ends.

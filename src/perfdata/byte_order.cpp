@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "perfdata/fields.h"
+#include "base/fields.h"
 #include "perfdata/records.h"
 #include "perfdata/sample_layout.h"
 

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "perfdata/fields.h"
+#include "base/fields.h"
 
 namespace branchline::perfdata {
 namespace {

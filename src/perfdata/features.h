@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/fields.h"
 #include "perfdata/event.h"
-#include "perfdata/fields.h"
 #include "perfdata/format.h"
 #include "perfdata/sample.h"
 #include "perfdata/tracing_data.h"

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fields.h"
 #include "perfdata/event.h"
-#include "perfdata/fields.h"
 
 namespace branchline::perfdata {
 

@@ -17,7 +17,7 @@ constexpr uint64_t kMostAtOnce = 32 << 20;  // keeps each stage well under a sec
 
 }  // namespace
 
-Inflow::Inflow(Input& input) : input_(input), scanned_(kPipeHeaderSize) {
+Inflow::Inflow(InputFile& input) : input_(input), scanned_(kPipeHeaderSize) {
   input_.grow(kFirstWait);
   while (input_.is_growing() && input_.bytes().size() < kPipeHeaderSize) input_.grow(kWait);
   if (!input_.is_growing() || !is_in_pipe_format()) take_all();

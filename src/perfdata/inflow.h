@@ -10,7 +10,7 @@
 #include <deque>
 #include <set>
 
-#include "perfdata/input.h"
+#include "base/input_file.h"
 
 namespace branchline::perfdata {
 
@@ -18,7 +18,7 @@ class Inflow {
  public:
   // Waits for the first round. An input that is not in pipe format, or that ends at once, is
   // taken whole.
-  explicit Inflow(Input& input);
+  explicit Inflow(InputFile& input);
 
   bool is_open() const { return open_; }
   uint64_t end() const { return end_; }
@@ -39,7 +39,7 @@ class Inflow {
   // False if there were none.
   bool take_rounds();
 
-  Input& input_;
+  InputFile& input_;
   bool open_ = true;
   bool behind_ = false;
   bool damaged_ = false;

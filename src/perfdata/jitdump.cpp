@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "perfdata/fields.h"
+#include "base/fields.h"
 
 namespace branchline::perfdata {
 namespace {

@@ -32,7 +32,7 @@ class PageTracker {
   }
 
  private:
-  static constexpr uintptr_t kWindowSize = Input::kFaultSize;
+  static constexpr uintptr_t kWindowSize = InputFile::kFaultSize;
 
   void touch(const uint8_t* byte) {
     const uintptr_t window = reinterpret_cast<uintptr_t>(byte) / kWindowSize;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "perfdata/fields.h"
+#include "base/fields.h"
 #include "perfdata/format.h"
 #include "perfdata/sample.h"
 

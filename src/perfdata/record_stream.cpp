@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/fields.h"
 #include "perfdata/byte_order.h"
-#include "perfdata/fields.h"
 
 namespace branchline::perfdata {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "archive/archive.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "perfdata/archive.h"
 #include "perfdata/record_stream.h"
 #include "perfdata/records.h"
 #include "perfdata/sample_layout.h"
@@ -50,11 +50,11 @@ void repair_feature_bitmap(uint64_t (&words)[4]) {
 
 Recording::Recording(const std::string& path, Warnings& warnings, bool live) : warnings_(warnings) {
   const bool directory = path != "-" && is_directory(path);
-  parts_.push_back({Input(directory ? path + "/data" : path, live)});
+  parts_.push_back({InputFile(directory ? path + "/data" : path, live)});
   if (parts_.front().input.is_growing()) inflow_.emplace(parts_.front().input);
   name_ = directory ? path : parts_.front().input.name();
   const bool was_directory =
-      Archive::starts_like_one(parts_.front().input.bytes()) && open_archive();
+      archive::Archive::starts_like_one(parts_.front().input.bytes()) && open_archive();
   read_header();
   if (inflow() != nullptr) parts_.front().end = inflow_->end();
   if (is_pipe()) {
@@ -77,15 +77,15 @@ Recording::Recording(const std::string& path, Warnings& warnings, bool live) : w
 // Replaces the one part with those inside it. True if they were a directory.
 bool Recording::open_archive() {
   inflow_.reset();  // it has taken the whole pipe
-  archive_ = std::make_shared<Archive>(std::move(parts_.front().input));
+  archive_ = std::make_shared<archive::Archive>(std::move(parts_.front().input));
   parts_.clear();
   const auto members = archive_->recording_parts();
-  for (const Archive::Member* member : members) {
+  for (const archive::Archive::Member* member : members) {
     const std::string name = fmt::format("{}({})", name_, printable(member->key.name));
     parts_.push_back({archive_->open_as_input(*member, name)});
     parts_.back().end = member->size;
   }
-  return members.front()->key.name == archive::kDirectoryHead;
+  return members.front()->key.name == archive::layout::kDirectoryHead;
 }
 
 void Recording::read_more(bool to_end) {
@@ -104,7 +104,7 @@ void Recording::release(Bytes bytes) const {
 }
 
 Fields Recording::fields_at(FileSection section, const char* what) const {
-  const Input& input = parts_.front().input;
+  const InputFile& input = parts_.front().input;
   const Bytes file = input.bytes();
   if (section.offset > file.size() || section.size > file.size() - section.offset) {
     throw file_error(input.name(), section.offset,
@@ -264,7 +264,7 @@ void Recording::add_directory_parts(const std::string& folder) {
     warn(fmt::format("{}/{}{} is missing, and its records with it", folder, kPrefix, missing));
   }
   for (const auto& [number, path] : paths) {
-    parts_.push_back({Input(path)});
+    parts_.push_back({InputFile(path)});
     parts_.back().end = parts_.back().input.bytes().size();
   }
 }

@@ -8,18 +8,20 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/input_file.h"
 #include "base/warnings.h"
 #include "perfdata/event.h"
 #include "perfdata/event_table.h"
 #include "perfdata/features.h"
 #include "perfdata/inflow.h"
-#include "perfdata/input.h"
 #include "perfdata/record.h"
 #include "perfdata/sample.h"
 
-namespace branchline::perfdata {
-
+namespace branchline::archive {
 class Archive;
+}
+
+namespace branchline::perfdata {
 
 // An open perf.data: a file, a directory, an archive, or a pipe ("-" is standard input). The
 // cursors of cursor.h read its records, as often as wanted. Every member is safe to call from any
@@ -34,7 +36,7 @@ class Recording {
 
   // A file that holds records.
   struct Part {
-    Input input;
+    InputFile input;
     uint64_t start = 0;
     uint64_t end = 0;
     Ending ending = Ending::kWhole;
@@ -52,7 +54,7 @@ class Recording {
   // The folder with copies of kcore, kallsyms and modules, or empty.
   const std::string& kcore_dir() const { return kcore_dir_; }
   // Null unless the recording came out of one.
-  const std::shared_ptr<const Archive>& archive() const { return archive_; }
+  const std::shared_ptr<const archive::Archive>& archive() const { return archive_; }
 
   // The event that owns an id, or null.
   const Event* event_with_id(uint64_t id) const { return events_.with_id(id); }
@@ -101,7 +103,7 @@ class Recording {
 
   Warnings& warnings_;
   std::string name_;
-  std::shared_ptr<const Archive> archive_;
+  std::shared_ptr<const archive::Archive> archive_;
   std::deque<Part> parts_;
   std::optional<Inflow> inflow_;
   FileHeader header_{};

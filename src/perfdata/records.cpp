@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "perfdata/fields.h"
+#include "base/fields.h"
 #include "perfdata/recorder_notes.h"
 
 namespace branchline::perfdata {

@@ -1,6 +1,6 @@
 #include "perfdata/sample.h"
 
-#include "perfdata/fields.h"
+#include "base/fields.h"
 #include "perfdata/sample_layout.h"
 
 namespace branchline::perfdata {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string_view>
 
-#include "perfdata/fields.h"
+#include "base/fields.h"
 
 namespace branchline::perfdata {
 

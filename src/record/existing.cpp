@@ -8,8 +8,8 @@
 
 #include "base/proc_maps.h"
 #include "base/text.h"
-#include "code/kernel_symbols.h"
 #include "record/host.h"
+#include "symbols/kernel_symbols.h"
 
 namespace branchline::record {
 namespace {
@@ -73,7 +73,7 @@ std::vector<CodeMap> read_code_maps(int32_t process) {
 std::vector<CodeMap> read_kernel_maps() {
   std::vector<CodeMap> maps = {kernel_text()};
   if (maps[0].start == 0) return {};
-  maps[0].build_id = code::build_id_in_notes(code::kKernelNotes);
+  maps[0].build_id = symbols::build_id_in_notes(symbols::kKernelNotes);
 
   // Each line has a name, a size, three more fields and an address.
   const std::string modules = read_text("/proc/modules");
@@ -82,17 +82,17 @@ std::vector<CodeMap> read_kernel_maps() {
     if (fields.size() < 6) continue;
     CodeMap module{parse_unsigned(fields[5]).value_or(0), parse_unsigned(fields[1]).value_or(0), 0,
                    fmt::format("[{}]", fields[0])};
-    module.build_id =
-        code::build_id_in_notes(fmt::format("/sys/module/{}/notes/.note.gnu.build-id", fields[0]));
+    module.build_id = symbols::build_id_in_notes(
+        fmt::format("/sys/module/{}/notes/.note.gnu.build-id", fields[0]));
     if (module.start != 0) maps.push_back(std::move(module));
   }
   return maps;
 }
 
-std::unique_ptr<code::Binary> open_mapped_file(int32_t process, std::string_view path) {
+std::unique_ptr<files::Binary> open_mapped_file(int32_t process, std::string_view path) {
   if (!path.starts_with('/') || path.starts_with("//") || path.starts_with("/dev/")) return nullptr;
-  auto binary = code::Binary::open(fmt::format("/proc/{}/root{}", process, path));
-  return binary ? std::move(binary) : code::Binary::open(std::string(path));
+  auto binary = files::Binary::open(fmt::format("/proc/{}/root{}", process, path));
+  return binary ? std::move(binary) : files::Binary::open(std::string(path));
 }
 
 void read_kernel_symbols(

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "code/binary.h"
+#include "files/binary.h"
 
 // The code that was in place before the recording began, of which the kernel reports nothing.
 namespace branchline::record {
@@ -32,7 +32,7 @@ std::vector<CodeMap> read_code_maps(int32_t process);
 std::vector<CodeMap> read_kernel_maps();
 
 // The file as the process sees it, which may be in a container. Null if there is none.
-std::unique_ptr<code::Binary> open_mapped_file(int32_t process, std::string_view path);
+std::unique_ptr<files::Binary> open_mapped_file(int32_t process, std::string_view path);
 
 // Calls `visit` with each line of /proc/kallsyms, for as long as it returns true.
 void read_kernel_symbols(

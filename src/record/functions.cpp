@@ -8,15 +8,15 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "code/demangle.h"
-#include "code/function_lookup.h"
 #include "record/existing.h"
 #include "record/host.h"
+#include "symbols/demangle.h"
+#include "symbols/function_lookup.h"
 
 namespace branchline::record {
 namespace {
 
-using Function = code::FunctionTable::Function;
+using Function = symbols::FunctionTable::Function;
 using Found = std::map<uint64_t, NamedFunction>;  // by start
 
 std::vector<NamedFunction> in_order(const Found& found) {
@@ -26,14 +26,14 @@ std::vector<NamedFunction> in_order(const Found& found) {
   return all;
 }
 
-bool is_code(const code::Image& image, uint64_t offset) {
-  return std::ranges::any_of(image.segments(), [&](const code::Segment& segment) {
+bool is_code(const symbols::Image& image, uint64_t offset) {
+  return std::ranges::any_of(image.segments(), [&](const files::Segment& segment) {
     return segment.executable && offset - segment.file_offset < segment.file_size;
   });
 }
 
-Found find_in_image(const code::Image& image, std::string_view name) {
-  code::FunctionLookup lookup(name);
+Found find_in_image(const symbols::Image& image, std::string_view name) {
+  symbols::FunctionLookup lookup(name);
   Found found;
   const auto consider = [&](uint64_t position) {
     const auto [function, start, end] = image.functions().at(position);
@@ -45,12 +45,12 @@ Found find_in_image(const code::Image& image, std::string_view name) {
       named.parts.push_back({start, end - start});
     }
     for (const Function& alias : image.symbols().aliases(function->start)) {
-      if (alias.linkage_name != name && code::demangle(alias.linkage_name) != name) continue;
+      if (alias.linkage_name != name && symbols::demangle(alias.linkage_name) != name) continue;
       named.is_exact = true;
       named.is_global = named.is_global || alias.binding != STB_LOCAL;
     }
   };
-  for (const code::SymbolTable::Piece& piece : image.symbols().pieces()) consider(piece.start);
+  for (const symbols::SymbolTable::Piece& piece : image.symbols().pieces()) consider(piece.start);
   // FILE+OFFSET needs no symbol.
   if (const size_t plus = name.rfind('+'); found.empty() && plus != std::string_view::npos) {
     if (const auto offset = parse_unsigned(name.substr(plus + 1))) consider(*offset);
@@ -64,8 +64,8 @@ std::vector<NamedFunction> find_in_file(const std::string& path, std::string_vie
   const history::File file{
       .path = path, .long_name = path, .short_name = path.substr(path.rfind('/') + 1)};
   Warnings unused;
-  code::ImageStore images({}, unused);
-  const code::Image& image = images.image(file);
+  symbols::ImageStore images({}, unused);
+  const symbols::Image& image = images.image(file);
   if (image.bytes().empty()) throw Error("cannot read {}", path);
   if (name == "*") return {{.body = {0, image.bytes().size()}, .is_global = true}};
   return in_order(find_in_image(image, name));

@@ -7,7 +7,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/write_all.h"
-#include "code/kcore.h"
+#include "files/kcore.h"
 #include "perfdata/backup.h"
 
 namespace branchline::record {
@@ -28,7 +28,7 @@ perfdata::Writer make_kcore_folder(const std::string& folder) {
   const auto modules = Contents::open("/proc/modules");
   std::vector<uint8_t> kcore;
   try {
-    kcore = code::copy_running_kernel(kallsyms != nullptr ? kallsyms->text() : "");
+    kcore = files::copy_running_kernel(kallsyms != nullptr ? kallsyms->text() : "");
   } catch (const Error& error) {
     throw Error("--kcore needs root, and a kernel that shows its memory: {}", error.what());
   }

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "code/binary.h"
+#include "files/binary.h"
 
 namespace branchline::record {
 namespace {
@@ -64,7 +64,7 @@ std::string MappedFiles::examine(int32_t process, const CodeMap& map) {
     const bool is_the_file =
         status.st_ino == map.inode || (way.by_name && status.st_ctime < started_);
     if (map.build_id.empty() && !is_the_file) continue;
-    const auto binary = code::Binary::of(Contents::map(file.get(), 0, status.st_size));
+    const auto binary = files::Binary::of(Contents::map(file.get(), 0, status.st_size));
     if (binary == nullptr || !binary->fits(map.build_id)) continue;
     const std::string& id = map.build_id.empty() ? binary->build_id() : map.build_id;
     if (fills_cache_ && !id.empty() && !cache_.has(id, "elf")) {
@@ -81,8 +81,8 @@ std::string MappedFiles::vdso_id(int32_t process, const CodeMap& map) {
   const bool is_32_bit = map.start >> 32 == 0;
   Vdso& vdso = is_32_bit ? vdso_32_bit_ : vdso_;
   if (vdso.build_id.empty()) {
-    vdso.contents = is_32_bit ? read_memory(process, map) : code::own_vdso();
-    if (const auto binary = code::Binary::of(vdso.contents)) vdso.build_id = binary->build_id();
+    vdso.contents = is_32_bit ? read_memory(process, map) : files::own_vdso();
+    if (const auto binary = files::Binary::of(vdso.contents)) vdso.build_id = binary->build_id();
   }
   return vdso.build_id;
 }

@@ -11,7 +11,7 @@
 #include "base/contents.h"
 #include "base/descriptor.h"
 #include "base/warnings.h"
-#include "code/build_id_cache.h"
+#include "files/build_id_cache.h"
 #include "record/existing.h"
 
 namespace branchline::record {
@@ -46,7 +46,7 @@ class MappedFiles {
   std::string examine(int32_t process, const CodeMap& map);
   std::string vdso_id(int32_t process, const CodeMap& map);
 
-  code::BuildIdCache cache_;
+  files::BuildIdCache cache_;
   bool fills_cache_;
   std::time_t started_ = std::time(nullptr);
   // By path, device, inode and stated ID: containers have different files under one path.

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "output/records/attr_text.h"
+#include "perf_compat/records/attr_text.h"
 #include "record/host.h"
 
 namespace branchline::record {
@@ -70,7 +70,7 @@ std::string explain_permission(const Event& event, bool cpu_wide) {
 std::string attr_text(const perf_event_attr& attr) {
   const std::string rule = std::string(60, '-') + "\n";
   std::string text = rule + "perf_event_attr:\n";
-  output::append_attr_lines(text, attr);
+  perf_compat::append_attr_lines(text, attr);
   if (const AuxAction action = aux_action(attr); action != AuxAction::kNone) {
     append(text, "  {:<32} 1\n",
            action == AuxAction::kPause    ? "aux_pause"

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "code/block.h"
+#include "trace/block.h"
 
 namespace branchline::trace {
 
@@ -16,9 +16,9 @@ class LegSink {
   virtual ~LegSink() = default;
 
   // From the start of `first`, which a return may have led to, to the end of `last`.
-  virtual void add_range(const code::Block& first, const code::Block& last, bool after_return,
+  virtual void add_range(const Block& first, const Block& last, bool after_return,
                          uint64_t count) = 0;
-  virtual void add_branch(const code::Block& source, const code::Block& target, uint64_t count) = 0;
+  virtual void add_branch(const Block& source, const Block& target, uint64_t count) = 0;
 };
 
 // How often one of a LegAtlas's ways was taken.

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "base/growing_array.h"
-#include "code/block.h"
 #include "history/history.h"
 #include "trace/atlas.h"
+#include "trace/block.h"
 #include "trace/operation.h"
 
-namespace branchline::code {
+namespace branchline::symbols {
 class Image;
 }
 
@@ -53,11 +53,11 @@ struct Step {
   // The upper bits may hold the last instruction's length, which saves a look at the block.
   static constexpr int kLengthShift = 4;
 
-  uint64_t from;             // the last instruction's address; 0 where trace begins
-  uint64_t to;               // the branch's target; 0 where trace ends
-  uint64_t time;             // in the stream's ticks; 0 if it has no bearing on order
-  const code::Block* block;  // holds the instructions; null if the step has none
-  code::BranchFlags flags;
+  uint64_t from;       // the last instruction's address; 0 where trace begins
+  uint64_t to;         // the branch's target; 0 where trace ends
+  uint64_t time;       // in the stream's ticks; 0 if it has no bearing on order
+  const Block* block;  // holds the instructions; null if the step has none
+  isa::BranchFlags flags;
   uint16_t last;   // the last instruction's index in `block`
   uint16_t count;  // of instructions
   Kind kind;
@@ -71,7 +71,7 @@ struct Step {
   }
   // The last instruction. Empty for an interrupt, which is not an instruction's doing.
   Bytes instruction() const {
-    const bool interrupts = (flags & (code::branch::kAsync | code::branch::kAbort)) != 0;
+    const bool interrupts = (flags & (isa::branch::kAsync | isa::branch::kAbort)) != 0;
     if (block == nullptr || interrupts) return {};
     return last == block->last() ? block->last_instruction() : block->instruction(last);
   }
@@ -111,8 +111,8 @@ struct Event {
   ErrorCode error = {};
   bool in_guest = false;  // the error is that the code is a virtual machine's
   uint64_t payload = 0;
-  uint64_t to = 0;                          // the target, if it came with a branch
-  const code::Image* unreadable = nullptr;  // the missing file that caused an error
+  uint64_t to = 0;                             // the target, if it came with a branch
+  const symbols::Image* unreadable = nullptr;  // the missing file that caused an error
 };
 
 // Who ran a part of the trace.

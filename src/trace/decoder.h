@@ -9,11 +9,9 @@
 #include "trace/batch.h"
 #include "trace/stream.h"
 
-namespace branchline::code {
-class BlockCache;
-}
-
 namespace branchline::trace {
+
+class BlockCache;
 
 class Timeline;
 
@@ -89,7 +87,7 @@ class Protocol {
   virtual std::optional<size_t> warm_up(const Request& request) const = 0;
 
   virtual std::unique_ptr<Decoder> make_decoder(const Request& request, const Timeline& timeline,
-                                                code::BlockCache& blocks) const = 0;
+                                                BlockCache& blocks) const = 0;
 };
 
 }  // namespace branchline::trace

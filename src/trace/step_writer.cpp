@@ -49,7 +49,7 @@ void StepWriter::discard() {
   batch_.segments.push_back({0, context()});
 }
 
-void StepWriter::start_tally(code::Place place) {
+void StepWriter::start_tally(Place place) {
   constexpr size_t kAhead = 1024;
   const uint32_t number = place.block->number;
   if (number >= counts_->size()) counts_->resize(number + kAhead);
@@ -59,8 +59,8 @@ void StepWriter::start_tally(code::Place place) {
 
 void StepWriter::write_tallies() {
   if (collect_tallies) collect_tallies();
-  for (const code::Place place : tallied_) {
-    const code::Block& block = *place.block;
+  for (const Place place : tallied_) {
+    const Block& block = *place.block;
     add({.from = place.last_address(),
          .to = std::exchange(counted_[block.number], 0U),
          .block = &block,

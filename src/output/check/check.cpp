@@ -8,12 +8,12 @@ namespace branchline::output::check {
 
 using trace::ErrorCode;
 
-Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
+Verdict::Verdict(const query::Health& health, const input::Source& source)
     : health_(health),
       has_trace_(source.trace() != nullptr &&
-                 source.trace()->content == engine::TraceSource::Content::kFlow),
-      advice_(source.format() != nullptr ? source.format()->advice : engine::Format::Advice()),
-      clock_(analysis::calls::clock_of(source)) {
+                 source.trace()->content == input::TraceSource::Content::kFlow),
+      advice_(source.format() != nullptr ? source.format()->advice : input::Format::Advice()),
+      clock_(query::calls::clock_of(source)) {
   for (const auto& [problem, count] : health.missing) {
     const size_t advice = problem.rfind("; ");
     const bool other_build = problem.find("is another build") != problem.npos;
@@ -27,7 +27,7 @@ Verdict::Verdict(const analysis::Health& health, const engine::Source& source)
   const engine::Gaps& gaps = health.statistics.gaps;
   add("guest", gaps.in_guests,
       fmt::format("{} of the trace's bytes are a guest's, whose code is not decoded",
-                  analysis::share_lost(gaps.guest_bytes, health.statistics.trace_bytes)),
+                  query::share_lost(gaps.guest_bytes, health.statistics.trace_bytes)),
       "record inside the guest");
   add("endless_loop", gaps.endless_loops,
       counted(gaps.endless_loops, "interrupt") +
@@ -52,7 +52,7 @@ void Verdict::add(std::string_view kind, uint64_t count, std::string what, std::
 }
 
 void Verdict::add_recorded_losses() {
-  const analysis::Losses& losses = health_.losses;
+  const query::Losses& losses = health_.losses;
   add_error(ErrorCode::kLostData, losses.truncations);
   add("partial", losses.partial_buffers,
       counted(losses.partial_buffers, "trace buffer") + " with holes, by the kernel's word",
@@ -135,7 +135,7 @@ std::string Verdict::text() const {
     }
     if (const engine::Statistics& all = health_.statistics; all.gaps.bytes != 0) {
       row("Passed over", fmt::format("{} of {} bytes ({})", all.gaps.bytes, all.trace_bytes,
-                                     analysis::share_lost(all.gaps.bytes, all.trace_bytes)));
+                                     query::share_lost(all.gaps.bytes, all.trace_bytes)));
     }
     row("Overflows", count_of("overflow"));
     row("Binaries", fmt::format("{} missing, {} mismatched", count_of("missing_binary"),

@@ -3,15 +3,15 @@
 #include <string>
 #include <vector>
 
-#include "analysis/health.h"
 #include "output/wording.h"
+#include "query/health.h"
 
 namespace branchline::output::check {
 
 // Puts a recording's health into words, with a remedy for each loss.
 class Verdict {
  public:
-  Verdict(const analysis::Health& health, const engine::Source& source);
+  Verdict(const query::Health& health, const input::Source& source);
 
   bool is_sound() const { return problems_.empty(); }
   std::string text() const;
@@ -32,9 +32,9 @@ class Verdict {
   uint64_t lost_data() const;
   std::string_view timing_fix() const;
 
-  const analysis::Health& health_;
+  const query::Health& health_;
   bool has_trace_;
-  engine::Format::Advice advice_;
+  input::Format::Advice advice_;
   Clock clock_;
   std::vector<Problem> problems_;
 };

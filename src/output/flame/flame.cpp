@@ -9,7 +9,7 @@
 
 namespace branchline::output::flame {
 
-using namespace analysis::calls;
+using namespace query::calls;
 
 Flame::Flame(Functions& functions, Weight weight)
     : weight_(weight), after_gap_(functions.named("[gap]", Function::Role::kGap)) {}

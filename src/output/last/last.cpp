@@ -8,7 +8,7 @@
 namespace branchline::output::last {
 namespace {
 
-using namespace analysis::calls;
+using namespace query::calls;
 
 std::string place_text(std::string_view file, uint32_t line) {
   return line == 0 ? "" : fmt::format("  at {}:{}", printable(file), line);

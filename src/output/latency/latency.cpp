@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "code/name_pattern.h"
+#include "symbols/name_pattern.h"
 
 namespace branchline::output::latency {
 
-using namespace analysis::calls;
+using namespace query::calls;
 
 Latency::Latency(Functions& functions, Targets& targets, size_t slowest)
     : targets_(targets),
@@ -85,9 +85,9 @@ bool Latency::carries_on(uint32_t caller, uint32_t callee, bool is_tail_call) co
   const Function& from = *result_.matched[caller].function;
   const Function& to = *result_.matched[callee].function;
   // One tier of a JIT compiler hands a call over to the next.
-  if (to.symbol != nullptr && to.symbol->kind == code::SymbolTable::Kind::kGenerated)
+  if (to.symbol != nullptr && to.symbol->kind == symbols::SymbolTable::Kind::kGenerated)
     return is_tail_call;
-  return code::carries_on(from.identity.linkage_name, to.identity.linkage_name);
+  return symbols::carries_on(from.identity.linkage_name, to.identity.linkage_name);
 }
 
 void Latency::open(Activity& activity, const Thread& thread, uint32_t target, const Inlined* copy) {

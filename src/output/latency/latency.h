@@ -5,15 +5,15 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/calls/call_tree.h"
-#include "analysis/calls/inline_passes.h"
-#include "analysis/calls/thread.h"
 #include "output/latency/distribution.h"
 #include "output/latency/targets.h"
+#include "query/calls/call_tree.h"
+#include "query/calls/inline_passes.h"
+#include "query/calls/thread.h"
 
 namespace branchline::output::latency {
 
-using Node = analysis::calls::CallTree::Node;
+using Node = query::calls::CallTree::Node;
 
 // What was spent in one node of the tree below the function, without its children.
 struct Cost {
@@ -37,7 +37,7 @@ struct Call {
 
 // One of the functions that the name means.
 struct Matched {
-  const analysis::calls::Function* function;
+  const query::calls::Function* function;
   Targets::Match how;
   uint64_t calls = 0;
   uint64_t entries_seen = 0;  // those of the calls that are passes through an inlined copy
@@ -55,7 +55,7 @@ struct Measurements {
 
   // The rest is of outermost calls, so that recursion counts no time twice. The root of the tree is
   // the function itself.
-  analysis::calls::CallTree tree;
+  query::calls::CallTree tree;
   uint64_t outermost = 0;
   std::vector<Cost> costs;        // by node
   std::vector<uint64_t> reached;  // by node: how many of the calls got there
@@ -64,20 +64,20 @@ struct Measurements {
 };
 
 // Measures the calls of the targets. A call lasts until it returns, through any tail calls.
-class Latency final : public analysis::calls::Observer {
+class Latency final : public query::calls::Observer {
  public:
-  using Edge = analysis::calls::Edge;
-  using Function = analysis::calls::Function;
-  using Inlined = analysis::calls::Inlined;
-  using Thread = analysis::calls::Thread;
+  using Edge = query::calls::Edge;
+  using Function = query::calls::Function;
+  using Inlined = query::calls::Inlined;
+  using Thread = query::calls::Thread;
 
-  Latency(analysis::calls::Functions& functions, Targets& targets, size_t slowest);
+  Latency(query::calls::Functions& functions, Targets& targets, size_t slowest);
 
   void enter(const Thread& thread, const Function& function, Edge edge) override;
   void leave(const Thread& thread, Edge edge) override;
   void enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) override;
   void leave_inlined(const Thread& thread, const Inlined& copy, Edge edge) override;
-  void line(const Thread& thread, const analysis::calls::Origin& origin) override;
+  void line(const Thread& thread, const query::calls::Origin& origin) override;
   void abandon(uint64_t stack) override;
 
   // Counts the calls that were suspended and never resumed.
@@ -107,7 +107,7 @@ class Latency final : public analysis::calls::Observer {
   };
 
   struct Level {
-    Node node = analysis::calls::CallTree::kRoot;
+    Node node = query::calls::CallTree::kRoot;
     uint32_t target = kNoTarget;
   };
 
@@ -146,7 +146,7 @@ class Latency final : public analysis::calls::Observer {
   size_t most_slowest_;
   const Function& suspended_;
   std::vector<uint32_t> targets_by_function_;
-  analysis::calls::InlinePasses passes_;
+  query::calls::InlinePasses passes_;
 
   std::unordered_map<uint64_t, Activity> activities_;  // by stack
   uint64_t current_stack_ = 0;

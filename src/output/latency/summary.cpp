@@ -8,7 +8,7 @@
 namespace branchline::output::latency {
 namespace {
 
-using analysis::calls::CallTree;
+using query::calls::CallTree;
 
 constexpr std::array<std::pair<std::string_view, uint64_t>, 5> kPercentiles = {
     {{"p50", 500}, {"p90", 900}, {"p99", 990}, {"p99.9", 999}, {"max", 1000}}};
@@ -193,8 +193,8 @@ std::vector<Matched> ranked_matches(const Measurements& measured) {
   return matched;
 }
 
-std::string location_of(const analysis::calls::Function& function) {
-  const code::Identity& identity = function.identity;
+std::string location_of(const query::calls::Function& function) {
+  const symbols::Identity& identity = function.identity;
   if (identity.image == nullptr) return {};
   return fmt::format("{}{}{}", identity.image->short_name(),
                      function.symbol != nullptr ? "+"

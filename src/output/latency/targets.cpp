@@ -6,13 +6,13 @@
 #include <utility>
 
 #include "base/text.h"
-#include "code/binary.h"
-#include "code/source_lines.h"
+#include "files/binary.h"
+#include "symbols/source_lines.h"
 
 namespace branchline::output::latency {
 namespace {
 
-using namespace analysis::calls;
+using namespace query::calls;
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -27,15 +27,16 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-bool has_own_dwarf(const code::Image& image) {
-  const auto binary = image.bytes().empty() ? nullptr : code::Binary::view(image.bytes());
+bool has_own_dwarf(const symbols::Image& image) {
+  const auto binary = image.bytes().empty() ? nullptr : files::Binary::view(image.bytes());
   return binary != nullptr && binary->section(".debug_info") != nullptr;
 }
 
-bool has_inlined(const code::Image& image, const code::Symbol& function, const auto& has_name) {
+bool has_inlined(const symbols::Image& image, const symbols::Symbol& function,
+                 const auto& has_name) {
   for (uint64_t at = function.start, reach = 0; at - function.start < function.size; at += reach) {
     reach = function.start + function.size - at;
-    const std::vector<code::SourceFrame> frames = image.source_lines().frames_at(at, &reach);
+    const std::vector<symbols::SourceFrame> frames = image.source_lines().frames_at(at, &reach);
     if (frames.empty()) return false;
     for (size_t i = 0; i + 1 < frames.size(); ++i) {
       if (has_name(frames[i]) && !frames[i].is_part_of(frames[i + 1])) return true;
@@ -49,7 +50,7 @@ bool has_inlined(const code::Image& image, const code::Symbol& function, const a
 Targets::Match Targets::match(const Function& function) {
   if (!function.is_code()) return Match::kNone;
   ran_.insert(&function);
-  const code::Identity& identity = function.identity;
+  const symbols::Identity& identity = function.identity;
   if (function.symbol == nullptr) {
     const bool is_named = identity.linkage_name.empty()
                               ? function.bare_name == name_
@@ -67,12 +68,12 @@ Targets::Match Targets::match(const Function& function) {
 // The debug files of libraries are slow to read, so they are searched only where the name has been
 // found, or if it is nowhere else.
 std::vector<std::string> Targets::inlined_into() const {
-  std::map<const code::Image*, bool> is_searched;
+  std::map<const symbols::Image*, bool> is_searched;
   std::map<std::string_view, bool> is_named;  // by a frame's name
   std::vector<std::string> callers;
   for (const Function* function : ran_) {
     if (function->symbol == nullptr) continue;
-    const code::Image& image = *function->identity.image;
+    const symbols::Image& image = *function->identity.image;
     const auto [searched, is_new] = is_searched.try_emplace(&image);
     if (is_new) {
       searched->second = ((found_in_.empty() && ifuncs_.chosen().empty()) ||
@@ -80,7 +81,7 @@ std::vector<std::string> Targets::inlined_into() const {
                          !image.source_lines().empty();
     }
     if (!searched->second) continue;
-    const auto has_name = [&](const code::SourceFrame& frame) {
+    const auto has_name = [&](const symbols::SourceFrame& frame) {
       const auto [known, is_first] = is_named.try_emplace(frame.name);
       const std::string_view file = frame.declared_file.substr(frame.declared_file.rfind('/') + 1);
       if (is_first) {

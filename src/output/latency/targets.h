@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/calls/ifunc_choices.h"
-#include "code/function_lookup.h"
+#include "query/calls/ifunc_choices.h"
+#include "symbols/function_lookup.h"
 
 namespace branchline::output::latency {
 
@@ -16,10 +16,10 @@ class Targets {
 
   explicit Targets(std::string name) : name_(std::move(name)), lookup_(name_) {}
 
-  Match match(const analysis::calls::Function& function);
+  Match match(const query::calls::Function& function);
 
   // Call it after a walk. Returns whether match() has changed its mind.
-  bool settle_ifuncs(analysis::calls::Walk& walk) { return ifuncs_.settle(walk); }
+  bool settle_ifuncs(query::calls::Walk& walk) { return ifuncs_.settle(walk); }
 
   // The names of the functions that ran, and into which one that is meant was inlined.
   std::vector<std::string> inlined_into() const;
@@ -28,10 +28,10 @@ class Targets {
 
  private:
   std::string name_;
-  code::FunctionLookup lookup_;
-  analysis::calls::IfuncChoices ifuncs_{lookup_};
-  std::set<const analysis::calls::Function*> ran_;
-  std::set<const code::Image*> found_in_;
+  symbols::FunctionLookup lookup_;
+  query::calls::IfuncChoices ifuncs_{lookup_};
+  std::set<const query::calls::Function*> ran_;
+  std::set<const symbols::Image*> found_in_;
 };
 
 }  // namespace branchline::output::latency

@@ -69,7 +69,7 @@ std::string old_autofdo_text(const Counts& ran, const Target& target, TaskPool& 
 std::string profgen_text(const Counts& ran, const Target& target, TaskPool& pool) {
   constexpr uint64_t kPageSize = 4096;  // in llvm-profgen, on every architecture
   const auto segments = target.image().segments();
-  const auto code = std::ranges::find_if(segments, &code::Segment::executable);
+  const auto code = std::ranges::find_if(segments, &files::Segment::executable);
   const uint64_t base = code->address & ~(kPageSize - 1);
   return ranges_and_branches(ran, target, pool, "",
                              [&](uint64_t offset) { return target.address_of(offset) - base; });

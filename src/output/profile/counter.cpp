@@ -12,12 +12,12 @@ namespace branchline::output::profile {
 namespace {
 
 using trace::Step;
-namespace branch = code::branch;
+namespace branch = isa::branch;
 
 // Where a stream's last branch led. Address 0 if that is not known.
 struct Arrival {
   uint64_t address = 0;
-  code::BranchFlags flags = 0;
+  isa::BranchFlags flags = 0;
   uint8_t marks = 0;
   uint64_t epoch = 0;
 };
@@ -38,23 +38,23 @@ struct Region {
   uint64_t size = 0;
   uint64_t bias = 0;
   bool is_target = false;
-  const code::Image* image = nullptr;
+  const symbols::Image* image = nullptr;
 
   bool contains(uint64_t address) const { return address - start < size; }
   uint64_t offset_of(uint64_t address) const { return is_target ? address + bias : kOutside; }
 };
 
-constexpr code::BranchFlags kRareFlags =
+constexpr isa::BranchFlags kRareFlags =
     branch::kAsync | branch::kAbort | branch::kInterrupt | branch::kTraceBegin | branch::kTraceEnd;
 
 uint8_t mark_of(const Arrival& arrival) {
   return (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
 }
 
-bool may_call(code::BranchFlags flags) { return (flags & (branch::kReturn | branch::kAsync)) == 0; }
+bool may_call(isa::BranchFlags flags) { return (flags & (branch::kReturn | branch::kAsync)) == 0; }
 
 void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool ends_at_last) {
-  const auto has = [&](code::BranchFlags flags) { return (step.flags & flags) == flags; };
+  const auto has = [&](isa::BranchFlags flags) { return (step.flags & flags) == flags; };
   const bool interrupts = has(branch::kAsync) || has(branch::kAbort) ||
                           (has(branch::kCall | branch::kInterrupt) && step.block == nullptr);
   const bool resumes = (has(branch::kTraceBegin) && (arrival.flags & branch::kAsync) != 0) ||
@@ -75,14 +75,14 @@ void note_target(Findings& findings, const history::File* file) {
 
 class Worker final : public trace::LegSink {
  public:
-  Worker(analysis::Session& session, const Target& target, bool with_departures)
+  Worker(query::Session& session, const Target& target, bool with_departures)
       : session_(session),
         target_(target),
         trace_(*session.source().trace()),
         with_departures_(with_departures) {}
 
   void take(const engine::Run& run, Arrival arrival) {
-    const analysis::Filter& filter = session_.options().filter;
+    const query::Filter& filter = session_.options().filter;
     if (!filter.keeps_thread(run.context->thread)) return;
     if (run.context->thread.memory.version != memory_.version) regions_ = {};
     memory_ = run.context->thread.memory;
@@ -135,14 +135,14 @@ class Worker final : public trace::LegSink {
     }
   }
 
-  void add_range(const code::Block& first, const code::Block& last, bool after_return,
+  void add_range(const trace::Block& first, const trace::Block& last, bool after_return,
                  uint64_t count) override {
     if (!is_in_target(last)) return;
     counts.add_range({first.offset, last.offset + last.last_offset, count},
                      after_return ? Leg::kAfterReturn : 0);
   }
 
-  void add_branch(const code::Block& source, const code::Block& target, uint64_t count) override {
+  void add_branch(const trace::Block& source, const trace::Block& target, uint64_t count) override {
     const uint64_t from = is_in_target(source) ? source.offset + source.last_offset : kOutside;
     const uint64_t to = is_in_target(target) ? target.offset : kOutside;
     if (from != kOutside || to != kOutside) counts.add_branch({from, to, count});
@@ -162,7 +162,7 @@ class Worker final : public trace::LegSink {
   Findings findings;
 
  private:
-  bool is_in_target(const code::Block& block) {
+  bool is_in_target(const trace::Block& block) {
     if (block.region != last_region_) {
       last_region_ = block.region;
       last_region_is_target_ = is_target(block.image());
@@ -192,7 +192,7 @@ class Worker final : public trace::LegSink {
     const history::Mapping mapping =
         address >= trace_.kernel_start ? memory_.find_kernel(address) : memory_.find_user(address);
     if (mapping.file == nullptr) return {address, 1};
-    const code::Image& image = session_.images().image(*mapping.file);
+    const symbols::Image& image = session_.images().image(*mapping.file);
     Region region{mapping.start, mapping.end - mapping.start};
     region.is_target = is_target(image);
     region.image = &image;
@@ -200,7 +200,7 @@ class Worker final : public trace::LegSink {
     return regions_[next_region_++ % regions_.size()] = region;
   }
 
-  bool is_target(const code::Image& image) {
+  bool is_target(const symbols::Image& image) {
     const auto [verdict, is_new] = verdicts_.try_emplace(&image);
     if (!is_new) return verdict->second;
     verdict->second = target_.is(image);
@@ -214,18 +214,18 @@ class Worker final : public trace::LegSink {
     return verdict->second;
   }
 
-  analysis::Session& session_;
+  query::Session& session_;
   const Target& target_;
-  const engine::TraceSource& trace_;
+  const input::TraceSource& trace_;
   bool with_departures_;
   history::Memory memory_;
   std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
   size_t next_region_ = 0;
-  std::unordered_map<const code::Image*, bool> verdicts_;
+  std::unordered_map<const symbols::Image*, bool> verdicts_;
   LegTable legs_;  // of the steps
-  const code::Region* last_region_ = nullptr;
+  const trace::Region* last_region_ = nullptr;
   bool last_region_is_target_ = false;
-  std::set<const code::Image*> unreadable_;
+  std::set<const symbols::Image*> unreadable_;
 };
 
 // How often the ways of each decoder's atlas were taken. They are spelt out once, at the end.
@@ -330,16 +330,16 @@ class Job final : public engine::WindowJob {
 
 }  // namespace
 
-Findings count_legs(analysis::Session& session, const Target& target, Counts& counts,
+Findings count_legs(query::Session& session, const Target& target, Counts& counts,
                     bool with_departures) {
   constexpr size_t kStepsPerWindow = 1 << 15;
-  const analysis::SessionOptions& options = session.options();
+  const query::SessionOptions& options = session.options();
   std::vector<std::unique_ptr<Worker>> workers(options.jobs);
   for (auto& worker : workers) worker = std::make_unique<Worker>(session, target, with_departures);
   std::vector<Arrival> streams(session.source().trace()->streams.size());
 
   WayTotals ways;
-  const analysis::Filter& filter = options.filter;
+  const query::Filter& filter = options.filter;
   const bool takes_all =
       filter.times.empty() && filter.pids.empty() && filter.tids.empty() && filter.comms.empty();
 
@@ -347,7 +347,7 @@ Findings count_legs(analysis::Session& session, const Target& target, Counts& co
   all.statistics = engine::run_pipeline(
       session.source(), session.images(),
       {.request = {.depth = trace::Depth::kBranches, .adds_up_branches = takes_all},
-       .selection = analysis::selection_for(options.filter, *session.source().trace()),
+       .selection = query::selection_for(options.filter, *session.source().trace()),
        .jobs = options.jobs,
        .chunk_size = options.chunk_size,
        .window_size = kStepsPerWindow,

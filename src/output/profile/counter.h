@@ -4,10 +4,10 @@
 #include <set>
 #include <string>
 
-#include "analysis/session.h"
 #include "output/profile/counts.h"
 #include "output/profile/departures.h"
 #include "output/profile/target.h"
+#include "query/session.h"
 
 namespace branchline::output::profile {
 
@@ -24,7 +24,7 @@ struct Findings {
 
 // Adds the legs that ran in the target. It works on the decoder's steps, and makes no samples.
 // The session must have trace.
-Findings count_legs(analysis::Session& session, const Target& target, Counts& counts,
+Findings count_legs(query::Session& session, const Target& target, Counts& counts,
                     bool with_departures);
 
 }  // namespace branchline::output::profile

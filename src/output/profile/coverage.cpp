@@ -18,8 +18,8 @@
 namespace branchline::output::profile {
 namespace {
 
-using code::LineRow;
-using code::SourceFrame;
+using symbols::LineRow;
+using symbols::SourceFrame;
 
 using LineAndColumn = std::pair<uint32_t, uint32_t>;
 
@@ -75,11 +75,11 @@ class Builder {
     return *file;
   }
 
-  static bool is_known(const code::SourceLine& source) {
+  static bool is_known(const symbols::SourceLine& source) {
     return source.line != 0 && !source.file.empty();
   }
 
-  static bool is_same(const code::SourceLine& one, const code::SourceLine& other) {
+  static bool is_same(const symbols::SourceLine& one, const symbols::SourceLine& other) {
     return one.line == other.line && one.column == other.column && one.file == other.file;
   }
 
@@ -159,7 +159,7 @@ class Builder {
     for (uint64_t at = row.start; at - row.start < row.size;) {
       const auto instruction = target_.instruction_at(at);
       if (!instruction) break;
-      if (instruction->exit == code::Exit::kConditional) {
+      if (instruction->exit == isa::Exit::kConditional) {
         const uint64_t times = executed_.counts.at(at);
         file.coverage.lines[row.source.line].conditions[at] = {
             times, std::min(times, times_taken(executed_.ran.branches(), at))};
@@ -177,7 +177,7 @@ class Builder {
     return count;
   }
 
-  void add_entries(const LineRow& first, const code::FunctionTable::Function& function) {
+  void add_entries(const LineRow& first, const symbols::FunctionTable::Function& function) {
     const std::vector<SourceFrame> frames = lines_.frames_at(first.start);
     SourceFrame frame = frames.empty() ? SourceFrame() : frames.back();
     const std::string_view name = name_of_function(target_, first.start, frame);
@@ -206,7 +206,7 @@ class Builder {
         return entry;
       const bool is_own =
           frames[0].at.line != 0 && !is_same(frames[0].at, lines_.line_at(entry - 1));
-      if (is_own || instruction->exit != code::Exit::kRunOn) return at;
+      if (is_own || instruction->exit != isa::Exit::kRunOn) return at;
       at += instruction->length;
     }
   }
@@ -269,7 +269,7 @@ class Builder {
 
   const Executed& executed_;
   const Target& target_;
-  const code::SourceLines& lines_;
+  const symbols::SourceLines& lines_;
   std::vector<Edge> arrivals_;  // the branches, by target
   ProbeCounts probes_;
   bool has_plain_discriminators_;

@@ -9,7 +9,7 @@ void Departures::add(const Departures& other) {
 }
 
 void Departures::name_callees(const Target& target, Counts& ran) const {
-  const code::SourceLines& lines = target.source_lines();
+  const symbols::SourceLines& lines = target.source_lines();
   for (const auto& [key, count] : counts_) {
     const auto& [from, image, to] = key;
     // This spares reading libc's symbols for the start-up code and the PLT.

@@ -4,16 +4,16 @@
 #include <map>
 #include <tuple>
 
-#include "code/image.h"
 #include "output/profile/counts.h"
 #include "output/profile/target.h"
+#include "symbols/image.h"
 
 namespace branchline::output::profile {
 
 // Where the branches led that left the target.
 class Departures {
  public:
-  void add(uint64_t from, const code::Image& image, uint64_t to, uint64_t count) {
+  void add(uint64_t from, const symbols::Image& image, uint64_t to, uint64_t count) {
     counts_[{from, &image, to}] += count;
   }
   void add(const Departures& other);
@@ -22,7 +22,7 @@ class Departures {
   void name_callees(const Target& target, Counts& ran) const;
 
  private:
-  std::map<std::tuple<uint64_t, const code::Image*, uint64_t>, uint64_t> counts_;
+  std::map<std::tuple<uint64_t, const symbols::Image*, uint64_t>, uint64_t> counts_;
 };
 
 }  // namespace branchline::output::profile

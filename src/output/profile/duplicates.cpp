@@ -7,21 +7,21 @@
 namespace branchline::output::profile {
 namespace {
 
-using code::Exit;
+using isa::Exit;
 
 // The instructions of a function that ran, and the ways that they went.
 class Flow {
  public:
   struct Node {
     uint64_t position;
-    code::Instruction instruction;
-    const code::SourceLine* source;
+    isa::Instruction instruction;
+    const symbols::SourceLine* source;
     std::vector<size_t> next;
     bool is_start = true;  // of the function, or of a landing pad
   };
 
-  Flow(const Executed& executed, std::span<const code::LineRow> rows) {
-    for (const code::LineRow& row : rows) {
+  Flow(const Executed& executed, std::span<const symbols::LineRow> rows) {
+    for (const symbols::LineRow& row : rows) {
       auto ran = std::ranges::lower_bound(executed.instructions, std::pair(row.start, uint64_t{0}));
       for (; ran != executed.instructions.end() && ran->first - row.start < row.size; ++ran) {
         if (const auto instruction = executed.target.instruction_at(ran->first)) {
@@ -90,12 +90,13 @@ class Flow {
 }  // namespace
 
 std::map<FileAndLine, uint64_t> count_duplicated(const Executed& executed,
-                                                 std::span<const code::LineRow> rows,
+                                                 std::span<const symbols::LineRow> rows,
                                                  std::span<const FunctionCounts::Mark> marks) {
   const Flow flow(executed, rows);
   // By line, column and whether they are marks: the count at each node.
   std::map<std::tuple<FileAndLine, uint32_t, bool>, std::map<size_t, uint64_t>> places;
-  const auto add = [&](const code::SourceLine& source, bool is_mark, size_t node, uint64_t count) {
+  const auto add = [&](const symbols::SourceLine& source, bool is_mark, size_t node,
+                       uint64_t count) {
     if (source.line == 0 || node == flow.nodes.size()) return;
     uint64_t& known = places[{{source.file, source.line}, source.column, is_mark}][node];
     known = std::max(known, count);

@@ -19,7 +19,7 @@ using FileAndLine = std::pair<std::string_view, uint32_t>;
 // How often each line with such a statement ran at least. `rows` are those of one function. Only
 // calls, branches and `marks` are counted, since other instructions may have been moved.
 std::map<FileAndLine, uint64_t> count_duplicated(const Executed& executed,
-                                                 std::span<const code::LineRow> rows,
+                                                 std::span<const symbols::LineRow> rows,
                                                  std::span<const FunctionCounts::Mark> marks);
 
 }  // namespace branchline::output::profile

@@ -18,7 +18,7 @@ std::string Executed::share(uint64_t part) const {
 }
 
 uint64_t Executed::without_line() const {
-  const code::SourceLines& lines = target.source_lines();
+  const symbols::SourceLines& lines = target.source_lines();
   uint64_t sum = 0;
   for (const auto& [offset, count] : instructions)
     sum += lines.line_at(offset).line == 0 ? count : 0;

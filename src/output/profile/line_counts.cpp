@@ -10,9 +10,9 @@
 namespace branchline::output::profile {
 namespace {
 
-using code::Exit;
-using code::LineRow;
-using code::SourceFrame;
+using isa::Exit;
+using symbols::LineRow;
+using symbols::SourceFrame;
 using Frames = std::vector<SourceFrame>;
 
 // What is known of a line in one copy of its code.
@@ -112,7 +112,7 @@ class Counter {
     return true;
   }
 
-  Tally& tally_of(std::span<const SourceFrame> frames, const code::SourceLine& source) {
+  Tally& tally_of(std::span<const SourceFrame> frames, const symbols::SourceLine& source) {
     const Discriminator parts = unpack_(source.discriminator);
     const auto [entry, is_new] =
         tallies_.try_emplace({{frames[0].copy, source.line, parts.base, source.file}, parts.copy});
@@ -123,7 +123,7 @@ class Counter {
     return entry->second;
   }
 
-  void note_anchor(const code::SourceLine& source, uint64_t count) {
+  void note_anchor(const symbols::SourceLine& source, uint64_t count) {
     for (const SourceFrame& frame : frames_) {
       uint64_t& most =
           anchors_[{frame.copy, &frame == frames_.data() ? source.line : frame.at.line}];
@@ -182,7 +182,7 @@ class Counter {
   using Place = std::pair<uint64_t, const Tally*>;
 
   const Executed& executed_;
-  const code::SourceLines& lines_;
+  const symbols::SourceLines& lines_;
   const Unpack& unpack_;
   // For AArch64, GCC schedules across blocks, marks included. A line with a call then runs no more
   // often than its calls and branches, with those that are inlined there.
@@ -191,7 +191,7 @@ class Counter {
   Frames frames_;
   uint64_t frames_start_ = 0;
   uint64_t frames_reach_ = 0;
-  std::pair<uint64_t, code::Instruction> last_;
+  std::pair<uint64_t, isa::Instruction> last_;
   std::map<std::pair<Line, uint32_t>, Tally> tallies_;  // by line, and then by copy of the loop
   std::map<std::pair<std::string_view, uint32_t>, std::vector<Place>>
       places_;  // of each line's code

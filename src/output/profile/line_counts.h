@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "code/source_line.h"
 #include "output/profile/compiler.h"
 #include "output/profile/executed.h"
+#include "symbols/source_line.h"
 
 namespace branchline::output::profile {
 
@@ -15,7 +15,7 @@ namespace branchline::output::profile {
 struct LineCount {
   // Innermost first, and `at` of the first is the line. Where DWARF has no function, there is one
   // frame, without a name.
-  std::vector<code::SourceFrame> frames;
+  std::vector<symbols::SourceFrame> frames;
   uint64_t count = 0;
   uint64_t bytes = 0;     // of code that ran
   bool is_guess = false;  // it has no code, and the place of its statement is open to doubt
@@ -23,7 +23,7 @@ struct LineCount {
 
 struct FunctionCounts {
   struct Mark {
-    code::SourceLine source;
+    symbols::SourceLine source;
     uint64_t position;
     uint64_t count;  // at least
   };
@@ -38,7 +38,7 @@ using Unpack = std::function<Discriminator(uint32_t)>;
 
 // `rows` are those of one function. Lines that did not run are listed too, and a line is listed
 // once for each base that `unpack` gives.
-FunctionCounts count_lines(const Executed& executed, std::span<const code::LineRow> rows,
+FunctionCounts count_lines(const Executed& executed, std::span<const symbols::LineRow> rows,
                            const Compiler& producer, const Unpack& unpack);
 
 }  // namespace branchline::output::profile

@@ -22,7 +22,7 @@ std::string_view original_name(std::string_view symbol) {
 bool is_split_part(std::string_view symbol) { return symbol.find(".part.") != symbol.npos; }
 
 std::string_view name_of_function(const Target& target, uint64_t position,
-                                  const code::SourceFrame& frame) {
+                                  const symbols::SourceFrame& frame) {
   const auto* function = target.functions().at(position).function;
   if (function == nullptr || function->linkage_name.empty()) return frame.name;
   const std::string_view chosen = original_name(function->linkage_name);
@@ -45,7 +45,7 @@ std::string_view name_of_function(const Target& target, uint64_t position,
 }
 
 std::string_view symbol_of_inlined(const Target& target, uint64_t position,
-                                   const code::SourceFrame& frame) {
+                                   const symbols::SourceFrame& frame) {
   if (frame.has_linkage_name) return frame.name;
   const std::optional<uint64_t> body = target.source_lines().body_of(frame, position);
   return body ? name_of_function(target, *body, frame) : "";

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "code/source_line.h"
 #include "output/profile/target.h"
+#include "symbols/source_line.h"
 
 // Compilers and coverage know a function by the symbol that it had before it was optimised.
 namespace branchline::output::profile {
@@ -20,12 +20,12 @@ bool is_split_part(std::string_view symbol);
 // The name of the function that has code at a position, and that DWARF describes as `frame`, if at
 // all. Empty if it has none.
 std::string_view name_of_function(const Target& target, uint64_t position,
-                                  const code::SourceFrame& frame);
+                                  const symbols::SourceFrame& frame);
 
 // The symbol of a function that was inlined at a position. Empty if neither DWARF nor a body in the
 // same unit tells it.
 std::string_view symbol_of_inlined(const Target& target, uint64_t position,
-                                   const code::SourceFrame& frame);
+                                   const symbols::SourceFrame& frame);
 
 // The bytes as they are, since the reader compares them, unless they would break a line.
 std::string on_one_line(std::string_view text);

@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "code/demangle.h"
-#include "code/source_lines.h"
 #include "output/profile/formats.h"
+#include "symbols/demangle.h"
+#include "symbols/source_lines.h"
 
 namespace branchline::output::profile {
 namespace {
@@ -72,12 +72,12 @@ class Builder {
     constexpr uint32_t kLine = 4;
     const uint64_t mapping = mapping_id(offset);
     std::string location = message({++locations_, mapping, target_.address_of(offset)});
-    std::vector<code::SourceFrame> frames = target_.source_lines().frames_at(offset);
+    std::vector<symbols::SourceFrame> frames = target_.source_lines().frames_at(offset);
     if (const auto* symbol = target_.functions().at(offset).function) {
       if (frames.empty()) frames.push_back({.at = target_.source_lines().line_at(offset)});
       frames.back().name = symbol->name;  // DWARF may lack the scope and the parameters
     }
-    for (const code::SourceFrame& frame : frames) {
+    for (const symbols::SourceFrame& frame : frames) {
       pbf_writer(location).add_message(kLine, message({function_id(frame), frame.at.line}));
     }
     profile_.add_message(kLocation, location);
@@ -93,12 +93,12 @@ class Builder {
     return entry->second;
   }
 
-  uint64_t function_id(const code::SourceFrame& frame) {
+  uint64_t function_id(const symbols::SourceFrame& frame) {
     const auto [entry, is_new] =
         functions_.try_emplace({frame.name, frame.at.file}, functions_.size() + 1);
     if (is_new) {
       profile_.add_message(kFunction,
-                           message({entry->second, string_id(code::demangle(frame.name)),
+                           message({entry->second, string_id(symbols::demangle(frame.name)),
                                     string_id(std::string(frame.name)),
                                     string_id(std::string(frame.at.file)), frame.declared_line}));
     }
@@ -108,7 +108,7 @@ class Builder {
   // Offsets only rise, so a segment is never come back to.
   uint64_t mapping_id(uint64_t offset) {
     if (offset < mapping_end_) return mappings_;
-    for (const code::Segment& segment : target_.image().segments()) {
+    for (const files::Segment& segment : target_.image().segments()) {
       if (offset - segment.file_offset >= segment.file_size) continue;
       const uint64_t has_lines = target_.source_lines().empty() ? 0 : 1;
       profile_.add_message(

@@ -3,12 +3,12 @@
 #include <unordered_map>
 #include <vector>
 
-#include "code/dwarf/cursor.h"
+#include "symbols/dwarf/cursor.h"
 
 namespace branchline::output::profile {
 namespace {
 
-using code::dwarf::Cursor;
+using symbols::dwarf::Cursor;
 
 // Where each function starts, by the hash that probes know it by. Namesakes are left out.
 std::unordered_map<uint64_t, uint64_t> function_starts(const Target& target) {

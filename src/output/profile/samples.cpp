@@ -12,7 +12,7 @@
 namespace branchline::output::profile {
 namespace {
 
-using code::SourceFrame;
+using symbols::SourceFrame;
 using Family = Compiler::Family;
 
 // One function of the binary. Several may be copies of one in the source.
@@ -111,11 +111,11 @@ class Builder {
 
   // Lines that did not run are listed too: without a count, the compiler would guess one.
   void add_lines(Copy& copy) {
-    const std::vector<code::LineRow> rows = lines_.rows_of_function(copy.position);
+    const std::vector<symbols::LineRow> rows = lines_.rows_of_function(copy.position);
     // GCC does not say where the functions that it makes for OpenMP are declared.
     if (copy.frame.declared_line == 0 && copy.producer.family == Family::kGcc) {
       const auto first =
-          std::ranges::find(rows, copy.frame.entry.value_or(0), &code::LineRow::start);
+          std::ranges::find(rows, copy.frame.entry.value_or(0), &symbols::LineRow::start);
       if (first != rows.end()) copy.frame.declared_line = first->source.line;
     }
     const Unpack unpacked = [&](uint32_t packed) { return unpack(copy, packed); };
@@ -172,7 +172,7 @@ class Builder {
 
   const Executed& executed_;
   const Target& target_;
-  const code::SourceLines& lines_;
+  const symbols::SourceLines& lines_;
   Compiler reader_;
   std::map<uint64_t, Copy> copies_;                       // by SourceFrame::copy
   std::unordered_map<uint64_t, std::string_view> names_;  // of inlined copies, likewise

@@ -12,9 +12,9 @@ using Family = Compiler::Family;
 
 // With -gline-tables-only, clang describes only the functions that have inlined calls, and those
 // only by name. What it generates itself, such as __cxx_global_var_init, never has more.
-bool has_bare_lines(const std::vector<code::SourceFrame>& frames) {
+bool has_bare_lines(const std::vector<symbols::SourceFrame>& frames) {
   if (frames.empty()) return true;
-  const code::SourceFrame& function = frames.back();
+  const symbols::SourceFrame& function = frames.back();
   return function.declared_line == 0 && !function.has_linkage_name &&
          !function.name.starts_with("__");
 }
@@ -22,7 +22,7 @@ bool has_bare_lines(const std::vector<code::SourceFrame>& frames) {
 }  // namespace
 
 Survey::Survey(const Executed& executed) : executed_(executed) {
-  const code::SourceLines& lines = executed.target.source_lines();
+  const symbols::SourceLines& lines = executed.target.source_lines();
   std::unordered_set<uint64_t> seen;
   Compiler producer;
   uint64_t* sum = nullptr;
@@ -32,7 +32,7 @@ Survey::Survey(const Executed& executed) : executed_(executed) {
       uint64_t reach = UINT64_MAX - offset;
       const auto frames = lines.frames_at(offset, &reach);
       end = offset + reach;
-      const code::SourceUnit unit = lines.unit_at(offset);
+      const symbols::SourceUnit unit = lines.unit_at(offset);
       producer = Compiler::named(unit.producer);
       sum = frames.empty() ? nullptr : &usable_;
       if (producer.family == Family::kLlvm && has_bare_lines(frames)) sum = &with_bare_lines_;

@@ -45,7 +45,7 @@ class Names {
  public:
   // The number, and whether it is new.
   std::pair<size_t, bool> find(const Slice& slice) {
-    const analysis::calls::Function* function = slice.function;
+    const query::calls::Function* function = slice.function;
     if (function != nullptr && function->index >= functions_.size())
       functions_.resize(function->index + 1);
     std::optional<size_t>& number =

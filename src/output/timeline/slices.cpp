@@ -7,7 +7,7 @@
 
 namespace branchline::output::timeline {
 
-using namespace analysis::calls;
+using namespace query::calls;
 
 std::string Slice::name() const {
   if (function != nullptr) return function->name;

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "files/origin.h"
+#include "files/supply.h"
+
+namespace branchline::files {
+
+struct ImageOptions {
+  std::string symfs;     // a folder that stands for the recorded machine's root
+  std::string kallsyms;  // a copy of the recorded machine's /proc/kallsyms
+  std::string vmlinux;
+  bool demangle = true;
+  // Stands in for a file that is not found, if it has that file's build ID or else its name.
+  std::string spare_binary;
+  Supply supply;
+  Origin origin;
+};
+
+}  // namespace branchline::files

@@ -1,0 +1,90 @@
+#include "perf_compat/samples/recorded_samples.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "input/survey.h"
+#include "perf_compat/samples/synthesizer.h"
+
+namespace branchline::perf_compat::samples {
+namespace {
+
+using perfdata::RecordType;
+
+// A record may be written by one thread about another.
+trace::ThreadId subject_of(const perfdata::Record& record, const perfdata::Sample& sample) {
+  const auto of = [](const auto& fields) { return trace::ThreadId{fields.pid, fields.tid}; };
+  switch (record.type) {
+    case RecordType::kComm: return of(perfdata::read_comm(record));
+    case RecordType::kFork:
+    case RecordType::kExit: return of(perfdata::read_task(record));
+    case RecordType::kMmap:
+    case RecordType::kMmap2: return of(perfdata::read_mmap(record));
+    case RecordType::kNamespaces: return of(perfdata::read_namespaces(record));
+    default: return of(sample);
+  }
+}
+
+}  // namespace
+
+engine::RecordFilter RecordedSamples::record_filter() const {
+  if (!source_.has_reports() && !source_.is_growing() && !needs_.wants_record) return {};
+  return [this](const perfdata::Record& record) {
+    return record.type == RecordType::kSample || record.type == RecordType::kAuxtraceError ||
+           input::reports_lost_trace(record) ||
+           (needs_.wants_record && needs_.wants_record(record));
+  };
+}
+
+bool RecordedSamples::needs_order() const {
+  const perfdata::Recording* recording = source_.recording();
+  return recording != nullptr &&
+         std::any_of(recording->events().begin(), recording->events().end(),
+                     [](const perfdata::Event& event) { return event.has(PERF_SAMPLE_READ); });
+}
+
+void RecordedSamples::take(const engine::PlacedRecord& placed, Gate& gate) {
+  const perfdata::Record& record = placed.record;
+  Sample sample;
+  static_cast<perfdata::Sample&>(sample) = source_.recording()->sample(record);
+  const trace::ThreadId subject = subject_of(record, sample);
+  const history::Thread thread = source_.history().thread(subject.pid, subject.tid, placed.moment);
+  sample.thread = &thread;
+
+  if (needs_.wants_record && needs_.wants_record(record)) gate.consumer().record(record, sample);
+  if (record.type == RecordType::kSample) {
+    take_sample(sample, gate);
+  } else if (record.type == RecordType::kAuxtraceError) {
+    gate.consumer().error(perfdata::read_auxtrace_error(record));
+  } else if (source_.trace() != nullptr && itrace_.errors && itrace_.lost_data_errors &&
+             input::reports_lost_trace(record)) {
+    gate.consumer().error(trace_error(source_.trace()->lost_data_code, sample, 0, sample.time));
+  }
+}
+
+void RecordedSamples::take_sample(Sample& sample, Gate& gate) {
+  gate.set_thread(*sample.thread);
+  const bool counts =
+      sample.event->has(PERF_SAMPLE_READ) && (sample.event->attr.read_format & PERF_FORMAT_ID) != 0;
+  if (counts) {
+    take_counters(sample, gate);
+  } else if (filter_.keeps_time(sample.time) && filter_.keeps_cpu(sample.cpu)) {
+    gate.pass(sample);
+  }
+}
+
+// Each counter that has moved becomes a sample of its own event.
+void RecordedSamples::take_counters(Sample& sample, Gate& gate) {
+  const uint64_t format = sample.event->attr.read_format;
+  for (const auto& counter : perfdata::read_counters(sample.read, format).values) {
+    sample.id = counter.id;
+    sample.event = source_.recording()->event_with_id(sample.id);
+    sample.period = counter.count - std::exchange(counters_[sample.id], counter.count);
+    if (sample.event != nullptr && sample.period != 0 && filter_.keeps_time(sample.time) &&
+        filter_.keeps_cpu(sample.cpu)) {
+      gate.pass(sample);
+    }
+  }
+}
+
+}  // namespace branchline::perf_compat::samples

@@ -1,0 +1,104 @@
+// The usual steps, taken many at a time. These give what taking each alone would.
+
+#include <algorithm>
+#include <array>
+
+#include "perf_compat/samples/synthesizer.h"
+
+namespace branchline::perf_compat::samples {
+
+using perfdata::CpuMode;
+using trace::Step;
+namespace branch = isa::branch;
+
+namespace {
+
+// An instruction of the program's own that branched, with both ends in the trace.
+bool is_plain(const Step& step) {
+  constexpr isa::BranchFlags kUnusual =
+      branch::kAsync | branch::kAbort | branch::kTraceBegin | branch::kTraceEnd;
+  // Joined as bits, so that the processor has one test to predict.
+  const unsigned odd =
+      (unsigned(step.kind) ^ unsigned(Step::Kind::kBranch)) | (step.marks & Step::kSuperseded) |
+      ((step.flags & (kUnusual | branch::kBranch)) ^ branch::kBranch) | unsigned{step.from == 0};
+  return odd == 0;
+}
+
+}  // namespace
+
+bool Synthesizer::has_branch_runs() const {
+  const perfdata::Event* event = recipe_.events.branches();
+  return event != nullptr && recipe_.events.instructions() == nullptr && !recipe_.true_chains &&
+         recipe_.filter.times.empty() && recipe_.itrace.skip == 0 &&
+         recipe_.itrace.branch_stack_size == 0 &&
+         (gate_ == nullptr || (gate_->passes_all() && gate_->consumer().takes_branches(*event)));
+}
+
+const Step* Synthesizer::take_branch_run(const Step* first, const Step* end) {
+  StreamState& stream = *stream_;
+  if (stream.skipped_frequency || stream.cycles != StreamState::Cycles::kStale) return first;
+  end = first + std::min<size_t>(end - first, Branch::kMostAtOnce);
+  uint64_t instructions = 0;
+  const Step* stop = first;
+  for (; stop != end && is_plain(*stop); ++stop) instructions += stop->count;
+  if (stop == first) return first;
+  stream.totals.instructions += instructions;
+
+  const std::span steps(first, stop);
+  std::array<uint32_t, Branch::kMostAtOnce> depths;
+  if (stack_ != nullptr) {
+    stack_->enter_epoch(context_->epoch);
+    stack_->take_plain_branches(steps, depths.data());
+  } else {
+    std::fill_n(depths.begin(), steps.size(), 0);
+  }
+  if (gate_ == nullptr) return stop;
+
+  const input::TimeScale scale =
+      recipe_.source.timeless ? input::TimeScale{.multiplier = 0} : recipe_.source.scale;
+  const uint64_t kernel_start = recipe_.source.kernel_start;
+  const isa::BranchFlags wanted = branch_filter_ != 0 ? branch_filter_ : branch::kBranch;
+  std::array<Branch, Branch::kMostAtOnce> branches;
+  Branch* next = branches.data();
+  const uint32_t* depth = depths.data();
+  for (const Step& step : steps) {
+    __builtin_prefetch(&step + Branch::kMostAtOnce);  // another core may have written the next run
+    *next = {step.from, step.to,    scale.to_nanoseconds(step.time),
+             *depth++,  step.flags, step.from >= kernel_start ? CpuMode::kKernel : CpuMode::kUser};
+    next += (step.flags & wanted) != 0 ? 1 : 0;
+  }
+  describe(*recipe_.events.branches(), Step{}, 0, 0);
+  sample_.period = 1;
+  sample_.cycles = 0;
+  sample_.hidden = false;
+  gate_->consumer().branches(sample_, {branches.data(), next});
+  return stop;
+}
+
+void Synthesizer::take_repeat(const Step& step, const Step* end) {
+  if (gate_ == nullptr) return;
+  // These come by address, which is not the order in which their blocks lie in memory.
+  if (constexpr ptrdiff_t kAhead = 12; end - &step > 2 * kAhead) {
+    __builtin_prefetch((&step)[2 * kAhead].block);
+    if (const trace::Block* block = (&step)[kAhead].block) __builtin_prefetch(block->starts);
+  }
+  const perfdata::Event& event = *recipe_.events.instructions();
+  const uint64_t kernel_start = recipe_.source.kernel_start;
+  sample_.period = 1;
+  sample_.repeats = step.to;
+  const uint64_t first = step.address_of(0);
+  if (gate_->passes_all() && step.count != 0 &&
+      (first >= kernel_start) == (step.from >= kernel_start)) {
+    describe(event, step, first, 0);
+    sample_.hidden = false;
+    gate_->consumer().instructions(sample_, {step.block->starts, step.count});
+  } else {
+    for (unsigned index = 0; index < step.count; ++index) {
+      describe(event, step, step.address_of(index), 0);
+      gate_->pass(sample_);
+    }
+  }
+  sample_.repeats = 1;
+}
+
+}  // namespace branchline::perf_compat::samples

@@ -1,0 +1,58 @@
+#include "query/chosen_functions.h"
+
+#include <filesystem>
+
+#include "query/calls/ifunc_choices.h"
+
+namespace branchline::query {
+namespace {
+
+using namespace calls;
+
+struct Census final : Blind {
+  void enter(const Thread& /*thread*/, const Function& function, Edge /*edge*/) override {
+    if (function.index >= ran.size()) ran.resize(function.index + 1);
+    if (function.symbol != nullptr) ran[function.index] = &function;
+  }
+
+  std::vector<const Function*> ran;  // by index; null for the rest
+};
+
+}  // namespace
+
+void ChosenFunctions::walk() {
+  const input::TraceSource* trace = session_.source().trace();
+  SessionOptions options = session_.options();
+  std::error_code missing;
+  if (trace == nullptr || trace->content != input::TraceSource::Content::kFlow ||
+      options.source.path == "-" || std::filesystem::is_other(options.source.path, missing)) {
+    return;
+  }
+  options.filter = {};
+  options.times = {};
+  options.on_progress = {};
+  Warnings repeated;
+  Session own(std::move(options), repeated);
+  Walk walk(own, {});
+  Census census;
+  walk.run([&]() -> Observer& { return census; });
+  std::erase(census.ran, nullptr);
+
+  auto& chosen = chosen_.emplace();
+  for (const std::string& name : names_) {
+    symbols::FunctionLookup lookup(name);
+    IfuncChoices choices(lookup);
+    for (const Function* function : census.ran) choices.is_chosen(*function);
+    choices.settle(walk);
+    for (const Function* function : choices.chosen()) {
+      chosen.emplace(function->identity.image->file().index, function->symbol->start);
+    }
+  }
+}
+
+bool ChosenFunctions::has(const symbols::Image& image, const symbols::Symbol& choice) {
+  std::call_once(walked_, [this] { walk(); });
+  return !chosen_ || chosen_->contains({image.file().index, choice.start});
+}
+
+}  // namespace branchline::query

@@ -1,0 +1,58 @@
+#include "query/session.h"
+#include <algorithm>
+#include <utility>
+
+#include "formats/table.h"
+#include "query/losses.h"
+#include "query/provenance.h"
+#include "query/suitability.h"
+
+namespace branchline::query {
+namespace {
+
+input::SourceOptions source_options(const SessionOptions& options) {
+  input::SourceOptions source = options.source;
+  source.jobs = options.jobs;
+  source.search = options.images;
+  return source;
+}
+
+}  // namespace
+
+engine::Selection selection_for(const Filter& filter, const input::TraceSource& source) {
+  engine::Selection selection{.cpus = filter.cpus};
+  selection.is_wanted = [&filter, &source](const trace::Context& context, uint64_t time) {
+    return filter.keeps_thread(context.thread) && filter.keeps_cpu(context.cpu) &&
+           filter.keeps_time(source.scale.to_nanoseconds(time));
+  };
+  if (filter.times.empty() || source.timeless || !source.scale.relates_clocks()) return selection;
+  selection.start = source.ticks_at(filter.times.front().start);
+  const auto by_end = [](const TimeRange& a, const TimeRange& b) { return a.end < b.end; };
+  const uint64_t end = std::max_element(filter.times.begin(), filter.times.end(), by_end)->end;
+  if (end < uint64_t{1} << 62) selection.end = source.ticks_at(end + 1);
+  return selection;
+}
+
+Session::Session(SessionOptions options, Warnings& warnings)
+    : options_(std::move(options)),
+      warnings_(warnings),
+      source_(source_options(options_), formats::all(), warnings),
+      images_(search_with_origin(source_, options_.source.path), warnings) {
+  check_filters(options_.filter, !options_.times.empty(), source_);
+  const auto span = [this] {
+    if (source_.is_growing()) {
+      warnings_.add(
+          "a share of the time needs the whole recording, so nothing comes until it ends");
+      source_.read_more(true);
+    }
+    return recording() != nullptr ? time_span(*recording()) : TimeRange{0, 0};
+  };
+  options_.filter.times = parse_time_ranges(options_.times, span);
+}
+
+void Session::warn_about_losses(const engine::Statistics& statistics, bool lists_errors) const {
+  query::warn_about_losses(recording() != nullptr ? recording()->name() : options_.source.path,
+                           Losses(source_, options_.filter), statistics, lists_errors, warnings_);
+}
+
+}  // namespace branchline::query
