@@ -66,7 +66,7 @@ std::string add_recording(const query::SessionOptions& input, const DecodeOption
   if (trace == nullptr || trace->content == input::TraceSource::Content::kOperations) {
     return name + " has no trace of branches; record with -e intel_pt//u or -e cs_etm//u";
   }
-  const Findings found = count_legs(session, target, ran, format.lists_callees());
+  const Findings found = count_branch_ranges(session, target, ran, format.lists_callees());
   decoding.print_statistics(found.statistics);
   if (!found.ran_target && !found.other_build.empty()) {
     return fmt::format(

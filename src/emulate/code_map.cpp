@@ -51,7 +51,7 @@ uint64_t CodeMap::fork(uint64_t time) {
   return time;
 }
 
-CodeMap::Place CodeMap::place_of(uint64_t address) {
+CodeMap::TimedRange CodeMap::place_of(uint64_t address) {
   auto* entry = code_.find(address);
   if (entry == nullptr) return {{address, address + 1}, &unmapped_};
   return {entry->range, &times_of(entry->value)};

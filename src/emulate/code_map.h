@@ -24,18 +24,18 @@ class CodeMap {
     uint64_t time;
     bool replaces;
   };
-  // `earliest` is the least of the threads' clocks. No thread may be holding a Place.
+  // `earliest` is the least of the threads' clocks. No thread may be holding a TimedRange.
   Change map(const Mapping& mapping, uint64_t earliest);
   // Any generated code may have changed.
   Change regenerate(uint64_t earliest);
   // The earliest time from `time` on at which a child would get all of this code.
   uint64_t fork(uint64_t time);
 
-  struct Place {
+  struct TimedRange {
     AddressRange range{};
     CodeTimes* times = nullptr;
   };
-  Place place_of(uint64_t address);
+  TimedRange place_of(uint64_t address);
 
  private:
   struct Code {

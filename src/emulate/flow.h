@@ -51,7 +51,7 @@ class Flow {
   CodeMap& code_;
 
   Visit unsettled_;
-  CodeMap::Place place_;
+  CodeMap::TimedRange place_;
   std::vector<Branch> branches_;
   uint64_t instructions_ = 0;
 };

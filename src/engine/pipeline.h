@@ -37,7 +37,7 @@ struct Plan {
   bool in_order = false;
   std::function<std::unique_ptr<WindowJob>()> make_job;
   std::function<void(std::optional<double> share_done)> on_progress;  // no share if it is live
-  // Called when all windows are finished, while blocks and atlases still exist.
+  // Called when all windows are finished, while blocks and path tables still exist.
   std::function<void(TaskPool&)> on_end;
 
   // For a live source. This is called between stages, when all that has come has been finished and

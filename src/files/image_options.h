@@ -3,7 +3,7 @@
 #include <string>
 
 #include "files/origin.h"
-#include "files/supply.h"
+#include "files/provider.h"
 
 namespace branchline::files {
 
@@ -14,7 +14,7 @@ struct ImageOptions {
   bool demangle = true;
   // Stands in for a file that is not found, if it has that file's build ID or else its name.
   std::string spare_binary;
-  Supply supply;
+  FileProvider provider;
   Origin origin;
 };
 

@@ -26,7 +26,7 @@ std::vector<std::string> SplitFinder::programs() const {
 bool SplitFinder::find(const archive::FileKey& key, const std::vector<std::string>& paths,
                        const Take& take) const {
   bool is_taken = false;
-  const auto found = options_.supply.get(key, [&]() -> std::shared_ptr<const Contents> {
+  const auto found = options_.provider.get(key, [&]() -> std::shared_ptr<const Contents> {
     for (const std::string& path : paths) {
       auto contents = expand(Contents::open_stored(path));
       is_taken = contents != nullptr && take(Binary::of(contents));

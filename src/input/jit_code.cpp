@@ -51,7 +51,7 @@ JitCode::JitCode(const perfdata::Recording& recording, const files::ImageOptions
       clock_(recording) {}
 
 std::shared_ptr<const Contents> JitCode::find(const std::string& path, int32_t pid) const {
-  return search_.supply.get({archive::role::kJitDump, path, ""}, [&] {
+  return search_.provider.get({archive::role::kJitDump, path, ""}, [&] {
     const std::filesystem::path beside = std::filesystem::path(recording_.name()).parent_path() /
                                          std::filesystem::path(path).filename();
     auto found = Contents::open_stored(search_.symfs + path);

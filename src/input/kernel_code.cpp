@@ -99,7 +99,7 @@ KernelCode::Copy KernelCode::find_copy(const perfdata::Mmap& kernel, bool is_tra
 void KernelCode::open_core(const perfdata::Mmap& kernel, bool is_traced) {
   std::optional<Copy> found;
   const auto get = [&](std::string_view role, std::string_view name, auto Copy::* part) {
-    return search_.supply.get({role, name, build_id_of(kernel)}, [&] {
+    return search_.provider.get({role, name, build_id_of(kernel)}, [&] {
       if (!found) found = find_copy(kernel, is_traced);
       return *found.*part;
     });

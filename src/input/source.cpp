@@ -52,8 +52,8 @@ bool Source::open_standalone(const SourceOptions& options, Formats formats, Warn
 
 void Source::open_recording(const SourceOptions& options, Formats formats, Warnings& warnings) {
   recording_ = std::make_unique<perfdata::Recording>(options.path, warnings, options.live);
-  search_.supply.archive = recording_->archive();
-  search_.supply.has_recorded_root = !search_.symfs.empty();
+  search_.provider.archive = recording_->archive();
+  search_.provider.has_recorded_root = !search_.symfs.empty();
   survey_ =
       std::make_unique<Survey>(*recording_, formats, history_, search_,
                                make_switch_index(*recording_, formats, options), options.on_record);

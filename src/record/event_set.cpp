@@ -64,8 +64,8 @@ EventSet::EventSet(Plan& plan, const std::vector<int32_t>& threads, Opener& open
   apply_filter();
 }
 
-std::vector<Place> EventSet::places_of(const Event& event,
-                                       const std::vector<int32_t>& threads) const {
+std::vector<EventTarget> EventSet::places_of(const Event& event,
+                                             const std::vector<int32_t>& threads) const {
   std::vector<int32_t> cpus = event.system_wide ? online_cpus() : plan_.cpus;
   if (cpus.empty()) {
     cpus = {-1};
@@ -74,7 +74,7 @@ std::vector<Place> EventSet::places_of(const Event& event,
         cpus, [&](int32_t cpu) { return !std::binary_search(served.begin(), served.end(), cpu); });
     if (cpus.empty()) throw Error("none of these CPUs has {}", event.name);
   }
-  std::vector<Place> places;
+  std::vector<EventTarget> places;
   for (const int32_t cpu : cpus) {
     for (const int32_t thread : event.system_wide ? std::vector{-1} : threads) {
       places.push_back({thread, cpu});
@@ -94,7 +94,7 @@ void EventSet::open_all(const std::vector<int32_t>& threads, Opener& opener) {
     Event& event = plan_.events[index];
     const bool leads = index == 0 || plan_.events[index - 1].group != event.group;
     if (leads) leaders.clear();
-    for (const Place place : places_of(event, threads)) {
+    for (const EventTarget place : places_of(event, threads)) {
       const auto leader = leaders.find({place.thread, place.cpu});
       if (!leads && leader == leaders.end()) continue;
       Descriptor descriptor = opener.open(event, place, leads ? -1 : leader->second);
@@ -114,7 +114,7 @@ void EventSet::open_all(const std::vector<int32_t>& threads, Opener& opener) {
 void EventSet::map_rings() {
   std::map<std::pair<int32_t, int32_t>, const Instance*> owners;
   for (Instance& instance : instances_) {
-    const Place place = instance.place;
+    const EventTarget place = instance.place;
     const auto [owner, is_first] =
         owners.try_emplace({place.cpu == -1 ? place.thread : -1, place.cpu}, &instance);
     if (is_first) {

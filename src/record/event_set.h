@@ -18,7 +18,7 @@ class EventSet {
   // One event in one place.
   struct Instance {
     size_t event;  // in Plan::events
-    Place place;
+    EventTarget place;
     Descriptor descriptor;
     uint64_t id;
     size_t buffer;
@@ -26,7 +26,7 @@ class EventSet {
 
   // All that is open on one CPU shares a ring; without CPUs, all that is open on one thread.
   struct Buffer {
-    Place place;
+    EventTarget place;
     std::unique_ptr<Ring> ring;
   };
 
@@ -50,7 +50,7 @@ class EventSet {
   uint64_t lost_records() const;
 
  private:
-  std::vector<Place> places_of(const Event& event, const std::vector<int32_t>& threads) const;
+  std::vector<EventTarget> places_of(const Event& event, const std::vector<int32_t>& threads) const;
   void open_all(const std::vector<int32_t>& threads, Opener& opener);
   void map_rings();
   bool shrink_rings();

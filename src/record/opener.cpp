@@ -35,7 +35,7 @@ constexpr std::array<Feature, 9> kFeatures = {{
     {"mmap2", [](auto& attr) { attr.mmap2 = 0; }},                    // 3.16
 }};
 
-int perf_event_open(perf_event_attr attr, Place place, int leader) {
+int perf_event_open(perf_event_attr attr, EventTarget place, int leader) {
   const long result =
       syscall(SYS_perf_event_open, &attr, place.thread, place.cpu, leader, PERF_FLAG_FD_CLOEXEC);
   return result >= 0 ? static_cast<int>(result) : -errno;
@@ -84,7 +84,7 @@ void Opener::log(const std::string& text) const {
   if (settings_.log) settings_.log(text);
 }
 
-int Opener::call_kernel(const Event& event, Place place, int leader) {
+int Opener::call_kernel(const Event& event, EventTarget place, int leader) {
   const int result = perf_event_open(event.attr, place, leader);
   if (!settings_.log) return result;
   const std::string text = attr_text(event.attr);
@@ -97,7 +97,7 @@ int Opener::call_kernel(const Event& event, Place place, int leader) {
 }
 
 // The kernel does not say what it dislikes. If no removal helps, none was called for.
-int Opener::open_without_new_features(Event& event, Place place, int leader) {
+int Opener::open_without_new_features(Event& event, EventTarget place, int leader) {
   for (const size_t index : missing_features_) kFeatures[index].remove(event.attr);
   const perf_event_attr wanted = event.attr;
   std::set<size_t> removed;
@@ -145,7 +145,7 @@ bool Opener::ask_for_less(Event& event, int error) {
   return false;
 }
 
-Descriptor Opener::open(Event& event, Place place, int leader) {
+Descriptor Opener::open(Event& event, EventTarget place, int leader) {
   for (;;) {
     const int result = open_without_new_features(event, place, leader);
     if (result >= 0 || result == -ESRCH) return Descriptor(result);

@@ -14,7 +14,7 @@
 namespace branchline::record {
 
 // A thread on any CPU, a thread on one CPU, or all that runs on one CPU. -1 stands for any.
-struct Place {
+struct EventTarget {
   int32_t thread;
   int32_t cpu;
 };
@@ -26,12 +26,12 @@ class Opener {
 
   // Leaves in `event` what the kernel accepted. The result is empty if the thread has ended.
   // Throws Error.
-  Descriptor open(Event& event, Place place, int leader);
+  Descriptor open(Event& event, EventTarget place, int leader);
 
  private:
   // These return -errno on failure.
-  int call_kernel(const Event& event, Place place, int leader);
-  int open_without_new_features(Event& event, Place place, int leader);
+  int call_kernel(const Event& event, EventTarget place, int leader);
+  int open_without_new_features(Event& event, EventTarget place, int leader);
   bool ask_for_less(Event& event, int error);
   void log(const std::string& text) const;
 

@@ -264,7 +264,7 @@ void Output::write_records(const RingSpan& records) {
 void Output::write_trace(size_t buffer, RingSpan trace) {
   const size_t unused = trace.first.size() % plan_.hardware->record_size;
   trace.first = trace.first.first(trace.first.size() - unused);
-  const Place place = events_.buffers()[buffer].place;
+  const EventTarget place = events_.buffers()[buffer].place;
   writer_.write_auxtrace({.offset = trace.offset,
                           .reference = time_reference(),
                           .index = static_cast<uint32_t>(buffer),

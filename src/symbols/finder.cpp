@@ -43,7 +43,7 @@ std::unique_ptr<files::Binary> fitting(std::shared_ptr<const Contents> contents,
 }  // namespace
 
 Finder::Finder(files::ImageOptions options)
-    : options_(std::move(options)), places_(options_.symfs) {
+    : options_(std::move(options)), search_paths_(options_.symfs) {
   for (const std::string* path : {&options_.symfs, &options_.kallsyms, &options_.vmlinux}) {
     if (!path->empty() && access(path->c_str(), R_OK) != 0) throw system_error(*path);
   }
@@ -58,8 +58,8 @@ bool Finder::is_named(const File& file) const {
   return file.kind == Kind::kKernel && !options_.vmlinux.empty();
 }
 
-files::Places::Found Finder::search_for_code(const File& file) const {
-  if (is_named(file)) return files::Places::code_at(options_.vmlinux, file);
+files::SearchPaths::Found Finder::search_for_code(const File& file) const {
+  if (is_named(file)) return files::SearchPaths::code_at(options_.vmlinux, file);
   const bool is_local = options_.symfs.empty();
   if (file.kind == Kind::kVdso && file.build_id.empty() && is_local &&
       !options_.origin.may_be_this_kernel()) {
@@ -68,22 +68,22 @@ files::Places::Found Finder::search_for_code(const File& file) const {
   // A file that is patched in place keeps its build ID.
   if (is_local && options_.origin.was_written_later(file.path)) {
     const std::string kept = files::BuildIdCache().path_of(file.build_id, "elf");
-    if (auto found = files::Places::code_at(kept, file)) return found;
+    if (auto found = files::SearchPaths::code_at(kept, file)) return found;
   }
-  if (auto found = places_.code(file)) return found;
+  if (auto found = search_paths_.code(file)) return found;
   // The running kernel has its own symbols, which spares a download of hundreds of megabytes.
   if (file.kind == Kind::kKernel && is_running_kernel(file.build_id)) return nullptr;
   const std::string& spare = options_.spare_binary;
-  if (auto found = file.build_id.empty() ? nullptr : files::Places::code_at(spare, file))
+  if (auto found = file.build_id.empty() ? nullptr : files::SearchPaths::code_at(spare, file))
     return found;
-  return files::Places::download_code(file);
+  return files::SearchPaths::download_code(file);
 }
 
 Finder::Code Finder::seek_code(const File& file) const {
   if (!is_stored(file)) return {};
   InputWatch::note_input(options_.symfs + file.path);
   std::string_view objection;
-  const auto vet = [&](files::Places::Found found, bool vouched) {
+  const auto vet = [&](files::SearchPaths::Found found, bool vouched) {
     const auto binary =
         file.build_id.empty() || file.stamp.checksum != 0 ? files::Binary::of(found) : nullptr;
     if (binary == nullptr) return found;
@@ -91,24 +91,24 @@ Finder::Code Finder::seek_code(const File& file) const {
     return objection.empty() ? std::move(found) : nullptr;
   };
   const auto search = [&] {
-    files::Places::Found found =
+    files::SearchPaths::Found found =
         vet(search_for_code(file), is_named(file) || !options_.symfs.empty());
     if (file.build_id.empty()) return found;
     // The first file with the ID was patched, but another may not be.
     for (const std::string& path :
          {files::BuildIdCache().path_of(file.build_id, "elf"), file.path}) {
-      if (!objection.empty()) found = vet(files::Places::code_at(path, file), false);
+      if (!objection.empty()) found = vet(files::SearchPaths::code_at(path, file), false);
     }
     return found;
   };
-  files::Places::Found found =
-      options_.supply.get({role::kCode, file.path, file.build_id}, search, is_named(file));
-  if (options_.supply.archive != nullptr) found = vet(std::move(found), true);
+  files::SearchPaths::Found found =
+      options_.provider.get({role::kCode, file.path, file.build_id}, search, is_named(file));
+  if (options_.provider.archive != nullptr) found = vet(std::move(found), true);
   const std::string& spare = options_.spare_binary;
   if (found == nullptr && file.short_name == spare.substr(spare.rfind('/') + 1)) {
     // To name the recorded path again is not to vouch for what lies there now.
     std::error_code missing;
-    found = vet(files::Places::code_at(spare, file),
+    found = vet(files::SearchPaths::code_at(spare, file),
                 !std::filesystem::equivalent(spare, file.path, missing));
   }
   return {fitting(std::move(found), file.build_id), objection};
@@ -120,7 +120,7 @@ std::unique_ptr<files::Binary> Finder::find_code(const File& file) const {
 
 std::string Finder::explain(const File& file) const {
   if (!is_stored(file) || file.kind == Kind::kModule) return {};  // the kernel's message has those
-  std::string reasons = places_.obstacle(file);
+  std::string reasons = search_paths_.obstacle(file);
   if (is_named(file)) reasons = options_.vmlinux + " is another build";
   if (file.build_id.empty() && file.kind == Kind::kVdso) {
     reasons = "it has no build ID, and is not this kernel's";
@@ -142,13 +142,13 @@ std::string Finder::explain(const File& file) const {
 
 std::unique_ptr<files::Binary> Finder::find_debug_file(std::string_view role, const File& file,
                                                        const files::Binary* code,
-                                                       files::Places::Test test) const {
+                                                       files::SearchPaths::Test test) const {
   const std::string& id = code != nullptr ? code->build_id() : file.build_id;
   const auto search = [&] {
-    const files::Places::Found found = places_.debug_file(file, code, test);
-    return found != nullptr ? found : files::Places::download_debug_file(id, test);
+    const files::SearchPaths::Found found = search_paths_.debug_file(file, code, test);
+    return found != nullptr ? found : files::SearchPaths::download_debug_file(id, test);
   };
-  return fitting(options_.supply.get({role, file.path, file.build_id}, search), id);
+  return fitting(options_.provider.get({role, file.path, file.build_id}, search), id);
 }
 
 std::string Finder::load_program(const File& file, SymbolTable& table) const {
@@ -180,7 +180,7 @@ std::string Finder::load_program(const File& file, SymbolTable& table) const {
 bool Finder::has_foreign_symbols(const File& kernel) const {
   return kernel.kind == Kind::kKernel && kernel.build_id.empty() && kernel.core == nullptr &&
          options_.kallsyms.empty() && options_.vmlinux.empty() && options_.symfs.empty() &&
-         options_.supply.archive == nullptr && !options_.origin.may_be_this_kernel();
+         options_.provider.archive == nullptr && !options_.origin.may_be_this_kernel();
 }
 
 std::unique_ptr<files::Binary> Finder::find_dwarf(const File& file) const {
@@ -194,12 +194,12 @@ std::unique_ptr<files::Binary> Finder::find_shared_dwarf(const files::Binary* dw
       dwarf != nullptr ? dwarf->shared_debug_link() : files::Binary::SharedDebugLink();
   if (link.build_id.empty()) return nullptr;
   const auto search = [&] {
-    const files::Places::Found found = places_.shared_debug_file(*dwarf, link);
+    const files::SearchPaths::Found found = search_paths_.shared_debug_file(*dwarf, link);
     return found != nullptr ? found
-                            : files::Places::download_debug_file(
+                            : files::SearchPaths::download_debug_file(
                                   link.build_id, [](const files::Binary&) { return true; });
   };
-  return fitting(options_.supply.get({role::kSharedLines, link.path, link.build_id}, search),
+  return fitting(options_.provider.get({role::kSharedLines, link.path, link.build_id}, search),
                  link.build_id);
 }
 

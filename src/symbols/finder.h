@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "files/binary.h"
-#include "files/places.h"
+#include "files/search_paths.h"
 #include "history/history.h"
 #include "symbols/image.h"
 #include "symbols/kernel_symbols.h"
@@ -43,15 +43,15 @@ class Finder {
   Code seek_code(const history::File& file) const;
   bool has_foreign_symbols(const history::File& kernel) const;
   bool is_named(const history::File& file) const;
-  files::Places::Found search_for_code(const history::File& file) const;
+  files::SearchPaths::Found search_for_code(const history::File& file) const;
   std::unique_ptr<files::Binary> find_debug_file(std::string_view role, const history::File& file,
                                                  const files::Binary* code,
-                                                 files::Places::Test test) const;
+                                                 files::SearchPaths::Test test) const;
   // Returns a remark, if there is one.
   std::string load_program(const history::File& file, SymbolTable& table) const;
 
   files::ImageOptions options_;
-  files::Places places_;
+  files::SearchPaths search_paths_;
   KernelSymbols kernel_symbols_{*this, options_};
 };
 

@@ -99,7 +99,7 @@ class ImageStore {
 
   const Image& image(const history::File& file);
 
-  // Has the supply deliver all that the file's image could ask for, and keeps none of it. Returns
+  // Has the provider deliver all that the file's image could ask for, and keeps none of it. Returns
   // Image::problem() if the symbols are missing, or code that is needed.
   std::string fetch_all(const history::File& file, bool needs_code) const;
 

@@ -27,7 +27,7 @@ std::string load_jit_symbols(const history::File& file, const files::ImageOption
     problem += ", and is not used; if it is a copy of the right one, give --symfs /";
     return nullptr;
   };
-  if (const auto text = options.supply.get({archive::role::kPerfMap, file.path, ""}, search)) {
+  if (const auto text = options.provider.get({archive::role::kPerfMap, file.path, ""}, search)) {
     problem = read_perf_map(text->text(), table);
     table.keep(text);
   }

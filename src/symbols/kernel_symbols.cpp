@@ -60,7 +60,7 @@ std::string KernelSymbols::load_kallsyms(const File& file, const File& kernel,
     return {};
   }
   std::call_once(kallsyms_once_, [&] {
-    kallsyms_ = options_.supply.get(
+    kallsyms_ = options_.provider.get(
         {archive::role::kKallsyms, "", kernel.build_id}, [&] { return find_kallsyms(kernel); },
         is_named);
   });

@@ -52,7 +52,7 @@ class SourceLines {
   // Each function and each inlined copy, with the frames that it was inlined into.
   void for_each_copy(const std::function<void(std::span<const SourceFrame>)>& visit) const;
 
-  // Has the supply deliver every .dwo and .dwp file.
+  // Has the provider deliver every .dwo and .dwp file.
   void fetch_split_units() const;
 
  private:

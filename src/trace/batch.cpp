@@ -22,7 +22,7 @@ void Batch::clear() {
   endless_loops.clear();
   events.clear();
   operations.clear();
-  ways.clear();
+  paths.clear();
   hits.clear();
   has_errors = false;
   tuned_bytes = 0;

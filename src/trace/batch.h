@@ -9,9 +9,9 @@
 
 #include "base/growing_array.h"
 #include "history/history.h"
-#include "trace/atlas.h"
 #include "trace/block.h"
 #include "trace/operation.h"
+#include "trace/path_table.h"
 
 namespace branchline::symbols {
 class Image;
@@ -26,7 +26,7 @@ struct Step {
     kBranch,    // `count` instructions, which may be none, and a taken branch
     kRange,     // `count` instructions; the last may be a branch that was not taken
     kRepeat,    // a range that ran `to` times, in no particular order
-    kSighting,  // an instruction that is known to have run, though the way there was not followed
+    kKnownIp,   // an instruction that is known to have run, though the way there was not followed
     kDoubt,     // an instruction that the trace contradicts: it is counted but never sampled
     kEvent,     // `to` indexes Batch::events
     kProgress,  // the clock for periods in time is set to `from`, and ticks with each instruction
@@ -36,7 +36,7 @@ struct Step {
     kCycles,  // `from` cycles have passed in all, as of the next step
     // `to` indexes Batch::operations.
     kOperation,
-    // `count` instructions in whole blocks: `last` words of Batch::ways, from number `to` on.
+    // `count` instructions in whole blocks: `last` words of Batch::paths, from number `to` on.
     kTrail,
     // Branches are left out here, since they are among Batch::hits. The last of them led to `to`,
     // and `flags` tell whether it was a return.
@@ -147,10 +147,10 @@ class Batch {
   std::vector<EndlessLoop> endless_loops;
   std::vector<Event> events;
   std::vector<Operation> operations;
-  GrowingArray<uint64_t> ways;
-  const TrailAtlas* atlas_of_ways = nullptr;
+  GrowingArray<uint64_t> paths;
+  const TrailTable* trail_table = nullptr;
   GrowingArray<Hits> hits;
-  const LegAtlas* atlas_of_hits = nullptr;
+  const PathTable* path_table = nullptr;
   bool has_errors = false;
   uint64_t latest_time = 0;  // no step is later
   uint64_t tuned_bytes = 0;  // of the chunk, that the decoder's tuned loops took
@@ -160,8 +160,8 @@ class Batch {
   // Appends a step for each block of a kTrail.
   // It may leave out what comes before the `last_branches`.
   void unfold(const Step& trail, size_t last_branches, std::vector<Step>& blocks) const {
-    const auto whole = ways.items().subspan(trail.to, trail.last);
-    atlas_of_ways->unfold(atlas_of_ways->tail(whole, last_branches), trail.time, blocks);
+    const auto whole = paths.items().subspan(trail.to, trail.last);
+    trail_table->unfold(trail_table->tail(whole, last_branches), trail.time, blocks);
   }
   size_t end_of_segment(size_t index) const {
     return index + 1 < segments.size() ? segments[index + 1].first_step : steps().size();

@@ -54,16 +54,16 @@ struct alignas(64) Block {
 };
 
 // A block at the address where it is loaded.
-struct Place {
+struct LoadedBlock {
   Block* block;
   uint64_t bias;
 
   // An address whose block has not been looked up.
-  static Place at(uint64_t address);
+  static LoadedBlock at(uint64_t address);
 
   uint64_t address() const { return block->offset + bias; }
   uint64_t last_address() const { return address() + block->last_offset; }
-  Place next(bool taken) const { return {block->next[taken ? 1 : 0], bias}; }
+  LoadedBlock next(bool taken) const { return {block->next[taken ? 1 : 0], bias}; }
 };
 
 }  // namespace branchline::trace

@@ -34,7 +34,7 @@ bool needs_trace(isa::Exit exit) {
 
 }  // namespace
 
-Place Place::at(uint64_t address) { return {&unlocated, address}; }
+LoadedBlock LoadedBlock::at(uint64_t address) { return {&unlocated, address}; }
 
 const symbols::Image& Block::image() const { return region->image; }
 
@@ -63,7 +63,7 @@ Region* SharedBlocks::region_for(const RegionKey& key) {
 BlockCache::BlockCache(SharedBlocks& shared)
     : shared_(shared), recent_(size_t{1} << kRecentBits), arena_(huge_pages()) {}
 
-bool BlockCache::prepare(Place& place, const View& view, const symbols::Image*& unreadable) {
+bool BlockCache::prepare(LoadedBlock& place, const View& view, const symbols::Image*& unreadable) {
   if (place.block->exit == isa::Exit::kElsewhere && !locate(place, view, unreadable)) return false;
   if (place.block->exit == isa::Exit::kUndecoded) decode(*place.block);
   if (place.block->is_direct() && place.block->plain_exit == isa::Exit::kUndecoded) {
@@ -82,7 +82,7 @@ Bytes BlockCache::bytes_at(uint64_t address, const View& view) const {
   return rest.first(std::min<uint64_t>(rest.size(), mapping.end - address));
 }
 
-bool BlockCache::locate(Place& place, const View& view, const symbols::Image*& unreadable) {
+bool BlockCache::locate(LoadedBlock& place, const View& view, const symbols::Image*& unreadable) {
   const uint64_t address = place.address();
   Recent& recent = recent_[slot_of(address)];
   if (recent.address != address || recent.view_key != view.key()) {

@@ -67,7 +67,7 @@ class BlockCache {
   struct Recent {
     uint64_t address = 0;
     uint64_t view_key = 0;
-    Place place = {};
+    LoadedBlock place = {};
   };
 
   explicit BlockCache(SharedBlocks& shared);
@@ -79,7 +79,7 @@ class BlockCache {
 
   // Looks up and decodes the block, as far as that is still needed. It fails where there is no
   // instruction; `unreadable` is then the mapped file, if that could not be found.
-  bool prepare(Place& place, const View& view, const symbols::Image*& unreadable);
+  bool prepare(LoadedBlock& place, const View& view, const symbols::Image*& unreadable);
 
   // The code at an address, up to the end of its file or mapping. Empty if there is none.
   Bytes bytes_at(uint64_t address, const View& view) const;
@@ -93,7 +93,7 @@ class BlockCache {
     return (address * 0x9e3779b97f4a7c15) >> (64 - kRecentBits);
   }
 
-  bool locate(Place& place, const View& view, const symbols::Image*& unreadable);
+  bool locate(LoadedBlock& place, const View& view, const symbols::Image*& unreadable);
   Block* block_at(Region& region, uint64_t offset);
   void decode(Block& block);
   void decode_run(Block& block);

@@ -49,7 +49,7 @@ void StepWriter::discard() {
   batch_.segments.push_back({0, context()});
 }
 
-void StepWriter::start_tally(Place place) {
+void StepWriter::start_tally(LoadedBlock place) {
   constexpr size_t kAhead = 1024;
   const uint32_t number = place.block->number;
   if (number >= counts_->size()) counts_->resize(number + kAhead);
@@ -59,7 +59,7 @@ void StepWriter::start_tally(Place place) {
 
 void StepWriter::write_tallies() {
   if (collect_tallies) collect_tallies();
-  for (const Place place : tallied_) {
+  for (const LoadedBlock place : tallied_) {
     const Block& block = *place.block;
     add({.from = place.last_address(),
          .to = std::exchange(counted_[block.number], 0U),

@@ -38,7 +38,7 @@ class StepWriter {
   }
 
   // Counts runs of a whole block.
-  void tally(Place place, uint32_t runs = 1) {
+  void tally(LoadedBlock place, uint32_t runs = 1) {
     const uint32_t number = place.block->number;
     if (number >= counted_.size() || counted_[number] == 0) [[unlikely]] {
       start_tally(place);
@@ -56,7 +56,7 @@ class StepWriter {
   }
 
  private:
-  void start_tally(Place place);
+  void start_tally(LoadedBlock place);
   void write_tallies();
 
   const Timeline& timeline_;
@@ -65,7 +65,7 @@ class StepWriter {
   Timeline::Attribution attribution_{};
   std::vector<uint32_t>* counts_;
   std::span<uint32_t> counted_;  // the same, with one load less
-  std::vector<Place> tallied_;
+  std::vector<LoadedBlock> tallied_;
 };
 
 }  // namespace branchline::trace

@@ -55,7 +55,7 @@ class Decoder final : public ValueDecoder<State> {
           {.from = packet.start,
            .flags = isa::branch::kBranch | isa::branch::kAsync | isa::branch::kTraceEnd});
     }
-    auto loaded = trace::Place::at(packet.start);
+    auto loaded = trace::LoadedBlock::at(packet.start);
     const trace::BlockCache::View view{.memory = writer.context().thread.memory,
                                        .kernel_start = UINT64_MAX};
     const symbols::Image* unreadable = nullptr;

@@ -70,7 +70,7 @@ class Decoder final : public ValueDecoder<State> {
   // A record does not say what kind of branch it was, so the instruction has to.
   bool classify(Step& step, const trace::BlockCache::View& view) {
     constexpr isa::BranchFlags kCall = branch::kBranch | branch::kCall;
-    trace::Place place = trace::Place::at(step.from);
+    trace::LoadedBlock place = trace::LoadedBlock::at(step.from);
     const symbols::Image* unreadable = nullptr;
     if (!blocks_.prepare(place, view, unreadable)) return false;
     step.block = place.block;

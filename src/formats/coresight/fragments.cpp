@@ -121,8 +121,8 @@ input::TraceSource open_coresight(const CoreSight& input, bool ignore_time, Warn
                                   unsigned jobs) {
   const SplitTrace split = split_fragments(input, jobs, warnings);
   input::TraceSource source;
-  source.release = [lanes = split.lanes, release = input.release](Bytes bytes) {
-    for (const Lane& lane : *lanes) lane.release(bytes);
+  source.release = [buffers = split.buffers, release = input.release](Bytes bytes) {
+    for (const SpillBuffer& buffer : *buffers) buffer.release(bytes);
     release(bytes);
   };
   source.streams = build_streams(input, split.pieces);

@@ -16,20 +16,20 @@ using Fragment = CoreSight::Fragment;
 constexpr uint64_t kMostInMemory = 96 << 20;
 constexpr size_t kReleaseStride = 4 << 20;
 
-// A piece whose lane may still move.
+// A piece whose buffer may still move.
 struct Piece {
   const Fragment* fragment;
   uint32_t unit;
   uint64_t epoch;
-  size_t offset = 0;  // in the unit's lane, if it was framed
+  size_t offset = 0;  // in the unit's buffer, if it was framed
   size_t size = 0;
 };
 
-// Splits consecutive fragments into lanes of its own.
+// Splits consecutive fragments into buffers of its own.
 class Splitter {
  public:
-  Splitter(const CoreSight& input, const std::deque<Lane>::iterator& lanes)
-      : input_(input), lanes_(lanes) {}
+  Splitter(const CoreSight& input, const std::deque<SpillBuffer>::iterator& buffers)
+      : input_(input), buffers_(buffers) {}
 
   void add(const Fragment& fragment) {
     if (fragment.follows_loss) ++epoch_;
@@ -77,12 +77,12 @@ class Splitter {
     }
   }
 
-  // Once the lanes are sealed. Its epochs go on from `epoch`, and it returns the last.
+  // Once the buffers are sealed. Its epochs go on from `epoch`, and it returns the last.
   uint64_t append_pieces(uint64_t epoch, std::vector<SplitTrace::Piece>& all) const {
     for (const auto& [fragment, unit, own_epoch, offset, size] : pieces_) {
       all.push_back(
           {fragment, unit, epoch + own_epoch,
-           fragment->framed ? lanes_[unit].bytes().subspan(offset, size) : fragment->bytes});
+           fragment->framed ? buffers_[unit].bytes().subspan(offset, size) : fragment->bytes});
     }
     return epoch + epoch_;
   }
@@ -118,12 +118,12 @@ class Splitter {
       strays_[id] += data.size();
       return;
     }
-    Lane& lane = lanes_[*unit];
+    SpillBuffer& buffer = buffers_[*unit];
     auto open = std::find_if(open_.begin(), open_.end(),
                              [&](const Piece& one) { return one.unit == *unit; });
-    if (open == open_.end()) open = open_.insert(open, {&fragment, *unit, epoch_, lane.size()});
+    if (open == open_.end()) open = open_.insert(open, {&fragment, *unit, epoch_, buffer.size()});
     open->size += data.size();
-    lane.append(data);
+    buffer.append(data);
   }
 
   void close_pieces() {
@@ -146,7 +146,7 @@ class Splitter {
   }
 
   const CoreSight& input_;
-  std::deque<Lane>::iterator lanes_;
+  std::deque<SpillBuffer>::iterator buffers_;
   etm::Deformatter deformatter_;
   std::optional<size_t> routed_sink_;
   std::array<std::optional<uint32_t>, etm::kTraceIdCount> routes_;  // units
@@ -159,11 +159,11 @@ class Splitter {
   uint64_t cut_frames_ = 0;
 };
 
-// Each share has a lane for each unit, and a lane may be an open file.
+// Each share has a buffer for each unit, and a buffer may be an open file.
 size_t count_shares(const CoreSight& input, uint64_t framed_bytes, unsigned jobs) {
   constexpr uint64_t kLeastBytes = 256 << 10;
-  constexpr uint64_t kMostLanes = 128;
-  const uint64_t most = kMostLanes / std::max<size_t>(input.units.size(), 1);
+  constexpr uint64_t kMostBuffers = 128;
+  const uint64_t most = kMostBuffers / std::max<size_t>(input.units.size(), 1);
   return std::max<uint64_t>(std::min<uint64_t>({jobs, framed_bytes / kLeastBytes, most}), 1);
 }
 
@@ -175,9 +175,9 @@ SplitTrace split_fragments(const CoreSight& input, unsigned jobs, Warnings& warn
   for (const Fragment& fragment : input.fragments) framed += framed_size(fragment);
   const size_t shares = count_shares(input, framed, jobs);
 
-  SplitTrace split{.lanes = std::make_shared<std::deque<Lane>>()};
+  SplitTrace split{.buffers = std::make_shared<std::deque<SpillBuffer>>()};
   for (size_t i = 0; i < shares * input.units.size(); ++i) {
-    split.lanes->emplace_back(framed > kMostInMemory);
+    split.buffers->emplace_back(framed > kMostInMemory);
   }
   std::deque<Splitter> splitters;
   TaskPool pool(shares);
@@ -190,14 +190,15 @@ SplitTrace split_fragments(const CoreSight& input, unsigned jobs, Warnings& warn
          ++next) {
       dealt += framed_size(*next);
     }
-    const auto lanes = split.lanes->begin() + static_cast<ptrdiff_t>(share * input.units.size());
+    const auto buffers =
+        split.buffers->begin() + static_cast<ptrdiff_t>(share * input.units.size());
     tasks.push_back(pool.submit(
-        [&splitter = splitters.emplace_back(input, lanes), first, next](unsigned /*worker*/) {
+        [&splitter = splitters.emplace_back(input, buffers), first, next](unsigned /*worker*/) {
           for (const Fragment& fragment : std::span(first, next)) splitter.add(fragment);
         }));
   }
   for (const TaskPool::Handle& task : tasks) pool.wait(task);
-  for (Lane& lane : *split.lanes) lane.seal();
+  for (SpillBuffer& buffer : *split.buffers) buffer.seal();
 
   Splitter& all = splitters.front();
   uint64_t epoch = 1;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "formats/coresight/fragments.h"
-#include "formats/coresight/lane.h"
+#include "formats/coresight/spill_buffer.h"
 
 namespace branchline::formats::coresight {
 
@@ -20,7 +20,8 @@ struct SplitTrace {
   };
 
   std::vector<Piece> pieces;
-  std::shared_ptr<std::deque<Lane>> lanes;  // they hold the bytes of the pieces that were framed
+  std::shared_ptr<std::deque<SpillBuffer>>
+      buffers;  // they hold the bytes of the pieces that were framed
 };
 
 // Takes the frames apart once, however many CPUs share them.

@@ -19,15 +19,15 @@ class BlockCounts {
   uint32_t* hits() { return hits_.data(); }
 
   // Each edge that has hits, once.
-  GrowingArray<Spot> taken;
+  GrowingArray<GraphRef> taken;
 
-  void add(Spot edge) {
+  void add(GraphRef edge) {
     if (hits()[static_cast<EdgeId>(edge)]++ == 0) taken.add(edge);
   }
 
   // Starts again at zero.
   void move_to(trace::StepWriter& out) {
-    for (const Spot edge : taken.items()) {
+    for (const GraphRef edge : taken.items()) {
       const uint32_t runs = std::exchange(hits_[static_cast<EdgeId>(edge)], 0);
       const uint64_t bias = graph_.place_of(edge).bias;
       graph_.walk(edge, [&](trace::Block& block, bool /*taken*/, bool /*decides*/) {

@@ -321,7 +321,7 @@ void Flow::take_fup(const Packet& packet, const Binding& binding) {
     const bool flagged = binding.transaction || (tracing && !is_quick());
     walker_.mark({.from = walker_.ip(),
                   .flags = flagged ? walker_.transaction_flag() : isa::BranchFlags{0},
-                  .sighting = is_quick()});
+                  .known_ip = is_quick()});
   }
 }
 
@@ -386,7 +386,7 @@ void Flow::take_interrupt() {
   }
   if (type == kTipDisable) flags |= branch::kTraceEnd;
   if (type == kTipEnable) flags |= branch::kTraceBegin;
-  walker_.mark({.from = from, .to = to, .flags = flags, .branch = true, .sighting = is_quick()});
+  walker_.mark({.from = from, .to = to, .flags = flags, .branch = true, .known_ip = is_quick()});
   if (type == kTipDisable) disable();
   if (type == kTipEnable) enable();
   if (is_quick() && to != 0) sight(to);

@@ -23,6 +23,6 @@ void Flow::follow_quickly(const Packet& packet) {
                 .branch = true});
 }
 
-void Flow::sight(uint64_t address) { walker_.mark({.from = address, .sighting = true}); }
+void Flow::sight(uint64_t address) { walker_.mark({.from = address, .known_ip = true}); }
 
 }  // namespace branchline::formats::pt

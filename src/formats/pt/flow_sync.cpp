@@ -157,7 +157,7 @@ void Flow::take_psb() {
   walker_.note({.kind = Event::Kind::kSyncPoint, .payload = state_.psb_offset});
   walker_.mark({.from = address,
                 .flags = walker_.event_flags(),
-                .sighting = is_quick() && address != 0,
+                .known_ip = is_quick() && address != 0,
                 .at_psb = true});
 }
 

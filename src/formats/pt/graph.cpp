@@ -39,17 +39,17 @@ Published<NodeId>& Graph::list_for(const Node& node) {
 uint32_t Graph::add_jump(EdgeId source, NodeId target) {
   const std::lock_guard lock(mutex_);
   jumps_.emplace_back(source, target);
-  return way_of_jump(jumps_.size() - 1);
+  return path_of_jump(jumps_.size() - 1);
 }
 
-void Graph::unfold(std::span<const uint64_t> ways, uint64_t time,
+void Graph::unfold(std::span<const uint64_t> paths, uint64_t time,
                    std::vector<trace::Step>& steps) const {
   using trace::Step;
-  for (size_t i = 0; i + 1 < ways.size(); ++i) {
-    const uint64_t bias = place_of(ways[i]).bias;
-    walk(ways[i], [&](const Block& block, bool taken, bool decides) {
+  for (size_t i = 0; i + 1 < paths.size(); ++i) {
+    const uint64_t bias = place_of(paths[i]).bias;
+    walk(paths[i], [&](const Block& block, bool taken, bool decides) {
       const uint64_t to = !taken    ? 0
-                          : decides ? place_of(ways[i + 1]).address()
+                          : decides ? place_of(paths[i + 1]).address()
                                     : bias + block.next[1]->offset;
       steps.push_back({bias + block.offset + block.last_offset, to, time, &block, block.flags,
                        block.last(), block.count, taken ? Step::Kind::kBranch : Step::Kind::kRange,
@@ -59,20 +59,21 @@ void Graph::unfold(std::span<const uint64_t> ways, uint64_t time,
 }
 
 // The last word is where the trail ends. Each edge before it branches, unless it has only zeros.
-std::span<const uint64_t> Graph::tail(std::span<const uint64_t> ways, size_t count) const {
-  if (count >= ways.size()) return ways;
-  size_t first = ways.size() - 1;
+std::span<const uint64_t> Graph::tail(std::span<const uint64_t> paths, size_t count) const {
+  if (count >= paths.size()) return paths;
+  size_t first = paths.size() - 1;
   while (first != 0 && count != 0)
-    count -= ways[--first] % kEdgesInNode != token::kOnlyZeros ? 1 : 0;
-  return ways.subspan(first);
+    count -= paths[--first] % kEdgesInNode != token::kOnlyZeros ? 1 : 0;
+  return paths.subspan(first);
 }
 
-// The blocks have long left the cache, so those of the next ways are fetched ahead.
-void Graph::spell_out(size_t first, std::span<const uint64_t> totals, trace::LegSink& sink) const {
+// The blocks have long left the cache, so those of the next paths are fetched ahead.
+void Graph::spell_out(size_t first, std::span<const uint64_t> totals,
+                      trace::BranchRangeSink& sink) const {
   constexpr size_t kAhead = 8;
   const size_t end = first + totals.size();
   const size_t nodes = edge_count() / kEdgesInNode;
-  for (EdgeId id = (first + 1) / 2; way_of_edge(id) < end && id < edge_count(); ++id) {
+  for (EdgeId id = (first + 1) / 2; path_of_edge(id) < end && id < edge_count(); ++id) {
     if (const size_t node = id / kEdgesInNode; id % kEdgesInNode == 0 && node + kAhead < nodes) {
       prefetch(nodes_[node + kAhead].block);
       if (const Block* block = nodes_[node + kAhead / 2].block) {
@@ -80,9 +81,9 @@ void Graph::spell_out(size_t first, std::span<const uint64_t> totals, trace::Leg
         prefetch(block->next[1]);
       }
     }
-    if (const uint64_t count = totals[way_of_edge(id) - first]) spell_out_edge(id, count, sink);
+    if (const uint64_t count = totals[path_of_edge(id) - first]) spell_out_edge(id, count, sink);
   }
-  for (size_t number = first / 2; way_of_jump(number) < end && number < jumps_.size(); ++number) {
+  for (size_t number = first / 2; path_of_jump(number) < end && number < jumps_.size(); ++number) {
     if (number + kAhead < jumps_.size()) {
       const auto [far_source, far_target] = jumps_[number + kAhead];
       prefetch(&node_of(far_source));
@@ -91,15 +92,15 @@ void Graph::spell_out(size_t first, std::span<const uint64_t> totals, trace::Leg
       prefetch(node_of(source).block);
       prefetch(node_of(target).block);
     }
-    if (const uint64_t count = totals[way_of_jump(number) - first])
+    if (const uint64_t count = totals[path_of_jump(number) - first])
       spell_out_jump(number, count, sink);
   }
 }
 
 // The last branch of an indirect edge belongs to its jumps.
-void Graph::spell_out_edge(EdgeId id, uint64_t count, trace::LegSink& sink) const {
+void Graph::spell_out_edge(EdgeId id, uint64_t count, trace::BranchRangeSink& sink) const {
   const Edge edge = edges_[id];
-  const Block* first = node_of(id).leg_start;
+  const Block* first = node_of(id).branch_range_start;
   bool after_return = node_of(id).after_return;
   walk(id, [&](const Block& block, bool taken, bool decides) {
     if (!taken) return;
@@ -110,7 +111,7 @@ void Graph::spell_out_edge(EdgeId id, uint64_t count, trace::LegSink& sink) cons
   });
 }
 
-void Graph::spell_out_jump(size_t number, uint64_t count, trace::LegSink& sink) const {
+void Graph::spell_out_jump(size_t number, uint64_t count, trace::BranchRangeSink& sink) const {
   const auto [source, target] = jumps_[number];
   const Block* last = node_of(source).block;
   if (node_of(source).arrival != Arrival::kNever) {

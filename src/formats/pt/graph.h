@@ -16,8 +16,8 @@
 #include "base/published.h"
 #include "base/zeroed_array.h"
 #include "formats/pt/tokens.h"
-#include "trace/atlas.h"
 #include "trace/block.h"
+#include "trace/path_table.h"
 
 namespace branchline::formats::pt {
 
@@ -25,10 +25,10 @@ namespace branchline::formats::pt {
 using NodeId = uint32_t;
 using EdgeId = uint32_t;
 // A node or an edge, with the number of its mapping's bias in the upper half. 0 is none.
-using Spot = uint64_t;
+using GraphRef = uint64_t;
 
 // What a sprint adds up: the ranges and branches between taken branches, or the runs of blocks.
-enum class Counting : uint8_t { kNone, kLegs, kBlocks };
+enum class Counting : uint8_t { kNone, kBranchRanges, kBlocks };
 
 class alignas(8) Edge {
  public:
@@ -40,7 +40,7 @@ class alignas(8) Edge {
   }
   // The same branch, for a token that has more zeros than come before it.
   Edge deferred() const { return {token::kDeferred, next_, pushed()}; }
-  // A return, compressed or not. Where legs are counted, `source` names it.
+  // A return, compressed or not. Where branch ranges are counted, `source` names it.
   static Edge popping(NodeId source) {
     return {token::kPop | token::kTip | token::kPause, source, 0};
   }
@@ -66,11 +66,11 @@ class alignas(8) Edge {
 
 // Workers share it, and each adds to it through a GraphBuilder. Nodes never move or change, and an
 // edge is written once.
-class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
+class Graph final : public trace::TrailTable, public trace::PathTable {
  public:
   static constexpr unsigned kEdgesInNode = 4;
   static constexpr size_t kMostEdges = size_t{1} << 21;
-  static constexpr Spot kBiasMask = ~Spot{0} << 32;
+  static constexpr GraphRef kBiasMask = ~GraphRef{0} << 32;
 
   enum class Arrival : uint8_t {
     kPlain,
@@ -89,18 +89,22 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
     // the outer one here, still to be pushed.
     NodeId caller;
     Arrival arrival;
-    // The next two are kept only where legs are counted.
+    // The next two are kept only where branch ranges are counted.
     bool after_return;
-    const trace::Block* leg_start;
+    const trace::Block* branch_range_start;
     NodeId sibling;  // the next in its list
   };
 
   // No edge has a higher number.
   size_t edge_count() const { return edges_taken_; }
   const Published<Edge>* edges() const { return edges_.data(); }
-  unsigned instructions(Spot edge) const { return instructions_[static_cast<EdgeId>(edge)]; }
-  const Node& node_of(Spot spot) const { return nodes_[static_cast<EdgeId>(spot) / kEdgesInNode]; }
-  trace::Place place_of(Spot spot) const { return {node_of(spot).block, biases_[spot >> 32]}; }
+  unsigned instructions(GraphRef edge) const { return instructions_[static_cast<EdgeId>(edge)]; }
+  const Node& node_of(GraphRef ref) const {
+    return nodes_[static_cast<EdgeId>(ref) / kEdgesInNode];
+  }
+  trace::LoadedBlock place_of(GraphRef ref) const {
+    return {node_of(ref).block, biases_[ref >> 32]};
+  }
 
   // Calls visit(block, whether it branched, whether the token said so) for each block of an edge.
   template <typename Visit>
@@ -117,16 +121,16 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
     }
   }
 
-  // Ways are edges, and the jumps that end indirect edges. A jump goes to a node, from an edge that
-  // takes a TIP or from the node of a return, which all edges that pop there share.
-  static uint32_t way_of_edge(EdgeId edge) { return 2 * edge; }
+  // Paths are edges, and the jumps that end indirect edges. A jump goes to a node, from an edge
+  // that takes a TIP or from the node of a return, which all edges that pop there share.
+  static uint32_t path_of_edge(EdgeId edge) { return 2 * edge; }
   uint32_t add_jump(EdgeId source, NodeId target);
 
-  void unfold(std::span<const uint64_t> ways, uint64_t time,
+  void unfold(std::span<const uint64_t> paths, uint64_t time,
               std::vector<trace::Step>& steps) const override;
-  std::span<const uint64_t> tail(std::span<const uint64_t> ways, size_t count) const override;
+  std::span<const uint64_t> tail(std::span<const uint64_t> paths, size_t count) const override;
   void spell_out(size_t first, std::span<const uint64_t> totals,
-                 trace::LegSink& sink) const override;
+                 trace::BranchRangeSink& sink) const override;
 
  private:
   friend class GraphBuilder;
@@ -136,7 +140,7 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
   static constexpr int kCallerListBits = 16;
   static constexpr size_t kBlockLists = size_t{1} << 20;
 
-  static uint32_t way_of_jump(size_t number) { return 2 * number + 1; }
+  static uint32_t path_of_jump(size_t number) { return 2 * number + 1; }
 
   // The first of kEdgesAtOnce for one worker to use. 0 if there are none left.
   EdgeId take_edges();
@@ -144,8 +148,8 @@ class Graph final : public trace::TrailAtlas, public trace::LegAtlas {
   std::optional<uint32_t> number_of_bias(uint64_t bias);
   Published<NodeId>& list_for(const Node& node);
 
-  void spell_out_edge(EdgeId id, uint64_t count, trace::LegSink& sink) const;
-  void spell_out_jump(size_t number, uint64_t count, trace::LegSink& sink) const;
+  void spell_out_edge(EdgeId id, uint64_t count, trace::BranchRangeSink& sink) const;
+  void spell_out_jump(size_t number, uint64_t count, trace::BranchRangeSink& sink) const;
 
   ZeroedArray<Published<Edge>> edges_{kMostEdges};
   ZeroedArray<Published<uint16_t>> instructions_{kMostEdges};  // of each edge

@@ -9,7 +9,7 @@ namespace {
 
 using isa::Exit;
 using trace::Block;
-using trace::Place;
+using trace::LoadedBlock;
 
 constexpr unsigned kEdgesInNode = Graph::kEdgesInNode;
 // Recursion could otherwise make a new node for each level.
@@ -28,9 +28,9 @@ bool GraphBuilder::make_room() {
 }
 
 NodeId GraphBuilder::find_node(Node wanted) {
-  if (!tells_legs_) {
+  if (!tells_branch_ranges_) {
     wanted.after_return = false;
-    wanted.leg_start = nullptr;
+    wanted.branch_range_start = nullptr;
     if (wanted.arrival != Arrival::kLeaving) wanted.arrival = Arrival::kPlain;
   }
   const bool is_pair = wanted.arrival == Arrival::kTip;
@@ -41,7 +41,7 @@ NodeId GraphBuilder::find_node(Node wanted) {
       const Node& node = graph_.node_of(id);
       if (node.block == wanted.block && node.caller == wanted.caller &&
           node.arrival == wanted.arrival && node.after_return == wanted.after_return &&
-          node.leg_start == wanted.leg_start) {
+          node.branch_range_start == wanted.branch_range_start) {
         return id;
       }
     }
@@ -60,7 +60,8 @@ NodeId GraphBuilder::find_node(Node wanted) {
   }
 }
 
-Spot GraphBuilder::enter(Place place, Arrival arrival, const trace::BlockCache::View& view) {
+GraphRef GraphBuilder::enter(LoadedBlock place, Arrival arrival,
+                             const trace::BlockCache::View& view) {
   const symbols::Image* unreadable = nullptr;
   if (!make_room() ||
       (place.block->exit == Exit::kElsewhere && !blocks_.prepare(place, view, unreadable))) {
@@ -77,11 +78,11 @@ Spot GraphBuilder::enter(Place place, Arrival arrival, const trace::BlockCache::
     last_bias_number_ = known->second;
   }
   const bool returned = arrival == Arrival::kReturn;
-  return Spot{last_bias_number_} << 32 |
+  return GraphRef{last_bias_number_} << 32 |
          find_node({place.block, 0, returned ? Arrival::kPlain : arrival, returned, place.block});
 }
 
-EdgeId GraphBuilder::edge_for(Spot from, uint8_t token, const trace::BlockCache::View& view) {
+EdgeId GraphBuilder::edge_for(GraphRef from, uint8_t token, const trace::BlockCache::View& view) {
   auto node = static_cast<NodeId>(from);
   if ((token & token::kLeave) != 0) {
     if (!make_room()) return 0;
@@ -116,7 +117,7 @@ bool GraphBuilder::build(EdgeId id, uint8_t token, uint64_t bias,
   unsigned decided = 0;
   unsigned instructions = 0;
   for (;;) {
-    Place place{state.block, 0};
+    LoadedBlock place{state.block, 0};
     Block& block = *state.block;
     const symbols::Image* unreadable = nullptr;
     if (block.exit == Exit::kElsewhere ||
@@ -137,7 +138,7 @@ bool GraphBuilder::build(EdgeId id, uint8_t token, uint64_t bias,
           return finish_edge(id, token, instructions, block, state);
         }
       }
-      state.leg_start = state.block = block.next[1];
+      state.branch_range_start = state.block = block.next[1];
       state.after_return = false;
       continue;
     }
@@ -171,17 +172,17 @@ bool GraphBuilder::finish_edge(EdgeId id, uint8_t token, unsigned instructions, 
     Block* const next = last.next[taken ? 1 : 0];
     if (next->exit == Exit::kElsewhere) return false;
     edge = Edge::onward(find_node({next, 0, Arrival::kPlain, !taken && state.after_return,
-                                   taken ? next : state.leg_start}),
+                                   taken ? next : state.branch_range_start}),
                         state.caller);
   } else if (last.exit != Exit::kReturn) {
-    // The legs that a far branch ends have marks of their own.
-    const bool only_pauses = last.exit == Exit::kFar && tells_legs_;
+    // The branch ranges that a far branch ends have marks of their own.
+    const bool only_pauses = last.exit == Exit::kFar && tells_branch_ranges_;
     edge = Edge::to_target(only_pauses ? token::kPause : kByTarget | token::kDeferred,
                            token & token::kZerosMask, 0, state.caller);
   } else if (!config_.return_compression) {
     edge = Edge::to_target(kByTarget, 0, kEdgesInNode, 0);
   } else if (state.caller == 0) {
-    edge = Edge::popping(tells_legs_ ? find_node({&last, 0, Arrival::kNever}) : 0);
+    edge = Edge::popping(tells_branch_ranges_ ? find_node({&last, 0, Arrival::kNever}) : 0);
   } else if (by_bit) {
     edge = Edge::onward(state.caller, 0);
   } else {

@@ -15,15 +15,18 @@ class GraphBuilder {
   using Arrival = Graph::Arrival;
 
   GraphBuilder(Graph& graph, const Config& config, trace::BlockCache& blocks, Counting counting)
-      : graph_(graph), config_(config), blocks_(blocks), tells_legs_(counting == Counting::kLegs) {}
+      : graph_(graph),
+        config_(config),
+        blocks_(blocks),
+        tells_branch_ranges_(counting == Counting::kBranchRanges) {}
 
   // Then the hot loop goes on without the graph.
   bool is_full() const { return is_full_; }
 
   // 0 if nothing is mapped there.
-  Spot enter(trace::Place place, Arrival arrival, const trace::BlockCache::View& view);
+  GraphRef enter(trace::LoadedBlock place, Arrival arrival, const trace::BlockCache::View& view);
   // The edge from a node for a token, made if need be. 0 if the hot loop has to take the token.
-  EdgeId edge_for(Spot from, uint8_t token, const trace::BlockCache::View& view);
+  EdgeId edge_for(GraphRef from, uint8_t token, const trace::BlockCache::View& view);
 
  private:
   using Node = Graph::Node;
@@ -37,7 +40,7 @@ class GraphBuilder {
   Graph& graph_;
   const Config& config_;
   trace::BlockCache& blocks_;
-  bool tells_legs_;
+  bool tells_branch_ranges_;
   bool is_full_ = false;
   // Its nodes lie together, in the order that it met them.
   NodeId next_node_ = 0;

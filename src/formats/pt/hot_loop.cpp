@@ -9,7 +9,7 @@ namespace branchline::formats::pt {
 
 using isa::Exit;
 using trace::Depth;
-using trace::Place;
+using trace::LoadedBlock;
 using trace::Step;
 
 // Reads the packets and keeps the return stack.
@@ -43,7 +43,7 @@ class HotLoop {
   }
 
  private:
-  static constexpr bool kCountsLegs = kSprints && kDepth == Depth::kBranches;
+  static constexpr bool kCountsBranchRanges = kSprints && kDepth == Depth::kBranches;
   static constexpr size_t kMostPerPacket = Stepper<kDepth>::kMostPerPacket;
 
   static bool can_start(const Walker& walker) {
@@ -128,10 +128,10 @@ class HotLoop {
     return true;
   }
 
-  // Legs are counted whole, so a sprint has to start where one does.
+  // Branch ranges are counted whole, so a sprint has to start where one does.
   bool may_sprint() const {
     const uint8_t* const at = cursor_.at;
-    return (!kCountsLegs || stepper_.is_at_leg_start()) &&
+    return (!kCountsBranchRanges || stepper_.is_at_branch_range_start()) &&
            (is_short_tnt(*at) || is_tip(*at) || is_long_tnt(at)) &&
            walker_.setup_.sprint->is_rested();
   }
@@ -139,7 +139,8 @@ class HotLoop {
   // Returns what it left of its last TNT packet.
   BranchBits sprint() {
     Sprint& sprint = *walker_.setup_.sprint;
-    if (!sprint.start(stepper_.here, kCountsLegs && stepper_.has_returned(), walker_.view_)) {
+    if (!sprint.start(stepper_.here, kCountsBranchRanges && stepper_.has_returned(),
+                      walker_.view_)) {
       return {};
     }
     give_back_returns();
@@ -159,10 +160,10 @@ class HotLoop {
     sprint.stop(returns);
     borrow_returns();
     stepper_.make_room();
-    if constexpr (kCountsLegs) {
-      const Spot end = sprint.last_run().log.back();
+    if constexpr (kCountsBranchRanges) {
+      const GraphRef end = sprint.last_run().log.back();
       const Graph::Node& node = sprint.graph().node_of(end);
-      stepper_.add({.to = sprint.graph().place_of(end).bias + node.leg_start->offset,
+      stepper_.add({.to = sprint.graph().place_of(end).bias + node.branch_range_start->offset,
                     .flags = node.after_return ? isa::branch::kReturn : isa::BranchFlags{},
                     .kind = Step::Kind::kCounted});
       stepper_.make_room();
@@ -173,7 +174,7 @@ class HotLoop {
   bool take_bits(UnusedBits all, const uint8_t* safe, UnusedBits& unused) {
     BranchBits bits = all.bits;
     do {
-      const Place place = stepper_.here;
+      const LoadedBlock place = stepper_.here;
       const Exit exit = place.block->plain_exit;
       if (exit == Exit::kConditional) [[likely]] {
         const bool taken = bits.front();
@@ -196,7 +197,7 @@ class HotLoop {
     return true;
   }
 
-  bool can_return(Place place) const {
+  bool can_return(LoadedBlock place) const {
     return return_top_ != return_bottom_ && config().return_compression &&
            !stepper_.enters_user_space(place, return_top_[-1].address());
   }
@@ -219,21 +220,21 @@ class HotLoop {
 
   static bool needs_tip(Exit exit) { return exit >= Exit::kReturn && exit <= Exit::kFar; }
 
-  void use_return_stack(Place place) {
+  void use_return_stack(LoadedBlock place) {
     const Exit exit = place.block->plain_exit;
     *return_top_ = place.next(false);
     return_top_ += exit == Exit::kIndirectCall ? 1 : 0;
     return_top_ -= exit == Exit::kReturn && return_top_ != return_bottom_ ? 1 : 0;
   }
 
-  Place place_of(uint64_t address) const {
+  LoadedBlock place_of(uint64_t address) const {
     const auto& recent = walker_.setup_.blocks.recent(address);
     const bool known = recent.address == address && recent.view_key == walker_.view_.key();
-    return known ? recent.place : Place::at(address);
+    return known ? recent.place : LoadedBlock::at(address);
   }
 
   bool take_tip(const uint8_t* packet) {
-    const Place place = stepper_.here;
+    const LoadedBlock place = stepper_.here;
     const uint64_t target = address_at(packet, state_.last_ip);
     if (!needs_tip(place.block->plain_exit) || target == 0) return false;
     if (stepper_.enters_user_space(place, target)) [[unlikely]] {
@@ -256,7 +257,7 @@ class HotLoop {
     const uint64_t stated = size > 1 ? address_at(cursor_.at, state_.last_ip) : 0;
     uint64_t target = stated;
     for (;; take_direct()) {
-      const Place place = stepper_.here;
+      const LoadedBlock place = stepper_.here;
       const Exit exit = place.block->plain_exit;
       if (exit == Exit::kJump || exit == Exit::kCall) {
         if (!filters || !walker_.leaves_traced_range(place.next(true).address(), 0)) continue;
@@ -298,9 +299,9 @@ class HotLoop {
   const Packets packets_;
   Cursor cursor_;
   Stepper<kDepth> stepper_;
-  Place* return_bottom_ = nullptr;
-  Place* return_top_ = nullptr;
-  Place* return_limit_ = nullptr;
+  LoadedBlock* return_bottom_ = nullptr;
+  LoadedBlock* return_top_ = nullptr;
+  LoadedBlock* return_limit_ = nullptr;
 };
 
 namespace {

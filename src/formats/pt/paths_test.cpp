@@ -113,7 +113,7 @@ class Specimen {
 };
 
 // All that a consumer could learn from a specimen.
-class Outcome final : public trace::LegSink {
+class Outcome final : public trace::BranchRangeSink {
  public:
   Outcome(Specimen& specimen, Request request, Path path)
       : request_(request), is_timed_(specimen.trace.config.tsc), shared_(specimen.images, 1) {
@@ -127,7 +127,7 @@ class Outcome final : public trace::LegSink {
                                     : decoder->resume(specimen.stream, *seams.back(), end, batch));
       take(batch);
     }
-    if (atlas_ != nullptr) atlas_->spell_out(0, hits_, *this);
+    if (table_ != nullptr) table_->spell_out(0, hits_, *this);
   }
 
   void add_range(const trace::Block& first, const trace::Block& last, bool after_return,
@@ -148,10 +148,10 @@ class Outcome final : public trace::LegSink {
  private:
   void take(const trace::Batch& batch) {
     tuned_bytes += batch.tuned_bytes;
-    if (batch.atlas_of_hits != nullptr) atlas_ = batch.atlas_of_hits;
-    for (const auto [way, count] : batch.hits.items()) {
-      hits_.resize(std::max<size_t>(hits_.size(), way + 1));
-      hits_[way] += count;
+    if (batch.path_table != nullptr) table_ = batch.path_table;
+    for (const auto [path, count] : batch.hits.items()) {
+      hits_.resize(std::max<size_t>(hits_.size(), path + 1));
+      hits_[path] += count;
     }
     for (size_t index = 0; index < batch.segments.size(); ++index) {
       const auto& [first, context] = batch.segments[index];
@@ -185,7 +185,7 @@ class Outcome final : public trace::LegSink {
       add_change(tid, step.address_of(step.last + 1 - step.count), runs);
       add_change(tid, step.from + step.block->instruction(step.last).size(), -runs);
     } else if (request_.adds_up_branches) {
-      take_leg(step);
+      take_branch_range(step);
     } else {
       list(step, tid);
     }
@@ -197,7 +197,7 @@ class Outcome final : public trace::LegSink {
     if (counts[key] == 0) counts.erase(key);
   }
 
-  void take_leg(const Step& step) {
+  void take_branch_range(const Step& step) {
     constexpr isa::BranchFlags kReturns = isa::branch::kReturn | isa::branch::kTraceBegin;
     if (step.kind == Step::Kind::kBranch) {
       if (arrival_.to != 0 && step.from != 0) {
@@ -226,7 +226,7 @@ class Outcome final : public trace::LegSink {
   bool is_timed_;  // if not, nothing shows the estimates
   trace::SharedBlocks shared_;
   trace::BlockCache blocks_{shared_};
-  const trace::LegAtlas* atlas_ = nullptr;
+  const trace::PathTable* table_ = nullptr;
   std::vector<uint64_t> hits_;
   Step arrival_{};
 };

@@ -50,7 +50,7 @@ bool can_sprint(const Setup& setup) {
 }
 
 Counting counting_for(const trace::Request& request) {
-  if (request.adds_up_branches) return Counting::kLegs;
+  if (request.adds_up_branches) return Counting::kBranchRanges;
   return request.depth == trace::Depth::kCounts ? Counting::kBlocks : Counting::kNone;
 }
 
@@ -92,26 +92,26 @@ class Decoder final : public trace::Decoder {
       setup.request.trail_length = 0;
     }
     // Handing over the counts takes a pass over the graph, which a warm-up would not repay.
-    const bool sprints =
-        can_sprint(setup) &&
-        (!counts_legs() || 64 * (stream.offset_of(end) - stream.offset_of(state.reader.position)) >
-                               sprint_->graph().edge_count());
+    const bool sprints = can_sprint(setup) &&
+                         (!counts_branch_ranges() ||
+                          64 * (stream.offset_of(end) - stream.offset_of(state.reader.position)) >
+                              sprint_->graph().edge_count());
     setup.sprint = sprints ? sprint_.get() : nullptr;
     Flow(setup, stream, state, batch).run(end);
     if (sprints) {
-      batch.atlas_of_ways = &sprint_->graph();
-      if (counts_legs()) add_hits(batch);
+      batch.trail_table = &sprint_->graph();
+      if (counts_branch_ranges()) add_hits(batch);
     }
     // Only compressed returns read them, and a sprint keeps none otherwise.
     if (!setup_.config.return_compression) state.returns.clear();
     return std::make_unique<Seam>(std::move(state));
   }
 
-  bool counts_legs() const { return setup_.request.adds_up_branches; }
+  bool counts_branch_ranges() const { return setup_.request.adds_up_branches; }
 
   void add_hits(trace::Batch& batch) {
     sprint_->move_hits_to(batch.hits);
-    batch.atlas_of_hits = &sprint_->graph();
+    batch.path_table = &sprint_->graph();
     if (!batch.hits.items().empty())
       batch.add({.time = batch.latest_time, .kind = trace::Step::Kind::kHits});
   }

@@ -38,8 +38,8 @@ class Replay {
  private:
   // At the other depths, a sprint's blocks are counted or not wanted.
   static constexpr bool kWrites = kDepth == trace::Depth::kInstructions;
-  static constexpr bool kCountsLegs = kDepth == trace::Depth::kBranches;
-  static constexpr bool kWritesPauses = kWrites || kCountsLegs;
+  static constexpr bool kCountsBranchRanges = kDepth == trace::Depth::kBranches;
+  static constexpr bool kWritesPauses = kWrites || kCountsBranchRanges;
 
   void take_through(size_t last, bool keeps_time) {
     if (!keeps_time) token_ = last;
@@ -96,7 +96,7 @@ class Replay {
     }
     if (kept == 0) return;
     run_.ticks = ticks.subspan(kept);
-    stepper_.pass_ways(run_.log.subspan(token_, ticks[kept].token + 1 - token_), passed);
+    stepper_.pass_paths(run_.log.subspan(token_, ticks[kept].token + 1 - token_), passed);
     token_ = ticks[kept].token;
   }
 
@@ -109,20 +109,20 @@ class Replay {
       if (more > UINT16_MAX) break;
       instructions = more;
     }
-    stepper_.pass_ways(run_.log.subspan(first, token_ + 1 - first), instructions);
+    stepper_.pass_paths(run_.log.subspan(first, token_ + 1 - first), instructions);
   }
 
   void take_token() {
     drop_past_pauses();
     const bool pauses = !run_.pauses.empty() && run_.pauses[0].token == token_;
-    const trace::Place target = graph_.place_of(run_.log[token_ + 1]);
+    const trace::LoadedBlock target = graph_.place_of(run_.log[token_ + 1]);
     stepper_.here = graph_.place_of(run_.log[token_]);
     unsigned zeros = 0;
     graph_.walk(run_.log[token_], [&](const trace::Block& block, bool taken, bool decides) {
       take_ticks(zeros);
       if (!decides) return stepper_.template pass_direct<kWrites>();
       ++zeros;
-      const trace::Place place = stepper_.here;
+      const trace::LoadedBlock place = stepper_.here;
       if (taken && pauses) {
         take_pause(place, block.is_direct() ? place.next(true).address() : run_.pauses[0].target,
                    target);
@@ -137,9 +137,9 @@ class Replay {
     ++token_;
   }
 
-  void take_pause(trace::Place place, uint64_t left_for, trace::Place resumed) {
-    // The leg's range is among the hits, but not the two ends of the pause.
-    if constexpr (kCountsLegs) stepper_.add({.kind = trace::Step::Kind::kCounted});
+  void take_pause(trace::LoadedBlock place, uint64_t left_for, trace::LoadedBlock resumed) {
+    // The range is among the hits, but not the two ends of the pause.
+    if constexpr (kCountsBranchRanges) stepper_.add({.kind = trace::Step::Kind::kCounted});
     stepper_.template pause<kWritesPauses>(place, left_for);
     take_ticks(Tick::kInPause);
     stepper_.template resume<kWritesPauses>(resumed);

@@ -27,11 +27,12 @@ Sprint::Sprint(const Config& config, trace::BlockCache& blocks, Counting countin
       builder_(graph_, config, blocks, counting),
       tokens_(config),
       keeps_summing_(config.cyc && !times_each_step) {
-  if (counting == Counting::kLegs) way_counts_.emplace(graph_);
+  if (counting == Counting::kBranchRanges) path_counts_.emplace(graph_);
   if (counting == Counting::kBlocks) block_counts_.emplace(graph_);
 }
 
-bool Sprint::start(trace::Place place, bool after_return, const trace::BlockCache::View& view) {
+bool Sprint::start(trace::LoadedBlock place, bool after_return,
+                   const trace::BlockCache::View& view) {
   view_ = view;
   set_side(place.address() >= view.kernel_start);
   length_ = 0;
@@ -47,8 +48,8 @@ void Sprint::set_side(bool in_kernel) {
 }
 
 bool Sprint::run(Bounds bounds, Reading& reading, Returns returns) {
-  // A leg that leaves a filter's range ends at an address that the graph does not know.
-  if (counting_ == Counting::kLegs && !config_.filters.empty()) bounds.takes_pauses = false;
+  // A branch range that leaves a filter's range ends at an address that the graph does not know.
+  if (counting_ == Counting::kBranchRanges && !config_.filters.empty()) bounds.takes_pauses = false;
   tokens_.sum_cycles(keeps_summing_);
   const bool more = tokens_.read(bounds, reading, wanted_);
   kernel_exits_.clear();
@@ -72,7 +73,7 @@ bool Sprint::run(Bounds bounds, Reading& reading, Returns returns) {
   log_[taken] = here_;
   length_ += taken;
   run_ = {{log_.data(), taken + 1}, tokens_.ticks(), tokens_.pauses(), kernel_exits_};
-  if (way_counts_) way_counts_->settle();
+  if (path_counts_) path_counts_->settle();
   return place == read && more;
 }
 
@@ -85,25 +86,25 @@ void Sprint::stop(Returns returns) {
 }
 
 void Sprint::hand_over_stack(Returns returns) {
-  for (const Spot spot : std::span(stack_).first(std::exchange(depth_, 0))) {
-    hand_over(spot, returns);
+  for (const GraphRef ref : std::span(stack_).first(std::exchange(depth_, 0))) {
+    hand_over(ref, returns);
   }
 }
 
-void Sprint::hand_over(Spot spot, Returns returns) const {
-  const NodeId caller = graph_.node_of(spot).caller;
-  if (caller != 0) hand_over((spot & Graph::kBiasMask) | caller, returns);
+void Sprint::hand_over(GraphRef ref, Returns returns) const {
+  const NodeId caller = graph_.node_of(ref).caller;
+  if (caller != 0) hand_over((ref & Graph::kBiasMask) | caller, returns);
   if (returns.count == returns.places.size()) returns.places.emplace_back();
-  returns.places[returns.count++] = graph_.place_of(spot);
+  returns.places[returns.count++] = graph_.place_of(ref);
 }
 
-Spot Sprint::find_target(uint64_t address) {
+GraphRef Sprint::find_target(uint64_t address) {
   Target& target = slot_of(address);
-  if (holds(target, address)) return target.spot;
+  if (holds(target, address)) return target.ref;
   if (!is_in_reach(address)) return 0;
-  const Spot spot = builder_.enter(trace::Place::at(address), Graph::Arrival::kTip, view_);
-  if (spot != 0) target = {address, view_key_, spot};
-  return spot;
+  const GraphRef ref = builder_.enter(trace::LoadedBlock::at(address), Graph::Arrival::kTip, view_);
+  if (ref != 0) target = {address, view_key_, ref};
+  return ref;
 }
 
 template <typename Feed>
@@ -113,7 +114,7 @@ void Sprint::follow(Returns returns) {
   do {
     switch (counting_) {
       case Counting::kNone: follow_known<Feed, Counting::kNone>(returns); break;
-      case Counting::kLegs: follow_known<Feed, Counting::kLegs>(returns); break;
+      case Counting::kBranchRanges: follow_known<Feed, Counting::kBranchRanges>(returns); break;
       case Counting::kBlocks: follow_known<Feed, Counting::kBlocks>(returns); break;
     }
   } while (prepare<Feed>(returns));
@@ -121,7 +122,7 @@ void Sprint::follow(Returns returns) {
 
 // For a return that was not compressed, as are those to calls from before a system call. It pops
 // one address, though a node may stand for several.
-inline Spot* Sprint::drop_return(Spot* top, Returns returns) {
+inline GraphRef* Sprint::drop_return(GraphRef* top, Returns returns) {
   if (top == stack_.data()) {
     returns.count -= returns.count != 0 ? 1 : 0;
     return top;
@@ -136,17 +137,17 @@ inline Spot* Sprint::drop_return(Spot* top, Returns returns) {
 // edge waits for nothing but the load of the one before.
 template <typename Feed, Counting kCounting>
 void Sprint::follow_known(Returns returns) {
-  constexpr bool kLegs = kCounting == Counting::kLegs;
+  constexpr bool kBranchRanges = kCounting == Counting::kBranchRanges;
   constexpr bool kBlocks = kCounting == Counting::kBlocks;
-  uint32_t* const hits = kLegs     ? way_counts_->edge_hits()
-                         : kBlocks ? block_counts_->hits()
-                                   : nullptr;
-  Spot* first_hit = kBlocks ? block_counts_->taken.room(Tokens::kRoom).data() : nullptr;
+  uint32_t* const hits = kBranchRanges ? path_counts_->edge_hits()
+                         : kBlocks     ? block_counts_->hits()
+                                       : nullptr;
+  GraphRef* first_hit = kBlocks ? block_counts_->taken.room(Tokens::kRoom).data() : nullptr;
   const Feed feed(tokens_, starts_.data());
   const Published<Edge>* const edges = graph_.edges();
   const uint64_t* const tips = tokens_.tips().data();
-  Spot* top = stack_.data() + depth_;
-  Spot bias = here_ & Graph::kBiasMask;
+  GraphRef* top = stack_.data() + depth_;
+  GraphRef bias = here_ & Graph::kBiasMask;
   size_t node = static_cast<NodeId>(here_);
   FeedPosition at = next_;
   for (;; ++at.index) {
@@ -160,11 +161,11 @@ void Sprint::follow_known(Returns returns) {
       node = edge.next();
       feed.pass_bits(at);
     } else {
-      Spot next = 0;
+      GraphRef next = 0;
       if (ending == token::kPop && top != stack_.data()) {
         next = *--top;
         feed.pass_bits(at);
-        if constexpr (kLegs) way_counts_->add_jump(edge.source(), next);
+        if constexpr (kBranchRanges) path_counts_->add_jump(edge.source(), next);
       } else if (ending > token::kPop) {
         id = feed.edge_to_target(at, id, edge, ending);
         if (id == 0) break;
@@ -173,13 +174,13 @@ void Sprint::follow_known(Returns returns) {
           break;
         log_[at.index] = bias | id;
         feed.pass_target(at, id);
-        next = target.spot;
+        next = target.ref;
         if (edge.pops()) top = drop_return(top, returns);
         if (edge.pushed() != 0) *top++ = bias | edge.pushed();
-        if constexpr (kLegs) {
+        if constexpr (kBranchRanges) {
           const bool pauses = (ending & token::kPause) != 0;
           next += edge.pops() || pauses ? Graph::kEdgesInNode : edge.skip();
-          if (!pauses) way_counts_->add_jump(id, next);
+          if (!pauses) path_counts_->add_jump(id, next);
         }
       } else {
         break;
@@ -187,7 +188,7 @@ void Sprint::follow_known(Returns returns) {
       node = static_cast<NodeId>(next);
       bias = next - node;
     }
-    if constexpr (kLegs) ++hits[id];
+    if constexpr (kBranchRanges) ++hits[id];
     if constexpr (kBlocks) {
       if (hits[id]++ == 0) [[unlikely]]
         *first_hit++ = log_[at.index];
@@ -220,7 +221,7 @@ bool Sprint::prepare(Returns returns) {
   const bool changes_side = (ending & token::kTip) != 0 && address != 0 && !is_in_reach(address);
   const size_t place =
       tokens_.keeps_tips_apart() ? starts_[next_.index] + id % Graph::kEdgesInNode : next_.index;
-  const Spot target = changes_side ? change_side(address, place) : find_target(address);
+  const GraphRef target = changes_side ? change_side(address, place) : find_target(address);
   if (target == 0) return false;
   if (!leaves && !changes_side) return true;
   feed.pass_target(next_, id);
@@ -233,32 +234,32 @@ bool Sprint::prepare(Returns returns) {
 // Moves the walker's latest return address to the stack.
 bool Sprint::borrow_return(Returns returns) {
   if (returns.count == 0) return false;
-  const trace::Place place = returns.places[returns.count - 1];
+  const trace::LoadedBlock place = returns.places[returns.count - 1];
   if (!is_in_reach(place.address())) return false;
-  const Spot spot = builder_.enter(place, Graph::Arrival::kReturn, view_);
-  if (spot == 0) return false;
+  const GraphRef ref = builder_.enter(place, Graph::Arrival::kReturn, view_);
+  if (ref == 0) return false;
   --returns.count;
-  stack_[depth_++] = spot;
+  stack_[depth_++] = ref;
   return true;
 }
 
 // 0 if the sprint has to end here.
-Spot Sprint::change_side(uint64_t address, size_t place) {
-  if (counting_ == Counting::kLegs) return 0;
+GraphRef Sprint::change_side(uint64_t address, size_t place) {
+  if (counting_ == Counting::kBranchRanges) return 0;
   if (in_kernel_) {
     keeps_summing_ = false;  // an estimate needs the last CYC's time
     if (tokens_.sums_cycles() || !tokens_.can_estimate(place)) return 0;
   }
   set_side(!in_kernel_);
-  const Spot target = find_target(address);
+  const GraphRef target = find_target(address);
   if (target != 0 && !in_kernel_) kernel_exits_.push_back(next_.index);
   return target;
 }
 
-// A token with a target that the loop cannot take. Legs are never counted this way.
-void Sprint::take_slowly(EdgeId id, Spot target, Returns returns) {
+// A token with a target that the loop cannot take. Branch ranges are never counted this way.
+void Sprint::take_slowly(EdgeId id, GraphRef target, Returns returns) {
   const Edge edge = graph_.edges()[id];
-  const Spot bias = here_ & Graph::kBiasMask;
+  const GraphRef bias = here_ & Graph::kBiasMask;
   log_[next_.index++] = bias | id;
   here_ = target;
   if (block_counts_) block_counts_->add(bias | id);

@@ -13,20 +13,20 @@
 #include "formats/pt/block_counts.h"
 #include "formats/pt/feeds.h"
 #include "formats/pt/graph_builder.h"
+#include "formats/pt/path_counts.h"
 #include "formats/pt/tokens.h"
-#include "formats/pt/way_counts.h"
 
 namespace branchline::formats::pt {
 
 // The walker's return addresses, of which the first `count` are in use.
 struct Returns {
-  std::vector<trace::Place>& places;
+  std::vector<trace::LoadedBlock>& places;
   size_t& count;
 };
 
 // What a sprint did in one run.
 struct Run {
-  std::span<const Spot> log;  // the edge of each token, and then the node where it ended
+  std::span<const GraphRef> log;  // the edge of each token, and then the node where it ended
   std::span<const Tick> ticks;
   std::span<const Pause> pauses;
   std::span<const uint32_t> kernel_exits;  // the tokens that end in a branch to user space
@@ -49,7 +49,7 @@ class Sprint {
   }
 
   // Whether it can start there. If so, stop() must follow.
-  bool start(trace::Place place, bool after_return, const trace::BlockCache::View& view);
+  bool start(trace::LoadedBlock place, bool after_return, const trace::BlockCache::View& view);
   // Takes the next tokens and advances `reading`. Returns whether there may be more.
   bool run(Bounds bounds, Reading& reading, Returns returns);
   // Hands the calls that are still open to the walker.
@@ -57,14 +57,14 @@ class Sprint {
 
   const Graph& graph() const { return graph_; }
   const Run& last_run() const { return run_; }
-  void move_hits_to(GrowingArray<trace::Hits>& hits) { way_counts_->move_to(hits); }
+  void move_hits_to(GrowingArray<trace::Hits>& hits) { path_counts_->move_to(hits); }
   void move_tallies_to(trace::StepWriter& out) { block_counts_->move_to(out); }
 
  private:
   struct Target {
     uint64_t address = 0;
     uint64_t view_key = 0;
-    Spot spot = 0;
+    GraphRef ref = 0;
   };
 
   static constexpr size_t kFewDeferredTips = 16;
@@ -78,7 +78,7 @@ class Sprint {
     return slot.address == address && slot.view_key == view_key_;
   }
   // 0 if it leads nowhere.
-  Spot find_target(uint64_t address);
+  GraphRef find_target(uint64_t address);
   bool is_in_reach(uint64_t address) const {
     return address != 0 && (address >= view_.kernel_start) == in_kernel_;
   }
@@ -87,20 +87,20 @@ class Sprint {
   void follow(Returns returns);
   template <typename Feed, Counting kCounting>
   [[gnu::noinline]] void follow_known(Returns returns);
-  Spot* drop_return(Spot* top, Returns returns);
+  GraphRef* drop_return(GraphRef* top, Returns returns);
   template <typename Feed>
   bool prepare(Returns returns);
   bool borrow_return(Returns returns);
-  Spot change_side(uint64_t address, size_t place);
-  void take_slowly(EdgeId id, Spot target, Returns returns);
+  GraphRef change_side(uint64_t address, size_t place);
+  void take_slowly(EdgeId id, GraphRef target, Returns returns);
   void hand_over_stack(Returns returns);
-  void hand_over(Spot spot, Returns returns) const;
+  void hand_over(GraphRef ref, Returns returns) const;
 
   const Config& config_;
   const Counting counting_;
   Graph& graph_;
   GraphBuilder builder_;
-  std::optional<WayCounts> way_counts_;
+  std::optional<PathCounts> path_counts_;
   std::optional<BlockCounts> block_counts_;
   Tokens tokens_;
   trace::BlockCache::View view_;
@@ -108,11 +108,11 @@ class Sprint {
   bool in_kernel_ = false;
   uint64_t view_key_ = 0;  // of the view and the side
 
-  Spot here_ = 0;
+  GraphRef here_ = 0;
   FeedPosition next_;
-  std::vector<Spot> stack_;  // return addresses above the walker's
+  std::vector<GraphRef> stack_;  // return addresses above the walker's
   size_t depth_ = 0;
-  std::array<Spot, Tokens::kRoom> log_;
+  std::array<GraphRef, Tokens::kRoom> log_;
   std::array<uint16_t, Tokens::kRoom> starts_;  // for a BitFeed
   std::vector<uint32_t> kernel_exits_;
   Run run_;

@@ -16,7 +16,7 @@ class Stepper {
   // The steps, or calls, that one packet can yield.
   static constexpr size_t kMostPerPacket = 47 * (trace::Block::kMaxPlainRun + 2);
 
-  trace::Place here;
+  trace::LoadedBlock here;
 
   explicit Stepper(Walker& walker)
       : here(walker.here_),
@@ -49,7 +49,7 @@ class Stepper {
   }
 
   // Whether the last step was a taken branch, and then whether it counts as a return.
-  bool is_at_leg_start() const { return arrival_ != Arrival::kNone; }
+  bool is_at_branch_range_start() const { return arrival_ != Arrival::kNone; }
   bool has_returned() const {
     return arrival_ == Arrival::kResumed || (last_branch_->flags & isa::branch::kReturn) != 0;
   }
@@ -71,15 +71,15 @@ class Stepper {
   }
 
   // For blocks that get no steps of their own, once it has caught up.
-  void pass_ways(std::span<const uint64_t> ways, uint16_t instructions) {
+  void pass_paths(std::span<const uint64_t> paths, uint16_t instructions) {
     instructions_ += instructions;
     if constexpr (kDepth == trace::Depth::kInstructions) {
-      GrowingArray<uint64_t>& all = walker_.out_.batch().ways;
+      GrowingArray<uint64_t>& all = walker_.out_.batch().paths;
       add({.to = all.items().size(),
-           .last = static_cast<uint16_t>(ways.size()),
+           .last = static_cast<uint16_t>(paths.size()),
            .count = instructions,
            .kind = trace::Step::Kind::kTrail});
-      all.commit(std::copy(ways.begin(), ways.end(), all.room(ways.size()).data()));
+      all.commit(std::copy(paths.begin(), paths.end(), all.room(paths.size()).data()));
     }
   }
 
@@ -101,7 +101,7 @@ class Stepper {
 
   template <bool kWrites>
   void pass_direct() {
-    const trace::Place place = here;
+    const trace::LoadedBlock place = here;
     here = place.next(true);
     shown_ = std::max(shown_, settled_);
     close<false, kWrites>(place, true, place.block->count, 0);
@@ -109,7 +109,7 @@ class Stepper {
 
   // A branch that used a packet, and so gets the clock's time.
   template <bool kConditional, bool kWrites = true>
-  void decide(trace::Place place, bool taken, isa::BranchFlags flags = 0) {
+  void decide(trace::LoadedBlock place, bool taken, isa::BranchFlags flags = 0) {
     const uint64_t now = state_.clock.now;
     const uint16_t count = split(place, false);
     settled_ = now;
@@ -119,7 +119,7 @@ class Stepper {
     close<kConditional, kWrites>(place, taken, count, flags);
   }
 
-  bool enters_user_space(trace::Place place, uint64_t target) const {
+  bool enters_user_space(trace::LoadedBlock place, uint64_t target) const {
     const uint64_t kernel_start = walker_.view_.kernel_start;
     return place.last_address() >= kernel_start && target < kernel_start;
   }
@@ -135,8 +135,8 @@ class Stepper {
 
   // The branch that ends the current block goes to user space.
   template <bool kWrites>
-  void leave_kernel(trace::Place target) {
-    const trace::Place place = std::exchange(here, target);
+  void leave_kernel(trace::LoadedBlock target) {
+    const trace::LoadedBlock place = std::exchange(here, target);
     const uint16_t count = split(place, true);
     show_estimate(count);
     last_branch_ = place.block;
@@ -146,10 +146,10 @@ class Stepper {
 
   // Trace ends at a block's branch. `target` is 0 if the trace withholds it.
   template <bool kWrites>
-  void pause(trace::Place place, uint64_t target) {
-    here = trace::Place::at(target);
+  void pause(trace::LoadedBlock place, uint64_t target) {
+    here = trace::LoadedBlock::at(target);
     decide<false, kWrites>(place, true, isa::branch::kTraceEnd);
-    if (target == 0) here = trace::Place::at(place.last_address());
+    if (target == 0) here = trace::LoadedBlock::at(place.last_address());
     arrival_ = Arrival::kNone;
     state_.enabled = false;
     if constexpr (kDepth == trace::Depth::kInstructions) {
@@ -158,7 +158,7 @@ class Stepper {
   }
 
   template <bool kWrites>
-  void resume(trace::Place place) {
+  void resume(trace::LoadedBlock place) {
     here = place;
     state_.enabled = true;
     if (place.address() < walker_.view_.kernel_start) {
@@ -207,7 +207,7 @@ class Stepper {
   }
 
   // Where the time moves, the instructions before the branch keep the old one. Returns the rest.
-  uint16_t split(trace::Place place, bool estimates) {
+  uint16_t split(trace::LoadedBlock place, bool estimates) {
     const trace::Block& block = *place.block;
     if constexpr (kDepth == trace::Depth::kInstructions) {
       shown_ = std::max(shown_, settled_);
@@ -232,7 +232,7 @@ class Stepper {
 
   // A step is always written, and kept only if it is wanted, since `taken` cannot be predicted.
   template <bool kConditional, bool kWrites>
-  void close(trace::Place place, bool taken, uint16_t count, isa::BranchFlags more_flags) {
+  void close(trace::LoadedBlock place, bool taken, uint16_t count, isa::BranchFlags more_flags) {
     const trace::Block& block = *place.block;
     instructions_ += count;
     if constexpr (kWrites && kDepth == trace::Depth::kCounts) walker_.out_.tally(place);

@@ -12,7 +12,7 @@ namespace {
 using isa::Exit;
 using trace::Depth;
 using trace::ErrorCode;
-using trace::Place;
+using trace::LoadedBlock;
 using trace::Step;
 namespace branch = isa::branch;
 
@@ -46,9 +46,9 @@ Walker::Walker(const Setup& setup, const trace::Stream& stream, State& state, tr
       stream_(stream),
       state_(state),
       out_(setup.timeline, stream, batch, &setup.blocks.counts()),
-      here_(Place::at(state.ip)),
+      here_(LoadedBlock::at(state.ip)),
       return_count_(state.returns.size()) {
-  for (const uint64_t address : state.returns) returns_.push_back(Place::at(address));
+  for (const uint64_t address : state.returns) returns_.push_back(LoadedBlock::at(address));
   if (setup.sprint != nullptr && setup.request.depth == Depth::kCounts) {
     out_.collect_tallies = [this] { setup_.sprint->move_tallies_to(out_); };
   }
@@ -66,7 +66,7 @@ void Walker::finish() {
 }
 
 void Walker::go_to(uint64_t address) {
-  here_ = Place::at(address);
+  here_ = LoadedBlock::at(address);
   state_.guest = state_.next_guest;
   if (state_.set != state_.next_set) {
     state_.set = state_.next_set;
@@ -101,7 +101,7 @@ Walker::Reached Walker::walk(const Goal& goal) {
     }
     if (stop_within_block(goal.address)) return Reached::kGoal;
 
-    const Place place = here_;
+    const LoadedBlock place = here_;
     if (block().exit == Exit::kRunOn) {
       here_ = place.next(false);
       pass(place, place.block->count);
@@ -126,7 +126,7 @@ Walker::Reached Walker::walk(const Goal& goal) {
 
 void Walker::notice_endless_loop() {
   const symbols::Image* unreadable = nullptr;
-  Place place = here_;
+  LoadedBlock place = here_;
   bool has_jumped = false;
   for (LoopGuard guard; !state_.guest && setup_.blocks.prepare(place, view_, unreadable);) {
     if (has_jumped && ip() - place.address() <= place.block->last_offset) {
@@ -141,12 +141,12 @@ void Walker::notice_endless_loop() {
 }
 
 bool Walker::stop_within_block(uint64_t address) {
-  const Place place = here_;
+  const LoadedBlock place = here_;
   const uint64_t offset = address - place.address();
   if (address == 0 || offset > block().last_offset) return false;
   const uint16_t* start = std::lower_bound(block().starts, block().starts + block().count, offset);
   if (*start != offset) return false;
-  here_ = Place::at(address);
+  here_ = LoadedBlock::at(address);
   pass(place, start - place.block->starts);
   state_.last_branch = {};
   return true;
@@ -170,7 +170,7 @@ void Walker::use_return_stack() {
 }
 
 void Walker::take_conditional(bool taken) {
-  const Place place = here_;
+  const LoadedBlock place = here_;
   here_ = place.next(taken);
   if (!taken && !setup_.request.samples_each_instruction) state_.cycles.fresh = false;
   close(place, taken ? ip() : 0, 0, taken, true);
@@ -178,21 +178,21 @@ void Walker::take_conditional(bool taken) {
 
 bool Walker::take_return() {
   if (return_count_ == 0) return false;
-  const Place place = here_;
+  const LoadedBlock place = here_;
   here_ = returns_[--return_count_];
   close(place, ip(), 0, true, true);
   return true;
 }
 
 void Walker::take_indirect(uint64_t target, isa::BranchFlags extra, bool lags) {
-  const Place place = here_;
+  const LoadedBlock place = here_;
   use_return_stack();
   go_to(target != 0 ? target : place.last_address());
   close(place, state_.guest ? 0 : target, extra, true, !lags);
 }
 
 bool Walker::take_exit(uint64_t disabled_at) {
-  const Place place = here_;
+  const LoadedBlock place = here_;
   const uint64_t target = place.next(true).address();
   const bool falls_out =
       setup_.config.filters.empty() && disabled_at == place.next(false).address();
@@ -206,7 +206,7 @@ bool Walker::take_exit(uint64_t disabled_at) {
 }
 
 void Walker::contradict(ErrorCode code) {
-  const Place place = here_;
+  const LoadedBlock place = here_;
   use_return_stack();
   stop_at_branch();
   state_.last_branch = {place.block};
@@ -214,13 +214,13 @@ void Walker::contradict(ErrorCode code) {
   if (setup_.request.depth == Depth::kInstructions) {
     out_.add({.count = 1, .kind = Step::Kind::kDoubt});
   }
-  if (code == ErrorCode::kEndlessLoop) here_ = Place::at(place.next(true).address());
+  if (code == ErrorCode::kEndlessLoop) here_ = LoadedBlock::at(place.next(true).address());
   fail(code);
 }
 
 void Walker::stop_at_branch() {
-  const Place place = here_;
-  here_ = Place::at(place.last_address());
+  const LoadedBlock place = here_;
+  here_ = LoadedBlock::at(place.last_address());
   pass(place, place.block->last());
   state_.last_branch = {};
 }
@@ -236,7 +236,7 @@ bool Walker::wants_branch(isa::BranchFlags flags) const {
 }
 
 // The first `count` instructions of a block, none of them a branch.
-void Walker::pass(Place place, uint16_t count) {
+void Walker::pass(LoadedBlock place, uint16_t count) {
   state_.time.instructions += count;
   if (count == 0) {
     // Even a walk of no length lets perf's period in time move on.
@@ -256,7 +256,8 @@ void Walker::pass(Place place, uint16_t count) {
 }
 
 // A whole block. The hot loop writes the same steps for the blocks that it handles.
-void Walker::close(Place place, uint64_t to, isa::BranchFlags flags, bool taken, bool settles) {
+void Walker::close(LoadedBlock place, uint64_t to, isa::BranchFlags flags, bool taken,
+                   bool settles) {
   const trace::Block& block = *place.block;
   StepTime& time = state_.time;
   Step step{.from = place.last_address(),
@@ -316,8 +317,8 @@ void Walker::mark(const Mark& mark) {
   };
   add_events(trace::Event::Kind::kSyncPoint, trace::Event::Kind::kFrequency);
   add_events(trace::Event::Kind::kWaitHint, trace::Event::Kind::kPowerExit);
-  if (mark.sighting && wants_instructions() && !from_guest) {
-    step.kind = Step::Kind::kSighting;
+  if (mark.known_ip && wants_instructions() && !from_guest) {
+    step.kind = Step::Kind::kKnownIp;
     out_.add(step);
   }
   add_events(trace::Event::Kind::kTransaction, trace::Event::Kind::kWrite);
@@ -423,8 +424,8 @@ void Walker::refresh_view() {
   const uint64_t before = view_.key();
   view_ = {out_.context().thread.memory, state_.set, setup_.config.kernel_start};
   if (view_.key() == before) return;
-  here_ = Place::at(ip());
-  for (size_t i = 0; i < return_count_; ++i) returns_[i] = Place::at(returns_[i].address());
+  here_ = LoadedBlock::at(ip());
+  for (size_t i = 0; i < return_count_; ++i) returns_[i] = LoadedBlock::at(returns_[i].address());
 }
 
 }  // namespace branchline::formats::pt

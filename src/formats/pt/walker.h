@@ -42,7 +42,7 @@ class Walker {
     uint64_t to = 0;
     isa::BranchFlags flags = 0;
     bool branch = false;
-    bool sighting = false;
+    bool known_ip = false;
     bool lags = false;    // it keeps the time of the step before
     bool at_psb = false;  // it has the time that the PSB states
   };
@@ -114,8 +114,9 @@ class Walker {
   bool stop_within_block(uint64_t address);
   bool leaves_traced_range(uint64_t target, uint64_t disabled_at) const;
   void use_return_stack();
-  void pass(trace::Place place, uint16_t count);
-  void close(trace::Place place, uint64_t to, isa::BranchFlags flags, bool taken, bool settles);
+  void pass(trace::LoadedBlock place, uint16_t count);
+  void close(trace::LoadedBlock place, uint64_t to, isa::BranchFlags flags, bool taken,
+             bool settles);
 
   void settle();
   void stamp();
@@ -133,9 +134,9 @@ class Walker {
   State& state_;
   trace::StepWriter out_;
   trace::BlockCache::View view_;
-  trace::Place here_;
+  trace::LoadedBlock here_;
   // Only the first `return_count_` are in use. The hot loop needs room beyond them.
-  std::vector<trace::Place> returns_;
+  std::vector<trace::LoadedBlock> returns_;
   size_t return_count_;
   std::vector<trace::Event> noted_;
 };

@@ -112,7 +112,8 @@ PackTotals pack(query::SessionOptions input, const PackSettings& settings,
                 const archive::ArchiveWriter::Sink& sink, Warnings& warnings) {
   std::vector<Found> found;
   input.source.decode = false;
-  input.images.supply.on_found = [&](const FileKey& key, std::shared_ptr<const Contents> contents) {
+  input.images.provider.on_found = [&](const FileKey& key,
+                                       std::shared_ptr<const Contents> contents) {
     found.push_back({std::string(key.role), std::string(key.name), std::string(key.build_id),
                      std::move(contents)});
   };

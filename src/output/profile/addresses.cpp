@@ -21,8 +21,8 @@ std::string joined(TaskPool& pool, const std::vector<MakeText>& sections) {
 }
 
 // `place` turns an offset into the number that the reader expects.
-template <typename Place>
-std::string section(const Edges& edges, std::string_view link, Place place) {
+template <typename Locate>
+std::string section(const Edges& edges, std::string_view link, Locate place) {
   constexpr size_t kUsualLine = 24;
   const auto is_inside = [](const Edge& edge) {
     return edge.from != kOutside && edge.to != kOutside;
@@ -43,9 +43,9 @@ std::string section(const Edges& edges, std::string_view link, Place place) {
   return text;
 }
 
-template <typename Place>
+template <typename Locate>
 std::string ranges_and_branches(const Counts& ran, const Target& target, TaskPool& pool,
-                                std::string_view between, Place place) {
+                                std::string_view between, Locate place) {
   return joined(pool, {[&] { return section(ran.ranges(target), "-", place).append(between); },
                        [&] { return section(ran.branches(), "->", place); }});
 }

@@ -48,23 +48,27 @@ constexpr isa::BranchFlags kRareFlags =
     branch::kAsync | branch::kAbort | branch::kInterrupt | branch::kTraceBegin | branch::kTraceEnd;
 
 uint8_t mark_of(const Arrival& arrival) {
-  return (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? Leg::kAfterReturn : 0;
+  return (arrival.flags & (branch::kReturn | branch::kTraceBegin)) != 0 ? BranchRange::kAfterReturn
+                                                                        : 0;
 }
 
 bool may_call(isa::BranchFlags flags) { return (flags & (branch::kReturn | branch::kAsync)) == 0; }
 
-void qualify(Leg& leg, const Step& step, const Arrival& arrival, bool ends_at_last) {
+void qualify(BranchRange& branch_range, const Step& step, const Arrival& arrival,
+             bool ends_at_last) {
   const auto has = [&](isa::BranchFlags flags) { return (step.flags & flags) == flags; };
   const bool interrupts = has(branch::kAsync) || has(branch::kAbort) ||
                           (has(branch::kCall | branch::kInterrupt) && step.block == nullptr);
   const bool resumes = (has(branch::kTraceBegin) && (arrival.flags & branch::kAsync) != 0) ||
-                       (has(branch::kReturn | branch::kInterrupt) && leg.from == kOutside);
-  if (interrupts || resumes) leg.marks |= Leg::kInterruption;
+                       (has(branch::kReturn | branch::kInterrupt) && branch_range.from == kOutside);
+  if (interrupts || resumes) branch_range.marks |= BranchRange::kInterruption;
   // Some trace ends at the last instruction that ran, even if that was the previous branch.
-  if (interrupts && !(ends_at_last && has(branch::kTraceEnd))) leg.marks |= Leg::kCutShort;
-  if ((arrival.marks & Step::kSuperseded) != 0) leg.start = kOutside;
+  if (interrupts && !(ends_at_last && has(branch::kTraceEnd)))
+    branch_range.marks |= BranchRange::kCutShort;
+  if ((arrival.marks & Step::kSuperseded) != 0) branch_range.start = kOutside;
   // A conditional branch that leaves an address filter has its target for a source, as in perf.
-  if (has(branch::kTraceEnd | branch::kConditional) && step.from == step.to) leg.start = kOutside;
+  if (has(branch::kTraceEnd | branch::kConditional) && step.from == step.to)
+    branch_range.start = kOutside;
 }
 
 // It may have run under several names, which workers meet in any order.
@@ -73,7 +77,7 @@ void note_target(Findings& findings, const history::File* file) {
   if (first == nullptr || (file != nullptr && file->index < first->index)) first = file;
 }
 
-class Worker final : public trace::LegSink {
+class Worker final : public trace::BranchRangeSink {
  public:
   Worker(query::Session& session, const Target& target, bool with_departures)
       : session_(session),
@@ -110,27 +114,28 @@ class Worker final : public trace::LegSink {
         continue;
       }
       findings.has_branches = true;
-      Leg leg;
-      leg.start = arrival.address - here.start <= step.from - here.start
-                      ? here.offset_of(arrival.address)
-                      : kOutside;
+      BranchRange branch_range;
+      branch_range.start = arrival.address - here.start <= step.from - here.start
+                               ? here.offset_of(arrival.address)
+                               : kOutside;
       if (!here.contains(step.from)) [[unlikely]] {
         here = region_of(step.from);
-        leg.start = kOutside;
+        branch_range.start = kOutside;
       }
-      leg.from = here.offset_of(step.from);
+      branch_range.from = here.offset_of(step.from);
       if (!here.contains(step.to)) [[unlikely]]
         here = region_of(step.to);
-      leg.to = here.offset_of(step.to);
-      leg.marks = mark_of(arrival);
+      branch_range.to = here.offset_of(step.to);
+      branch_range.marks = mark_of(arrival);
       if ((step.flags & kRareFlags) != 0) [[unlikely]]
-        qualify(leg, step, arrival, ends_at_last);
+        qualify(branch_range, step, arrival, ends_at_last);
       arrival = {step.to, step.flags, step.marks};
-      if (leg.from == kOutside && leg.to == kOutside) continue;
+      if (branch_range.from == kOutside && branch_range.to == kOutside) continue;
       if (!is_in_time(step)) continue;
-      legs_.add(leg);
-      if (with_departures_ && leg.to == kOutside && here.image != nullptr && may_call(step.flags)) {
-        findings.departures.add(leg.from, *here.image, step.to + here.bias, 1);
+      branch_ranges_.add(branch_range);
+      if (with_departures_ && branch_range.to == kOutside && here.image != nullptr &&
+          may_call(step.flags)) {
+        findings.departures.add(branch_range.from, *here.image, step.to + here.bias, 1);
       }
     }
   }
@@ -139,7 +144,7 @@ class Worker final : public trace::LegSink {
                  uint64_t count) override {
     if (!is_in_target(last)) return;
     counts.add_range({first.offset, last.offset + last.last_offset, count},
-                     after_return ? Leg::kAfterReturn : 0);
+                     after_return ? BranchRange::kAfterReturn : 0);
   }
 
   void add_branch(const trace::Block& source, const trace::Block& target, uint64_t count) override {
@@ -151,10 +156,10 @@ class Worker final : public trace::LegSink {
     }
   }
 
-  bool has_counts() const { return !legs_.empty() || !counts.empty(); }
+  bool has_counts() const { return !branch_ranges_.empty() || !counts.empty(); }
 
   void finish() {
-    counts.add(legs_);
+    counts.add(branch_ranges_);
     counts.sort();
   }
 
@@ -174,8 +179,9 @@ class Worker final : public trace::LegSink {
   void add_last_run(const Arrival& arrival, uint64_t end, const Region& here) {
     if (!here.is_target || !here.contains(arrival.address)) return;
     if (end <= arrival.address || !here.contains(end - 1)) return;
-    legs_.add({here.offset_of(arrival.address), here.offset_of(end), kOutside,
-               static_cast<uint8_t>(mark_of(arrival) | Leg::kCutShort | Leg::kInterruption)});
+    branch_ranges_.add({here.offset_of(arrival.address), here.offset_of(end), kOutside,
+                        static_cast<uint8_t>(mark_of(arrival) | BranchRange::kCutShort |
+                                             BranchRange::kInterruption)});
   }
 
   void note(const trace::Event& error) {
@@ -222,37 +228,37 @@ class Worker final : public trace::LegSink {
   std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
   size_t next_region_ = 0;
   std::unordered_map<const symbols::Image*, bool> verdicts_;
-  LegTable legs_;  // of the steps
+  BranchRangeTable branch_ranges_;  // of the steps
   const trace::Region* last_region_ = nullptr;
   bool last_region_is_target_ = false;
   std::set<const symbols::Image*> unreadable_;
 };
 
-// How often the ways of each decoder's atlas were taken. They are spelt out once, at the end.
-class WayTotals {
+// How often the paths of each decoder's table were taken. They are spelt out once, at the end.
+class PathTotals {
  public:
   void add(const trace::Batch& batch) {
-    Totals& totals = totals_.try_emplace(batch.atlas_of_hits, huge_pages()).first->second;
-    for (const auto [way, count] : batch.hits.items()) {
-      if (way >= totals.size()) totals.resize(way + kSpareWays);
-      totals[way] += count;
+    Totals& totals = totals_.try_emplace(batch.path_table, huge_pages()).first->second;
+    for (const auto [path, count] : batch.hits.items()) {
+      if (path >= totals.size()) totals.resize(path + kSparePaths);
+      totals[path] += count;
     }
   }
 
   // Work for one task.
   struct Part {
-    const trace::LegAtlas* atlas;
+    const trace::PathTable* table;
     size_t first;
     std::span<const uint64_t> totals;
   };
 
   std::vector<Part> parts() const {
-    constexpr size_t kWaysInPart = size_t{1} << 16;
+    constexpr size_t kPathsInPart = size_t{1} << 16;
     std::vector<Part> parts;
-    for (const auto& [atlas, totals] : totals_) {
-      for (size_t first = 0; first < totals.size(); first += kWaysInPart) {
+    for (const auto& [table, totals] : totals_) {
+      for (size_t first = 0; first < totals.size(); first += kPathsInPart) {
         parts.push_back(
-            {atlas, first, {&totals[first], std::min(kWaysInPart, totals.size() - first)}});
+            {table, first, {&totals[first], std::min(kPathsInPart, totals.size() - first)}});
       }
     }
     return parts;
@@ -260,20 +266,20 @@ class WayTotals {
 
  private:
   using Totals = std::pmr::vector<uint64_t>;
-  static constexpr size_t kSpareWays = 1024;
+  static constexpr size_t kSparePaths = 1024;
 
-  std::map<const trace::LegAtlas*, Totals> totals_;
+  std::map<const trace::PathTable*, Totals> totals_;
 };
 
 // A worker that has counted nothing gets no task, which would start a thread.
-Counts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const WayTotals& ways,
+Counts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const PathTotals& paths,
               TaskPool& pool) {
-  const std::vector<WayTotals::Part> parts = ways.parts();
-  size_t all_ways = 0;
-  for (const WayTotals::Part& part : parts) all_ways += part.totals.size();
+  const std::vector<PathTotals::Part> parts = paths.parts();
+  size_t all_paths = 0;
+  for (const PathTotals::Part& part : parts) all_paths += part.totals.size();
   pool.for_each(parts.size(), [&](size_t index, unsigned worker) {
-    workers[worker]->counts.reserve(all_ways / workers.size());
-    parts[index].atlas->spell_out(parts[index].first, parts[index].totals, *workers[worker]);
+    workers[worker]->counts.reserve(all_paths / workers.size());
+    parts[index].table->spell_out(parts[index].first, parts[index].totals, *workers[worker]);
   });
   std::vector<Worker*> busy;
   for (const auto& worker : workers) {
@@ -292,8 +298,9 @@ Counts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const WayTota
 // All that carries from window to window is where each stream's last branch led.
 class Job final : public engine::WindowJob {
  public:
-  Job(std::vector<std::unique_ptr<Worker>>& workers, std::vector<Arrival>& streams, WayTotals& ways)
-      : workers_(workers), streams_(streams), ways_(ways) {}
+  Job(std::vector<std::unique_ptr<Worker>>& workers, std::vector<Arrival>& streams,
+      PathTotals& paths)
+      : workers_(workers), streams_(streams), paths_(paths) {}
 
   void prepare(const engine::Window& window) override {
     arrivals_.clear();
@@ -302,7 +309,7 @@ class Job final : public engine::WindowJob {
       Arrival& last = streams_[run.stream];
       if (last.epoch != run.context->epoch) last = {.epoch = run.context->epoch};
       arrivals_.push_back(last);
-      if (run.steps.back().kind == Step::Kind::kHits) ways_.add(*run.batch);
+      if (run.steps.back().kind == Step::Kind::kHits) paths_.add(*run.batch);
       for (auto step = run.steps.rbegin(); step != run.steps.rend(); ++step) {
         const bool is_branch =
             step->kind == Step::Kind::kBranch || step->kind == Step::Kind::kCounted;
@@ -324,21 +331,21 @@ class Job final : public engine::WindowJob {
  private:
   std::vector<std::unique_ptr<Worker>>& workers_;
   std::vector<Arrival>& streams_;
-  WayTotals& ways_;
+  PathTotals& paths_;
   std::vector<Arrival> arrivals_;  // before each run
 };
 
 }  // namespace
 
-Findings count_legs(query::Session& session, const Target& target, Counts& counts,
-                    bool with_departures) {
+Findings count_branch_ranges(query::Session& session, const Target& target, Counts& counts,
+                             bool with_departures) {
   constexpr size_t kStepsPerWindow = 1 << 15;
   const query::SessionOptions& options = session.options();
   std::vector<std::unique_ptr<Worker>> workers(options.jobs);
   for (auto& worker : workers) worker = std::make_unique<Worker>(session, target, with_departures);
   std::vector<Arrival> streams(session.source().trace()->streams.size());
 
-  WayTotals ways;
+  PathTotals paths;
   const query::Filter& filter = options.filter;
   const bool takes_all =
       filter.times.empty() && filter.pids.empty() && filter.tids.empty() && filter.comms.empty();
@@ -351,11 +358,11 @@ Findings count_legs(query::Session& session, const Target& target, Counts& count
        .jobs = options.jobs,
        .chunk_size = options.chunk_size,
        .window_size = kStepsPerWindow,
-       .make_job = [&] { return std::make_unique<Job>(workers, streams, ways); },
+       .make_job = [&] { return std::make_unique<Job>(workers, streams, paths); },
        .on_progress = options.on_progress,
        .on_end =
            [&](TaskPool& pool) {
-             Counts sum = add_up(workers, ways, pool);
+             Counts sum = add_up(workers, paths, pool);
              all.ran_target = !sum.empty();
              counts.add(std::move(sum));
            }});

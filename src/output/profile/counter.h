@@ -22,9 +22,9 @@ struct Findings {
   Departures departures;                       // if they were asked for
 };
 
-// Adds the legs that ran in the target. It works on the decoder's steps, and makes no samples.
-// The session must have trace.
-Findings count_legs(query::Session& session, const Target& target, Counts& counts,
-                    bool with_departures);
+// Adds the branch ranges that ran in the target. It works on the decoder's steps, and makes no
+// samples. The session must have trace.
+Findings count_branch_ranges(query::Session& session, const Target& target, Counts& counts,
+                             bool with_departures);
 
 }  // namespace branchline::output::profile

@@ -78,17 +78,18 @@ void add_to(Edges& sum, Edges& more) {
 void Counts::reserve(size_t edges) {
   branches_.reserve(edges);
   ranges_[0].reserve(edges);
-  ranges_[Leg::kAfterReturn].reserve(edges);
+  ranges_[BranchRange::kAfterReturn].reserve(edges);
 }
 
-void Counts::add(const LegTable& legs) {
-  for (const auto& [leg, count] : legs.slots()) {
+void Counts::add(const BranchRangeTable& branch_ranges) {
+  for (const auto& [branch_range, count] : branch_ranges.slots()) {
     if (count == 0) continue;
-    has_legs_ = true;
-    const bool is_excursion =
-        (leg.marks & Leg::kInterruption) != 0 && (leg.from == kOutside || leg.to == kOutside);
-    if (!is_excursion) add_branch({leg.from, leg.to, count});
-    if (leg.start != kOutside) add_range({leg.start, leg.from, count}, leg.marks & kRangeMarks);
+    has_branch_ranges_ = true;
+    const bool is_excursion = (branch_range.marks & BranchRange::kInterruption) != 0 &&
+                              (branch_range.from == kOutside || branch_range.to == kOutside);
+    if (!is_excursion) add_branch({branch_range.from, branch_range.to, count});
+    if (branch_range.start != kOutside)
+      add_range({branch_range.start, branch_range.from, count}, branch_range.marks & kRangeMarks);
   }
 }
 
@@ -99,7 +100,7 @@ void Counts::sort() {
 }
 
 void Counts::add(Counts other) {
-  has_legs_ = has_legs_ || !other.empty();
+  has_branch_ranges_ = has_branch_ranges_ || !other.empty();
   add_to(branches_, other.branches_);
   for (size_t marks = 0; marks < ranges_.size(); ++marks)
     add_to(ranges_[marks], other.ranges_[marks]);
@@ -126,15 +127,16 @@ const Counts::Callees& Counts::callees_outside(uint64_t from) const {
 
 Edges Counts::ranges(const Target& target) const {
   Edges shortened;
-  for (const auto [first, next, count] : sum_of(ranges_[Leg::kCutShort], ranges_[kRangeMarks])) {
+  for (const auto [first, next, count] :
+       sum_of(ranges_[BranchRange::kCutShort], ranges_[kRangeMarks])) {
     if (first != next) shortened.push_back({first, instruction_before(next, first, target), count});
   }
-  return sum_of(ranges_[0], sum_of(ranges_[Leg::kAfterReturn], shortened));
+  return sum_of(ranges_[0], sum_of(ranges_[BranchRange::kAfterReturn], shortened));
 }
 
 Edges Counts::ranges_begun(bool by_return) const {
-  const uint8_t marks = by_return ? Leg::kAfterReturn : 0;
-  return sum_of(ranges_[marks], ranges_[marks | Leg::kCutShort]);
+  const uint8_t marks = by_return ? BranchRange::kAfterReturn : 0;
+  return sum_of(ranges_[marks], ranges_[marks | BranchRange::kCutShort]);
 }
 
 InstructionCounts::InstructionCounts(const Edges& ranges) {

@@ -10,7 +10,7 @@
 
 #include "base/huge_pages.h"
 #include "base/warnings.h"
-#include "output/profile/leg_table.h"
+#include "output/profile/branch_range_table.h"
 #include "output/profile/target.h"
 
 namespace branchline::output::profile {
@@ -29,7 +29,7 @@ class Counts {
  public:
   // Room that stays unused costs nothing, while growing would.
   void reserve(size_t edges);
-  void add(const LegTable& legs);
+  void add(const BranchRangeTable& branch_ranges);
   void add_branch(const Edge& branch) { branches_.push_back(branch); }
   void add_range(const Edge& range, uint8_t marks) { ranges_[marks].push_back(range); }
   // Orders each list by `from` and then `to`, and adds up the edges that are alike.
@@ -42,7 +42,7 @@ class Counts {
   // Scales the counts, if an instruction's would exceed the limit.
   void fit(uint64_t limit, const Target& target, Warnings& warnings);
 
-  bool empty() const { return !has_legs_ && branches_.empty(); }
+  bool empty() const { return !has_branch_ranges_ && branches_.empty(); }
   // The taken branches. One of their ends may be kOutside.
   const Edges& branches() const { return branches_; }
   // The runs of instructions without a taken branch, from the first instruction to the last.
@@ -55,13 +55,13 @@ class Counts {
   const Callees& callees_outside(uint64_t from) const;
 
  private:
-  static constexpr uint8_t kRangeMarks = Leg::kAfterReturn | Leg::kCutShort;
+  static constexpr uint8_t kRangeMarks = BranchRange::kAfterReturn | BranchRange::kCutShort;
 
   Edges branches_{huge_pages()};
   // By their marks. Few are cut short.
   std::array<Edges, kRangeMarks + 1> ranges_{Edges(huge_pages()), Edges(huge_pages())};
   std::map<uint64_t, Callees> callees_outside_;
-  bool has_legs_ = false;  // an interruption alone adds to no list
+  bool has_branch_ranges_ = false;  // an interruption alone adds to no list
 };
 
 // How often each instruction ran.

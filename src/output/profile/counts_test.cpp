@@ -35,7 +35,8 @@ TEST(Counts, AddUpAsAMapDoes) {
         some.add_branch(edge);
         some.add_range(edge, marks);
         branches[{edge.from, edge.to}] += edge.count;
-        if ((marks & Leg::kAfterReturn) != 0) after_return[{edge.from, edge.to}] += edge.count;
+        if ((marks & BranchRange::kAfterReturn) != 0)
+          after_return[{edge.from, edge.to}] += edge.count;
       }
       some.sort();
       all.add(std::move(some));

@@ -154,7 +154,7 @@ class Counter {
     if (caller != frames_.end() || known == places_.end()) return {caller, frames_.end()};
 
     const auto& places = known->second;
-    auto near = std::ranges::lower_bound(places, row.start, {}, &Place::first);
+    auto near = std::ranges::lower_bound(places, row.start, {}, &CountedAddress::first);
     if (near == places.end() ||
         (near != places.begin() && row.start - near[-1].first < near->first - row.start)) {
       --near;
@@ -179,7 +179,7 @@ class Counter {
     tally.line.is_guess = tally.line.is_guess || owner.empty() || least != most;
   }
 
-  using Place = std::pair<uint64_t, const Tally*>;
+  using CountedAddress = std::pair<uint64_t, const Tally*>;
 
   const Executed& executed_;
   const symbols::SourceLines& lines_;
@@ -193,7 +193,7 @@ class Counter {
   uint64_t frames_reach_ = 0;
   std::pair<uint64_t, isa::Instruction> last_;
   std::map<std::pair<Line, uint32_t>, Tally> tallies_;  // by line, and then by copy of the loop
-  std::map<std::pair<std::string_view, uint32_t>, std::vector<Place>>
+  std::map<std::pair<std::string_view, uint32_t>, std::vector<CountedAddress>>
       places_;  // of each line's code
   std::vector<Statement> statements_;
 };

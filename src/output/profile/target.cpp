@@ -40,7 +40,7 @@ Target::Target(const std::string& path) : name_(path), binary_(files::Binary::op
 }
 
 void Target::also_search(const files::ImageOptions& places, const history::File& recorded) {
-  if (places.symfs.empty() && places.supply.archive == nullptr) return;
+  if (places.symfs.empty() && places.provider.archive == nullptr) return;
   if (recorded.kind != history::File::Kind::kProgram || !recorded.contents.empty()) return;
   // Each would keep its archive open.
   const bool is_first = copies_.size() == 1;

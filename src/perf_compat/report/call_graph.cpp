@@ -35,7 +35,9 @@ struct Node {
 
 using Identity = std::tuple<const symbols::Image*, const symbols::Symbol*, uint64_t>;
 
-Identity identity(const Place& place) { return {place.image, place.symbol, place.address}; }
+Identity identity(const FunctionOrAddress& place) {
+  return {place.image, place.symbol, place.address};
+}
 
 struct IdentityHash {
   size_t operator()(const Identity& frame) const {
@@ -44,7 +46,7 @@ struct IdentityHash {
 };
 
 // The places of a node's paths can differ in what a graph does not show, so none of that decides.
-bool listed_before(const Place& left, const Place& right) {
+bool listed_before(const FunctionOrAddress& left, const FunctionOrAddress& right) {
   return precedes({left.image, left.symbol, left.address},
                   {right.image, right.symbol, right.address});
 }
@@ -74,7 +76,7 @@ std::vector<Node> children_of(const Node& node, uint64_t least) {
   StableMap<Identity, Branch, IdentityHash> branches;
   std::vector<std::pair<Path, Branch*>> longer;
   longer.reserve(node.paths.size());
-  const Place* place = nullptr;
+  const FunctionOrAddress* place = nullptr;
   Branch* branch = nullptr;
   for (const Path& path : node.paths) {
     if (path.size <= depth) continue;
@@ -130,7 +132,7 @@ class Printer {
   };
 
   uint64_t least_under(const Node& node) const;
-  void print_name(const Place& place);
+  void print_name(const FunctionOrAddress& place);
   void print_value(Weight weight, uint64_t whole);
   void print_children(const Node& parent, const std::vector<Node>& children, uint64_t whole,
                       const std::string& indent);
@@ -150,7 +152,7 @@ uint64_t Printer::least_under(const Node& node) const {
   return least < 0x1p64 ? static_cast<uint64_t>(least) : UINT64_MAX;
 }
 
-void Printer::print_name(const Place& place) {
+void Printer::print_name(const FunctionOrAddress& place) {
   if (place.symbol != nullptr) {
     out_ += cut(place.symbol->name, kLongestName);
   } else if (place.address != 0) {

@@ -11,7 +11,7 @@ namespace branchline::perf_compat::report {
 
 // A run of a stack's frames in the order in which they are shown, and what went through it.
 struct Path {
-  const Place* const* first;
+  const FunctionOrAddress* const* first;
   uint32_t size;
   int32_t step;  // 1 towards the callers, -1 towards the callees
   Weight weight;
@@ -19,7 +19,9 @@ struct Path {
   // All of a stack, up to the greatest depth.
   static Path of(const Stack& stack, const CallGraphSettings& settings, Weight weight);
 
-  const Place& operator[](size_t i) const { return *first[static_cast<ptrdiff_t>(i) * step]; }
+  const FunctionOrAddress& operator[](size_t i) const {
+    return *first[static_cast<ptrdiff_t>(i) * step];
+  }
   Path from(size_t i) const {
     return {first + static_cast<ptrdiff_t>(i) * step, static_cast<uint32_t>(size - i), step,
             weight};

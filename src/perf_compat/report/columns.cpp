@@ -22,7 +22,7 @@ void append_cut(std::string& out, std::string_view text, size_t width) {
   append_left(out, cut(text, width), width);
 }
 
-void append_image(std::string& out, const Place& place, size_t width) {
+void append_image(std::string& out, const FunctionOrAddress& place, size_t width) {
   append_cut(out, place.image != nullptr ? place.image->short_name() : "[unknown]", width);
 }
 
@@ -41,7 +41,7 @@ void write_address(char* end, uint64_t address) {
   }
 }
 
-void append_symbol(std::string& out, const Place& place, char level, uint64_t address) {
+void append_symbol(std::string& out, const FunctionOrAddress& place, char level, uint64_t address) {
   out += {'[', level, ']', ' '};
   if (place.symbol != nullptr) {
     out += place.symbol->name;
@@ -59,7 +59,7 @@ void append_percent(std::string& out, double percent, size_t width) {
   out += '%';
 }
 
-size_t symbol_width(const Place& place) {
+size_t symbol_width(const FunctionOrAddress& place) {
   return kLevelWidth + (place.symbol != nullptr ? place.symbol->name.size() : kAddressDigits + 2);
 }
 
@@ -99,7 +99,7 @@ std::string_view Columns::last_comm(const Origin& origin) const {
 }
 
 size_t Columns::width_needed(Key key, const Face& face) const {
-  const auto image_width = [&](const Place& place, bool counts_without_symbol) {
+  const auto image_width = [&](const FunctionOrAddress& place, bool counts_without_symbol) {
     const bool named = place.symbol != nullptr;
     const bool leaves_room = !named && settings_.separator.empty() && !settings_.dso_filter;
     const bool counts = place.image != nullptr && (named || counts_without_symbol);
@@ -117,7 +117,7 @@ size_t Columns::width_needed(Key key, const Face& face) const {
     case Key::kSymbolTo: return symbol_width(*face.place);
     case Key::kSymbolFrom: return symbol_width(*face.origin->source);
     case Key::kDataDso: {
-      const Place& data = *face.origin->access->place;
+      const FunctionOrAddress& data = *face.origin->access->place;
       return data.image != nullptr ? data.image->short_name().size() : image_width(data, false);
     }
     default: return is_about_access(key) ? access_width(key, *face.origin->access) : 0;
@@ -165,7 +165,7 @@ void Columns::append_key(std::string& out, const Column& column, const Row& row)
     case Key::kSymbol: return append_symbol(out, *face.place, face.level, face.address);
     case Key::kSymbolFrom:
     case Key::kSymbolTo: {
-      const Place& end = column.key == Key::kSymbolFrom ? *origin.source : *face.place;
+      const FunctionOrAddress& end = column.key == Key::kSymbolFrom ? *origin.source : *face.place;
       return append_symbol(out, end, branch_level(end), end.relative_address);
     }
     case Key::kCpu:

@@ -38,7 +38,7 @@ void InstructionCounts::enter_stretch(const samples::Sample& sample, uint64_t ad
         symbols::resolve_function(images_, memory, address, sample.mode);
     recent = {origin_, memory.version, address, location.reach};
     if (location.symbol != nullptr) {
-      recent.function = &functions_[{origin_, Place::of(location)}].second;
+      recent.function = &functions_[{origin_, FunctionOrAddress::of(location)}].second;
     } else {
       recent.bias = address - location.relative_address;
       auto& [site, number] =

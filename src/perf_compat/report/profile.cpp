@@ -16,13 +16,13 @@ namespace {
 using perfdata::CpuMode;
 
 struct Hash {
-  size_t operator()(const Place& place) const {
+  size_t operator()(const FunctionOrAddress& place) const {
     return mix(bits(place.symbol) + bits(place.image), place.address);
   }
 
   size_t operator()(const Stack& stack) const {
     uint64_t hash = 0;
-    for (const Place* place : stack) hash = mix(hash, bits(place));
+    for (const FunctionOrAddress* place : stack) hash = mix(hash, bits(place));
     return hash;
   }
 
@@ -53,8 +53,8 @@ void count(Tally& tally, const samples::Sample& sample, uint64_t period) {
 
 }  // namespace
 
-bool precedes(const Place& left, const Place& right) {
-  const auto facts = [](const Place& place) {
+bool precedes(const FunctionOrAddress& left, const FunctionOrAddress& right) {
+  const auto facts = [](const FunctionOrAddress& place) {
     using Text = std::string_view;
     const bool named = place.symbol != nullptr;
     const bool mapped = place.image != nullptr;
@@ -69,7 +69,7 @@ struct Profile::Part {
   explicit Part(symbols::ImageStore& images) : instructions(images) {}
 
   InstructionCounts instructions;
-  StableMap<Place, std::monostate, Hash> places;
+  StableMap<FunctionOrAddress, std::monostate, Hash> places;
   StableMap<Stack, std::monostate, Hash> stacks;
   StableMap<Access, std::monostate, Hash> accesses;
   StableMap<Origin, Tally, Hash> tallies;
@@ -86,8 +86,8 @@ Profile::Profile(const Settings& settings, symbols::ImageStore& images)
 
 Profile::~Profile() = default;
 
-const Place* Profile::intern(const symbols::Location& location) {
-  const Place place = Place::of(location);
+const FunctionOrAddress* Profile::intern(const symbols::Location& location) {
+  const FunctionOrAddress place = FunctionOrAddress::of(location);
   if (last_.place != nullptr && *last_.place == place) return last_.place;
   return &parts_[0]->places[place].first;
 }
@@ -98,7 +98,7 @@ bool Profile::has_same_callers(const samples::Sample& sample) const {
          std::equal(last_chain_.begin() + 2, last_chain_.end(), sample.callchain.begin() + 2);
 }
 
-const Stack* Profile::stack_of(const samples::Sample& sample, const Place* place) {
+const Stack* Profile::stack_of(const samples::Sample& sample, const FunctionOrAddress* place) {
   if (has_same_callers(sample)) {
     if (last_.stack != nullptr && stack_[0] == place) return last_.stack;
     stack_[0] = place;
@@ -197,8 +197,8 @@ void Profile::merge(Profile&& other) {
 
 void Profile::tell_apart() {
   if (!settings_.has(Key::kSymbol) && !settings_.branches && !wants_stacks_) return;
-  StableMap<Place, const symbols::Symbol*, Hash> functions;
-  const auto note = [&](const Place& place) {
+  StableMap<FunctionOrAddress, const symbols::Symbol*, Hash> functions;
+  const auto note = [&](const FunctionOrAddress& place) {
     if (place.symbol != nullptr) functions[{place.image, place.symbol}];
   };
   for (const auto& part : parts_) {
@@ -224,7 +224,7 @@ void Profile::tell_apart() {
     renamed_.back().name = distinct;
   }
   if (renamed_.empty()) return;
-  const auto rename = [&](const Place& place) {
+  const auto rename = [&](const FunctionOrAddress& place) {
     if (place.symbol == nullptr) return;
     if (const symbols::Symbol* renamed = functions[{place.image, place.symbol}].second)
       place.symbol = renamed;

@@ -31,7 +31,7 @@ class Profile {
 
   bool empty() const;
   // In no fixed order. After a merge, equal origins may come more than once.
-  using Visit = std::function<void(const Origin&, const Place&, const Tally&)>;
+  using Visit = std::function<void(const Origin&, const FunctionOrAddress&, const Tally&)>;
   void for_each(const Visit& visit) const;
   // What that leaves out.
   std::vector<AddressCounts> addresses() const;
@@ -41,9 +41,9 @@ class Profile {
 
   Origin origin_of(const samples::Sample& sample) const;
   bool is_bare_instruction(const samples::Sample& sample) const;
-  const Place* intern(const symbols::Location& location);
+  const FunctionOrAddress* intern(const symbols::Location& location);
   bool has_same_callers(const samples::Sample& sample) const;
-  const Stack* stack_of(const samples::Sample& sample, const Place* place);
+  const Stack* stack_of(const samples::Sample& sample, const FunctionOrAddress* place);
   const Access* access_of(const samples::Sample& sample);
   void add_branches(const samples::Sample& sample, Origin origin);
 

@@ -74,7 +74,7 @@ void render(const Profile& profile, const Settings& settings, const input::Sourc
             const Write& write) {
   Groups groups;
   if (source.recording() != nullptr) groups = recorded_groups(*source.recording(), settings);
-  profile.for_each([&](const Origin& origin, const Place& place, const Tally& tally) {
+  profile.for_each([&](const Origin& origin, const FunctionOrAddress& place, const Tally& tally) {
     const auto group = group_of(*origin.event, settings, groups);
     group->second.table.add(origin.event->index - group->first, origin, place, tally);
   });

@@ -12,9 +12,9 @@ namespace branchline::perf_compat::report {
 // the thread whose name sets a column's width. As in perf, the earliest speaks for them all.
 struct Face {
   const Origin* origin = nullptr;
-  const Place* place = nullptr;  // the sample's, or one of its callers'
-  uint64_t address = 0;          // to show if the place has no symbol
-  char level = '.';              // the letter in "[k]"
+  const FunctionOrAddress* place = nullptr;  // the sample's, or one of its callers'
+  uint64_t address = 0;                      // to show if the place has no symbol
+  char level = '.';                          // the letter in "[k]"
   uint64_t time = 0;
 };
 

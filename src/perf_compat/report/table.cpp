@@ -18,7 +18,7 @@ char level_of(CpuMode mode) {
   return mode == CpuMode::kKernel ? 'k' : 'H';
 }
 
-std::string_view image_name(const Place& place) {
+std::string_view image_name(const FunctionOrAddress& place) {
   return place.image != nullptr ? place.image->short_name() : std::string_view();
 }
 
@@ -39,7 +39,7 @@ bool is_earlier(const Face& left, const Face& right) {
   return left.origin->source != nullptr && precedes(*left.origin->source, *right.origin->source);
 }
 
-char branch_level(const Place& place) {
+char branch_level(const FunctionOrAddress& place) {
   return place.image != nullptr ? level_of(place.mode) : 'H';
 }
 
@@ -52,7 +52,8 @@ std::strong_ordering Table::Cell::operator<=>(const Cell& other) const {
 }
 
 [[gnu::always_inline]] inline Table::Cell Table::cell(Key key, const Face& face) {
-  const auto code = [](const Place& place, std::string_view image, uint64_t address) -> Cell {
+  const auto code = [](const FunctionOrAddress& place, std::string_view image,
+                       uint64_t address) -> Cell {
     if (place.symbol == nullptr) return {{}, address, UINT64_MAX};
     return {image, place.symbol->start, place.image->file().index};
   };
@@ -121,7 +122,8 @@ void Table::add_path(Row& row, size_t member, const Path& path) {
   row.extra->depth = std::max(row.extra->depth, path.size);
 }
 
-void Table::add(size_t member, const Origin& origin, const Place& place, const Tally& tally) {
+void Table::add(size_t member, const Origin& origin, const FunctionOrAddress& place,
+                const Tally& tally) {
   totals_[member] += tally.weight;
   if (origin.hidden) return;
   // perf 6.1 knows nameless code by its offset where it was sampled, but by its address where it

@@ -22,7 +22,7 @@ class Table {
       : settings_(settings), totals_(members), last_texts_(settings.keys.size()) {}
 
   // `origin` and `place` must outlive the table.
-  void add(size_t member, const Origin& origin, const Place& place, const Tally& tally);
+  void add(size_t member, const Origin& origin, const FunctionOrAddress& place, const Tally& tally);
   // Takes those of `event`, which is in no group.
   void add(const perfdata::Event& event, AddressCounts counts);
 
@@ -68,6 +68,6 @@ class Table {
 };
 
 // The letter for an end of a branch.
-char branch_level(const Place& place);
+char branch_level(const FunctionOrAddress& place);
 
 }  // namespace branchline::perf_compat::report

@@ -13,25 +13,25 @@
 namespace branchline::perf_compat::report {
 
 // A function, or one address if it is in none.
-struct Place {
+struct FunctionOrAddress {
   const symbols::Image* image = nullptr;
   mutable const symbols::Symbol* symbol = nullptr;  // see Profile::tell_apart()
   uint64_t address = 0;                             // 0 if there is a symbol, and likewise the next
   uint64_t relative_address = 0;
   perfdata::CpuMode mode = perfdata::CpuMode::kUnknown;
 
-  static Place of(const symbols::Location& location) {
+  static FunctionOrAddress of(const symbols::Location& location) {
     if (location.symbol != nullptr) return {location.image, location.symbol, 0, 0, location.mode};
     return {location.image, nullptr, location.address, location.relative_address, location.mode};
   }
 
-  bool operator==(const Place&) const = default;
+  bool operator==(const FunctionOrAddress&) const = default;
 };
 
 // An order that depends on neither pointers nor the order of loading.
-bool precedes(const Place& left, const Place& right);
+bool precedes(const FunctionOrAddress& left, const FunctionOrAddress& right);
 
-using Stack = std::vector<const Place*>;  // innermost first
+using Stack = std::vector<const FunctionOrAddress*>;  // innermost first
 
 // Fields of BranchEntry::flags.
 constexpr uint64_t kPredictionMask =
@@ -54,7 +54,7 @@ struct Access {
   uint64_t physical_address = 0;
   uint64_t symbol_offset = 0;
   uint16_t latency = 0;
-  const Place* place = nullptr;  // of `address`
+  const FunctionOrAddress* place = nullptr;  // of `address`
 
   bool operator==(const Access&) const = default;
 };
@@ -68,11 +68,11 @@ struct Origin {
   int32_t tid = -1;
   int32_t cpu = -1;
   bool hidden = false;  // filtered out: it counts towards the totals only
-  const Place* place = nullptr;
+  const FunctionOrAddress* place = nullptr;
   const Stack* stack = nullptr;
   const Access* access = nullptr;  // if a key looks at it
   // For an entry of a branch stack. `place` is then the target.
-  const Place* source = nullptr;
+  const FunctionOrAddress* source = nullptr;
   uint64_t branch_flags = 0;
   perfdata::CpuMode sample_mode = perfdata::CpuMode::kUnknown;
 
@@ -99,7 +99,7 @@ struct Tally {
 // place of that is the one whose relative address is 0.
 struct Site {
   const Origin* origin;  // without a place
-  Place place;
+  FunctionOrAddress place;
 
   bool operator==(const Site&) const = default;
 };

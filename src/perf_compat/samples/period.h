@@ -66,20 +66,20 @@ class Period {
   }
 
   // While the clock stays at `earliest` or later, and short of `end`, no sample is due.
-  struct Lull {
+  struct Interval {
     uint64_t clock = 0;
     uint64_t earliest = 0;
     uint64_t end = 0;
   };
   // At the start of a block. It may be empty.
-  Lull lull() const {
+  Interval interval() const {
     if (!in_time_) return {0, 0, due_};
     if (coarse_ || clock_ < boundary_) return {};
     return {clock_, boundary_, boundary_ + length_ - (running_ ? 0 : 1)};
   }
-  void resume_after(const Lull& lull) {
-    clock_ = lull.clock;
-    due_ = lull.end - lull.clock;
+  void resume_after(const Interval& interval) {
+    clock_ = interval.clock;
+    due_ = interval.end - interval.clock;
   }
 
  private:

@@ -43,7 +43,7 @@ bool RecordedSamples::needs_order() const {
                      [](const perfdata::Event& event) { return event.has(PERF_SAMPLE_READ); });
 }
 
-void RecordedSamples::take(const engine::PlacedRecord& placed, Gate& gate) {
+void RecordedSamples::take(const engine::PlacedRecord& placed, SampleFilter& sample_filter) {
   const perfdata::Record& record = placed.record;
   Sample sample;
   static_cast<perfdata::Sample&>(sample) = source_.recording()->sample(record);
@@ -51,30 +51,32 @@ void RecordedSamples::take(const engine::PlacedRecord& placed, Gate& gate) {
   const history::Thread thread = source_.history().thread(subject.pid, subject.tid, placed.moment);
   sample.thread = &thread;
 
-  if (needs_.wants_record && needs_.wants_record(record)) gate.consumer().record(record, sample);
+  if (needs_.wants_record && needs_.wants_record(record))
+    sample_filter.consumer().record(record, sample);
   if (record.type == RecordType::kSample) {
-    take_sample(sample, gate);
+    take_sample(sample, sample_filter);
   } else if (record.type == RecordType::kAuxtraceError) {
-    gate.consumer().error(perfdata::read_auxtrace_error(record));
+    sample_filter.consumer().error(perfdata::read_auxtrace_error(record));
   } else if (source_.trace() != nullptr && itrace_.errors && itrace_.lost_data_errors &&
              input::reports_lost_trace(record)) {
-    gate.consumer().error(trace_error(source_.trace()->lost_data_code, sample, 0, sample.time));
+    sample_filter.consumer().error(
+        trace_error(source_.trace()->lost_data_code, sample, 0, sample.time));
   }
 }
 
-void RecordedSamples::take_sample(Sample& sample, Gate& gate) {
-  gate.set_thread(*sample.thread);
+void RecordedSamples::take_sample(Sample& sample, SampleFilter& sample_filter) {
+  sample_filter.set_thread(*sample.thread);
   const bool counts =
       sample.event->has(PERF_SAMPLE_READ) && (sample.event->attr.read_format & PERF_FORMAT_ID) != 0;
   if (counts) {
-    take_counters(sample, gate);
+    take_counters(sample, sample_filter);
   } else if (filter_.keeps_time(sample.time) && filter_.keeps_cpu(sample.cpu)) {
-    gate.pass(sample);
+    sample_filter.pass(sample);
   }
 }
 
 // Each counter that has moved becomes a sample of its own event.
-void RecordedSamples::take_counters(Sample& sample, Gate& gate) {
+void RecordedSamples::take_counters(Sample& sample, SampleFilter& sample_filter) {
   const uint64_t format = sample.event->attr.read_format;
   for (const auto& counter : perfdata::read_counters(sample.read, format).values) {
     sample.id = counter.id;
@@ -82,7 +84,7 @@ void RecordedSamples::take_counters(Sample& sample, Gate& gate) {
     sample.period = counter.count - std::exchange(counters_[sample.id], counter.count);
     if (sample.event != nullptr && sample.period != 0 && filter_.keeps_time(sample.time) &&
         filter_.keeps_cpu(sample.cpu)) {
-      gate.pass(sample);
+      sample_filter.pass(sample);
     }
   }
 }

@@ -5,8 +5,8 @@
 
 #include "engine/merger.h"
 #include "input/source.h"
-#include "perf_compat/samples/gate.h"
 #include "perf_compat/samples/itrace.h"
+#include "perf_compat/samples/sample_filter.h"
 
 namespace branchline::perf_compat::samples {
 
@@ -22,11 +22,11 @@ class RecordedSamples {
   // Samples that carry counter values depend on the ones before, so they must be taken in order.
   bool needs_order() const;
 
-  void take(const engine::PlacedRecord& placed, Gate& gate);
+  void take(const engine::PlacedRecord& placed, SampleFilter& sample_filter);
 
  private:
-  void take_sample(Sample& sample, Gate& gate);
-  void take_counters(Sample& sample, Gate& gate);
+  void take_sample(Sample& sample, SampleFilter& sample_filter);
+  void take_counters(Sample& sample, SampleFilter& sample_filter);
 
   const input::Source& source_;
   const Itrace& itrace_;

@@ -24,88 +24,90 @@ query::SessionOptions session_options(const SampleOptions& options, OpenedFiles&
 
 // A trail costs more than its steps if it has to be unfolded, so few may hold a sample, or one of
 // the last branches before it.
-uint16_t trail_length_for(const Recipe& recipe) {
+uint16_t trail_length_for(const SampleSettings& settings) {
   constexpr uint64_t kSparsePeriod = 256;
   constexpr uint64_t kTrailsInPeriod = 8;
-  const Itrace& itrace = recipe.itrace;
-  if (itrace.branches || itrace.ranges || recipe.keeps_calls) return 0;
-  const Period period = recipe.period();
+  const Itrace& itrace = settings.itrace;
+  if (itrace.branches || itrace.ranges || settings.keeps_calls) return 0;
+  const Period period = settings.period();
   const uint64_t length = std::min<uint64_t>(period.due() / kTrailsInPeriod, UINT16_MAX / 2);
-  if (!recipe.uses_threads())
+  if (!settings.uses_threads())
     return period.in_time() || period.due() >= kSparsePeriod ? std::max<uint64_t>(length, 1) : 0;
-  const bool has_lulls =
-      recipe.filter.times.empty() && !(period.in_time() && recipe.source.coarse_clock);
-  return has_lulls && length >= trace::Request::kLongTrail ? length : 0;
+  const bool skips_intervals =
+      settings.filter.times.empty() && !(period.in_time() && settings.source.coarse_clock);
+  return skips_intervals && length >= trace::Request::kLongTrail ? length : 0;
 }
 
 // Which samples are skipped is known only once they are counted, so that wait has no end in time.
-std::optional<uint64_t> frequency_waits_until(const Recipe& recipe) {
-  if (!recipe.may_put_off_frequency()) return std::nullopt;
-  if (recipe.itrace.skip != 0 || !recipe.source.scale.relates_clocks()) return UINT64_MAX;
-  const uint64_t start = std::ranges::max(recipe.filter.times, {}, &query::TimeRange::start).start;
-  return start == 0 ? 0 : recipe.source.ticks_at(start + 1);  // as the conversion rounds down
+std::optional<uint64_t> frequency_waits_until(const SampleSettings& settings) {
+  if (!settings.may_put_off_frequency()) return std::nullopt;
+  if (settings.itrace.skip != 0 || !settings.source.scale.relates_clocks()) return UINT64_MAX;
+  const uint64_t start =
+      std::ranges::max(settings.filter.times, {}, &query::TimeRange::start).start;
+  return start == 0 ? 0 : settings.source.ticks_at(start + 1);  // as the conversion rounds down
 }
 
 // Quick decoding sees too few branches for true stacks, and a branch sample has no call chain.
-void choose_stacks(Recipe& recipe, const Needs& needs) {
-  const Itrace& itrace = recipe.itrace;
+void choose_stacks(SampleSettings& settings, const Needs& needs) {
+  const Itrace& itrace = settings.itrace;
   const bool has_flow =
-      recipe.source.content == input::TraceSource::Content::kFlow && itrace.quickness == 0;
+      settings.source.content == input::TraceSource::Content::kFlow && itrace.quickness == 0;
   const bool has_chains = itrace.callchain_size != 0 && (itrace.instructions || itrace.power ||
                                                          itrace.transactions || itrace.ptwrites);
-  recipe.true_depths = needs.stacks == Needs::Stacks::kTrue && needs.call_depth;
-  recipe.true_chains =
-      recipe.true_depths || (needs.stacks != Needs::Stacks::kPerfs && has_chains && has_flow);
-  recipe.keeps_perfs_calls =
-      recipe.true_chains ? needs.call_depth && !recipe.true_depths : recipe.keeps_calls;
+  settings.true_depths = needs.stacks == Needs::Stacks::kTrue && needs.call_depth;
+  settings.true_chains =
+      settings.true_depths || (needs.stacks != Needs::Stacks::kPerfs && has_chains && has_flow);
+  settings.keeps_perfs_calls =
+      settings.true_chains ? needs.call_depth && !settings.true_depths : settings.keeps_calls;
 }
 
-trace::Request request_for(const Recipe& recipe, const Needs& needs) {
-  const Itrace& itrace = recipe.itrace;
-  trace::Request request{.frequency_waits_until = frequency_waits_until(recipe),
+trace::Request request_for(const SampleSettings& settings, const Needs& needs) {
+  const Itrace& itrace = settings.itrace;
+  trace::Request request{.frequency_waits_until = frequency_waits_until(settings),
                          .quickness = itrace.quickness};
   if (needs.cycles) {
     request.cycles = itrace.approximate_ipc ? trace::Request::Cycles::kApproximate
                                             : trace::Request::Cycles::kExact;
   }
   if (itrace.instructions) {
-    request.progress = recipe.period().in_time();
-    if (request.progress && !recipe.source.coarse_clock) {
-      request.period_ticks = recipe.period().due();
+    request.progress = settings.period().in_time();
+    if (request.progress && !settings.source.coarse_clock) {
+      request.period_ticks = settings.period().due();
     }
-    request.samples_each_instruction = recipe.period().takes_all();
+    request.samples_each_instruction = settings.period().takes_all();
   }
-  const bool plain = !itrace.branches && !recipe.uses_threads() && itrace.skip == 0 &&
-                     recipe.filter.times.empty() && !needs.cycles;
+  const bool plain = !itrace.branches && !settings.uses_threads() && itrace.skip == 0 &&
+                     settings.filter.times.empty() && !needs.cycles;
   if (needs.adds_up && request.samples_each_instruction && plain) {
     request.depth = Depth::kCounts;
-    const query::Filter& filter = recipe.filter;
+    const query::Filter& filter = settings.filter;
     request.merges_threads = needs.merges_threads && filter.cpus.empty() && filter.pids.empty() &&
                              filter.tids.empty() && filter.symbols.empty();
   } else if (itrace.instructions || needs.cycles) {
     request.depth = Depth::kInstructions;
-    if (!needs.cycles) request.trail_length = trail_length_for(recipe);
+    if (!needs.cycles) request.trail_length = trail_length_for(settings);
   } else if (itrace.branch_stack_size != 0 ||
              (itrace.branches && !itrace.calls && !itrace.returns)) {
     request.depth = Depth::kBranches;
-  } else if (itrace.branches || recipe.keeps_calls) {
+  } else if (itrace.branches || settings.keeps_calls) {
     request.depth = Depth::kCalls;
   }
   return request;
 }
 
 // Keeps a window's output to a megabyte or so, which stays in the cache.
-size_t window_size_for(const Recipe& recipe, const trace::Request& request, const Needs& needs) {
+size_t window_size_for(const SampleSettings& settings, const trace::Request& request,
+                       const Needs& needs) {
   constexpr size_t kSteps = 8192;
   constexpr size_t kInstructionsPerStep = 6;
   // Each step is then a line of some 250 bytes.
-  if (request.depth == Depth::kBranches && recipe.itrace.branches) return kSteps / 2;
-  if (request.depth != Depth::kInstructions || recipe.itrace.branches || recipe.itrace.ranges) {
+  if (request.depth == Depth::kBranches && settings.itrace.branches) return kSteps / 2;
+  if (request.depth != Depth::kInstructions || settings.itrace.branches || settings.itrace.ranges) {
     return kSteps;
   }
-  const size_t frames = needs.adds_up ? 0 : recipe.itrace.callchain_size;
-  const size_t lines = 1 + frames / 2 + recipe.itrace.branch_stack_size / 4;
-  const uint64_t period = std::min<uint64_t>(recipe.period().due(), kSteps);
+  const size_t frames = needs.adds_up ? 0 : settings.itrace.callchain_size;
+  const size_t lines = 1 + frames / 2 + settings.itrace.branch_stack_size / 4;
+  const uint64_t period = std::min<uint64_t>(settings.period().due(), kSteps);
   return std::clamp<size_t>(kSteps * period / (kInstructionsPerStep * lines), 16, 4 * kSteps);
 }
 
@@ -145,31 +147,33 @@ engine::Statistics SampleSession::run(const Needs& needs) {
                     .chunk_size = options().chunk_size,
                     .in_order = needs.in_order || recorded.needs_order() || options().jobs == 1,
                     .on_progress = options().on_progress};
-  std::optional<Recipe> recipe;
+  std::optional<SampleSettings> settings;
   std::optional<query::calls::StackEditor> editor;
   if (const input::TraceSource* trace = source().trace()) {
     const auto errors_for_missing = [this, trace](const symbols::Image& image, uint64_t time) {
       const uint64_t when = trace->timeless ? trace::kEndOfTime : time;
       return opened_files_->errors_for_missing(image.file(), when, images());
     };
-    recipe.emplace(Recipe{*trace, itrace_, *trace_events_, options().filter, warnings(),
-                          errors_for_missing, needs.call_depth || itrace_.callchain_size != 0});
-    choose_stacks(*recipe, needs);
-    plan.request = request_for(*recipe, needs);
+    settings.emplace(SampleSettings{*trace, itrace_, *trace_events_, options().filter, warnings(),
+                                    errors_for_missing,
+                                    needs.call_depth || itrace_.callchain_size != 0});
+    choose_stacks(*settings, needs);
+    plan.request = request_for(*settings, needs);
     plan.selection = query::selection_for(options().filter, *trace);
-    if (recipe->true_chains) {
+    if (settings->true_chains) {
       editor.emplace(*this);
       plan.wants_record = [wanted = plan.wants_record](const perfdata::Record& record) {
-        return query::calls::Condenser::wants(record) || (wanted && wanted(record));
+        return query::calls::TransferExtractor::wants(record) || (wanted && wanted(record));
       };
       plan.request.depth = Depth::kInstructions;
       plan.selection = {.end = plan.selection.end, .is_wanted = plan.selection.is_wanted};
     }
-    plan.window_size = window_size_for(*recipe, plan.request, needs);
+    plan.window_size = window_size_for(*settings, plan.request, needs);
   }
   query::ChosenFunctions chosen(*this, options().filter.symbols);
-  Sampling sampling(recipe ? &*recipe : nullptr, editor ? &*editor : nullptr, recorded, plan,
-                    [&] { return Gate(options().filter, chosen, images(), needs.hidden_samples); });
+  Sampling sampling(
+      settings ? &*settings : nullptr, editor ? &*editor : nullptr, recorded, plan,
+      [&] { return SampleFilter(options().filter, chosen, images(), needs.hidden_samples); });
   plan.make_job = [&] { return sampling.make_job(needs.make_consumer()); };
   plan.drops_when_behind = needs.drops_when_behind;
   plan.read_more = [&](const engine::Statistics& statistics) {

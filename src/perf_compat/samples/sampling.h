@@ -20,9 +20,10 @@ namespace branchline::perf_compat::samples {
 // Spreads the making of samples over the workers, and carries the state from window to window.
 class Sampling {
  public:
-  // `recipe` is null if there is no trace, and `editor` unless it has true stacks.
-  Sampling(const Recipe* recipe, query::calls::StackEditor* editor, RecordedSamples& recorded,
-           const engine::Plan& plan, std::function<Gate()> make_gate);
+  // `settings` is null if there is no trace, and `editor` unless it has true stacks.
+  Sampling(const SampleSettings* settings, query::calls::StackEditor* editor,
+           RecordedSamples& recorded, const engine::Plan& plan,
+           std::function<SampleFilter()> make_sample_filter);
 
   std::unique_ptr<engine::WindowJob> make_job(std::unique_ptr<Consumer> consumer);
   // The samples that only the end of the input brings about. Call it once the jobs have run.
@@ -51,13 +52,13 @@ class Sampling {
             std::span<const query::calls::StackEdit> edits) const;
   void skim(const engine::Window& window, const query::calls::StackEdits& edits, State& before);
 
-  const Recipe* recipe_;
+  const SampleSettings* settings_;
   query::calls::StackEditor* editor_;
   RecordedSamples& recorded_;
   bool in_order_;
   bool steps_carry_state_;
-  std::function<Gate()> make_gate_;
-  std::vector<std::optional<Gate>> gates_;  // by worker
+  std::function<SampleFilter()> make_sample_filter_;
+  std::vector<std::optional<SampleFilter>> sample_filters_;  // by worker
   State state_;
 };
 

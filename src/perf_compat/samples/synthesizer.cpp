@@ -5,7 +5,7 @@ namespace branchline::perf_compat::samples {
 using trace::Step;
 namespace branch = isa::branch;
 
-Period Recipe::period() const {
+Period SampleSettings::period() const {
   if (source.coarse_clock && itrace.unit != Itrace::Unit::kInstructions) {
     const bool in_ticks = itrace.unit == Itrace::Unit::kTicks;
     // With no clock to go by, a period counts instructions whatever its unit, as in perf.
@@ -22,17 +22,18 @@ Period Recipe::period() const {
   }
 }
 
-Synthesizer::Synthesizer(const Recipe& recipe, SharedState& shared, Gate* gate)
-    : recipe_(recipe),
+Synthesizer::Synthesizer(const SampleSettings& settings, SharedState& shared,
+                         SampleFilter* sample_filter)
+    : settings_(settings),
       shared_(shared),
-      gate_(gate),
+      sample_filter_(sample_filter),
       branch_filter_(
-          (recipe.itrace.calls ? branch::kCall | branch::kAsync | branch::kTraceEnd : 0) |
-          (recipe.itrace.returns ? branch::kReturn | branch::kTraceBegin : 0)),
-      has_lulls_(recipe.events.instructions() != nullptr && recipe.events.branches() == nullptr &&
-                 !recipe.period().takes_all() && !recipe.keeps_perfs_calls &&
-                 recipe.filter.times.empty()),
-      converted_time_(recipe.source.scale.to_nanoseconds(0)) {}
+          (settings.itrace.calls ? branch::kCall | branch::kAsync | branch::kTraceEnd : 0) |
+          (settings.itrace.returns ? branch::kReturn | branch::kTraceBegin : 0)),
+      skips_intervals_(settings.events.instructions() != nullptr &&
+                       settings.events.branches() == nullptr && !settings.period().takes_all() &&
+                       !settings.keeps_perfs_calls && settings.filter.times.empty()),
+      converted_time_(settings.source.scale.to_nanoseconds(0)) {}
 
 inline void Synthesizer::edit_stack(const Step* before) {
   for (; !edits_.empty() && edits_[0].before <= before; edits_ = edits_.subspan(1)) {
@@ -52,12 +53,12 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
   sample_.tid = context_->thread.tid;
   sample_.cpu = context_->cpu;
   sample_.epoch = context_->epoch;
-  if (gate_ != nullptr) gate_->set_thread(context_->thread);
+  if (sample_filter_ != nullptr) sample_filter_->set_thread(context_->thread);
 
   const bool has_runs = has_branch_runs();
   const Step* const end = run.steps.data() + run.steps.size();
   for (const Step* next = run.steps.data(); next != end;) {
-    if (has_lulls_) next = pass_lull(next, end);
+    if (skips_intervals_) next = skip_interval(next, end);
     if (has_runs) next = take_branch_run(next, end);
     if (next == end) break;
     edit_stack(next);
@@ -74,7 +75,7 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
       case Step::Kind::kCounted:
       case Step::Kind::kHits: break;
       case Step::Kind::kRepeat: take_repeat(step, end); break;
-      case Step::Kind::kSighting: take_sighting(step); break;
+      case Step::Kind::kKnownIp: take_known_ip(step); break;
       case Step::Kind::kEvent: take_event(step, run.batch->events[step.to]); break;
       case Step::Kind::kOperation: take_operation(step, run.batch->operations[step.to]); break;
       case Step::Kind::kProgress: stream.period.set_clock(step.from); continue;
@@ -91,22 +92,22 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
 }
 
 uint64_t Synthesizer::nanoseconds(uint64_t ticks) {
-  if (recipe_.source.timeless) return 0;
+  if (settings_.source.timeless) return 0;
   if (ticks != converted_ticks_) {
     converted_ticks_ = ticks;
-    converted_time_ = recipe_.source.scale.to_nanoseconds(ticks);
+    converted_time_ = settings_.source.scale.to_nanoseconds(ticks);
   }
   return converted_time_;
 }
 
 bool Synthesizer::in_time(const Step& step) {
   // True stacks need the other CPUs decoded too.
-  if (recipe_.true_chains && !recipe_.filter.keeps_cpu(context_->cpu)) return false;
-  return recipe_.filter.times.empty() || recipe_.filter.keeps_time(nanoseconds(step.time));
+  if (settings_.true_chains && !settings_.filter.keeps_cpu(context_->cpu)) return false;
+  return settings_.filter.times.empty() || settings_.filter.keeps_time(nanoseconds(step.time));
 }
 
 bool Synthesizer::is_skipped() {
-  if (shared_.events >= recipe_.itrace.skip) return false;
+  if (shared_.events >= settings_.itrace.skip) return false;
   ++shared_.events;
   return true;
 }
@@ -115,8 +116,9 @@ void Synthesizer::take_instructions(const Step& step) {
   StreamState& stream = *stream_;
   uint64_t left = step.count;
   const bool is_block = step.block != nullptr || step.kind == Step::Kind::kRange;
-  if (recipe_.events.instructions() != nullptr && (left != 0 || step.kind == Step::Kind::kRange)) {
-    if (recipe_.itrace.ranges) [[unlikely]]
+  if (settings_.events.instructions() != nullptr &&
+      (left != 0 || step.kind == Step::Kind::kRange)) {
+    if (settings_.itrace.ranges) [[unlikely]]
       return sample_range(step);
     Period& period = stream.period;
     if (is_block && (step.marks & Step::kContinued) == 0) period.look_at_clock();
@@ -145,7 +147,7 @@ void Synthesizer::sample_instruction(const Step& step, unsigned index) {
     offer_frequency(step, step.address_of(index), is_last ? step.to : 0);
   if (!in_time(step) || is_skipped()) {
     // As in perf, a stream's first sample also stands for the lead-in, unless periods are added up.
-    if (recipe_.itrace.adds_up || stream.sampled_instructions != 0) {
+    if (settings_.itrace.adds_up || stream.sampled_instructions != 0) {
       stream.sampled_instructions = stream.totals.instructions;
     }
     return;
@@ -153,37 +155,38 @@ void Synthesizer::sample_instruction(const Step& step, unsigned index) {
   sample_.period = stream.totals.instructions - stream.sampled_instructions;
   stream.sampled_instructions = stream.totals.instructions;
   add_cycles(stream.at_last_instruction);
-  if (gate_ == nullptr) return;
-  describe(*recipe_.events.instructions(), step, step.address_of(index), is_last ? step.to : 0);
+  if (sample_filter_ == nullptr) return;
+  describe(*settings_.events.instructions(), step, step.address_of(index), is_last ? step.to : 0);
   if (!is_last) sample_.flags &= branch::kInTransaction;
   sample_.instruction = step.block->instruction(index);
   add_stacks();
-  gate_->pass(sample_);
+  sample_filter_->pass(sample_);
 }
 
 void Synthesizer::sample_range(const Step& step) {
-  if (gate_ == nullptr || step.count == 0 || step.kind == Step::Kind::kDoubt || !in_time(step)) {
+  if (sample_filter_ == nullptr || step.count == 0 || step.kind == Step::Kind::kDoubt ||
+      !in_time(step)) {
     return;
   }
-  describe(*recipe_.events.instructions(), step, step.address_of(step.last + 1 - step.count),
+  describe(*settings_.events.instructions(), step, step.address_of(step.last + 1 - step.count),
            step.address_of(step.last));
   sample_.period = step.count;
   sample_.instruction = step.block->instruction(step.last);
-  gate_->pass(sample_);
+  sample_filter_->pass(sample_);
 }
 
-void Synthesizer::take_sighting(const Step& step) {
-  if (recipe_.events.instructions() == nullptr || !in_time(step) || is_skipped()) return;
-  if (gate_ == nullptr) return;
-  describe(*recipe_.events.instructions(), step, step.from, step.to);
+void Synthesizer::take_known_ip(const Step& step) {
+  if (settings_.events.instructions() == nullptr || !in_time(step) || is_skipped()) return;
+  if (sample_filter_ == nullptr) return;
+  describe(*settings_.events.instructions(), step, step.from, step.to);
   sample_.period = 1;
   sample_.cycles = 0;
   add_stacks();
-  gate_->pass(sample_);
+  sample_filter_->pass(sample_);
 }
 
 bool Synthesizer::enters_branch_stack(const Step& step) const {
-  return !recipe_.itrace.flushes_branch_stacks ||
+  return !settings_.itrace.flushes_branch_stacks ||
          ((step.flags & (branch::kTraceBegin | branch::kTraceEnd)) == 0 &&
           (step.marks & Step::kSuperseded) == 0);
 }
@@ -192,41 +195,41 @@ void Synthesizer::flush_branch_stack(const Step& end) {
   StreamState& stream = *stream_;
   sample_.period = stream.totals.instructions - stream.sampled_instructions;
   stream.sampled_instructions = stream.totals.instructions;
-  stream.period = recipe_.period();
-  if (!is_skipped() && gate_ != nullptr) {
-    describe(*recipe_.events.instructions(), end, end.from, 0);
+  stream.period = settings_.period();
+  if (!is_skipped() && sample_filter_ != nullptr) {
+    describe(*settings_.events.instructions(), end, end.from, 0);
     add_stacks();
-    gate_->pass(sample_);
+    sample_filter_->pass(sample_);
   }
   if (stack_ != nullptr) stack_->forget_branches();
 }
 
 void Synthesizer::take_branch(const Step& step) {
   if (!in_time(step)) return;
-  if (recipe_.itrace.flushes_branch_stacks && (step.flags & branch::kTraceEnd) != 0) {
+  if (settings_.itrace.flushes_branch_stacks && (step.flags & branch::kTraceEnd) != 0) {
     flush_branch_stack(step);
     if ((step.flags & branch::kBranch) == 0) return;  // the input has ended
   }
   if (stream_->skipped_frequency) offer_frequency(step, step.from, step.to);
   if (stack_ != nullptr) {
     stack_->enter_epoch(context_->epoch);
-    if (const size_t most = recipe_.itrace.branch_stack_size;
+    if (const size_t most = settings_.itrace.branch_stack_size;
         most != 0 && enters_branch_stack(step)) {
-      stack_->remember_branch(step, most, recipe_.source.branch_entry_flags);
+      stack_->remember_branch(step, most, settings_.source.branch_entry_flags);
     }
-    if (recipe_.keeps_perfs_calls && (step.flags & branch::kCallOrReturn) != 0) {
+    if (settings_.keeps_perfs_calls && (step.flags & branch::kCallOrReturn) != 0) {
       stack_->take_call_or_return(step);
     }
   }
-  if (recipe_.events.branches() == nullptr) return;
+  if (settings_.events.branches() == nullptr) return;
   if (branch_filter_ == 0 && (step.marks & Step::kSuperseded) != 0) return;
   if ((branch_filter_ != 0 && (step.flags & branch_filter_) == 0) || is_skipped()) return;
   add_cycles(stream_->at_last_branch);
-  if (gate_ == nullptr) return;
-  describe(*recipe_.events.branches(), step, step.from, step.to);
+  if (sample_filter_ == nullptr) return;
+  describe(*settings_.events.branches(), step, step.from, step.to);
   sample_.period = 1;
   sample_.instruction = step.instruction();
-  gate_->pass(sample_);
+  sample_filter_->pass(sample_);
 }
 
 void Synthesizer::describe(const perfdata::Event& event, const Step& step, uint64_t ip,
@@ -238,21 +241,21 @@ void Synthesizer::describe(const perfdata::Event& event, const Step& step, uint6
   sample_.ip = ip;
   sample_.addr = addr;
   sample_.mode =
-      (ip != 0 ? ip : addr) >= recipe_.source.kernel_start ? CpuMode::kKernel : CpuMode::kUser;
+      (ip != 0 ? ip : addr) >= settings_.source.kernel_start ? CpuMode::kKernel : CpuMode::kUser;
   sample_.flags = step.flags;
   sample_.instruction = {};
   sample_.callchain = {};
   sample_.branches = {};
   sample_.has_call_stack = stack_ != nullptr;
-  sample_.call_depth = stack_ != nullptr ? stack_->depth(recipe_.true_depths) : 0;
+  sample_.call_depth = stack_ != nullptr ? stack_->depth(settings_.true_depths) : 0;
   sample_.instruction_set = step.block != nullptr ? step.block->set : isa::InstructionSet::kOfImage;
 }
 
 void Synthesizer::add_stacks() {
   static const ThreadStack no_stack;
   const ThreadStack& stack = stack_ != nullptr ? *stack_ : no_stack;
-  if (const size_t most = recipe_.itrace.callchain_size; most != 0) {
-    stack.fill_callchain(recipe_.true_chains, sample_.ip, most, recipe_.source.kernel_start,
+  if (const size_t most = settings_.itrace.callchain_size; most != 0) {
+    stack.fill_callchain(settings_.true_chains, sample_.ip, most, settings_.source.kernel_start,
                          callchain_);
     sample_.callchain = callchain_;
   }

@@ -14,16 +14,16 @@
 
 #include "base/warnings.h"
 #include "engine/merger.h"
-#include "perf_compat/samples/gate.h"
 #include "perf_compat/samples/itrace.h"
 #include "perf_compat/samples/period.h"
+#include "perf_compat/samples/sample_filter.h"
 #include "perf_compat/samples/thread_stack.h"
 #include "perf_compat/samples/trace_events.h"
 #include "query/filter.h"
 
 namespace branchline::perf_compat::samples {
 
-struct Recipe {
+struct SampleSettings {
   const input::TraceSource& source;
   const Itrace& itrace;
   const TraceEvents& events;
@@ -71,10 +71,10 @@ perfdata::AuxtraceError trace_error(trace::ErrorCode code, const perfdata::Sampl
 
 class Synthesizer {
  public:
-  // With no gate it only skims.
-  Synthesizer(const Recipe& recipe, SharedState& shared, Gate* gate);
+  // With no filter it only skims.
+  Synthesizer(const SampleSettings& settings, SharedState& shared, SampleFilter* sample_filter);
 
-  // `stack` is null if the thread is unknown, or if the recipe uses no threads.
+  // `stack` is null if the thread is unknown, or if the settings use no threads.
   void take(const engine::Run& run, StreamState& stream, ThreadStack* stack,
             std::span<const query::calls::StackEdit> edits);
 
@@ -82,7 +82,7 @@ class Synthesizer {
   void edit_stack(const trace::Step* before);
   bool in_time(const trace::Step& step);
   bool is_skipped();
-  const trace::Step* pass_lull(const trace::Step* first, const trace::Step* end);
+  const trace::Step* skip_interval(const trace::Step* first, const trace::Step* end);
   void remember_last_branches(std::span<const trace::Step> steps);
   bool has_branch_runs() const;
   const trace::Step* take_branch_run(const trace::Step* first, const trace::Step* end);
@@ -90,7 +90,7 @@ class Synthesizer {
   std::span<const trace::Step> unfold(const trace::Step& trail, size_t last_branches = SIZE_MAX);
   void take_trail(const trace::Step& trail);
   void take_repeat(const trace::Step& step, const trace::Step* end);
-  void take_sighting(const trace::Step& step);
+  void take_known_ip(const trace::Step& step);
   bool enters_branch_stack(const trace::Step& step) const;
   void flush_branch_stack(const trace::Step& end);
   void take_branch(const trace::Step& step);
@@ -109,11 +109,11 @@ class Synthesizer {
   void add_cycles(StreamState::Totals& at_last);
   uint64_t nanoseconds(uint64_t ticks);
 
-  const Recipe& recipe_;
+  const SampleSettings& settings_;
   SharedState& shared_;
-  Gate* gate_;
+  SampleFilter* sample_filter_;
   isa::BranchFlags branch_filter_;
-  bool has_lulls_;  // nothing happens between two instruction samples, but for last branches
+  bool skips_intervals_;  // nothing happens between two instruction samples, but for last branches
   StreamState* stream_ = nullptr;
   ThreadStack* stack_ = nullptr;
   std::span<const query::calls::StackEdit> edits_;  // that are still to come

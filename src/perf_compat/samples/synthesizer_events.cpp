@@ -13,7 +13,7 @@ namespace branch = isa::branch;
 
 void Synthesizer::take_event(const Step& step, const trace::Event& event) {
   if (event.kind == EventKind::kError) return take_error(step, event);
-  if (recipe_.events.of(event.kind) == nullptr) return;
+  if (settings_.events.of(event.kind) == nullptr) return;
   if (event.kind == EventKind::kFrequency) {
     take_frequency(step, event);
   } else if (in_time(step) && !is_skipped()) {
@@ -22,7 +22,7 @@ void Synthesizer::take_event(const Step& step, const trace::Event& event) {
 }
 
 void Synthesizer::take_frequency(const Step& step, const trace::Event& event) {
-  if (!recipe_.may_put_off_frequency()) {
+  if (!settings_.may_put_off_frequency()) {
     if (in_time(step)) sample_event(step, event);
   } else if (stream_->shown_frequency == event.payload) {
     stream_->skipped_frequency.reset();
@@ -43,7 +43,7 @@ void Synthesizer::offer_frequency(const Step& step, uint64_t from, uint64_t to) 
 void Synthesizer::report_frequency(Step step, uint64_t from, uint64_t to) {
   constexpr uint64_t kSamplesOfOneStep = 4;
   stream_->frequency_offered_at = stream_->totals.instructions;
-  if (!in_time(step) || shared_.events + kSamplesOfOneStep < recipe_.itrace.skip) return;
+  if (!in_time(step) || shared_.events + kSamplesOfOneStep < settings_.itrace.skip) return;
   if (std::exchange(step.from, from) != from) step.flags &= branch::kInTransaction;
   sample_event(step,
                {.kind = EventKind::kFrequency, .payload = *stream_->skipped_frequency, .to = to});
@@ -51,16 +51,16 @@ void Synthesizer::report_frequency(Step step, uint64_t from, uint64_t to) {
 }
 
 void Synthesizer::sample_event(const Step& step, const trace::Event& event) {
-  if (gate_ == nullptr) return;
-  describe(*recipe_.events.of(event.kind), step, step.from, event.to);
+  if (sample_filter_ == nullptr) return;
+  describe(*settings_.events.of(event.kind), step, step.from, event.to);
   sample_.period = 1;
   sample_.cycles = 0;
   // perf has no such flag for a PSB.
   const bool flagged = event.exact && event.kind != trace::Event::Kind::kSyncPoint;
   SynthesizedPayload payload{flagged ? 1U : 0U, event.payload};
   if (event.kind == EventKind::kFrequency) {
-    payload = {static_cast<uint32_t>(event.payload | recipe_.source.nominal_ratio << 16),
-               event.payload * recipe_.source.bus_kilohertz};
+    payload = {static_cast<uint32_t>(event.payload | settings_.source.nominal_ratio << 16),
+               event.payload * settings_.source.bus_kilohertz};
   }
   if (event.kind != EventKind::kTransaction) {
     // Address 0 marks the start of trace in a branch, but here it only means "unknown".
@@ -69,7 +69,7 @@ void Synthesizer::sample_event(const Step& step, const trace::Event& event) {
                    event.kind == EventKind::kStopped ? sizeof payload.flags : sizeof payload};
   }
   add_stacks();
-  gate_->pass(sample_);
+  sample_filter_->pass(sample_);
   sample_.raw = {};
 }
 
@@ -77,37 +77,38 @@ void Synthesizer::take_error(const Step& step, const trace::Event& event) {
   if (const symbols::Image* missing = event.unreadable) {
     const auto [entry, is_new] = shared_.errors_left.try_emplace(missing);
     if (is_new) {
-      entry->second = recipe_.errors_for_missing(*missing, nanoseconds(step.time));
-      if (!missing->problem().empty()) recipe_.warnings.add(missing->problem());
+      entry->second = settings_.errors_for_missing(*missing, nanoseconds(step.time));
+      if (!missing->problem().empty()) settings_.warnings.add(missing->problem());
     }
     if (entry->second == 0) return;
     --entry->second;
   }
-  const Itrace& itrace = recipe_.itrace;
-  if (gate_ == nullptr || !itrace.errors) return;
+  const Itrace& itrace = settings_.itrace;
+  if (sample_filter_ == nullptr || !itrace.errors) return;
   if (event.error == trace::ErrorCode::kOverflow && !itrace.overflow_errors) return;
-  gate_->consumer().error(trace_error(event.error, sample_, step.from, nanoseconds(event.payload)));
+  sample_filter_->consumer().error(
+      trace_error(event.error, sample_, step.from, nanoseconds(event.payload)));
 }
 
 // An operation is a sample of each event that it fits.
 void Synthesizer::take_operation(const Step& step, const trace::Operation& operation) {
   using Trait = trace::Operation::Trait;
   const auto sample = [&](const perfdata::Event* event, uint64_t period, bool is_branch) {
-    if (event == nullptr || !in_time(step) || is_skipped() || gate_ == nullptr) return;
+    if (event == nullptr || !in_time(step) || is_skipped() || sample_filter_ == nullptr) return;
     describe(*event, step, step.from, is_branch ? operation.target : operation.data_address);
     if (step.from == 0) sample_.mode = perfdata::CpuMode::kUser;
     sample_.period = period;
     sample_.weight = operation.latency;
     sample_.phys_addr = is_branch ? 0 : operation.physical_address;
     sample_.data_src = is_branch ? 0 : operation.data_source;
-    gate_->pass(sample_);
+    sample_filter_->pass(sample_);
   };
   for (unsigned left = operation.traits; left != 0; left &= left - 1) {
     const auto trait = static_cast<Trait>(std::countr_zero(left));
-    sample(recipe_.events.of(trait), 1, trait == Trait::kMispredicted);
+    sample(settings_.events.of(trait), 1, trait == Trait::kMispredicted);
   }
   if (stream_->period.due() == 1)
-    sample(recipe_.events.instructions(), recipe_.itrace.period, false);
+    sample(settings_.events.instructions(), settings_.itrace.period, false);
   stream_->period.advance(1);
 }
 

@@ -27,11 +27,12 @@ bool is_plain(const Step& step) {
 }  // namespace
 
 bool Synthesizer::has_branch_runs() const {
-  const perfdata::Event* event = recipe_.events.branches();
-  return event != nullptr && recipe_.events.instructions() == nullptr && !recipe_.true_chains &&
-         recipe_.filter.times.empty() && recipe_.itrace.skip == 0 &&
-         recipe_.itrace.branch_stack_size == 0 &&
-         (gate_ == nullptr || (gate_->passes_all() && gate_->consumer().takes_branches(*event)));
+  const perfdata::Event* event = settings_.events.branches();
+  return event != nullptr && settings_.events.instructions() == nullptr && !settings_.true_chains &&
+         settings_.filter.times.empty() && settings_.itrace.skip == 0 &&
+         settings_.itrace.branch_stack_size == 0 &&
+         (sample_filter_ == nullptr ||
+          (sample_filter_->passes_all() && sample_filter_->consumer().takes_branches(*event)));
 }
 
 const Step* Synthesizer::take_branch_run(const Step* first, const Step* end) {
@@ -52,11 +53,11 @@ const Step* Synthesizer::take_branch_run(const Step* first, const Step* end) {
   } else {
     std::fill_n(depths.begin(), steps.size(), 0);
   }
-  if (gate_ == nullptr) return stop;
+  if (sample_filter_ == nullptr) return stop;
 
   const input::TimeScale scale =
-      recipe_.source.timeless ? input::TimeScale{.multiplier = 0} : recipe_.source.scale;
-  const uint64_t kernel_start = recipe_.source.kernel_start;
+      settings_.source.timeless ? input::TimeScale{.multiplier = 0} : settings_.source.scale;
+  const uint64_t kernel_start = settings_.source.kernel_start;
   const isa::BranchFlags wanted = branch_filter_ != 0 ? branch_filter_ : branch::kBranch;
   std::array<Branch, Branch::kMostAtOnce> branches;
   Branch* next = branches.data();
@@ -67,35 +68,35 @@ const Step* Synthesizer::take_branch_run(const Step* first, const Step* end) {
              *depth++,  step.flags, step.from >= kernel_start ? CpuMode::kKernel : CpuMode::kUser};
     next += (step.flags & wanted) != 0 ? 1 : 0;
   }
-  describe(*recipe_.events.branches(), Step{}, 0, 0);
+  describe(*settings_.events.branches(), Step{}, 0, 0);
   sample_.period = 1;
   sample_.cycles = 0;
   sample_.hidden = false;
-  gate_->consumer().branches(sample_, {branches.data(), next});
+  sample_filter_->consumer().branches(sample_, {branches.data(), next});
   return stop;
 }
 
 void Synthesizer::take_repeat(const Step& step, const Step* end) {
-  if (gate_ == nullptr) return;
+  if (sample_filter_ == nullptr) return;
   // These come by address, which is not the order in which their blocks lie in memory.
   if (constexpr ptrdiff_t kAhead = 12; end - &step > 2 * kAhead) {
     __builtin_prefetch((&step)[2 * kAhead].block);
     if (const trace::Block* block = (&step)[kAhead].block) __builtin_prefetch(block->starts);
   }
-  const perfdata::Event& event = *recipe_.events.instructions();
-  const uint64_t kernel_start = recipe_.source.kernel_start;
+  const perfdata::Event& event = *settings_.events.instructions();
+  const uint64_t kernel_start = settings_.source.kernel_start;
   sample_.period = 1;
   sample_.repeats = step.to;
   const uint64_t first = step.address_of(0);
-  if (gate_->passes_all() && step.count != 0 &&
+  if (sample_filter_->passes_all() && step.count != 0 &&
       (first >= kernel_start) == (step.from >= kernel_start)) {
     describe(event, step, first, 0);
     sample_.hidden = false;
-    gate_->consumer().instructions(sample_, {step.block->starts, step.count});
+    sample_filter_->consumer().instructions(sample_, {step.block->starts, step.count});
   } else {
     for (unsigned index = 0; index < step.count; ++index) {
       describe(event, step, step.address_of(index), 0);
-      gate_->pass(sample_);
+      sample_filter_->pass(sample_);
     }
   }
   sample_.repeats = 1;

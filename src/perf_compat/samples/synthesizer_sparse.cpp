@@ -10,33 +10,34 @@ using trace::Step;
 namespace branch = isa::branch;
 
 // Passes the steps that hold no sample, with far less work than taking each.
-const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
+const Step* Synthesizer::skip_interval(const Step* first, const Step* end) {
   StreamState& stream = *stream_;
   if ((first->marks & Step::kContinued) != 0 || stream.skipped_frequency ||
       stream.cycles == StreamState::Cycles::kFresh) {
     return first;
   }
-  Period::Lull lull = stream.period.lull();
-  const isa::BranchFlags stops = recipe_.itrace.flushes_branch_stacks ? branch::kTraceEnd : 0;
+  Period::Interval interval = stream.period.interval();
+  const isa::BranchFlags stops = settings_.itrace.flushes_branch_stacks ? branch::kTraceEnd : 0;
   uint64_t instructions = 0;
   const Step* step = first;
   for (; step != end; ++step) {
     const bool plain = step->kind <= Step::Kind::kRange || step->kind == Step::Kind::kTrail;
-    if (plain && (step->flags & stops) == 0 && lull.clock + step->count < lull.end) [[likely]] {
-      lull.clock += step->count;
+    if (plain && (step->flags & stops) == 0 && interval.clock + step->count < interval.end)
+        [[likely]] {
+      interval.clock += step->count;
       instructions += step->count;
     } else if (step->kind == Step::Kind::kProgress && stream.period.in_time() &&
-               step->from >= lull.earliest && step->from < lull.end) {
-      lull.clock = step->from;
-    } else if (step->kind == Step::Kind::kPause && lull.clock + 1 < lull.end) {
+               step->from >= interval.earliest && step->from < interval.end) {
+      interval.clock = step->from;
+    } else if (step->kind == Step::Kind::kPause && interval.clock + 1 < interval.end) {
       stream.period.pause();
-      if (stream.period.in_time()) lull.end = stream.period.lull().end;
+      if (stream.period.in_time()) interval.end = stream.period.interval().end;
     } else {
       break;
     }
   }
   if (step == first) return first;
-  stream.period.resume_after(lull);
+  stream.period.resume_after(interval);
   stream.totals.instructions += instructions;
   if (stack_ != nullptr) remember_last_branches({first, step});
   return step;
@@ -44,7 +45,7 @@ const Step* Synthesizer::pass_lull(const Step* first, const Step* end) {
 
 // Only as many as a branch stack holds.
 void Synthesizer::remember_last_branches(std::span<const Step> steps) {
-  const size_t wanted = recipe_.itrace.branch_stack_size;
+  const size_t wanted = settings_.itrace.branch_stack_size;
   size_t found = 0;
   latest_branches_.clear();
   for (auto step = steps.rbegin(); found < wanted && step != steps.rend(); ++step) {

@@ -7,7 +7,7 @@ namespace branchline::perf_compat::sqlite {
 
 namespace branch = isa::branch;
 
-CallPaths::Path* CallPaths::below(Path* parent, const Place& place) {
+CallPaths::Path* CallPaths::below(Path* parent, const AddressIds& place) {
   const Path path{parent, place.symbol, place.symbol != 0 ? 0 : place.address,
                   in_kernel(place.address), place.is_thunk};
   return &paths_.try_emplace({parent, path.symbol, path.address}, path).first->second;
@@ -23,7 +23,7 @@ uint64_t CallPaths::id_of(Path* path) {
   return path->id;
 }
 
-void CallStack::enter(const Place& place, uint64_t return_address, uint8_t flags,
+void CallStack::enter(const AddressIds& place, uint64_t return_address, uint8_t flags,
                       bool is_untraced) {
   CallPaths::Path* path =
       paths_.below(frames_.empty() ? paths_.root() : frames_.back().path, place);
@@ -64,7 +64,7 @@ void CallStack::take(const Branch& branch, Tasks::Ids task) {
   now_.sample = id;
   now_.time = sample.time;
   const bool is_first = frames_.empty();
-  if (const Place& known = from.address != 0 ? from : to; is_first)
+  if (const AddressIds& known = from.address != 0 ? from : to; is_first)
     enter(known, known.address, kNoCall);
   ++now_.branches;
   now_.cycles += sample.cycles;
@@ -126,7 +126,7 @@ void CallStack::take_stray_return(const Branch& branch) {
 
 // A retpoline calls into its own middle and then returns to the real target. It is shown as the
 // indirect call or jump that it stands for.
-void CallStack::take_retpoline(const Place& target) {
+void CallStack::take_retpoline(const AddressIds& target) {
   const bool in_thunk = frames_.back().path->is_thunk;
   if (in_thunk) frames_.pop_back();
   Frame& call = frames_.back();

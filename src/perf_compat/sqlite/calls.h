@@ -12,7 +12,7 @@
 namespace branchline::perf_compat::sqlite {
 
 // An address, by the ids of its rows.
-struct Place {
+struct AddressIds {
   uint64_t address = 0;
   uint64_t dso = 0;
   uint64_t symbol = 0;
@@ -35,7 +35,7 @@ class CallPaths {
   CallPaths(Table& table, uint64_t kernel_start) : table_(table), kernel_start_(kernel_start) {}
 
   Path* root() { return &root_; }
-  Path* below(Path* parent, const Place& place);
+  Path* below(Path* parent, const AddressIds& place);
   // Writes its row, and those above it, if that has not been done.
   uint64_t id_of(Path* path);
   bool in_kernel(uint64_t address) const { return address >= kernel_start_; }
@@ -54,8 +54,8 @@ class CallStack {
   struct Branch {
     const samples::Sample& sample;
     uint64_t id;  // of its row
-    Place from;
-    Place to;
+    AddressIds from;
+    AddressIds to;
   };
 
   CallStack(Table& calls, CallPaths& paths) : calls_(calls), paths_(paths) {}
@@ -85,12 +85,13 @@ class CallStack {
     uint64_t id = 0;
   };
 
-  void enter(const Place& place, uint64_t return_address, uint8_t flags, bool is_untraced = false);
+  void enter(const AddressIds& place, uint64_t return_address, uint8_t flags,
+             bool is_untraced = false);
   void leave(uint8_t flags = 0);
   void leave_kernel();
   void take_return(const Branch& branch);
   void take_stray_return(const Branch& branch);
-  void take_retpoline(const Place& target);
+  void take_retpoline(const AddressIds& target);
 
   Table& calls_;
   CallPaths& paths_;

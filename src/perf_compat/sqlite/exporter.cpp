@@ -57,7 +57,7 @@ void Exporter::finish() {
 }
 
 // As in perf, each address without a symbol gets one of its own, of no size.
-Place Exporter::place_of(const symbols::Location& location) {
+AddressIds Exporter::place_of(const symbols::Location& location) {
   const symbols::Image* image = location.image;
   if (image == nullptr) return {location.address};
   uint64_t& dso = dso_ids_[image];
@@ -98,9 +98,9 @@ void Exporter::add_sample(const Sample& sample) {
   const Tasks::Ids task = tasks_.ids_of(sample.pid, sample.tid);
   const history::Memory& memory = sample.thread->memory;
   const uint64_t id = schema_.samples.new_id();
-  const Place from = place_of(resolver_.resolve(memory, sample.ip, sample.mode));
+  const AddressIds from = place_of(resolver_.resolve(memory, sample.ip, sample.mode));
   const uint64_t path = path_of_callchain(sample);
-  Place to;
+  AddressIds to;
   if (sample.event->has_code_address()) {
     to = place_of(resolver_.resolve_target(memory, sample.addr, sample.mode));
     const std::tuple thread(sample.tid, task.thread, sample.tid == 0 ? sample.cpu : -1);

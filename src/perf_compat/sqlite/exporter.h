@@ -32,7 +32,7 @@ class Exporter {
   void add_details(uint64_t id, const SynthesizedFields& fields);
   void add_record(const perfdata::Record& record, const samples::Sample& sample);
   void add_switch(const perfdata::Switch& change, const samples::Sample& sample);
-  Place place_of(const symbols::Location& location);
+  AddressIds place_of(const symbols::Location& location);
   uint64_t path_of_callchain(const samples::Sample& sample);
 
   Warnings& warnings_;

@@ -140,7 +140,8 @@ const Inlined* Functions::copy_of(const symbols::Image& image,
   return &entry->second;
 }
 
-Functions::Place Functions::place_of(const history::Memory& memory, uint64_t address) const {
+Functions::MappedAddress Functions::place_of(const history::Memory& memory,
+                                             uint64_t address) const {
   const history::Mapping mapping =
       address >= kernel_start_ ? memory.find_kernel(address) : memory.find_user(address);
   if (mapping.file == nullptr) return {};

@@ -94,13 +94,13 @@ class Functions {
   void tell_apart();
 
  private:
-  struct Place {
+  struct MappedAddress {
     history::Mapping mapping;
     const symbols::Image* image;  // null if nothing is mapped
     uint64_t position;
   };
 
-  Place place_of(const history::Memory& memory, uint64_t address) const;
+  MappedAddress place_of(const history::Memory& memory, uint64_t address) const;
   Function& add(std::string_view name, Function::Role role);
   const Function& made_up(std::string_view name, Function::Role role);
   const Function& function_of(const symbols::Image& image,

@@ -14,7 +14,7 @@ uint64_t stub_return_of(const Frame& frame) { return frame.stub_is_inline ? 0 : 
 StackEditor::StackEditor(Session& session)
     : walk_(session, {}),
       tracker_(walk_.functions(), *this, walk_.prepare_last_pass()),
-      condenser_(session.source(), session.images(), everything_, walk_.functions(),
+      extractor_(session.source(), session.images(), everything_, walk_.functions(),
                  {.steps = true}) {}
 
 void StackEditor::take(const engine::Window& window, StackEdits& edits) {
@@ -24,8 +24,8 @@ void StackEditor::take(const engine::Window& window, StackEdits& edits) {
     update(thread, transfers_.steps[transfer], edits.list);
   };
   const Tracker::AfterEach nothing;
-  for (const Condenser::Item& item : window.items) {
-    condenser_.condense({&item, 1}, transfers_);
+  for (const TransferExtractor::Item& item : window.items) {
+    extractor_.extract({&item, 1}, transfers_);
     // What a record does to a stack is passed on when the thread next runs.
     tracker_.add(transfers_, std::holds_alternative<engine::Run>(item) ? after_each : nothing);
     edits.ends.push_back(edits.list.size());

@@ -35,7 +35,7 @@ class StackEditor final : private Observer {
   Filter everything_;
   Walk walk_;
   Tracker tracker_;
-  Condenser condenser_;
+  TransferExtractor extractor_;
   Transfers transfers_;
   std::vector<Copy> copies_;  // by thread
 };

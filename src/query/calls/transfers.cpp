@@ -51,8 +51,8 @@ bool is_midway(const trace::Batch& batch, const Step& step) {
   return event.kind == trace::Event::Kind::kSyncPoint && event.exact;
 }
 
-Condenser::Condenser(const input::Source& source, symbols::ImageStore& images, const Filter& filter,
-                     Functions& functions, Detail detail)
+TransferExtractor::TransferExtractor(const input::Source& source, symbols::ImageStore& images,
+                                     const Filter& filter, Functions& functions, Detail detail)
     : source_(source),
       trace_(*source.trace()),
       images_(images),
@@ -63,7 +63,7 @@ Condenser::Condenser(const input::Source& source, symbols::ImageStore& images, c
       targets_(1 << kSlotBits, huge_pages()),
       origins_(detail.inlined || detail.lines ? 1 << kSlotBits : 0) {}
 
-bool Condenser::wants(const perfdata::Record& record) {
+bool TransferExtractor::wants(const perfdata::Record& record) {
   switch (record.type) {
     case RecordType::kSwitch:
     case RecordType::kSwitchCpuWide:
@@ -74,7 +74,7 @@ bool Condenser::wants(const perfdata::Record& record) {
   }
 }
 
-void Condenser::condense(std::span<const Item> items, Transfers& out) {
+void TransferExtractor::extract(std::span<const Item> items, Transfers& out) {
   out_ = &out;
   out.list.clear();
   out.notices.clear();
@@ -85,7 +85,7 @@ void Condenser::condense(std::span<const Item> items, Transfers& out) {
   }
 }
 
-void Condenser::take_record(const engine::PlacedRecord& placed) {
+void TransferExtractor::take_record(const engine::PlacedRecord& placed) {
   const perfdata::Record& record = placed.record;
   if (!wants(record)) return;
   // Without times, records have no place among the steps.
@@ -115,7 +115,7 @@ void Condenser::take_record(const engine::PlacedRecord& placed) {
   out_->list.back().time = time;
 }
 
-void Condenser::take_run(const engine::Run& run) {
+void TransferExtractor::take_run(const engine::Run& run) {
   memory_ = run.context->thread.memory;
   bool selected = filter_.keeps_thread(run.context->thread) && filter_.keeps_cpu(run.context->cpu);
   if (!selected || filter_.times.empty() || timeless_) {
@@ -137,8 +137,8 @@ void Condenser::take_run(const engine::Run& run) {
   }
 }
 
-[[gnu::flatten]] void Condenser::take_steps(const engine::Run& run, std::span<const Step> steps,
-                                            bool selected) {
+[[gnu::flatten]] void TransferExtractor::take_steps(const engine::Run& run,
+                                                    std::span<const Step> steps, bool selected) {
   if (steps.empty()) return;
   ticks_ = steps.front().time;
   next_step_ = steps.data();
@@ -177,7 +177,7 @@ void Condenser::take_run(const engine::Run& run) {
   add(Kind::kProgress, last == steps.rend() ? 0 : branched ? last->to : last->from);
 }
 
-void Condenser::take_step(const engine::Run& run, const Step& step) {
+void TransferExtractor::take_step(const engine::Run& run, const Step& step) {
   next_step_ = &step;
   if (step.kind == Step::Kind::kEvent) {
     const trace::Event& event = run.batch->events[step.to];
@@ -201,7 +201,7 @@ void Condenser::take_step(const engine::Run& run, const Step& step) {
   if (step.kind == Step::Kind::kBranch) take_branch(run, step);
 }
 
-void Condenser::take_origins(const Step& step) {
+void TransferExtractor::take_origins(const Step& step) {
   for (unsigned index = step.last + 1 - step.count; index <= step.last; ++index, ++instructions_) {
     const uint64_t address = step.address_of(index);
     auto& slot = origins_[slot_of(address)];
@@ -214,7 +214,7 @@ void Condenser::take_origins(const Step& step) {
   }
 }
 
-void Condenser::take_branch(const engine::Run& run, const Step& step) {
+void TransferExtractor::take_branch(const engine::Run& run, const Step& step) {
   const isa::BranchFlags flags = step.flags;
   constexpr isa::BranchFlags kCrossing = branch::kAsync | branch::kSystemCall | branch::kInterrupt |
                                          branch::kVmEntry | branch::kVmExit;
@@ -243,7 +243,7 @@ void Condenser::take_branch(const engine::Run& run, const Step& step) {
   }
 }
 
-Transfer& Condenser::add(Kind kind, uint64_t to, uint64_t link) {
+Transfer& TransferExtractor::add(Kind kind, uint64_t to, uint64_t link) {
   const uint64_t time = timeless_ || ticks_ == 0 ? 0 : trace_.scale.to_nanoseconds(ticks_);
   Transfer& transfer = out_->list.emplace_back();
   transfer = {time, to, link, {}, std::exchange(instructions_, 0), kind};
@@ -251,7 +251,7 @@ Transfer& Condenser::add(Kind kind, uint64_t to, uint64_t link) {
   return transfer;
 }
 
-[[gnu::noinline]] Condenser::Target Condenser::target_at(uint64_t address) {
+[[gnu::noinline]] TransferExtractor::Target TransferExtractor::target_at(uint64_t address) {
   Target target{functions_.extent_at(memory_, address), Thunk::kNone};
   const history::Mapping mapping =
       address >= trace_.kernel_start ? memory_.find_kernel(address) : memory_.find_user(address);
@@ -277,7 +277,7 @@ Transfer& Condenser::add(Kind kind, uint64_t to, uint64_t link) {
   return target;
 }
 
-void Condenser::add_arrival(Kind kind, uint64_t to, uint64_t link) {
+void TransferExtractor::add_arrival(Kind kind, uint64_t to, uint64_t link) {
   auto& slot = targets_[slot_of(to)];
   if (slot.address != to || slot.version != memory_.version) [[unlikely]] {
     slot = {to, memory_.version, target_at(to)};
@@ -290,7 +290,7 @@ void Condenser::add_arrival(Kind kind, uint64_t to, uint64_t link) {
   transfer.at_entry = here_.starts_function && to == here_.start;
 }
 
-void Condenser::add_notice(const Notice& notice) {
+void TransferExtractor::add_notice(const Notice& notice) {
   add(Kind::kNotice, 0);
   out_->notices.push_back(notice);
 }

@@ -81,14 +81,14 @@ struct Detail {
 };
 
 // Each worker has its own.
-class Condenser {
+class TransferExtractor {
  public:
-  Condenser(const input::Source& source, symbols::ImageStore& images, const Filter& filter,
-            Functions& functions, Detail detail);
+  TransferExtractor(const input::Source& source, symbols::ImageStore& images, const Filter& filter,
+                    Functions& functions, Detail detail);
 
   static bool wants(const perfdata::Record& record);
   using Item = decltype(engine::Window::items)::value_type;
-  void condense(std::span<const Item> items, Transfers& out);
+  void extract(std::span<const Item> items, Transfers& out);
 
  private:
   template <typename Value>

@@ -20,19 +20,19 @@ const input::TraceSource& trace_of(const Session& session) {
 
 class Job final : public engine::WindowJob {
  public:
-  using CondenserOf = std::function<Condenser&(unsigned worker)>;
+  using ExtractorOf = std::function<TransferExtractor&(unsigned worker)>;
 
-  Job(CondenserOf condenser_of, Tracker& tracker)
-      : condenser_of_(std::move(condenser_of)), tracker_(tracker) {}
+  Job(ExtractorOf extractor_of, Tracker& tracker)
+      : extractor_of_(std::move(extractor_of)), tracker_(tracker) {}
 
   void prepare(const engine::Window& /*window*/) override {}
   void process(const engine::Window& window, unsigned worker) override {
-    condenser_of_(worker).condense(window.items, transfers_);
+    extractor_of_(worker).extract(window.items, transfers_);
   }
   void finish() override { tracker_.add(transfers_); }
 
  private:
-  CondenserOf condenser_of_;
+  ExtractorOf extractor_of_;
   Tracker& tracker_;
   Transfers transfers_;
 };
@@ -114,21 +114,21 @@ void Walk::run_second(Observer& observer, const Tracker::Watcher& watcher) {
 // A stack depends on all that ran before, on any CPU, so only the end of the trace can be skipped.
 void Walk::feed(Tracker& tracker, Detail detail) {
   const SessionOptions& options = session_.options();
-  std::vector<std::optional<Condenser>> condensers(options.jobs);
-  const auto condenser_of = [&](unsigned worker) -> Condenser& {
-    std::optional<Condenser>& own = condensers[worker];
+  std::vector<std::optional<TransferExtractor>> extractors(options.jobs);
+  const auto extractor_of = [&](unsigned worker) -> TransferExtractor& {
+    std::optional<TransferExtractor>& own = extractors[worker];
     if (!own) own.emplace(session_.source(), session_.images(), options.filter, functions_, detail);
     return *own;
   };
   const engine::Selection wanted = selection_for(options.filter, trace_of(session_));
   const engine::Plan plan{.request = {.depth = trace::Depth::kInstructions},
                           .selection = {.end = wanted.end, .is_wanted = wanted.is_wanted},
-                          .wants_record = Condenser::wants,
+                          .wants_record = TransferExtractor::wants,
                           .jobs = options.jobs,
                           .chunk_size = options.chunk_size,
                           .window_size = 16384,
                           .in_order = options.jobs == 1,
-                          .make_job = [&] { return std::make_unique<Job>(condenser_of, tracker); },
+                          .make_job = [&] { return std::make_unique<Job>(extractor_of, tracker); },
                           .on_progress = options.on_progress};
   statistics_ = engine::run_pipeline(session_.source(), session_.images(), plan);
   tracker.finish();

@@ -17,10 +17,10 @@ constexpr uint64_t kTwoSyncWords = 0x7fffffff7fffffff;
 }  // namespace
 
 Deformatter::Deformatter()
-    : lanes_(std::make_unique_for_overwrite<uint8_t[]>(kTraceIdCount * kLaneSize)) {}
+    : buffers_(std::make_unique_for_overwrite<uint8_t[]>(kTraceIdCount * kBufferSize)) {}
 
 Deformatter::Progress Deformatter::split(Bytes frames) {
-  for (unsigned id = 0; id < kTraceIdCount; ++id) ends_[id] = lane(id);
+  for (unsigned id = 0; id < kTraceIdCount; ++id) ends_[id] = buffer(id);
   const size_t most = std::min(frames.size() / kFrameSize, kMostFrames);
   const size_t count = restore(frames.data(), most);
   distribute(frames.data(), count);

@@ -34,18 +34,18 @@ class Deformatter {
   // Splits as many whole frames as stay in the cache, and stops after a barrier.
   Progress split(Bytes frames);
   // What the last call found.
-  Bytes data_of(unsigned trace_id) const { return {lane(trace_id), ends_[trace_id]}; }
+  Bytes data_of(unsigned trace_id) const { return {buffer(trace_id), ends_[trace_id]}; }
 
  private:
   static constexpr size_t kMostFrames = 2048;
-  // One more cache line than is needed, so that the lanes do not compete for the same sets.
-  static constexpr size_t kLaneSize = kMostFrames * kFrameSize + 64;
+  // One more cache line than is needed, so that the buffers do not compete for the same sets.
+  static constexpr size_t kBufferSize = kMostFrames * kFrameSize + 64;
 
-  uint8_t* lane(unsigned trace_id) const { return &lanes_[trace_id * kLaneSize]; }
+  uint8_t* buffer(unsigned trace_id) const { return &buffers_[trace_id * kBufferSize]; }
   size_t restore(const uint8_t* frames, size_t count);
   void distribute(const uint8_t* frames, size_t count);
 
-  std::unique_ptr<uint8_t[]> lanes_;
+  std::unique_ptr<uint8_t[]> buffers_;
   std::array<uint8_t*, kTraceIdCount> ends_{};
   std::array<uint8_t, (kMostFrames + 1) * kFrameSize> restored_{};
   std::array<uint8_t, kMostFrames> id_places_{};  // a bit for each even byte of a frame

@@ -5,7 +5,7 @@
 #include <bit>
 #include <utility>
 
-#include "formats/coresight/etm/leg_counts.h"
+#include "formats/coresight/etm/branch_range_counts.h"
 #include "formats/coresight/etm/trail.h"
 #include "isa/instruction.h"
 
@@ -14,12 +14,20 @@ namespace branchline::formats::coresight::etm {
 using isa::Exit;
 using trace::Block;
 using trace::Depth;
-using trace::Place;
+using trace::LoadedBlock;
 using trace::Step;
 namespace branch = isa::branch;
 
 // What the loop makes of the blocks that it passes.
-enum class Output : uint8_t { kNothing, kTallies, kCalls, kBranches, kLegs, kRanges, kTrails };
+enum class Output : uint8_t {
+  kNothing,
+  kTallies,
+  kCalls,
+  kBranches,
+  kBranchRanges,
+  kRanges,
+  kTrails
+};
 
 // Copies the walker's state into members that live in registers, and copies it back at the end.
 template <Output kOutput>
@@ -27,8 +35,8 @@ class HotLoop {
  public:
   // Every call is inlined, or the members would have to stay in memory.
   [[gnu::flatten]] static Atoms run(Walker& walker, Atoms atoms, const Packets& packets) {
-    std::array<Leg, kOutput == Output::kLegs ? 8 * kMostAtoms : 1> legs;
-    HotLoop loop(walker, packets, legs);
+    std::array<BranchRange, kOutput == Output::kBranchRanges ? 8 * kMostAtoms : 1> branch_ranges;
+    HotLoop loop(walker, packets, branch_ranges);
     loop.follow(atoms);
     loop.put_back(atoms, packets.trace.data() + packets.offset);
     loop.finish(packets);
@@ -44,7 +52,7 @@ class HotLoop {
   static constexpr unsigned kLongestPath = 20000;
   static constexpr size_t kMostWords = 1024 * Stretch::kWords;  // in a trail
 
-  HotLoop(Walker& walker, const Packets& packets, std::span<Leg> legs)
+  HotLoop(Walker& walker, const Packets& packets, std::span<BranchRange> branch_ranges)
       : walker_(walker),
         compression_(packets.compression),
         here_(walker.here_),
@@ -56,8 +64,8 @@ class HotLoop {
         uses_returns_(walker.unit_->has_return_stack()),
         at_(packets.trace.data() + packets.offset),
         limit_(packets.limit()),
-        legs_(legs),
-        next_leg_(legs.data()) {
+        branch_ranges_(branch_ranges),
+        next_branch_range_(branch_ranges.data()) {
     // The walker must see a time that changes the owner, or that needs a step.
     const bool any_change_counts = kWritesTrails || walker.setup_.request.progress || time_ == 0;
     time_limit_ = any_change_counts ? time_ + 1 : walker.out_.valid_until();
@@ -67,25 +75,25 @@ class HotLoop {
       out_limit_ = out_ + room.size() - 2 * kMostAtoms;
     }
     if constexpr (kWritesTrails) {
-      walker.out_.batch().atlas_of_ways = &atlas_of_stretches();
+      walker.out_.batch().trail_table = &stretch_table();
       open_trail();
     }
   }
 
   void open_trail() {
-    words_ = walker_.out_.batch().ways.room(kMostWords + 2 * Stretch::kWords).data();
+    words_ = walker_.out_.batch().paths.room(kMostWords + 2 * Stretch::kWords).data();
     words_limit_ = words_ + kMostWords;
     trail_instructions_ = 0;
   }
 
-  void close_trail(Place end) {
+  void close_trail(LoadedBlock end) {
     if (trail_instructions_ == 0) return;
-    GrowingArray<uint64_t>& ways = walker_.out_.batch().ways;
-    const size_t first = ways.items().size();
-    ways.commit(Stretch{end, 1}.write(words_));
+    GrowingArray<uint64_t>& paths = walker_.out_.batch().paths;
+    const size_t first = paths.items().size();
+    paths.commit(Stretch{end, 1}.write(words_));
     *out_++ = {.to = first,
                .time = time_,
-               .last = static_cast<uint16_t>(ways.items().size() - first),
+               .last = static_cast<uint16_t>(paths.items().size() - first),
                .count = static_cast<uint16_t>(trail_instructions_),
                .kind = Step::Kind::kTrail};
   }
@@ -102,7 +110,7 @@ class HotLoop {
     WalkState& state = walker_.state_;
     const size_t offset = at_ - packets.trace.data();
     walker_.out_.batch().tuned_bytes += offset - std::exchange(packets.offset, offset);
-    if constexpr (kOutput == Output::kLegs) finish_legs();
+    if constexpr (kOutput == Output::kBranchRanges) finish_branch_ranges();
     if constexpr (kWritesTrails) close_last_trail();
     if constexpr (kWritesSteps) walker_.out_.batch().commit(out_);
     state.held = {.range = last_step(0), .time = time_, .awaits_timestamp = awaits_timestamp_};
@@ -118,7 +126,9 @@ class HotLoop {
     for (;;) {
       if (atoms.count == 0) {
         if (kWritesSteps && out_ > out_limit_) return;
-        if (kOutput == Output::kLegs && next_leg_ >= &legs_.back() - kMostAtoms) add_legs();
+        if (kOutput == Output::kBranchRanges &&
+            next_branch_range_ >= &branch_ranges_.back() - kMostAtoms)
+          add_branch_ranges();
         while (at_ < limit_ && *at_ < kFirstAtomHeader) {
           if (!take_address() && !take_timing()) return;
         }
@@ -194,7 +204,9 @@ class HotLoop {
     here_.block = block;
   }
 
-  void push_return(Place call) { walker_.state_.returns.push(call.next(false).address() | thumb_); }
+  void push_return(LoadedBlock call) {
+    walker_.state_.returns.push(call.next(false).address() | thumb_);
+  }
 
   bool take_return() {
     ReturnStack& returns = walker_.state_.returns;
@@ -238,7 +250,7 @@ class HotLoop {
   void go_to(uint64_t address) {
     const auto& recent = walker_.setup_.blocks.recent(address);
     const bool known = recent.address == address && recent.view_key == view_key_;
-    here_ = known ? recent.place : Place::at(address);
+    here_ = known ? recent.place : LoadedBlock::at(address);
     awaits_address_ = false;
   }
 
@@ -266,33 +278,33 @@ class HotLoop {
         return;
       close_trail(here_);
       open_trail();
-    } else if (kOutput == Output::kLegs && leg_start_ != nullptr) {
-      *next_leg_ = {leg_start_, last_.block, here_.block, after_return_};
-      next_leg_ += taken_ ? 1 : 0;
+    } else if (kOutput == Output::kBranchRanges && branch_range_start_ != nullptr) {
+      *next_branch_range_ = {branch_range_start_, last_.block, here_.block, after_return_};
+      next_branch_range_ += taken_ ? 1 : 0;
     } else if constexpr (kWritesSteps) {
       *out_ = last_step(here_.address() & -static_cast<uint64_t>(taken_));
       const bool wanted =
           kOutput != Output::kCalls || (last_.block->flags & branch::kCallOrReturn) != 0;
       out_ += kOutput == Output::kRanges || (wanted && taken_) ? 1 : 0;
     }
-    if constexpr (kOutput == Output::kLegs) {
-      const std::array<const Block*, 2> starts = {leg_start_, here_.block};
-      leg_start_ = starts[taken_ ? 1 : 0];
+    if constexpr (kOutput == Output::kBranchRanges) {
+      const std::array<const Block*, 2> starts = {branch_range_start_, here_.block};
+      branch_range_start_ = starts[taken_ ? 1 : 0];
       after_return_ ^= taken_ & (after_return_ ^ ((last_.block->flags & branch::kReturn) != 0));
     }
   }
 
-  void add_legs() {
-    walker_.setup_.legs->add({legs_.data(), next_leg_});
-    next_leg_ = legs_.data();
+  void add_branch_ranges() {
+    walker_.setup_.branch_ranges->add({branch_ranges_.data(), next_branch_range_});
+    next_branch_range_ = branch_ranges_.data();
   }
 
-  // The first branch got a step, since the start of its leg is not known here. This one tells where
-  // the last led.
-  void finish_legs() {
-    if (leg_start_ == nullptr) return;
-    add_legs();
-    *out_++ = {.to = leg_start_->offset + last_.bias,
+  // The first branch got a step, since the start of its branch range is not known here. This one
+  // tells where the last led.
+  void finish_branch_ranges() {
+    if (branch_range_start_ == nullptr) return;
+    add_branch_ranges();
+    *out_++ = {.to = branch_range_start_->offset + last_.bias,
                .time = shown_,
                .flags = after_return_ ? branch::kReturn : isa::BranchFlags{},
                .kind = Step::Kind::kCounted};
@@ -300,8 +312,8 @@ class HotLoop {
 
   Walker& walker_;
   Compression& compression_;
-  Place here_;
-  Place last_ = {};
+  LoadedBlock here_;
+  LoadedBlock last_ = {};
   bool taken_ = false;
   bool awaits_address_ = false;
   const uint64_t view_key_;
@@ -319,9 +331,9 @@ class HotLoop {
   uint64_t* words_ = nullptr;  // of the stretch that `last_` ends
   uint64_t* words_limit_ = nullptr;
   unsigned trail_instructions_ = 0;
-  std::span<Leg> legs_;  // those that have yet to be added up
-  Leg* next_leg_;
-  const Block* leg_start_ = nullptr;
+  std::span<BranchRange> branch_ranges_;  // those that have yet to be added up
+  BranchRange* next_branch_range_;
+  const Block* branch_range_start_ = nullptr;
   bool after_return_ = false;
 };
 
@@ -332,8 +344,8 @@ Atoms run_hot_loop(Walker& walker, const Setup& setup, Atoms atoms, const Packet
     case Depth::kCalls: return HotLoop<kCalls>::run(walker, atoms, packets);
     case Depth::kCounts: return HotLoop<kTallies>::run(walker, atoms, packets);
     case Depth::kBranches:
-      return setup.legs != nullptr ? HotLoop<kLegs>::run(walker, atoms, packets)
-                                   : HotLoop<kBranches>::run(walker, atoms, packets);
+      return setup.branch_ranges != nullptr ? HotLoop<kBranchRanges>::run(walker, atoms, packets)
+                                            : HotLoop<kBranches>::run(walker, atoms, packets);
     case Depth::kInstructions: break;
   }
   return setup.request.trail_length != 0 ? HotLoop<kTrails>::run(walker, atoms, packets)

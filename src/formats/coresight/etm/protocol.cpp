@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/coresight/etm/branch_range_counts.h"
 #include "formats/coresight/etm/flow.h"
-#include "formats/coresight/etm/leg_counts.h"
 #include "formats/coresight/etm/opencsd.h"
 
 namespace branchline::formats::coresight::etm {
@@ -35,7 +35,7 @@ class Seam final : public trace::Seam {
 class Decoder final : public trace::Decoder {
  public:
   Decoder(const std::vector<Unit>& units, const Setup& setup) : units_(units), setup_(setup) {
-    if (setup.request.adds_up_branches) setup_.legs = &legs_;
+    if (setup.request.adds_up_branches) setup_.branch_ranges = &branch_ranges_;
   }
 
   std::unique_ptr<trace::Seam> start(const trace::Stream& stream, Position from, Position end,
@@ -73,13 +73,13 @@ class Decoder final : public trace::Decoder {
       state.legacy.reset();
     }
     walker.finish();
-    legs_.move_to(batch);
+    branch_ranges_.move_to(batch);
     return std::make_unique<Seam>(std::move(state));
   }
 
   const std::vector<Unit>& units_;
   Setup setup_;
-  LegCounts legs_;
+  BranchRangeCounts branch_ranges_;
 };
 
 class Protocol final : public trace::Protocol {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "trace/atlas.h"
 #include "trace/block.h"
+#include "trace/path_table.h"
 
 namespace branchline::formats::coresight::etm {
 
@@ -12,7 +12,7 @@ namespace branchline::formats::coresight::etm {
 struct Stretch {
   static constexpr size_t kWords = 3;
 
-  trace::Place start;
+  trace::LoadedBlock start;
   uint64_t atoms;  // one for each block, from the lowest bit up to a final 1
 
   uint64_t* write(uint64_t* words) const {
@@ -23,6 +23,6 @@ struct Stretch {
   }
 };
 
-const trace::TrailAtlas& atlas_of_stretches();
+const trace::TrailTable& stretch_table();
 
 }  // namespace branchline::formats::coresight::etm

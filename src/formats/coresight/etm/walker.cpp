@@ -12,7 +12,7 @@ namespace {
 using isa::Exit;
 using trace::Depth;
 using trace::ErrorCode;
-using trace::Place;
+using trace::LoadedBlock;
 using trace::Step;
 using Address = WalkState::Address;
 namespace branch = isa::branch;
@@ -133,7 +133,7 @@ bool Walker::begin_range() {
   write_held(state_.in_guest ? 0 : address);
   attribute();
 
-  here_ = Place::at(address);
+  here_ = LoadedBlock::at(address);
   const symbols::Image* unreadable = nullptr;
   if (state_.in_guest || !setup_.blocks.prepare(here_, view_, unreadable)) {
     fail(ErrorCode::kNoInstruction, unreadable);

@@ -17,7 +17,7 @@
 
 namespace branchline::formats::coresight::etm {
 
-class LegCounts;
+class BranchRangeCounts;
 struct Packets;
 enum class Output : uint8_t;
 
@@ -26,7 +26,7 @@ struct Setup {
   const trace::Timeline& timeline;
   trace::BlockCache& blocks;
   uint64_t kernel_start;
-  LegCounts* legs = nullptr;  // if the request lets branches be added up
+  BranchRangeCounts* branch_ranges = nullptr;  // if the request lets branches be added up
 };
 
 // Mirrors the trace unit's own, which lets it leave out a target that is on top.
@@ -173,7 +173,7 @@ class Walker {
   trace::StepWriter out_;
   const Unit* unit_ = nullptr;
   trace::BlockCache::View view_;
-  trace::Place here_ = {};  // after begin_range()
+  trace::LoadedBlock here_ = {};  // after begin_range()
 };
 
 }  // namespace branchline::formats::coresight::etm

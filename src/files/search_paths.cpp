@@ -1,4 +1,4 @@
-#include "files/places.h"
+#include "files/search_paths.h"
 
 #include <elf.h>
 #include <fmt/core.h>
@@ -45,9 +45,9 @@ bool has_checksum(const Binary& binary, uint32_t checksum) {
   return crc32_z(0, binary.bytes().data(), binary.bytes().size()) == checksum;
 }
 
-Places::Found first_code(std::initializer_list<std::string> paths, const File& file) {
+SearchPaths::Found first_code(std::initializer_list<std::string> paths, const File& file) {
   for (const std::string& path : paths) {
-    if (auto found = Places::code_at(path, file)) return found;
+    if (auto found = SearchPaths::code_at(path, file)) return found;
   }
   return nullptr;
 }
@@ -86,21 +86,21 @@ std::string root_of_process(const File& file) {
 
 }  // namespace
 
-Places::Places(const std::string& symfs) {
+SearchPaths::SearchPaths(const std::string& symfs) {
   if (!symfs.empty()) roots_.push_back({symfs, BuildIdCache(symfs + "/.debug")});
   roots_.emplace_back();
 }
 
-std::span<const Places::Root> Places::roots_for(const std::string& build_id) const {
+std::span<const SearchPaths::Root> SearchPaths::roots_for(const std::string& build_id) const {
   return std::span(roots_).first(build_id.empty() ? 1 : roots_.size());
 }
 
-Places::Found Places::code_at(const std::string& path, const File& file) {
+SearchPaths::Found SearchPaths::code_at(const std::string& path, const File& file) {
   const auto binary = open_with_id(path, file.build_id);
   return binary != nullptr && has_code(*binary) ? binary->file() : nullptr;
 }
 
-Places::Found Places::code(const File& file) const {
+SearchPaths::Found SearchPaths::code(const File& file) const {
   const std::string& id = file.build_id;
   if (id.empty()) {
     // With nothing to identify it by, the vDSO is taken to be this machine's.
@@ -128,7 +128,7 @@ Places::Found Places::code(const File& file) const {
   return first_code({under(root, name), fmt::format("/proc/{}/exe", file.pid)}, file);
 }
 
-Places::Found Places::debug_file(const File& file, const Binary* code, Test test) const {
+SearchPaths::Found SearchPaths::debug_file(const File& file, const Binary* code, Test test) const {
   const std::string& id = code != nullptr ? code->build_id() : file.build_id;
   const Binary::DebugLink link = code != nullptr ? code->debug_link() : Binary::DebugLink();
   const auto first_of = [&](const std::vector<std::string>& paths) -> Found {
@@ -153,8 +153,8 @@ Places::Found Places::debug_file(const File& file, const Binary* code, Test test
   return first_of(paths);
 }
 
-Places::Found Places::shared_debug_file(const Binary& user,
-                                        const Binary::SharedDebugLink& link) const {
+SearchPaths::Found SearchPaths::shared_debug_file(const Binary& user,
+                                                  const Binary::SharedDebugLink& link) const {
   std::vector<std::string> paths;
   if (!link.path.starts_with('/') && !user.file()->path().empty()) {
     // It is relative to the file itself, not to a link under .build-id.
@@ -173,17 +173,17 @@ Places::Found Places::shared_debug_file(const Binary& user,
   return nullptr;
 }
 
-Places::Found Places::download_code(const File& file) {
+SearchPaths::Found SearchPaths::download_code(const File& file) {
   return code_at(debuginfod::fetch(debuginfod::Kind::kExecutable, file.build_id), file);
 }
 
-Places::Found Places::download_debug_file(const std::string& build_id, Test test) {
+SearchPaths::Found SearchPaths::download_debug_file(const std::string& build_id, Test test) {
   const auto binary =
       open_with_id(debuginfod::fetch(debuginfod::Kind::kDebugInfo, build_id), build_id);
   return binary != nullptr && test(*binary) ? binary->file() : nullptr;
 }
 
-std::string Places::obstacle(const File& file) const {
+std::string SearchPaths::obstacle(const File& file) const {
   for (const Root& root : roots_for(file.build_id)) {
     const auto binary = open_with_id(under(root.path, former_path(file)), {});
     if (binary == nullptr) continue;

@@ -9,11 +9,11 @@ namespace branchline::formats::coresight {
 
 // Bytes that are written once and then read in one piece: from memory, or from a temporary file if
 // they may be many.
-class Lane {
+class SpillBuffer {
  public:
-  explicit Lane(bool on_disk) : on_disk_(on_disk) {}
-  Lane(const Lane&) = delete;
-  ~Lane();
+  explicit SpillBuffer(bool on_disk) : on_disk_(on_disk) {}
+  SpillBuffer(const SpillBuffer&) = delete;
+  ~SpillBuffer();
 
   size_t size() const { return size_; }
   void append(Bytes bytes);

@@ -1,4 +1,4 @@
-#include "formats/coresight/lane.h"
+#include "formats/coresight/spill_buffer.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -19,12 +19,12 @@ constexpr std::string_view kFailure = "cannot keep each CPU's trace in a tempora
 
 }  // namespace
 
-Lane::~Lane() {
+SpillBuffer::~SpillBuffer() {
   if (map_ != nullptr) munmap(map_, capacity_);
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-void Lane::append(Bytes bytes) {
+void SpillBuffer::append(Bytes bytes) {
   if (!on_disk_) {
     if (capacity_ - size_ < bytes.size()) grow(size_ + bytes.size());
     std::copy(bytes.begin(), bytes.end(), map_ + size_);
@@ -37,7 +37,7 @@ void Lane::append(Bytes bytes) {
 }
 
 // Remapping moves pages without copying them.
-void Lane::grow(size_t size) {
+void SpillBuffer::grow(size_t size) {
   constexpr size_t kLeast = 1 << 20;
   const size_t capacity = std::bit_ceil(std::max(size, kLeast));
   void* const map = map_ != nullptr ? mremap(map_, capacity_, capacity, MREMAP_MAYMOVE)
@@ -50,7 +50,7 @@ void Lane::grow(size_t size) {
   capacity_ = capacity;
 }
 
-void Lane::seal() {
+void SpillBuffer::seal() {
   if (descriptor_ < 0) return;
   void* const map = mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_, 0);
   if (map == MAP_FAILED) throw system_error(kFailure);
@@ -59,7 +59,7 @@ void Lane::seal() {
   capacity_ = size_;
 }
 
-void Lane::release(Bytes range) const {
+void SpillBuffer::release(Bytes range) const {
   const size_t offset =
       reinterpret_cast<uintptr_t>(range.data()) - reinterpret_cast<uintptr_t>(map_);
   if (!on_disk_ || offset >= size_) return;

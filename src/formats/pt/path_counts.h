@@ -11,10 +11,10 @@
 
 namespace branchline::formats::pt {
 
-// How often each way of a graph was taken in the current chunk.
-class WayCounts {
+// How often each path of a graph was taken in the current chunk.
+class PathCounts {
  public:
-  explicit WayCounts(Graph& graph) : graph_(graph), edge_hits_(Graph::kMostEdges) {}
+  explicit PathCounts(Graph& graph) : graph_(graph), edge_hits_(Graph::kMostEdges) {}
 
   uint32_t* edge_hits();
   // It calls nothing, so the loop around it keeps its registers. settle() must follow each run.
@@ -35,7 +35,7 @@ class WayCounts {
  private:
   struct Jump {
     uint64_t key = 0;  // the source and the target; 0 in a free slot
-    uint32_t way = 0;
+    uint32_t path = 0;
     uint32_t hits = 0;
   };
 

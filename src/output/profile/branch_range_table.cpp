@@ -1,10 +1,10 @@
-#include "output/profile/leg_table.h"
+#include "output/profile/branch_range_table.h"
 
 #include <utility>
 
 namespace branchline::output::profile {
 
-void LegTable::insert(Entry& slot, const Entry& entry) {
+void BranchRangeTable::insert(Entry& slot, const Entry& entry) {
   constexpr size_t kSlotsPerEntry = 2;  // a collision costs a mispredicted branch
   slot = entry;
   if (++used_ * kSlotsPerEntry <= slots_.size()) return;
@@ -12,7 +12,7 @@ void LegTable::insert(Entry& slot, const Entry& entry) {
   used_ = 0;
   for (const Entry& old :
        std::exchange(slots_, std::pmr::vector<Entry>(2 * slots_.size(), huge_pages()))) {
-    if (old.count != 0) add(old.leg, old.count);
+    if (old.count != 0) add(old.branch_range, old.count);
   }
 }
 

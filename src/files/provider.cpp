@@ -1,11 +1,11 @@
-#include "files/supply.h"
+#include "files/provider.h"
 
 #include "archive/archive.h"
 
 namespace branchline::files {
 
-std::shared_ptr<const Contents> Supply::get(const archive::FileKey& key, const Search& search,
-                                            bool named_by_user) const {
+std::shared_ptr<const Contents> FileProvider::get(const archive::FileKey& key, const Search& search,
+                                                  bool named_by_user) const {
   std::shared_ptr<const Contents> found;
   const bool asks_archive = archive != nullptr && !named_by_user;
   if (const archive::Archive::Member* member = asks_archive ? archive->find(key) : nullptr) {

@@ -15,7 +15,7 @@ namespace branchline::files {
 // Everything that a recording needs from outside itself comes through here, so that `archive` can
 // collect it and an archive can serve it. Keys come from the recording alone: they must be the same
 // on any machine, with any options, and in every later release. Safe to use from any thread.
-struct Supply {
+struct FileProvider {
   using Search = std::function<std::shared_ptr<const Contents>()>;
 
   // `search` looks on this machine, and returns null if it finds nothing. A file that the user

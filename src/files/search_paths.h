@@ -15,13 +15,13 @@ namespace branchline::files {
 // Where on this machine an ELF file of a recording may be; docs/finding-code.md has the order.
 // A file with another build ID is passed over. Each search returns null if it finds nothing.
 // Safe to use from any thread.
-class Places {
+class SearchPaths {
  public:
   using Found = std::shared_ptr<const Contents>;
   using Test = bool (*)(const Binary&);
 
   // `symfs` stands for the recorded machine's root, unless it is empty.
-  explicit Places(const std::string& symfs);
+  explicit SearchPaths(const std::string& symfs);
 
   // The file that ran.
   Found code(const history::File& file) const;

@@ -11,10 +11,10 @@ namespace branchline::perf_compat::samples {
 
 // Applies the filters on threads and code to the samples on their way to a consumer. Each worker
 // has one.
-class Gate {
+class SampleFilter {
  public:
-  Gate(const query::Filter& filter, query::ChosenFunctions& chosen, symbols::ImageStore& images,
-       bool passes_hidden)
+  SampleFilter(const query::Filter& filter, query::ChosenFunctions& chosen,
+               symbols::ImageStore& images, bool passes_hidden)
       : filter_(filter), code_filter_(filter, chosen), passes_hidden_(passes_hidden) {
     if (filter.looks_at_code()) resolver_.emplace(images);
   }

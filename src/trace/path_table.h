@@ -10,10 +10,10 @@ namespace branchline::trace {
 
 struct Step;
 
-// Takes the two parts of each leg: straight code, and the taken branch at its end.
-class LegSink {
+// Takes the two parts of each branch range: straight code, and the taken branch at its end.
+class BranchRangeSink {
  public:
-  virtual ~LegSink() = default;
+  virtual ~BranchRangeSink() = default;
 
   // From the start of `first`, which a return may have led to, to the end of `last`.
   virtual void add_range(const Block& first, const Block& last, bool after_return,
@@ -21,36 +21,37 @@ class LegSink {
   virtual void add_branch(const Block& source, const Block& target, uint64_t count) = 0;
 };
 
-// How often one of a LegAtlas's ways was taken.
+// How often one of a PathTable's paths was taken.
 struct Hits {
-  uint32_t way;
+  uint32_t path;
   uint32_t count;
 };
 
-// A decoder may know short ways through the code by number, and write those in place of steps. Its
-// atlases spell them out, for the few that a consumer looks at. They last as long as the decoder.
+// A decoder may know short paths through the code by number, and write those in place of steps. Its
+// tables spell them out, for the few that a consumer looks at. They last as long as the decoder.
 
-class TrailAtlas {
+class TrailTable {
  public:
-  virtual ~TrailAtlas() = default;
+  virtual ~TrailTable() = default;
 
   // Appends a step for each block of a trail, whose words mean what the decoder likes.
   // Safe to call from any thread.
-  virtual void unfold(std::span<const uint64_t> ways, uint64_t time,
+  virtual void unfold(std::span<const uint64_t> paths, uint64_t time,
                       std::vector<Step>& steps) const = 0;
   // A shorter trail that ends alike and still has the last `count` taken branches, if one is known.
-  virtual std::span<const uint64_t> tail(std::span<const uint64_t> ways, size_t /*count*/) const {
-    return ways;
+  virtual std::span<const uint64_t> tail(std::span<const uint64_t> paths, size_t /*count*/) const {
+    return paths;
   }
 };
 
-class LegAtlas {
+class PathTable {
  public:
-  virtual ~LegAtlas() = default;
+  virtual ~PathTable() = default;
 
   // `totals` has a count for each way from `first` on. Only once decoding has ended, but then from
   // any thread.
-  virtual void spell_out(size_t first, std::span<const uint64_t> totals, LegSink& sink) const = 0;
+  virtual void spell_out(size_t first, std::span<const uint64_t> totals,
+                         BranchRangeSink& sink) const = 0;
 };
 
 }  // namespace branchline::trace
