@@ -77,6 +77,18 @@ def test_every_command_gives_the_same_account(damaged, tmp_path):
     assert len(accounts) == 1 and verdict["undecoded_bytes"] > 0
 
 
+def test_the_maps_change_at_the_same_instruction_at_every_depth(tmp_path):
+    """Time passes a change of the maps at a branch that is not taken, which only instructions show."""
+    code = pt.assemble("start: jz start; second: jz start; third: jmp *%rax")
+    data = pt.empty_recording(code)
+    data.mmap2("//anon", pt.BASE, 0x10000, pid=pt.PID, time=pt.nanoseconds(pt.START + 500))
+    trace = pt.start(code.start) + pt.tnt("T") + pt.tsc(pt.START + 1000) + pt.tnt("NN") + pt.tip(code.start)
+    data.auxtrace(trace, reference=pt.START * 1000, tid=pt.PID)
+    path = data.write(tmp_path / "perf.data")
+    for itrace in ("e", "ce", "be", "i1ie"):
+        assert re.findall(r"ip (\w+) code 5", pt.decode(path, f"--itrace={itrace}")) == [hex(code.second)], itrace
+
+
 def test_totals_agree_after_errors(damaged):
     path, _ = damaged
     periods = branchline("script", "-i", path, "--itrace=i1i", "-F", "period").stdout.split()

@@ -243,7 +243,7 @@ void Walker::pass(LoadedBlock place, uint16_t count) {
     if (setup_.request.progress) out_.add({.kind = Step::Kind::kRange});
     return;
   }
-  if (!wants_instructions()) return;
+  if (!wants_instructions()) return notice_new_owner();
   stamp();
   const uint16_t last = count - 1;
   out_.add({.from = place.address() + place.block->starts[last],
@@ -278,7 +278,7 @@ void Walker::close(LoadedBlock place, uint64_t to, isa::BranchFlags flags, bool 
   time.instructions += step.count;
   state_.last_branch = {&block};
   if (settles) settle();
-  if (!taken && !wants_instructions()) return;
+  if (!taken && !wants_instructions()) return notice_new_owner();
   estimated ? stamp_estimate() : stamp();
   step.time = time.shown;
   if (setup_.request.depth == Depth::kCounts && step.count == block.count) {
@@ -381,6 +381,12 @@ void Walker::settle() {
 void Walker::stamp() {
   state_.time.shown = std::max(state_.time.shown, state_.time.settled);
   reach_time();
+}
+
+// For instructions that get no step. The thread and its maps must change at the same one at any
+// depth, or commands would follow different code.
+void Walker::notice_new_owner() {
+  if (state_.time.started && state_.time.settled >= out_.valid_until()) stamp();
 }
 
 // No timing packets are written for the way back from the kernel, so perf estimates the time.

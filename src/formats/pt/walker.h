@@ -120,6 +120,7 @@ class Walker {
 
   void settle();
   void stamp();
+  void notice_new_owner();
   void stamp_estimate();
   bool enters_user_space(uint64_t from, uint64_t to) const;
   void reach_time();
