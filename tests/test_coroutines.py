@@ -112,6 +112,12 @@ def test_frames_are_known_again_once_the_returns_have_passed_the_doubt(architect
 
 
 @each_architecture
+def test_a_child_inherits_the_doubt(architecture):
+    stacks = stacks_of(folded(traced(architecture, "forks")), "only_alpha")
+    assert stacks == {"main;[unknown];fork_after_jump;only_alpha"}
+
+
+@each_architecture
 def test_random_longjmps_give_no_stack_that_did_not_exist(architecture, tmp_path):
     build, trace = (arm_program, record_arm) if architecture == "aarch64" else (program, record)
     path = trace(tmp_path / "perf.data", build("long_jumps.c", "-static"), "1").path

@@ -168,6 +168,17 @@ FUNCTION jump_twice(int level) {
   ++total;
 }
 
+// The child ends before any return tells where the jump went.
+FUNCTION fork_after_jump(int level) {
+  if (_setjmp(levels[level]) == 0) {
+    level == 4 ? _longjmp(levels[2], 1) : fork_after_jump(level + 1);
+  } else if (fork() == 0) {
+    only_alpha();
+    _exit(0);
+  }
+  wait(NULL);
+}
+
 // The inner call has the first place too, though it is not its latest.
 FUNCTION two_places(int level) {
   static jmp_buf second;
@@ -203,6 +214,8 @@ int main(int count, char** arguments) {
   } else if (strcmp(name, "twice") == 0) {
     jump_twice(0);
     work();
+  } else if (strcmp(name, "forks") == 0) {
+    fork_after_jump(0);
   } else if (strcmp(name, "two-places") == 0) {
     two_places(0);
   } else if (strcmp(name, "inherited") == 0) {

@@ -260,6 +260,14 @@ void Tracker::note_fork(uint64_t address) {
   Tracked& thread = *running_;
   Course& course = thread.course;
   thread.at_fork = chain_of(thread.stack, frames().size(), address);
+  // The parent's later returns tell the child nothing.
+  if (const Doubt& doubt = thread.stack.doubt; doubt.outermost() < doubt.frame()) {
+    const auto after = [&](size_t frame) {
+      return thread.at_fork.begin() + (frames().size() - frame + 1);
+    };
+    *after(doubt.frame()) = {kUnknownFrames, &unknown_};
+    thread.at_fork.erase(after(doubt.frame()) + 1, after(doubt.outermost()));
+  }
   if (pass_.noted == nullptr) return;
   const bool may_grow =
       course.kind == Turn::Kind::kFirstSight && !course.chain.empty() && !course.lost_bottom;
