@@ -174,13 +174,15 @@ def test_options_select_as_on_the_command_line(client, threads):
 
 def test_a_missing_binary_is_a_gap_and_a_warning_until_symfs_has_it(client, tmp_path):
     binary = shutil.copy(program("calls.c", "-static"), tmp_path / "gone")
-    made = record(tmp_path / "perf.data", binary, 1)
+    made = record(tmp_path / "perf.data", binary, 6, terms="psb_period=0")
     kept = tmp_path / "root" / binary.relative_to("/")
     kept.parent.mkdir(parents=True)
     binary.rename(kept)
     rows = client("walk", "rg", made.path)
     listed = branchline("script", "-i", made.path, "--itrace=e").stdout
-    assert [tuple(row[3:]) for row in only("gap", rows)] == re.findall(r"ip 0x(\w+) code (\d+): (.*)", listed) != []
+    gaps = [tuple(row[3:]) for row in only("gap", rows)]
+    assert gaps[:2] == re.findall(r"ip 0x(\w+) code (\d+): (.*)", listed)
+    assert len(gaps) > 2 and any(f"has {len(gaps)} gaps" in text for text, in only("warning", rows))
     for found in rows, client("calls", "-", made.path):
         assert any(str(binary) in text for text, in only("warning", found))
     rows = client("walk", "rg", made.path, f"symfs={tmp_path}/root")

@@ -101,6 +101,7 @@ void walk_flow(perf_compat::samples::SampleSession& session, Catalog& catalog,
   const Setup setup{catalog, *session.trace_events(), visitor, consumer, context, has_times};
   perf_compat::samples::Needs needs;
   needs.in_order = in_order;
+  needs.every_error = true;
   needs.make_consumer = [&] {
     auto forwarder = std::make_unique<Forwarder>(setup);
     // A walk in order has the caller's one state, which may be null.

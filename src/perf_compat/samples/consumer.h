@@ -58,7 +58,8 @@ struct Needs {
   enum class Stacks : uint8_t { kTrueChains, kTrue, kPerfs } stacks = Stacks::kTrueChains;
   bool cycles = false;
   bool hidden_samples = false;
-  bool adds_up = false;  // the order of samples does not matter, and they may have `repeats`
+  bool every_error = false;  // perf shows at most two for a missing file
+  bool adds_up = false;      // the order of samples does not matter, and they may have `repeats`
   // With `adds_up`: threads and CPUs are not told apart, except by name.
   bool merges_threads = false;
   bool in_order = false;  // each stretch must be finished before the next begins, all on worker 0

@@ -1,6 +1,7 @@
 #include "perf_compat/samples/sample_session.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "engine/pipeline.h"
@@ -150,7 +151,8 @@ engine::Statistics SampleSession::run(const Needs& needs) {
   std::optional<SampleSettings> settings;
   std::optional<query::calls::StackEditor> editor;
   if (const input::TraceSource* trace = source().trace()) {
-    const auto errors_for_missing = [this, trace](const symbols::Image& image, uint64_t time) {
+    const auto errors_for_missing = [&, trace](const symbols::Image& image, uint64_t time) {
+      if (needs.every_error) return std::numeric_limits<int>::max();
       const uint64_t when = trace->timeless ? trace::kEndOfTime : time;
       return opened_files_->errors_for_missing(image.file(), when, images());
     };
