@@ -105,11 +105,14 @@ def test_the_newest_perf_lags_behind_migrating_threads(migrating, newest_perf):
     lags = []
     for cpu, listed in ours.items():
         assert [one._replace(time=0) for one in listed] == [one._replace(time=0) for one in perfs[cpu]]
+        times = sorted({branch.time for branch in listed})
+        # A thread can stall for longer than the period, in a join that makes no system call.
+        earliest = {time: min(before, time - 1.1 * period) for before, time in itertools.pairwise([times[0], *times])}
         for (branch, following), perfs_branch in zip(itertools.pairwise(listed), perfs[cpu]):
             assert branch.time <= following.time
             if branch.target == "0":  # late ends
                 assert perfs_branch.time == following.time
             else:
+                assert earliest[branch.time] <= perfs_branch.time <= branch.time
                 lags.append(branch.time - perfs_branch.time)
-    assert period / 2 < max(lags) < 1.1 * period
-    assert min(lags) >= 0
+    assert max(lags) > period / 2

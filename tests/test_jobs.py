@@ -76,7 +76,7 @@ def test_output_is_the_same_for_any_jobs_and_chunks(tmp_path, recordings, seed):
             assert result.stdout != ""
             return hashlib.sha256(result.stdout.encode()).hexdigest(), result.stderr
 
-        options = ["--jobs", chance.choice([1, 2, 3, 8]), "--chunk-size", chance.choice([50, 700, 3000])]
+        options = ["--jobs", chance.choice([1, 2, 3, 8, 32]), "--chunk-size", chance.choice([50, 700, 3000])]
         assert digest(*options) == digest("--jobs", 1, "--chunk-size", 1 << 24), (view, options)
 
 

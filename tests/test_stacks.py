@@ -280,6 +280,16 @@ def test_hardware_recordings_keep_one_root_across_cpus_and_forks(external, name,
 
 
 @pytest.mark.skipif(bool(SANITIZER), reason="measures memory")
+@pytest.mark.parametrize("view", [["flame", "--folded"], ["script", "--itrace=i1000000ig"]], ids=" ".join)
+def test_memory_does_not_follow_the_jobs(tmp_path, view):
+    code = functions(loop="jz loop")
+    laps = b"".join(pt.psb(code.loop, pt.START + lap) + pt.tnt("T" * 6) * 16384 for lap in range(1, 300))
+    path = pt.recording(tmp_path, code, pt.start(code.loop) + laps)
+    result = run("/usr/bin/time", "-f", "%M", BUILD / "branchline", *view, "-i", path, "--jobs", 64)
+    assert "loop" in result.stdout and int(result.stderr.split()[-1]) < 500 * 1024
+
+
+@pytest.mark.skipif(bool(SANITIZER), reason="measures memory")
 @pytest.mark.parametrize("view", [["flame", "--folded", "--weight", "instructions"],
                                   ["script", "--itrace=i1000000ig"]], ids=" ".join)
 def test_memory_does_not_follow_a_loop(tmp_path, view):
