@@ -36,7 +36,7 @@ void Merger::read_record() {
       record_nanoseconds_ = cursor_->was_overtaken() ? time : std::max(record_nanoseconds_, time);
     }
   } while (!wants_record_(*record_));
-  record_time_ = timed ? trace->ticks_at(record_nanoseconds_) : moment_;
+  record_time_ = timed ? trace->scale.ticks_at(record_nanoseconds_) : moment_;
 }
 
 uint64_t Merger::turn_end(size_t stream) const {

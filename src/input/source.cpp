@@ -104,7 +104,7 @@ trace::Position Source::sealed_end(const trace::Stream& stream) const {
 uint64_t Source::settled_time() const {
   const bool all_sealed =
       !found_.source || !is_growing() || recording_->inflow()->unsealed().empty();
-  return all_sealed ? trace::kEndOfTime : found_.source->ticks_at(survey_->settled_time);
+  return all_sealed ? trace::kEndOfTime : found_.source->scale.ticks_at(survey_->settled_time);
 }
 
 void Source::discard_before(const uint8_t* trace, uint64_t record) const {
@@ -115,7 +115,7 @@ Source::~Source() = default;
 
 void Source::extend_timeline() {
   for (const auto [time, moment] : std::exchange(survey_->sideband, {})) {
-    timeline_.add(found_.source->ticks_at(time), moment + 1);
+    timeline_.add(found_.source->scale.ticks_at(time), moment + 1);
   }
 }
 

@@ -30,15 +30,13 @@ struct SwitchMaker {
     return false;
   }
 
-  uint64_t ticks_at(uint64_t time) const { return time == 0 ? 0 : scale.to_ticks(time); }
-
   // Returns whether it made one.
   bool add(const Change& change, std::vector<trace::Switch>& switches) const {
     if (!decides_thread(change.kind)) return false;
     const bool is_tracepoint = change.kind == Change::Kind::kTracepoint;
     const bool is_early =
         sees_switches && (is_tracepoint || change.kind == Change::Kind::kSwitchOut);
-    const uint64_t time = ticks_at(change.instant.time);
+    const uint64_t time = scale.ticks_at(change.instant.time);
     if (!switches.empty()) {
       trace::Switch& last = switches.back();
       last.time = std::min(last.time, time);
@@ -71,9 +69,10 @@ class IndexedSwitches final : public trace::SwitchPages {
   size_t size() const override { return extents_.size(); }
 
   size_t page_at(uint64_t time) const override {
-    const auto after = std::partition_point(
-        extents_.begin() + 1, extents_.end(),
-        [&](const perfdata::SwitchExtent& one) { return maker_.ticks_at(one.first_time) <= time; });
+    const auto after = std::partition_point(extents_.begin() + 1, extents_.end(),
+                                            [&](const perfdata::SwitchExtent& one) {
+                                              return maker_.scale.ticks_at(one.first_time) <= time;
+                                            });
     return after - extents_.begin() - 1;
   }
 
@@ -194,7 +193,7 @@ void StreamBuilder::add_spans(const Survey::Queue& queue, const TraceSource& sou
     // Each ring has its own epoch, as in perf, so a call stack does not survive a change of CPU.
     if (!continues) span.epoch = buffer.number + 1;
     if (buffer.sampled) {
-      span.reference = source.ticks_at(buffer.sampled->time);
+      span.reference = source.scale.ticks_at(buffer.sampled->time);
       span.owner = buffer.sampled_thread;
       span.moment = buffer.sampled->moment;
     }

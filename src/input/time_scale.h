@@ -21,6 +21,8 @@ struct TimeScale {
   uint64_t to_ticks(uint64_t nanoseconds) const {
     return static_cast<int64_t>(nanoseconds - zero) < 0 ? 0 : duration_in_ticks(nanoseconds - zero);
   }
+  // A record's place on the trace's clock. Time 0 means "before all else".
+  uint64_t ticks_at(uint64_t time) const { return time == 0 ? 0 : to_ticks(time); }
   uint64_t duration_in_ticks(uint64_t nanoseconds) const {
     if (!relates_clocks()) return 0;
     return static_cast<uint64_t>((Wide{nanoseconds} << shift) / multiplier);

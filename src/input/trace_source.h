@@ -39,9 +39,6 @@ struct TraceSource {
   // Set if spans lie outside the recording. It owns their bytes, and does as Source::release().
   std::function<void(Bytes)> release;
   trace::ErrorCode lost_data_code = trace::ErrorCode::kLostData;
-
-  // A record's place on the trace's clock. Time 0 means "before all else".
-  uint64_t ticks_at(uint64_t time) const { return time == 0 ? 0 : scale.to_ticks(time); }
 };
 
 }  // namespace branchline::input

@@ -26,10 +26,10 @@ engine::Selection selection_for(const Filter& filter, const input::TraceSource& 
            filter.keeps_time(source.scale.to_nanoseconds(time));
   };
   if (filter.times.empty() || source.timeless || !source.scale.relates_clocks()) return selection;
-  selection.start = source.ticks_at(filter.times.front().start);
+  selection.start = source.scale.ticks_at(filter.times.front().start);
   const auto by_end = [](const TimeRange& a, const TimeRange& b) { return a.end < b.end; };
   const uint64_t end = std::max_element(filter.times.begin(), filter.times.end(), by_end)->end;
-  if (end < uint64_t{1} << 62) selection.end = source.ticks_at(end + 1);
+  if (end < uint64_t{1} << 62) selection.end = source.scale.ticks_at(end + 1);
   return selection;
 }
 

@@ -21,7 +21,7 @@ void place_among_records(trace::Stream& stream, const input::Survey& survey,
   history::Moment earliest = 0;
   for (trace::Span& span : stream.spans) {
     const auto is_earlier = [&](input::Survey::Instant record) {
-      return record.time == 0 || source.ticks_at(record.time) < span.reference;
+      return record.time == 0 || source.scale.ticks_at(record.time) < span.reference;
     };
     const auto next =
         std::partition_point(survey.sideband.begin(), survey.sideband.end(), is_earlier);

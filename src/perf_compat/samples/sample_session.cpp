@@ -45,7 +45,8 @@ std::optional<uint64_t> frequency_waits_until(const SampleSettings& settings) {
   if (settings.itrace.skip != 0 || !settings.source.scale.relates_clocks()) return UINT64_MAX;
   const uint64_t start =
       std::ranges::max(settings.filter.times, {}, &query::TimeRange::start).start;
-  return start == 0 ? 0 : settings.source.ticks_at(start + 1);  // as the conversion rounds down
+  return start == 0 ? 0
+                    : settings.source.scale.ticks_at(start + 1);  // as the conversion rounds down
 }
 
 // Quick decoding sees too few branches for true stacks, and a branch sample has no call chain.
