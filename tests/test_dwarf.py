@@ -96,3 +96,25 @@ def test_split_units_are_found_in_packages_and_archives(tmp_path, build, packer)
     assert depth(our_frames(recording)) == 1
     for name in ("objects.archive", "package.archive"):
         assert our_frames(tmp_path / name) == expected
+
+
+@pytest.mark.parametrize("functions, ranges, flags, limit", [(2000, 2000, 0, "address ranges"), (1, 1, 300, "attributes")])
+def test_entries_that_cost_far_more_than_their_bytes_are_refused(tmp_path, functions, ranges, flags, limit):
+    """All functions share one list of ranges, and a variable has flags that take no bytes."""
+    (tmp_path / "costly.s").write_text(f"""
+        .globl _start; .type _start, @function
+        _start: mov $60, %eax; xor %edi, %edi; syscall
+        end: .size _start, . - _start
+        .section .debug_abbrev
+        .byte 1, 0x11, 1, 0x11, 1, 0x12, 1, 0, 0,  2, 0x2e, 0, 0x55, 0x17, 0, 0,  3, 0x34, 0
+        .fill {flags}, 2, 0x193f; .byte 0, 0, 0
+        .section .debug_info
+        .long 2f - 1f; 1: .short 4; .long 0; .byte 8, 1; .quad _start, end
+        .fill {functions}, 5, 2; .byte 3, 0; 2:
+        .section .debug_ranges
+        .rept {ranges}; .quad 0, 1; .endr; .quad 0, 0
+        .section .debug_line; .long 0
+    """)
+    run("gcc", "-nostdlib", "-static", "costly.s", "-o", "costly", cwd=tmp_path)
+    path = record(tmp_path / "perf.data", tmp_path / "costly").path
+    assert limit in branchline("flame", "--folded", "--inline", "-i", path, status=1).stderr

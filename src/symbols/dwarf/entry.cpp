@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "base/error.h"
+
 namespace branchline::symbols::dwarf {
 namespace {
 
@@ -97,6 +99,8 @@ Value read_value(Cursor& cursor, uint64_t form) {
 }
 
 const Abbreviations::Layout* Abbreviations::find(uint64_t code) {
+  // Some take no bytes, so each byte of the entries could otherwise cost any amount of time.
+  constexpr size_t kMostAttributes = 256;
   if (const auto known = layouts_.find(code); known != layouts_.end()) return &known->second;
   while (const uint64_t next = unread_.uleb()) {
     Layout layout{unread_.uleb(), unread_.byte() != 0};
@@ -104,6 +108,10 @@ const Abbreviations::Layout* Abbreviations::find(uint64_t code) {
       const uint64_t attribute = unread_.uleb();
       const uint64_t form = unread_.uleb();
       if (form == 0) break;
+      if (layout.attributes.size() == kMostAttributes) {
+        throw Error("a binary's DWARF passes the limit of {} attributes in an entry",
+                    kMostAttributes);
+      }
       layout.attributes.push_back(
           {field_of(attribute), form, form == DW_FORM_implicit_const ? unread_.sleb() : 0});
     }

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "base/error.h"
 #include "symbols/dwarf/line_table.h"
 
 namespace branchline::symbols::dwarf {
@@ -162,10 +163,20 @@ std::vector<Range> Unit::ranges(const Entry& entry) const {
   return ranges;
 }
 
+// Any number of entries may name one list, so the ranges can be far more than the file's bytes.
+void Units::count_range() {
+  const uint64_t bytes =
+      sections_.info.size() + sections_.ranges.size() + sections_.rnglists.size();
+  if (++ranges_read_ > (1 << 20) + 4 * bytes) {
+    throw Error("a binary's DWARF passes the limit of four address ranges for each of its bytes");
+  }
+}
+
 void Unit::add_old_ranges(uint64_t offset, std::vector<Range>& ranges) const {
   if (linked_ != this) offset += linked_->root_.number(Field::kRangesBase);
   uint64_t base = linked_->address(linked_->root_.find(Field::kLowPc)).value_or(0);
   for (Cursor list(linked_->sections().ranges, offset, encoding());;) {
+    all_.count_range();
     const uint64_t start = list.address();
     const uint64_t end = list.address();
     if (start == 0 && end == 0) return;
@@ -186,6 +197,7 @@ void Unit::add_listed_ranges(const Value& list, std::vector<Range>& ranges) cons
   uint64_t base = linked_->address(linked_->root_.find(Field::kLowPc)).value_or(0);
   bool is_discarded = false;
   for (Cursor cursor(sections().rnglists, offset, encoding());;) {
+    all_.count_range();
     const uint8_t kind = cursor.byte();
     const auto next_address = [&] {
       const bool is_indexed = kind == DW_RLE_base_addressx || kind == DW_RLE_startx_endx ||

@@ -87,9 +87,11 @@ class Units {
   friend class Unit;
 
   std::optional<Unit::Reference> entry_at(uint64_t offset);
+  void count_range();
 
   Sections sections_;
   Units* shared_;
+  uint64_t ranges_read_ = 0;
   std::map<uint64_t, Abbreviations> abbreviations_;  // by offset
   std::deque<Unit> units_;
 };
