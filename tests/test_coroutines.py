@@ -182,8 +182,11 @@ def test_goroutines(architecture, cpus, flags, tmp_path):
     reported = {own(line.split()) for line in recording.stdout.splitlines()}
     stacks = [stack.split(";") for stack in folded(path)]
     probes = [stack for stack in stacks if stack[-1] == "main.probe"]
-    assert {own(stack) for stack in probes if stack[0] != "[unknown]"} <= reported
-    assert all(any(whole[-len(own(stack)):] == own(stack) for whole in reported) for stack in probes)
+    for stack in probes:
+        shown = own(stack)
+        fitting = {whole[-len(shown):] for whole in reported} if stack[0] == "[unknown]" else reported
+        if shown not in fitting:
+            pytest.fail(f"a stack that did not exist, which no repeat excuses: {stack}")
     assert {("main.main", "main.probe"), ("main.ping", "main.probe"),
             ("main.spinner", "main.probe")} <= {own(stack) for stack in probes}
     assert max(map(len, stacks)) < 80

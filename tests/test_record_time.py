@@ -110,7 +110,9 @@ def test_a_goroutines_sleep_keeps_its_length_on_a_busy_thread(tmp_path, architec
              "GOARCH": architecture})
     branchline("record", "--emulate", "-T", "-o", path, binary)
     waits = Waits(path, "x86-64")
-    start, slept, timed_out, answered = (time for time, _ in waits.call_times("main.mark"))
+    marks = [time for time, _ in waits.call_times("main.mark")]
+    assert len(marks) == 4  # if Go preempts it, it starts again
+    start, slept, timed_out, answered = marks
     assert slept - start >= NAP and timed_out - slept >= NAP and answered - timed_out < 3600 * 1000 * MILLISECOND
 
 

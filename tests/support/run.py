@@ -33,6 +33,9 @@ def run(*command, status=0, **options):
     result = subprocess.run([str(word) for word in command], capture_output=True, **options)
     result.stdout = result.stdout.decode(errors="surrogateescape")
     result.stderr = result.stderr.decode(errors="surrogateescape")
+    if result.returncode < 0 and status not in (None, result.returncode):
+        # Not an AssertionError, for which some tests are repeated.
+        raise RuntimeError(f"{command}: signal {-result.returncode}: {result.stderr}")
     assert status in (None, result.returncode), f"{command}: {result.returncode}: {result.stderr}"
     return result
 
