@@ -4,9 +4,7 @@ SHELL := /bin/bash
 .SHELLFLAGS := -o pipefail -c
 BUILD ?= build
 PYTHON := /usr/bin/python3
-# Precompiled headers make a build from nothing a third faster, but ccache keeps none of it.
-PRECOMPILE ?= OFF
-CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DBRANCHLINE_PRECOMPILE=$(PRECOMPILE)
+CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
 export BRANCHLINE_BUILD := $(BUILD)
 PYTEST := $(PYTHON) -m pytest -rs --numprocesses $(shell nproc)
 

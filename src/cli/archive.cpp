@@ -71,7 +71,7 @@ int archive_command(Arguments arguments, Warnings& warnings) {
                 [&](std::string_view text) { settings.level = number(text, 1, kHighestLevel); });
   options.flag("all", "also the files that no sample fell in", settings.all_files);
   add_image_options(options, input);
-  options.value("j,jobs", "N", "compress on N cores (default: all)",
+  options.value("j,jobs", "N", "compress on N cores (default: all available)",
                 [&](std::string_view text) { input.jobs = job_count(text); });
   options.flag("q,quiet", "no closing line", quiet);
   options.flag("l,list", "list what is in the archive FILE", lists);

@@ -71,7 +71,7 @@ DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
     options.repeatable("itrace");
     options.flag("no-itrace", "leave trace undecoded", [this] { skip_trace(); });
   }
-  options.value("j,jobs", "N", "decode on N cores (default: all)",
+  options.value("j,jobs", "N", "decode on N cores (default: all available)",
                 [this](std::string_view text) { session_.jobs = job_count(text); });
   options.value("chunk-size", "BYTES", "",
                 [this](std::string_view text) { session_.chunk_size = number(text, 1, 1 << 24); });

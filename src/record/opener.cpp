@@ -68,7 +68,7 @@ std::string explain_permission(const Event& event, bool cpu_wide) {
 }  // namespace
 
 std::string attr_text(const perf_event_attr& attr) {
-  const std::string rule = std::string(60, '-') + "\n";
+  const std::string rule = fmt::format("{:-<60}\n", "");
   std::string text = rule + "perf_event_attr:\n";
   perf_compat::append_attr_lines(text, attr);
   if (const AuxAction action = aux_action(attr); action != AuxAction::kNone) {
