@@ -303,15 +303,19 @@ def test_two_code_segments_whose_offsets_are_not_their_addresses(linker, page, t
     assert ("far", "far.c:2") not in re.findall(r" (\w+)\n  (\S+)", lines)
 
 
-def test_libraries_unloaded_and_loaded_at_one_address(tmp_path):
+@pytest.mark.parametrize("loader", ["loader.c", "late_loader.c"])
+def test_libraries_unloaded_and_loaded_at_one_address(tmp_path, loader):
     # QEMU does not hand out a freed address again unless it is asked for.
     first, second = (library(tmp_path / file, name, "-Wl,-Ttext-segment=0x50000000")
                      for file, name in [("a.so", "one"), ("b.so", "another")])
-    data = record(tmp_path / "perf.data", program("loader.c"), first, second, first).path
+    data = record(tmp_path / "perf.data", program(loader), first, second, first).path
     maps = branchline("script", "-i", data, "--no-itrace", "--show-mmap-events").stdout
     starts = re.findall(r"\[(0x\w+)\(.*/[ab]\.so", maps)
     assert len(starts) == 3 and len(set(starts)) == 1
-    assert [name for name in functions(data) if name in ("one", "another")] == ["one", "another", "one"]
+    calls = branchline("script", "-i", data, "--itrace=ce", "-F", "flags,addr,sym")
+    assert calls.stderr == "" and " error " not in calls.stdout
+    assert re.findall(r"call .* (entry|one|another)$", calls.stdout, re.MULTILINE) == [
+        "entry", "one", "entry", "another", "entry", "one"]
 
 
 @pytest.mark.parametrize("output", ["file", "pipe"])

@@ -58,6 +58,17 @@ void Flow::prepare_to_run(uint64_t address) {
   if (!task_.in_user) machine_.enter_user(task_);
 }
 
+// A branch's target is looked up in the maps of the branch's time. So a thread that is behind waits
+// for new code ahead of the block that leads there.
+inline void Flow::wait_for_code(uint64_t target) {
+  if (target - place_.range.start < place_.range.end - place_.range.start) [[likely]]
+    return;
+  const uint64_t valid_from = code_.place_of(target).times->valid_from;
+  if (task_.clock >= valid_from) return;
+  flush();
+  machine_.enter_code(task_, valid_from);
+}
+
 void Flow::leave_code() {
   CodeTimes* times = std::exchange(place_, {}).times;
   if (times != nullptr) times->last_used = std::max(times->last_used, task_.clock);
@@ -74,6 +85,7 @@ size_t Flow::run(std::span<const uint64_t> words) {
     if ((word & Message::kFlag) != 0) break;
     const Block& next = channel_.block_of(word);
     if (unsettled_.block != nullptr && leads_to(unsettled_, next.address)) [[likely]] {
+      wait_for_code(next.address);
       be_in_user(unsettled_.block->address);
       instructions_ += unsettled_.block->instructions;
       task_.clock += unsettled_.block->cycles;

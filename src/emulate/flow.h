@@ -43,6 +43,7 @@ class Flow {
   void arrive(uint64_t address);
   void be_in_user(uint64_t address);
   void prepare_to_run(uint64_t address);
+  void wait_for_code(uint64_t target);
   void flush();
 
   const Channel& channel_;
