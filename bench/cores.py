@@ -72,7 +72,7 @@ def measure_cost(settings: Settings, results: Results) -> None:
         name = title(arguments)
         rounds = [[cpu_time(arguments, recording, jobs).total for jobs in (1, 2, CORES[0])]
                   for _ in range(settings.repeats)]
-        one, two, many = map(min, zip(*rounds))
+        one, two, many = (min(times) for times in zip(*rounds))
         peak = peak_mebibytes(ours(arguments, recording, CORES[1]))
         table.put({"Command": name}, {
             "CPU time, 2 jobs": f"{two / one:.2f}",
