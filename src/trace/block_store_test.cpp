@@ -38,6 +38,7 @@ TEST(BlockStore, GivesAllThreadsTheSameBlocks) {
   BlockStore store(found.size());
   {
     std::vector<std::jthread> threads;
+    threads.reserve(found.size());
     for (std::vector<Block*>& own : found) {
       threads.emplace_back([&] {
         BlockStore::Numbers numbers;

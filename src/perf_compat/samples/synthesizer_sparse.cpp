@@ -57,8 +57,8 @@ void Synthesizer::remember_last_branches(std::span<const Step> steps) {
       found += enters_branch_stack(*one) ? 1 : 0;
     }
   }
-  for (auto one = latest_branches_.rbegin(); one != latest_branches_.rend(); ++one)
-    take_branch(*one);
+  std::ranges::reverse(latest_branches_);
+  for (const Step& step : latest_branches_) take_branch(step);
 }
 
 std::span<const Step> Synthesizer::unfold(const Step& trail, size_t last_branches) {
