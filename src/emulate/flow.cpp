@@ -38,15 +38,18 @@ inline void Flow::add_branch(const Block& block, uint64_t to) {
   if (branches_.size() == kBranchesPerBatch) flush();
 }
 
+inline bool Flow::is_in_place(uint64_t address) const {
+  return address - place_.range.start < place_.range.end - place_.range.start;
+}
+
 inline void Flow::be_in_user(uint64_t address) {
-  const bool is_in_place = address - place_.range.start < place_.range.end - place_.range.start;
-  if (!is_in_place || !task_.in_user || task_.clock >= task_.next_tick) [[unlikely]] {
+  if (!is_in_place(address) || !task_.in_user || task_.clock >= task_.next_tick) [[unlikely]] {
     prepare_to_run(address);
   }
 }
 
 void Flow::prepare_to_run(uint64_t address) {
-  if (address < place_.range.start || address >= place_.range.end) {
+  if (!is_in_place(address)) {
     leave_code();
     place_ = code_.place_of(address);
   }
@@ -61,7 +64,7 @@ void Flow::prepare_to_run(uint64_t address) {
 // A branch's target is looked up in the maps of the branch's time. So a thread that is behind waits
 // for new code ahead of the block that leads there.
 inline void Flow::wait_for_code(uint64_t target) {
-  if (target - place_.range.start < place_.range.end - place_.range.start) [[likely]]
+  if (is_in_place(target)) [[likely]]
     return;
   const uint64_t valid_from = code_.place_of(target).times->valid_from;
   if (task_.clock >= valid_from) return;

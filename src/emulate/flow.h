@@ -41,6 +41,7 @@ class Flow {
   void execute(const Block& block, unsigned end);
   void add_branch(const Block& block, uint64_t to);
   void arrive(uint64_t address);
+  bool is_in_place(uint64_t address) const;
   void be_in_user(uint64_t address);
   void prepare_to_run(uint64_t address);
   void wait_for_code(uint64_t target);
