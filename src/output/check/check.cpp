@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "output/json.h"
 
 namespace branchline::output::check {
 
@@ -156,37 +157,27 @@ std::string Verdict::text() const {
 }
 
 std::string Verdict::json() const {
-  std::string problems;
-  for (const Problem& problem : problems_) {
-    append(problems, R"({}{{"kind": "{}", "count": {}, "what": {}, "fix": {}}})",
-           problems.empty() ? "" : ", ", problem.kind, problem.count, json_string(problem.what),
-           json_string(problem.fix));
-  }
-  return fmt::format(
-      R"({{
-  "ok": {},
-  "instructions": {},
-  "instructions_run": {},
-  "share_decoded": {},
-  "trace_bytes": {},
-  "undecoded_bytes": {},
-  "overflows": {},
-  "lost_data": {},
-  "missing_binaries": {},
-  "mismatched_binaries": {},
-  "times": "{}",
-  "resolution_ns": {},
-  "timing_fix": {},
-  "problems": [{}]
-}}
-)",
-      is_sound(), health_.instructions,
-      health_.losses.instructions_run ? std::to_string(*health_.losses.instructions_run) : "null",
-      has_trace_ ? fmt::format("{}", health_.share_decoded) : "null",
-      health_.statistics.trace_bytes, health_.statistics.gaps.bytes, count_of("overflow"),
-      lost_data(), count_of("missing_binary"), count_of("mismatched_binary"), clock_name(clock_),
-      health_.resolution != 0 ? std::to_string(health_.resolution) : "null",
-      timing_fix().empty() ? "null" : json_string(timing_fix()), problems);
+  IndentedJson json;
+  json.member("ok", is_sound());
+  json.member("instructions", health_.instructions);
+  json.member("instructions_run", health_.losses.instructions_run);
+  json.member("share_decoded", if_known(has_trace_, health_.share_decoded));
+  json.member("trace_bytes", health_.statistics.trace_bytes);
+  json.member("undecoded_bytes", health_.statistics.gaps.bytes);
+  json.member("overflows", count_of("overflow"));
+  json.member("lost_data", lost_data());
+  json.member("missing_binaries", count_of("missing_binary"));
+  json.member("mismatched_binaries", count_of("mismatched_binary"));
+  json.member("times", clock_name(clock_));
+  json.member("resolution_ns", if_known(health_.resolution != 0, health_.resolution));
+  json.member("timing_fix", if_known(!timing_fix().empty(), timing_fix()));
+  json.objects("problems", problems_, [&](const Problem& problem) {
+    json.member("kind", problem.kind);
+    json.member("count", problem.count);
+    json.member("what", problem.what);
+    json.member("fix", problem.fix);
+  });
+  return json.finish();
 }
 
 }  // namespace branchline::output::check

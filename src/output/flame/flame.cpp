@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/text.h"
 #include "output/flame/page.h"
+#include "output/json.h"
 
 namespace branchline::output::flame {
 
@@ -102,20 +102,25 @@ void Flame::write_html(std::string_view title, Clock clock, const Write& write) 
   }
 
   std::unordered_map<const Function*, size_t> numbers;
-  std::string names = "\"all\"";
-  std::string boxes = fmt::format("0,0,{}", totals[0]);
+  std::vector<std::string_view> names = {"all"};
+  std::vector<uint64_t> boxes = {0, 0, totals[0]};
   visit(totals, least, [&](Node node, uint32_t depth) {
     const auto [number, is_new] = numbers.try_emplace(&tree_.function(node), numbers.size() + 1);
-    if (is_new) names += ',' + json_string(tree_.function(node).name);
-    append(boxes, ",{},{},{}", depth, number->second, totals[node]);
+    if (is_new) names.emplace_back(tree_.function(node).name);
+    boxes.insert(boxes.end(), {depth, number->second, totals[node]});
   });
   const bool timed = weight_ == Weight::kTime;
   const std::string_view measure = !timed                       ? "instructions"
                                    : clock == Clock::kSimulated ? "simulated time on CPU"
                                                                 : "time on CPU";
+  CompactJson json;
+  json.member("title", title);
+  json.member("measure", measure);
+  json.member("timed", timed);
+  json.member("names", names);
+  json.member("boxes", boxes);
   write(kPageStart);
-  write(fmt::format(R"({{"title":{},"measure":"{}","timed":{},"names":[{}],"boxes":[{}]}})",
-                    json_string(printable(title)), measure, timed, names, boxes));
+  write(json.finish());
   write(kPageEnd);
 }
 

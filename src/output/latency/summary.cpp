@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/text.h"
+#include "output/json.h"
 
 namespace branchline::output::latency {
 namespace {
@@ -222,11 +224,17 @@ void append_matches(std::string& out, const Measurements& measured, Clock clock)
   }
 }
 
-template <typename List, typename Format>
-std::string json_list(const List& list, Format format) {
-  std::string out;
-  for (const auto& item : list) out.append(out.empty() ? "" : ", ") += format(item);
-  return '[' + out + ']';
+void add_explanation(IndentedJson& json, std::string_view function, const Measurements& measured) {
+  const std::vector<Difference> rows = differences(function, measured);
+  json.member("cause", rows.empty() ? std::nullopt : std::optional(culprit(rows).path));
+  json.objects("differences", rows, [&](const Difference& row) {
+    json.member("path", row.path);
+    json.member("slowest", row.slowest.time);
+    json.member("typical", row.typical_time);
+    json.member("calls", row.slowest.calls);
+    json.member("typical_calls",
+                std::round(per_other_call(row.others_calls, measured) * 1e3) / 1e3);
+  });
 }
 
 }  // namespace
@@ -281,56 +289,46 @@ std::string as_json(std::string_view function, const Measurements& measured,
                     std::span<const std::string> inlined_into, Clock clock, bool explains) {
   const Distribution& durations = measured.durations;
   const Split split(measured);
-  std::string out = "{\n";
-  const auto member = [&out](std::string_view name, const auto& value) {
-    append(out, "{}  \"{}\": {}", out.size() > 2 ? ",\n" : "", name, value);
-  };
-  member("function", json_string(function));
-  member("calls", durations.count());
-  member("incomplete", measured.incomplete);
-  member("uncertain", measured.uncertain);
-  member("entries_seen", entries_seen(measured));
-  member("inlined_into", json_list(inlined_into, json_string));
-  member(
-      "matched", json_list(ranked_matches(measured), [](const Matched& one) {
-        return fmt::format(
-            R"({{"function": {}, "location": {}, "ifunc": {}, "calls": {}, "entries_seen": {}, "total": {}}})",
-            json_string(one.function->name), json_string(location_of(*one.function)),
-            one.how == Targets::Match::kByIfunc, one.calls, one.entries_seen, one.total);
-      }));
-  member("times", json_string(clock_name(clock)));
-  member("unit", json_string(clock == Clock::kNone ? "instructions" : "ns"));
-  member("min", durations.least());
-  for (const auto& [name, rank] : kPercentiles) member(name, durations.percentile(rank));
-  member("mean", durations.mean());
-  member("on_cpu", split.total - split.off_cpu);
-  member("off_cpu", split.off_cpu);
-  member("histogram", json_list(durations.bins(), [](const Distribution::Bin& bin) {
-           return fmt::format(R"({{"from": {}, "to": {}, "calls": {}}})", bin.from, bin.to,
-                              bin.count);
-         }));
-  member("callees", json_list(split.callees, [](const auto& callee) {
-           return fmt::format(R"({{"function": {}, "calls": {}, "total": {}, "instructions": {}}})",
-                              json_string(callee.first), callee.second.calls, callee.second.time,
-                              callee.second.instructions);
-         }));
-  member("slowest", json_list(measured.slowest, [clock](const Call& call) {
-           const std::string window = window_text(call.start, call.end);
-           return fmt::format(R"({{"duration": {}, "tid": {}, "time": {}}})", call.duration,
-                              call.tid, clock == Clock::kNone ? "null" : json_string(window));
-         }));
-  if (explains) {
-    const std::vector<Difference> rows = differences(function, measured);
-    member("cause", rows.empty() ? "null" : json_list(culprit(rows).path, json_string));
-    member(
-        "differences", json_list(rows, [&](const Difference& row) {
-          return fmt::format(
-              R"({{"path": {}, "slowest": {}, "typical": {}, "calls": {}, "typical_calls": {:.3f}}})",
-              json_list(row.path, json_string), row.slowest.time, row.typical_time,
-              row.slowest.calls, per_other_call(row.others_calls, measured));
-        }));
-  }
-  return out += "\n}\n";
+  IndentedJson json;
+  json.member("function", function);
+  json.member("calls", durations.count());
+  json.member("incomplete", measured.incomplete);
+  json.member("uncertain", measured.uncertain);
+  json.member("entries_seen", entries_seen(measured));
+  json.member("inlined_into", inlined_into);
+  json.objects("matched", ranked_matches(measured), [&](const Matched& one) {
+    json.member("function", one.function->name);
+    json.member("location", location_of(*one.function));
+    json.member("ifunc", one.how == Targets::Match::kByIfunc);
+    json.member("calls", one.calls);
+    json.member("entries_seen", one.entries_seen);
+    json.member("total", one.total);
+  });
+  json.member("times", clock_name(clock));
+  json.member("unit", clock == Clock::kNone ? "instructions" : "ns");
+  json.member("min", durations.least());
+  for (const auto& [name, rank] : kPercentiles) json.member(name, durations.percentile(rank));
+  json.member("mean", durations.mean());
+  json.member("on_cpu", split.total - split.off_cpu);
+  json.member("off_cpu", split.off_cpu);
+  json.objects("histogram", durations.bins(), [&](const Distribution::Bin& bin) {
+    json.member("from", bin.from);
+    json.member("to", bin.to);
+    json.member("calls", bin.count);
+  });
+  json.objects("callees", split.callees, [&](const auto& callee) {
+    json.member("function", callee.first);
+    json.member("calls", callee.second.calls);
+    json.member("total", callee.second.time);
+    json.member("instructions", callee.second.instructions);
+  });
+  json.objects("slowest", measured.slowest, [&](const Call& call) {
+    json.member("duration", call.duration);
+    json.member("tid", call.tid);
+    json.member("time", if_known(clock != Clock::kNone, window_text(call.start, call.end)));
+  });
+  if (explains) add_explanation(json, function, measured);
+  return json.finish();
 }
 
 }  // namespace branchline::output::latency

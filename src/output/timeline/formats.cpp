@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "output/json.h"
 
 namespace branchline::output::timeline {
 namespace {
@@ -129,29 +130,38 @@ std::string to_speedscope(const Slices& slices, Clock clock) {
   for (const Track& track : slices.tracks()) {
     for (const Slice& slice : track.slices) origin = std::min(origin, slice.start);
   }
-  std::string out = R"({"$schema":"https://www.speedscope.app/file-format-schema.json",)"
-                    R"("exporter":"branchline","profiles":[)";
-  const auto separate = [](std::string& list) -> std::string& {
-    return list.back() == '[' ? list : list += ',';
-  };
+  CompactJson json;
   Names names;
-  std::string frames = "[";
-  for (const Track& track : slices.tracks()) {
-    if (track.slices.empty()) continue;
-    const std::string title = fmt::format("{} {}/{}", track.who.comm, track.who.pid, track.who.tid);
-    append(separate(out),
-           R"({{"type":"evented","name":{},"unit":"{}","startValue":0,"endValue":{},"events":[)",
-           json_string(marked(title, clock)), clock == Clock::kNone ? "none" : "nanoseconds",
-           track.slices.back().end - origin);
-    track.for_each_edge([&](const Slice& slice, bool begins) {
-      const auto [number, is_new] = names.find(slice);
-      if (is_new) append(separate(frames), R"({{"name":{}}})", json_string(slice.name()));
-      append(separate(out), R"({{"type":"{}","frame":{},"at":{}}})", begins ? 'O' : 'C', number,
-             (begins ? slice.start : slice.end) - origin);
+  std::vector<std::string> frames;
+  const auto add_event = [&](const Slice& slice, bool begins) {
+    const auto [number, is_new] = names.find(slice);
+    if (is_new) frames.emplace_back(slice.name());
+    json.element([&, frame = number] {
+      json.member("type", begins ? "O" : "C");
+      json.member("frame", frame);
+      json.member("at", (begins ? slice.start : slice.end) - origin);
     });
-    out += "]}";
-  }
-  return out.append(R"(],"shared":{"frames":)").append(frames).append("]}}\n");
+  };
+  const auto add_profile = [&](const Track& track) {
+    const std::string title = fmt::format("{} {}/{}", track.who.comm, track.who.pid, track.who.tid);
+    json.member("type", "evented");
+    json.member("name", marked(title, clock));
+    json.member("unit", clock == Clock::kNone ? "none" : "nanoseconds");
+    json.member("startValue", 0);
+    json.member("endValue", track.slices.back().end - origin);
+    json.array("events", [&] { track.for_each_edge(add_event); });
+  };
+  json.member("$schema", "https://www.speedscope.app/file-format-schema.json");
+  json.member("exporter", "branchline");
+  json.array("profiles", [&] {
+    for (const Track& track : slices.tracks()) {
+      if (!track.slices.empty()) json.element([&] { add_profile(track); });
+    }
+  });
+  json.object("shared", [&] {
+    json.objects("frames", frames, [&](const std::string& name) { json.member("name", name); });
+  });
+  return json.finish();
 }
 
 }  // namespace branchline::output::timeline
