@@ -250,7 +250,7 @@ def test_perf_maps_as_people_save_them(tmp_path):
 
     for save in SAVED_AS.values():
         assert read(save(text)) == (["one+0x1", "größer+0x1"], "")
-    assert "perf-7.map: it is in UTF-16" in read(text.encode("utf-16"))[1]
+    assert 'perf-7.map: line 1 is not "START SIZE NAME" in UTF-8' in read(text.encode("utf-16"))[1]
     found, warning = read(b"a title\n" + text.encode())
     assert found[0] == "one+0x1" and 'line 1 is not "START SIZE NAME"' in warning
 

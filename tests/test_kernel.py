@@ -290,7 +290,7 @@ def test_kallsyms_as_people_save_it(tmp_path, k):
     names = ["script", "-i", path, "-F", "ip,sym", "--kallsyms"]
     assert branchline(*names, "/dev/stdin", input=text.encode()).stdout.split()[1::2] == ["work", "play"]
     assert f"{tmp_path}: it cannot be read as a file" in branchline(*names, tmp_path).stderr
-    for contents, problem in [(text.encode("utf-16"), "it is in UTF-16"),
+    for contents, problem in [(text.encode("utf-16"), 'line 1 is not "ADDRESS TYPE NAME" in UTF-8'),
                               (text.replace(" ", ",").encode(), 'line 1 is not "ADDRESS TYPE NAME"'),
                               (text.replace("_text", "other").encode(), "it lacks _text"),
                               (re.sub(r"f\w{15}", "0" * 16, text).encode(), "it has no addresses")]:

@@ -111,7 +111,7 @@ def test_names_from_a_file(threads, tmp_path, text):
 def test_a_file_of_names_must_be_text(tmp_path):
     (tmp_path / "wide").write_text("main\n", encoding="utf-16")
     (tmp_path / "empty").write_text("\n")
-    for name, words in [("wide", "UTF-16"), ("empty", "no names"), ("absent", "can be read")]:
+    for name, words in [("wide", "save it as UTF-8"), ("empty", "no names"), ("absent", "can be read")]:
         assert words in refusal("script", "-S", f"file://{tmp_path}/{name}")
 
 

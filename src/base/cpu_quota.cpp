@@ -3,19 +3,21 @@
 #include <algorithm>
 #include <climits>
 #include <cstdint>
-#include <fstream>
 #include <string_view>
 #include <vector>
 
+#include "base/contents.h"
 #include "base/text.h"
+#include "base/text_lines.h"
 
 namespace branchline {
 namespace {
 
 std::vector<std::string> lines_of(const std::string& path) {
-  std::ifstream file(path);
+  const auto contents = Contents::open(path);
+  TextLines text(contents != nullptr ? contents->text() : "");
   std::vector<std::string> lines;
-  for (std::string line; std::getline(file, line);) lines.push_back(line);
+  for (std::string_view line; !(line = text.next()).empty();) lines.emplace_back(line);
   return lines;
 }
 
@@ -37,16 +39,16 @@ std::optional<std::string> own_group(const std::string& root, bool is_version_2)
 
 // Without a limit the quota reads "max" or "-1", and neither parses.
 uint64_t cores_of(const std::string& folder, bool is_version_2) {
-  std::string quota;
-  std::string period;
-  if (is_version_2) {
-    std::ifstream(folder + "/cpu.max") >> quota >> period;
-  } else {
-    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
-  }
-  const auto time = parse_unsigned(quota);
-  const uint64_t every = parse_unsigned(period).value_or(0);
+  const auto first_line = [&](const char* name) {
+    const std::vector<std::string> lines = lines_of(folder + name);
+    return lines.empty() ? "" : lines[0];
+  };
+  const std::string numbers =
+      is_version_2 ? first_line("/cpu.max")
+                   : first_line("/cpu.cfs_quota_us") + ' ' + first_line("/cpu.cfs_period_us");
+  std::string_view rest = numbers;
+  const auto time = parse_unsigned(take_word(rest));
+  const uint64_t every = parse_unsigned(take_word(rest)).value_or(0);
   return time && *time != 0 && every != 0 ? (*time - 1) / every + 1 : UINT_MAX;
 }
 

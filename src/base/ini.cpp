@@ -34,10 +34,12 @@ Ini::Ini(std::string name, std::string_view text, BareKeys bare_keys) : name_(st
     throw Error("{}: is larger than {} MiB, the limit for an .ini file", name_, kLargestFile >> 20);
   }
   TextLines lines(text);
-  if (!lines.is_text()) throw Error("{}: {}", name_, TextLines::kNotText);
   std::string section;
   for (std::string_view line; !(line = lines.next()).empty();) {
     line = trim(line.substr(0, line.find_first_of(";#")));
+    if (!is_utf8(line)) {
+      throw Error("{}: line {} is in another encoding; save it as UTF-8", name_, lines.number());
+    }
     if (line.starts_with('[')) {
       section = lower_case(trim(line.substr(1, line.find(']') - 1)));
       if (section.size() > kLongestSection) {

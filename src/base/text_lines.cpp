@@ -1,5 +1,7 @@
 #include "base/text_lines.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 
 #include "base/text.h"
@@ -7,19 +9,25 @@
 namespace branchline {
 namespace {
 
-// Only the start counts, since a compiler that crashed may leave zeros in its list of symbols.
-bool starts_as_text(std::string_view text) {
-  constexpr size_t kStart = 8;
-  return !text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff") &&
-         text.substr(0, kStart).find('\0') == text.npos;
+// memchr() is many times faster than a search for either of two bytes. It goes piece by piece,
+// since a file may lack one of them altogether.
+size_t end_of_line(std::string_view text) {
+  constexpr size_t kPiece = 128;
+  for (size_t at = 0; at < text.size(); at += kPiece) {
+    const std::string_view piece = text.substr(at, kPiece);
+    const size_t end = std::min(piece.find('\n'), piece.find('\r'));
+    if (end != piece.npos) return at + end;
+  }
+  return text.size();
 }
 
 }  // namespace
 
-std::string_view without_byte_order_mark(std::string_view text) {
-  constexpr std::string_view kMark = "\xef\xbb\xbf";
-  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+std::string_view text_of(std::string_view bytes) {
+  return bytes.substr(utf8::starts_with_bom(bytes) ? sizeof utf8::bom : 0);
 }
+
+bool is_utf8(std::string_view text) { return utf8::is_valid(text); }
 
 std::string_view take_word(std::string_view& line) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
@@ -28,16 +36,12 @@ std::string_view take_word(std::string_view& line) {
   return word;
 }
 
-TextLines::TextLines(std::string_view text)
-    : is_text_(starts_as_text(text)), line_end_(text.find('\n') != text.npos ? '\n' : '\r') {
-  if (is_text_) rest_ = without_byte_order_mark(text);
-}
-
 std::string_view TextLines::next() {
   while (!rest_.empty()) {
-    const size_t end = std::min(rest_.find(line_end_), rest_.size());
+    const size_t end = end_of_line(rest_);
     const std::string_view line = trim(rest_.substr(0, end));
-    rest_.remove_prefix(std::min(end + 1, rest_.size()));
+    rest_.remove_prefix(end);
+    rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : std::min<size_t>(rest_.size(), 1));
     ++number_;
     if (!line.empty()) return line;
   }

@@ -25,11 +25,9 @@ TEST(TextLines, AreTheSameFromAnyEditor) {
   }
 }
 
-TEST(TextLines, RefuseUtf16) {
-  for (const std::string_view text : {"\xff\xfeo\0n\0"sv, "\xfe\xff\0o\0n"sv, "o\0n\0"sv}) {
-    EXPECT_FALSE(TextLines(text).is_text());
-    EXPECT_EQ(numbered(text), "");
-  }
+TEST(TextLines, MayBeLongAndEndInAnyMix) {
+  const std::string word(300, 'w');
+  EXPECT_EQ(numbered(word + "\r\na\rb\n\r\nc"), "1:" + word + " 2:a 3:b 5:c ");
 }
 
 TEST(TextLines, GoOnAfterZeros) {

@@ -27,9 +27,14 @@ void add_lines(std::vector<std::string>& names, const std::string& path) {
   const auto contents = Contents::open_named(path);
   if (contents == nullptr) throw UsageError("{} is not a file that can be read", path);
   TextLines lines(contents->text());
-  if (!lines.is_text()) throw UsageError("{} {}", path, TextLines::kNotText);
   const size_t before = names.size();
-  for (std::string_view line; !(line = lines.next()).empty();) names.emplace_back(line);
+  for (std::string_view line; !(line = lines.next()).empty();) {
+    if (!is_utf8(line)) {
+      throw UsageError("{}: line {} is in another encoding; save it as UTF-8", path,
+                       lines.number());
+    }
+    names.emplace_back(line);
+  }
   if (names.size() == before) throw UsageError("{} has no names", path);
 }
 

@@ -14,7 +14,7 @@ namespace {
 // Only in a path or in free text can those be meant.
 std::string_view tidied(std::string_view value, std::string_view value_name) {
   if (value_name.starts_with("FILE") || value_name == "DIR" || value_name == "TEXT") return value;
-  return trim(without_byte_order_mark(value));
+  return trim(text_of(value));
 }
 
 }  // namespace

@@ -21,9 +21,8 @@ class Lines : public TextLines {
   }
 
   std::string problem() const {
-    if (!is_text()) return fmt::format("it {}", kNotText);
     if (rejected_ == 0) return {};
-    return fmt::format("line {} is not \"{}\", so it is skipped{}", first_rejected_, form_,
+    return fmt::format("line {} is not \"{}\" in UTF-8, so it is skipped{}", first_rejected_, form_,
                        rejected_ > 1 ? fmt::format(", with {} more", rejected_ - 1) : "");
   }
 
