@@ -22,19 +22,6 @@ std::string_view cut(std::string_view text, size_t size) {
   return text.substr(0, size);
 }
 
-std::string json_string(std::string_view text) {
-  std::string out = "\"";
-  for (const char letter : text) {
-    if (letter == '<') {
-      out += "\\u003c";
-    } else {
-      if (letter == '"' || letter == '\\') out += '\\';
-      out += letter;
-    }
-  }
-  return out += '"';
-}
-
 void write_if_large(std::string& text, const Write& write) {
   if (text.size() < 1 << 18) return;
   write(text);

@@ -20,9 +20,6 @@ std::string counted(uint64_t count, std::string_view noun);
 // At most `size` bytes of a printable text, and no broken character.
 std::string_view cut(std::string_view text, size_t size);
 
-// `text` must be printable. The result has quotes, and is also safe within an HTML script.
-std::string json_string(std::string_view text);
-
 // Passes `text` on and empties it, once it has grown large.
 void write_if_large(std::string& text, const Write& write);
 

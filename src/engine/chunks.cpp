@@ -15,6 +15,7 @@ struct Chunks::Chunk {
   std::unique_ptr<trace::Seam> entry;
   std::optional<Position> sync;
   bool needs_entry = false;
+  std::optional<trace::Seam::Carried> carried;  // makes the guess true, at a restart
 
   TaskPool::Handle task;
   std::unique_ptr<trace::Seam> guess;
@@ -74,14 +75,14 @@ void order_by_moment(trace::Batch& batch) {
 }  // namespace
 
 Chunks::Chunks(const input::Source& source, const Selection& selection, size_t chunk_size,
-               Decoders& decoders, TaskPool& pool)
+               bool finds_restarts, Decoders& decoders, TaskPool& pool)
     : source_(source),
       selection_(selection),
       decoders_(decoders),
       pool_(pool),
       given_chunk_size_(chunk_size),
       tallies_(decoders.request().merges_threads) {
-  if (source.trace() != nullptr && pool.workers() > 1) {
+  if (source.trace() != nullptr && (pool.workers() > 1 || finds_restarts)) {
     warm_up_ = source.trace()->protocol->warm_up(decoders.request());
   }
 }
@@ -114,7 +115,29 @@ void Chunks::add_feeds() {
     const Position begin =
         selection_.start != 0 ? find_start(*trace.protocol, stream, selection_.start) : Position();
     feeds_.push_back({.stream = streams_seen_, .end = begin, .begin = begin});
+    if (selection_.from != nullptr) restart(feeds_.back(), selection_.from->heads[streams_seen_]);
   }
+}
+
+void Chunks::restart(Feed& feed, const Cut::Head& head) const {
+  const trace::Stream& stream = stream_of(feed);
+  feed.restart = head.restart;
+  feed.gaps = GapCounter(head.restart.epoch);
+  feed.time = head.time;
+  feed.begin = head.time == trace::kEndOfTime || head.time > selection_.end
+                   ? stream.end()
+                   : stream.position_of(head.restart.begin);
+  if (head.restart.begin != 0) feed.sync = stream.position_of(head.restart.sync);
+}
+
+// A worker alone needs no guess, so it makes one only now and then, to find a restart.
+bool Chunks::seeks_sync(const Feed& feed) const {
+  constexpr uint64_t kWarmUpsApart = 32;
+  if (!warm_up_) return false;
+  const uint64_t begin = stream_of(feed).offset_of(feed.begin);
+  const uint64_t last = feed.sync ? begin : feed.restart.begin;
+  return pool_.workers() > 1 || given_chunk_size_ != 0 ||
+         begin + chunk_size_.least >= last + kWarmUpsApart * *warm_up_;
 }
 
 void Chunks::resume(bool drop) {
@@ -181,12 +204,13 @@ void Chunks::plan(size_t index) {
                                                    .begin = feed.begin,
                                                    .sync = feed.sync,
                                                    .needs_entry = !feed.first && !feed.sync});
+  if (feed.first && feed.sync) chunk->carried = feed.restart.carried;
   // With no sync point in reach, the next chunk has to wait for this one's state.
   const uint64_t least = stream.offset_of(feed.begin) + chunk_size_.least;
   const Position most = stream.position_of(stream.offset_of(feed.begin) + chunk_size_.most);
-  const auto sync =
-      warm_up_ ? source_.trace()->protocol->find_sync(stream, stream.position_of(least), most)
-               : std::nullopt;
+  const auto sync = seeks_sync(feed) ? source_.trace()->protocol->find_sync(
+                                           stream, stream.position_of(least), most)
+                                     : std::nullopt;
   chunk->end = stream.position_of(sync ? stream.offset_of(sync->position) + *warm_up_ : least);
   feed.sync = sync && chunk->end < feed.end ? std::optional(sync->position) : std::nullopt;
   feed.begin = chunk->end = std::min(chunk->end, feed.end);
@@ -242,6 +266,10 @@ void Chunks::decode(Chunk& chunk, unsigned worker) const {
   if (!chunk.entry && chunk.sync) {
     chunk.guess = decoder.start(*chunk.stream, *chunk.sync, chunk.begin, batch);
     batch.clear();
+    if (chunk.carried) {
+      chunk.entry = std::move(chunk.guess);
+      chunk.entry->carry(*chunk.carried);
+    }
   }
   const trace::Seam* entry = chunk.entry ? chunk.entry.get() : chunk.guess.get();
   chunk.exit = entry != nullptr ? decoder.resume(*chunk.stream, *entry, chunk.end, batch)
@@ -261,7 +289,10 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   plan_ahead();
   const std::shared_ptr<Chunk> chunk = feed.planned.front();
   pool_.wait(chunk->task);
-  if (chunk->guess && !feed.truth->confirm(*chunk->guess, *chunk->exit)) {
+  if (chunk->guess && feed.truth->confirm(*chunk->guess, *chunk->exit)) {
+    feed.restart = {chunk->stream->offset_of(*chunk->sync), chunk->stream->offset_of(chunk->begin),
+                    feed.truth->carried(), feed.gaps.epoch()};
+  } else if (chunk->guess) {
     ++statistics_.chunks_decoded_twice;
     chunk->entry = std::move(feed.truth);
     decode(*chunk, 0);

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "base/task_pool.h"
+#include "engine/cut.h"
 #include "engine/decoders.h"
 #include "engine/gaps.h"
 #include "engine/tallies.h"
@@ -34,6 +35,14 @@ struct Statistics {
   uint64_t chunks = 0;
   uint64_t chunks_decoded_twice = 0;
   Gaps gaps;
+
+  // Of another run over the same trace.
+  void add_work(const Statistics& other) {
+    decoded_bytes += other.decoded_bytes;
+    tuned_bytes += other.tuned_bytes;
+    chunks += other.chunks;
+    chunks_decoded_twice += other.chunks_decoded_twice;
+  }
 };
 
 // The part of the trace that is wanted.
@@ -43,6 +52,11 @@ struct Selection {
   uint64_t start = 0;
   uint64_t end = trace::kEndOfTime;
   Wanted is_wanted;  // chooses the gaps that are counted
+  // In place of `start` and `cpus`: go on exactly where an earlier run was. It must outlive the
+  // run.
+  const Cut* from = nullptr;
+  // Whether the records before `from` and after `end` are wanted too.
+  bool has_all_records = true;
 };
 
 // In bytes of trace. A chunk ends at the first sync point between the two, or else at the least.
@@ -53,9 +67,9 @@ struct ChunkSize {
 
 class Chunks {
  public:
-  // `chunk_size` is 0 to choose one.
+  // `chunk_size` is 0 to choose one. `finds_restarts` has seams checked even for one worker.
   Chunks(const input::Source& source, const Selection& selection, size_t chunk_size,
-         Decoders& decoders, TaskPool& pool);
+         bool finds_restarts, Decoders& decoders, TaskPool& pool);
   ~Chunks();
 
   // Takes on the trace that is sealed by now. With `drop`, passes over it instead.
@@ -68,6 +82,8 @@ class Chunks {
   uint32_t ring_of(size_t stream) const { return stream_of(feeds_[stream]).ring; }
   // The stream's next batch, or null at its end. The last stream to end also yields the tallies.
   std::unique_ptr<trace::Batch> next(size_t index);
+  // At or before the start of the batch that next() gave last.
+  const Restart& restart_of(size_t index) const { return feeds_[index].restart; }
   // No more of the stream is wanted.
   void close(size_t index);
   // Takes a batch back, to use its memory again.
@@ -90,6 +106,7 @@ class Chunks {
     std::deque<std::shared_ptr<Chunk>> planned;
     std::unique_ptr<trace::Seam> truth;  // after the last batch that was handed out
     GapCounter gaps;
+    Restart restart;
   };
 
   const trace::Stream& stream_of(const Feed& feed) const {
@@ -98,6 +115,8 @@ class Chunks {
   // The chunks that keep all workers busy, as far as their steps fit in memory.
   size_t lead() const;
   void add_feeds();
+  void restart(Feed& feed, const Cut::Head& head) const;
+  bool seeks_sync(const Feed& feed) const;
   void drop_sealed(size_t index);
   void plan(size_t index);
   void plan_ahead();

@@ -25,6 +25,11 @@ using Wanted = std::function<bool(const trace::Context&, uint64_t time)>;
 // Adds up the gaps of one stream. It looks at the steps only of a batch that has any.
 class GapCounter {
  public:
+  GapCounter() = default;
+  // `epoch` is that of the step before the first batch, if there is one.
+  explicit GapCounter(std::optional<uint64_t> epoch) : epoch_(epoch) {}
+
+  std::optional<uint64_t> epoch() const { return epoch_; }
   // Takes each batch in order. An empty `is_wanted` keeps all.
   void add(const trace::Batch& batch, const Wanted& is_wanted, Gaps& gaps);
 

@@ -7,6 +7,7 @@
 // and then the earliest takes over, the lowest-numbered first. That depends on the time of every
 // step, so where a decoder may leave times out, the lowest-numbered always wins a tie.
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -33,10 +34,12 @@ struct Run {
 struct PlacedRecord {
   perfdata::Record record;
   history::Moment moment;  // the first at which it is in force
+  bool is_early = false;   // it lies before Selection::from
 };
 
 // A stretch of the merged order, which a worker can turn into output on its own.
 struct Window {
+  std::optional<Cut> cut;  // just before it
   std::vector<std::variant<Run, PlacedRecord>> items;
   perfdata::RecordArena records;
   // The batches that ended here. Windows are finished in order, so no earlier one still uses them.
@@ -48,13 +51,17 @@ using RecordFilter = std::function<bool(const perfdata::Record&)>;
 
 class Merger {
  public:
-  Merger(const input::Source& source, Chunks& chunks, RecordFilter wants_record, uint64_t end_time,
-         bool sorts_ties);
+  // `cut_spacing` is in bytes of trace; 0 for no cuts.
+  Merger(const input::Source& source, Chunks& chunks, RecordFilter wants_record,
+         const Selection& selection, bool sorts_ties, uint64_t cut_spacing);
 
   // Takes on what the source has by now. It comes before the first fill(), too.
   void resume() { resuming_ = true; }
   // Fills an empty window with about `size` steps. False if there is no more for now.
   bool fill(Window& window, size_t size);
+
+  // Where it has ended, once fill() has no more. Not if it has all records.
+  Cut last_cut() const { return cut_at(end_time_); }
 
   // Of the record that is due next; the highest possible if there is none.
   uint64_t record_offset() const { return record_ != nullptr ? record_->offset : ~uint64_t{0}; }
@@ -66,6 +73,7 @@ class Merger {
     size_t segment = 0;
     size_t step = 0;
     uint64_t time = 0;
+    bool is_early = false;  // its steps are passed over until one is later than Selection::from
   };
   struct Waiting {
     uint64_t time;
@@ -81,16 +89,30 @@ class Merger {
   }
   // The latest time up to which a stream may go on before a waiting one takes over.
   uint64_t turn_end(size_t stream) const;
+  void go_on_from(const Cut& cut);
+  uint64_t time_of_record() const;
   void read_record();
-  bool record_is_due(uint64_t time) const { return record_ != nullptr && record_time_ <= time; }
+  bool record_is_due(uint64_t time) const {
+    return record_ != nullptr && record_time_ <= std::min(time, last_record_time_);
+  }
+  bool passes_cut(uint64_t time, Window& window);
+  Cut cut_at(uint64_t time) const;
   bool prepare(size_t stream, Window& window);
   size_t take_run(size_t stream, size_t most, Window& window);
 
   const input::Source& source_;
   Chunks& chunks_;
   RecordFilter wants_record_;
+  const Cut* from_;
   uint64_t end_time_;
+  uint64_t last_record_time_;
+  bool has_all_records_;
   bool sorts_ties_;
+
+  uint64_t cut_spacing_;
+  uint64_t bytes_at_cut_ = 0;
+  uint64_t horizon_ = 0;                   // nothing that has been handed out is later
+  uint64_t cut_time_ = trace::kEndOfTime;  // of the cut that it is heading for
 
   std::optional<perfdata::OrderedCursor> cursor_;
   const perfdata::Record* record_ = nullptr;

@@ -12,21 +12,20 @@ class Pipeline {
       : source_(source),
         plan_(plan),
         pool_(std::make_unique<TaskPool>(plan.jobs)),
-        decoders_(source, images, plan.request, plan.jobs),
-        chunks_(source, plan.selection, plan.chunk_size, decoders_, *pool_),
-        merger_(source, chunks_, plan.wants_record, plan.selection.end,
-                plan.request.progress && !source.trace()->timeless) {}
+        decoders_(source, images, plan.request, plan.jobs) {}
 
   // The workers must stop before what they work on goes away.
   ~Pipeline() { pool_.reset(); }
 
   Statistics run() {
-    for (run_stage(); source_.is_growing(); run_stage()) {
-      source_.discard_before(chunks_.pause(), merger_.record_offset());
-      plan_.read_more(chunks_.statistics());
+    Statistics statistics = run_selection(plan_.selection);
+    while (plan_.select_next) {
+      const std::optional<Selection> next = plan_.select_next(merger_->last_cut());
+      if (!next) break;
+      statistics.add_work(run_selection(*next));
     }
     if (plan_.on_end) plan_.on_end(*pool_);
-    return chunks_.statistics();
+    return statistics;
   }
 
  private:
@@ -37,9 +36,21 @@ class Pipeline {
     TaskPool::Handle task;
   };
 
+  const Statistics& run_selection(const Selection& selection) {
+    const bool finds_restarts = plan_.cut_spacing != 0 || plan_.select_next;
+    chunks_.emplace(source_, selection, plan_.chunk_size, finds_restarts, decoders_, *pool_);
+    merger_.emplace(source_, *chunks_, plan_.wants_record, selection,
+                    plan_.request.progress && !source_.trace()->timeless, plan_.cut_spacing);
+    for (run_stage(); source_.is_growing(); run_stage()) {
+      source_.discard_before(chunks_->pause(), merger_->record_offset());
+      plan_.read_more(chunks_->statistics());
+    }
+    return chunks_->statistics();
+  }
+
   void run_stage() {
-    chunks_.resume(plan_.drops_when_behind && source_.is_behind());
-    merger_.resume();
+    chunks_->resume(plan_.drops_when_behind && source_.is_behind());
+    merger_->resume();
     const size_t most_in_flight = std::min(3 * plan_.jobs, kMostWindows);
     do {
       while (!in_flight_.empty() &&
@@ -58,7 +69,7 @@ class Pipeline {
       spare_.push_back(std::make_unique<Slot>(Slot{.number = number, .job = plan_.make_job()}));
     }
     Slot& slot = *spare_.back();
-    if (!merger_.fill(slot.window, plan_.window_size)) return false;
+    if (!merger_->fill(slot.window, plan_.window_size)) return false;
     in_flight_.push_back(std::move(spare_.back()));
     spare_.pop_back();
     slot.job->prepare(slot.window);
@@ -85,17 +96,18 @@ class Pipeline {
   }
 
   void clear(Window& window) {
-    for (auto& batch : window.spent) chunks_.recycle(std::move(batch));
+    for (auto& batch : window.spent) chunks_->recycle(std::move(batch));
     window.spent.clear();
+    window.cut.reset();
     window.items.clear();
     window.records.clear();
   }
 
   std::optional<double> share_done() const {
     if (source_.is_growing()) return std::nullopt;
-    const Statistics& statistics = chunks_.statistics();
+    const Statistics& statistics = chunks_->statistics();
     const bool by_trace = statistics.trace_bytes != 0;
-    return static_cast<double>(by_trace ? statistics.decoded_bytes : merger_.records_read()) /
+    return static_cast<double>(by_trace ? statistics.decoded_bytes : merger_->records_read()) /
            static_cast<double>(by_trace ? statistics.trace_bytes : source_.record_count());
   }
 
@@ -103,8 +115,8 @@ class Pipeline {
   const Plan& plan_;
   std::unique_ptr<TaskPool> pool_;
   Decoders decoders_;
-  Chunks chunks_;
-  Merger merger_;
+  std::optional<Chunks> chunks_;
+  std::optional<Merger> merger_;
   std::deque<std::unique_ptr<Slot>> in_flight_;
   std::vector<std::unique_ptr<Slot>> spare_;
 };

@@ -40,6 +40,12 @@ struct Plan {
   // Called when all windows are finished, while blocks and path tables still exist.
   std::function<void(TaskPool&)> on_end;
 
+  // In bytes of trace: about how often a window starts with a cut. 0 for never.
+  uint64_t cut_spacing = 0;
+  // Called when all windows of a selection are finished, with the cut at its end. It may give
+  // another, for which the decoders keep the code that they know.
+  std::function<std::optional<Selection>(const Cut&)> select_next;
+
   // For a live source. This is called between stages, when all that has come has been finished and
   // no worker is busy; it has to call Source::read_more().
   std::function<void(const Statistics&)> read_more;

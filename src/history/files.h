@@ -28,6 +28,8 @@ class Files {
   const File& jit_dump(std::string_view path, Bytes contents, uint16_t machine);
   const File& patch_file(Patch patch);
 
+  const std::deque<File>& all() const { return files_; }  // by index
+
  private:
   File& add(File::Kind kind, std::string_view path);
   File& intern(File::Kind kind, std::string_view path, std::string_view build_id);

@@ -358,6 +358,10 @@ void History::add_process(int32_t pid, std::string_view comm, std::span<const Pl
   }
 }
 
+uint32_t History::file_count() const { return tables_->files.all().size(); }
+
+const File& History::file(uint32_t index) const { return tables_->files.all().at(index); }
+
 Thread History::thread(int32_t pid, int32_t tid, Moment moment) const {
   return tables_->thread(pid, tid, moment);
 }

@@ -148,6 +148,9 @@ class History {
   // `pid` may be -1. It matters only if the records have not told the thread's process.
   Thread thread(int32_t pid, int32_t tid, Moment moment) const;
 
+  uint32_t file_count() const;
+  const File& file(uint32_t index) const;
+
  private:
   class Tables;
   std::unique_ptr<Tables> tables_;

@@ -44,6 +44,16 @@ const Record* FileCursor::next() {
   return nullptr;
 }
 
+std::optional<uint64_t> FileCursor::offset() const {
+  if (streams_.size() != 1 || !streams_[0].can_seek()) return std::nullopt;
+  return streams_[0].offset();
+}
+
+void FileCursor::seek(uint64_t offset) {
+  streams_[0].seek(offset);
+  turn_end_ = offset + kTurnSize;
+}
+
 OrderedCursor::OrderedCursor(const Recording& recording, Skimmer* skimmer)
     : recording_(recording),
       skimmer_(skimmer),
@@ -76,6 +86,32 @@ const Record* OrderedCursor::next() {
   return queue_.empty() ? nullptr : deliver(queue_[delivered_++]);
 }
 
+std::optional<Bookmark> OrderedCursor::bookmark() const {
+  const std::optional<uint64_t> end = file_.offset();
+  // A record that came too late for its round could not be told from those that were forgotten.
+  if (!end || delivered_ == 0 || queue_.front().time <= forgotten_time_) return std::nullopt;
+  return Bookmark{first_held_,    *end,         forgotten_time_, released_,
+                  delivered_ - 1, round_limit_, at_end_};
+}
+
+void OrderedCursor::go_to(const Bookmark& bookmark) {
+  forgotten_time_ = bookmark.after_time;
+  file_.seek(bookmark.begin);
+  while (file_.offset().value_or(bookmark.end) < bookmark.end) {
+    const Record* record = file_.next();
+    if (record == nullptr) break;
+    hold(*record);
+  }
+  merge_runs();
+  std::erase_if(queue_, [this](const Entry& entry) { return entry.time <= forgotten_time_; });
+  first_held_ = bookmark.begin;
+  released_ = std::min<size_t>(bookmark.released, queue_.size());
+  delivered_ = bookmark.delivered;
+  round_limit_ = bookmark.round_limit;
+  at_end_ = bookmark.at_end;
+  releasing_ = !at_end_;
+}
+
 // The records that a skimmer passed count as held, since perf would hold them.
 void OrderedCursor::end_round() {
   const uint64_t passed = skimmer_ != nullptr ? skimmer_->latest_time : 0;
@@ -101,10 +137,13 @@ void OrderedCursor::release_until(uint64_t time) {
   released_ = std::partition_point(queue_.begin(), queue_.end(),
                                    [&](const Entry& entry) { return entry.time <= time; }) -
               queue_.begin();
+  first_held_ = UINT64_MAX;
+  for (const Entry& entry : queue_) first_held_ = std::min<uint64_t>(first_held_, entry.offset);
 }
 
 // Forgets the records that the last round released.
 void OrderedCursor::finish_round() {
+  if (released_ != 0) forgotten_time_ = std::max(forgotten_time_, queue_[released_ - 1].time);
   queue_.erase(queue_.begin(), queue_.begin() + released_);
   delivered_ = released_ = 0;
   pages_.move_on();

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "perfdata/page_tracker.h"
@@ -20,6 +21,10 @@ class FileCursor {
   // Null at the end. The record is valid until the next call.
   const Record* next();
 
+  // Of the next record. Nothing for a directory, or after a compressed record.
+  std::optional<uint64_t> offset() const;
+  void seek(uint64_t offset);
+
  private:
   const Recording& recording_;
   PageTracker pages_;
@@ -27,6 +32,18 @@ class FileCursor {
   std::vector<RecordStream*> unfinished_;
   size_t current_ = 0;
   uint64_t turn_end_;
+};
+
+// Where an OrderedCursor stands. It holds the records between two offsets that are later than a
+// time.
+struct Bookmark {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t after_time = 0;
+  uint64_t released = 0;   // how many of those
+  uint64_t delivered = 0;  // likewise
+  uint64_t round_limit = 0;
+  bool at_end = false;
 };
 
 // Reads records in the order in which perf delivers them: the kernel's by time, a round at a
@@ -42,6 +59,12 @@ class OrderedCursor {
   // Whether a pause of the pipe let later records overtake this one. In a file it would have come
   // before them.
   bool was_overtaken() const { return overtaken_; }
+
+  // Just before the record that next() gave last. Nothing if only reading from the start leads
+  // there.
+  std::optional<Bookmark> bookmark() const;
+  // For a cursor that has read nothing yet, and has no skimmer.
+  void go_to(const Bookmark& bookmark);
 
  private:
   struct Entry {
@@ -74,9 +97,11 @@ class OrderedCursor {
   std::vector<size_t> run_starts_;  // where time steps back in the queue
   size_t delivered_ = 0;
   size_t released_ = 0;
-  uint64_t round_end_ = 0;    // if the last record read was a FINISHED_ROUND
-  uint64_t round_limit_ = 0;  // what the next FINISHED_ROUND releases
-  uint64_t pause_limit_ = 0;  // the latest time that a pause has released
+  uint64_t round_end_ = 0;       // if the last record read was a FINISHED_ROUND
+  uint64_t round_limit_ = 0;     // what the next FINISHED_ROUND releases
+  uint64_t pause_limit_ = 0;     // the latest time that a pause has released
+  uint64_t forgotten_time_ = 0;  // the latest of the records that earlier rounds released
+  uint64_t first_held_ = 0;      // the lowest offset in the queue, as of the last release
 
   // A record is held for two rounds at most, so copies need only this round's and the last's.
   std::array<RecordArena, 2> copies_;

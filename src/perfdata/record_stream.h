@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -36,6 +37,9 @@ class RecordStream {
 
   // The next record's offset in the file; 0 while there may be more in a compressed one.
   uint64_t offset() const { return unpacking_ ? 0 : offset_; }
+  // Whether an offset tells all about where it stands.
+  bool can_seek() const { return !decompressor_ && !stopped_; }
+  void seek(uint64_t offset) { offset_ = std::min(offset, end_); }
 
  private:
   RecordHeader header_at(const uint8_t* bytes) const;

@@ -151,12 +151,18 @@ std::unique_ptr<files::Binary> Finder::find_debug_file(std::string_view role, co
   return fitting(options_.provider.get({role, file.path, file.build_id}, search), id);
 }
 
-std::string Finder::load_program(const File& file, SymbolTable& table) const {
+std::unique_ptr<files::Binary> Finder::find_symbol_file(const File& file,
+                                                        const files::Binary* code) const {
+  return find_debug_file(role::kSymbols, file, code, has_symbols);
+}
+
+std::string Finder::load_program(const File& file, SymbolTable& table,
+                                 std::shared_ptr<const files::Binary>& symbol_file) const {
   Code found = seek_code(file);
   if (!found.objection.empty()) return {};
   const std::shared_ptr<files::Binary> code = std::move(found.binary);
-  std::shared_ptr<files::Binary> names =
-      find_debug_file(role::kSymbols, file, code.get(), has_symbols);
+  std::shared_ptr<files::Binary> names = find_symbol_file(file, code.get());
+  symbol_file = names;
   if (names == nullptr && code == nullptr) return {};
   const files::Binary& layout = code != nullptr ? *code : *names;
   const bool is_stripped = names == nullptr && !has_symbols(*code);
@@ -203,12 +209,14 @@ std::unique_ptr<files::Binary> Finder::find_shared_dwarf(const files::Binary* dw
                  link.build_id);
 }
 
-std::unique_ptr<SymbolTable> Finder::find_symbols(const File& file, std::string& remark) const {
+std::unique_ptr<SymbolTable> Finder::find_symbols(
+    const File& file, std::string& remark,
+    std::shared_ptr<const files::Binary>& symbol_file) const {
   const bool is_program = file.kind == Kind::kProgram || file.kind == Kind::kVdso;
   const bool is_mangled = is_program || file.kind == Kind::kJitDump;
   auto table = std::make_unique<SymbolTable>(is_mangled && options_.demangle);
   if (is_program) {
-    remark = load_program(file, *table);
+    remark = load_program(file, *table, symbol_file);
   } else if (file.kernel) {
     if (!has_foreign_symbols(file.host_kernel != nullptr ? *file.host_kernel : file)) {
       remark = kernel_symbols_.load(file, *table);

@@ -25,8 +25,14 @@ class Finder {
 
   // Null if there is none.
   std::unique_ptr<files::Binary> find_code(const history::File& file) const;
-  // Never null, but empty if there are none. `remark` gets what is wrong with their source.
-  std::unique_ptr<SymbolTable> find_symbols(const history::File& file, std::string& remark) const;
+  // Never null, but empty if there are none. `remark` gets what is wrong with their source, and
+  // `symbol_file` what find_symbol_file() gave.
+  std::unique_ptr<SymbolTable> find_symbols(
+      const history::File& file, std::string& remark,
+      std::shared_ptr<const files::Binary>& symbol_file) const;
+  // A program's debug file with symbols. Null if there is none.
+  std::unique_ptr<files::Binary> find_symbol_file(const history::File& file,
+                                                  const files::Binary* code) const;
   // The first file with line tables, among those that may hold the symbols. Null if there is none.
   std::unique_ptr<files::Binary> find_dwarf(const history::File& file) const;
   // What dwz has moved out of that file, which may be null. Null if there is none.
@@ -48,7 +54,8 @@ class Finder {
                                                  const files::Binary* code,
                                                  files::SearchPaths::Test test) const;
   // Returns a remark, if there is one.
-  std::string load_program(const history::File& file, SymbolTable& table) const;
+  std::string load_program(const history::File& file, SymbolTable& table,
+                           std::shared_ptr<const files::Binary>& symbol_file) const;
 
   files::ImageOptions options_;
   files::SearchPaths search_paths_;

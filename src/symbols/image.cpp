@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/fingerprint.h"
 #include "base/text.h"
 #include "symbols/finder.h"
 #include "symbols/function_table.h"
@@ -16,6 +17,19 @@
 namespace branchline::symbols {
 
 using Kind = history::File::Kind;
+
+namespace {
+
+void add_binary(Fingerprint& print, const files::Binary* binary) {
+  print.add(binary != nullptr ? binary->bytes().size() + 1 : 0);
+  // A view shows what the history has.
+  if (binary == nullptr || binary->file() == nullptr) return;
+  const Contents& file = *binary->file();
+  print.add(binary->build_id());
+  file.path().empty() ? print.add(file.text()) : print.add_status_of(file.path());
+}
+
+}  // namespace
 
 Image::Image(const history::File& file, const Finder& finder, const Image* original)
     : file_(file),
@@ -47,7 +61,8 @@ const files::Binary* Image::binary() const {
 }
 
 const SymbolTable& Image::symbols() const {
-  std::call_once(symbols_once_, [this] { symbols_ = finder_.find_symbols(file_, remark_); });
+  std::call_once(symbols_once_,
+                 [this] { symbols_ = finder_.find_symbols(file_, remark_, symbol_file_); });
   return *symbols_;
 }
 
@@ -69,6 +84,22 @@ const SourceLines& Image::source_lines() const {
         std::vector{files::SplitFinder(finder_.options(), file_)});
   });
   return *lines_;
+}
+
+uint64_t Image::fingerprint(bool with_symbols) const {
+  Fingerprint print;
+  add_binary(print, binary());
+  if (!with_symbols) return print.value();
+  if (file_.kind == Kind::kProgram || file_.kind == Kind::kVdso) {
+    // Finding the file is far quicker than reading its symbols.
+    add_binary(print, symbols_ != nullptr ? symbol_file_.get()
+                                          : finder_.find_symbol_file(file_, binary()).get());
+    return print.value();
+  }
+  for (const SymbolTable::Entry& entry : symbols().entries()) {
+    print.add(entry.start).add(entry.size).add(entry.linkage_name);
+  }
+  return print.value();
 }
 
 Bytes Image::bytes() const { return binary() != nullptr ? binary()->bytes() : Bytes(); }
@@ -151,6 +182,17 @@ std::string ImageStore::fetch_all(const history::File& file, bool needs_code) co
   const bool has_symbols = image.has_symbols();
   image.source_lines().fetch_split_units();
   return needs_code || !has_symbols ? problem : "";
+}
+
+std::vector<ImageStore::Use> ImageStore::uses() const {
+  std::vector<Use> uses;
+  for (const auto& image : images_) {
+    if (image == nullptr) continue;
+    const bool loaded = image->symbols_ != nullptr;
+    uses.push_back(
+        {image.get(), loaded, loaded && (image->symbols_->empty() || !image->remark_.empty())});
+  }
+  return uses;
 }
 
 void ImageStore::warn_about_missing() {

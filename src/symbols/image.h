@@ -63,6 +63,10 @@ class Image {
   const FunctionTable& functions() const;
   const SourceLines& source_lines() const;
 
+  // Changes if other code is found for the file or, `with_symbols`, other symbols. Not while
+  // another thread may be loading them.
+  uint64_t fingerprint(bool with_symbols) const;
+
  private:
   friend class ImageStore;
 
@@ -83,7 +87,8 @@ class Image {
   mutable uint64_t switch_address_ = 0;
   mutable std::once_flag symbols_once_;
   mutable std::unique_ptr<SymbolTable> symbols_;
-  mutable std::string remark_;  // on where the symbols came from
+  mutable std::string remark_;                                // on where the symbols came from
+  mutable std::shared_ptr<const files::Binary> symbol_file_;  // null unless it is a separate one
   mutable std::once_flag functions_once_;
   mutable std::unique_ptr<FunctionTable> functions_;
   mutable std::once_flag lines_once_;
@@ -102,6 +107,14 @@ class ImageStore {
   // Has the provider deliver all that the file's image could ask for, and keeps none of it. Returns
   // Image::problem() if the symbols are missing, or code that is needed.
   std::string fetch_all(const history::File& file, bool needs_code) const;
+
+  struct Use {
+    const Image* image;
+    bool has_loaded_symbols;
+    bool lacks_symbols;  // or has a remark on them
+  };
+  // The images so far. Call it once the workers have finished.
+  std::vector<Use> uses() const;
 
   // Names the images whose symbols were wanted and not found. Loading itself is silent, since
   // workers reach images in no fixed order. Call it once they have finished.

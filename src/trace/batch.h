@@ -95,6 +95,8 @@ std::string_view error_text(ErrorCode code);
 struct Event {
   // In the order in which perf reports those of one instant.
   enum class Kind : uint8_t {
+    kSampleField,  // of the kSample that follows: `payload` is its value, and `to` says which it is
+    kSample,       // the processor wrote a sample into the trace, in the `payload` events before it
     kSyncPoint,    // `payload` is its offset in the stream
     kFrequency,    // `payload` is the ratio of the core's clock to the bus clock
     kWaitHint,     // `payload` holds MWAIT's operands

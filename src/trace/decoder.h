@@ -2,6 +2,7 @@
 
 // What the engine asks of each kind of trace.
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -55,6 +56,11 @@ class Seam {
   // Called on the true state at a chunk's start. The chunk was decoded from `guess` and ended in
   // `exit`. Returns whether it would have come out the same; if so, `exit` is made true as well.
   virtual bool confirm(const Seam& guess, Seam& exit) const = 0;
+
+  // The part of the state in which a guess may be wrong and still be confirmed.
+  using Carried = std::array<uint64_t, 3>;
+  virtual Carried carried() const { return {}; }
+  virtual void carry(const Carried& /*carried*/) {}
 };
 
 // One worker's decoder.
@@ -85,6 +91,9 @@ class Protocol {
   // The bytes after a sync point by which a fresh decoder has usually caught up with one that came
   // from before it. Nothing if it never does.
   virtual std::optional<size_t> warm_up(const Request& request) const = 0;
+
+  // Whether long trails come with a NumberedTrailTable, if every step's time is wanted.
+  virtual bool numbers_paths() const { return false; }
 
   virtual std::unique_ptr<Decoder> make_decoder(const Request& request, const Timeline& timeline,
                                                 BlockCache& blocks) const = 0;

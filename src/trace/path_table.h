@@ -44,6 +44,17 @@ class TrailTable {
   }
 };
 
+// Each word of its trails is one path, and the last only tells where the one before it led. The
+// lower half of a word numbers the path's blocks, so what follows from those can be remembered.
+class NumberedTrailTable : public TrailTable {
+ public:
+  static constexpr size_t kMostPaths = size_t{1} << 21;
+
+  // By the upper half of a word: what to add to its blocks' offsets to get their addresses.
+  virtual const uint64_t* biases() const = 0;
+  virtual uint64_t start_of(uint64_t word) const = 0;  // as an address
+};
+
 class PathTable {
  public:
   virtual ~PathTable() = default;

@@ -66,10 +66,10 @@ class alignas(8) Edge {
 
 // Workers share it, and each adds to it through a GraphBuilder. Nodes never move or change, and an
 // edge is written once.
-class Graph final : public trace::TrailTable, public trace::PathTable {
+class Graph final : public trace::NumberedTrailTable, public trace::PathTable {
  public:
   static constexpr unsigned kEdgesInNode = 4;
-  static constexpr size_t kMostEdges = size_t{1} << 21;
+  static constexpr size_t kMostEdges = kMostPaths;
   static constexpr GraphRef kBiasMask = ~GraphRef{0} << 32;
 
   enum class Arrival : uint8_t {
@@ -129,6 +129,8 @@ class Graph final : public trace::TrailTable, public trace::PathTable {
   void unfold(std::span<const uint64_t> paths, uint64_t time,
               std::vector<trace::Step>& steps) const override;
   std::span<const uint64_t> tail(std::span<const uint64_t> paths, size_t count) const override;
+  const uint64_t* biases() const override { return biases_.data(); }
+  uint64_t start_of(uint64_t word) const override { return place_of(word).address(); }
   void spell_out(size_t first, std::span<const uint64_t> totals,
                  trace::BranchRangeSink& sink) const override;
 

@@ -1,5 +1,7 @@
 #include "formats/pt/protocol.h"
 
+#include <bit>
+
 #include "formats/pt/flow.h"
 #include "formats/pt/sprint.h"
 #include "formats/pt/sync.h"
@@ -30,6 +32,16 @@ class Seam final : public trace::Seam {
       exit_clock.measured_ticks_per_cycle = clock.measured_ticks_per_cycle;
     }
     return true;
+  }
+
+  Carried carried() const override {
+    const Clock& clock = state.clock;
+    return {clock.anchor.time, clock.anchor.cycles,
+            std::bit_cast<uint64_t>(clock.measured_ticks_per_cycle)};
+  }
+  void carry(const Carried& carried) override {
+    state.clock.anchor = {carried[0], carried[1]};
+    state.clock.measured_ticks_per_cycle = std::bit_cast<double>(carried[2]);
   }
 
   State state;
@@ -145,6 +157,8 @@ class Protocol final : public trace::Protocol {
     if (request.cycles != trace::Request::Cycles::kNone) return std::nullopt;
     return config_.cyc ? 4096 : 512;
   }
+
+  bool numbers_paths() const override { return !config_.cyc; }
 
   std::unique_ptr<trace::Decoder> make_decoder(const trace::Request& request,
                                                const trace::Timeline& timeline,

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace branchline {
+
+// A hash that tells whether something has changed. It holds for one build of the program only.
+class Fingerprint {
+ public:
+  Fingerprint& add(uint64_t number);
+  Fingerprint& add(std::string_view bytes);
+  // Which file lies at `path`, and when it was last changed. Its bytes are not read.
+  Fingerprint& add_status_of(const std::string& path);
+
+  uint64_t value() const { return value_; }
+
+ private:
+  uint64_t value_ = 0;
+};
+
+}  // namespace branchline
