@@ -1,6 +1,7 @@
 #include "input/streams.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "input/switch_index.h"
 #include "trace/switches.h"
@@ -100,6 +101,22 @@ std::vector<Change> sort_changes(const SwitchIndex& index, int32_t cpu,
   return changes;
 }
 
+// Whether a snapshot begins where the one before ended, but for that one's padding.
+bool touches(const Survey::Buffer& earlier, const Survey::Buffer& later) {
+  constexpr uint64_t kAlignment = 8;
+  // perf's offsets go back by the size of the ring. In a smaller one, it never sees that a
+  // snapshot holds less than a whole turn.
+  constexpr uint64_t kSmallestRing = 128 << 10;
+  if (earlier.sampled || later.sampled) return false;
+  uint64_t overlap = earlier.offset + earlier.bytes.size() - later.offset;
+  const uint64_t ring = std::bit_floor(overlap);
+  if (ring >= kSmallestRing && ring >= earlier.bytes.size() && ring > later.bytes.size()) {
+    overlap -= ring;
+  }
+  return overlap < std::min(kAlignment, earlier.bytes.size()) &&
+         std::ranges::all_of(earlier.bytes.last(overlap), [](uint8_t byte) { return byte == 0; });
+}
+
 }  // namespace
 
 void StreamBuilder::extend(const TraceSource& source, std::vector<trace::Stream>& streams) {
@@ -183,7 +200,9 @@ void StreamBuilder::add_spans(const Survey::Queue& queue, const TraceSource& sou
     const Survey::Buffer& buffer = queue.buffers[ring.buffers++];
     bool continues = !ring.previous.empty();
     span.bytes = buffer.bytes;
-    if (continues && rules_.remove_overlap) {
+    const bool is_joined =
+        continues && rules_.joins_snapshots && touches(queue.buffers[ring.buffers - 2], buffer);
+    if (continues && !is_joined && rules_.remove_overlap) {
       std::tie(span.bytes, continues) = rules_.remove_overlap(ring.previous, buffer.bytes);
     }
     if (span.bytes.empty()) continue;

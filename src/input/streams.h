@@ -15,8 +15,9 @@ enum class SwitchSource : uint8_t { kNone, kTracepoint, kPerTask, kCpuWide };
 
 struct StreamRules {
   SwitchSource switch_source = SwitchSource::kNone;
-  bool sees_switches = false;  // the decoder can find the kernel's switch in the trace
-  bool follows_cpus = false;   // a thread's own stream gets the CPU of its last switch
+  bool sees_switches = false;    // the decoder can find the kernel's switch in the trace
+  bool follows_cpus = false;     // a thread's own stream gets the CPU of its last switch
+  bool joins_snapshots = false;  // those whose offsets touch repeat nothing, and have no gap
   // Set if buffers may repeat each other. Gives what `later` adds, and whether there is no gap.
   std::function<std::pair<Bytes, bool>(Bytes earlier, Bytes later)> remove_overlap;
 };

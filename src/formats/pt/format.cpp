@@ -107,6 +107,7 @@ input::TraceSource read_source(const perfdata::Recording& recording, const input
   rules.follows_cpus = !source.per_cpu;
   if (rules.sees_switches) config.switching_kernel = survey.kernel_text;
   if (info[kSnapshotMode] != 0 || std::any_of(events.begin(), events.end(), samples_trace)) {
+    rules.joins_snapshots = true;
     rules.remove_overlap = [&recording, has_tsc = config.tsc](Bytes earlier, Bytes later) {
       const Novelty novelty = remove_overlap(earlier, later, has_tsc);
       recording.release(earlier);
