@@ -16,8 +16,8 @@ configure-sanitized = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DBRANCHLI
 ALL_TESTS := --dist loadfile tests
 THREADED_TESTS := tests -m threads
 
-.PHONY: build build-all test test-asan test-tsan test-external fuzz demo bench check-hardware lint format clean
-.PHONY: package cross-syntax cross-check check-qemu-10
+.PHONY: build build-all test test-asan test-tsan test-external fuzz demo bench lint format clean
+.PHONY: package cross-syntax cross-check check-qemu-10 check-new-kernel
 .NOTPARALLEL:
 
 build:
@@ -78,11 +78,6 @@ demo: build
 bench: build-all
 	$(PYTHON) -u bench/run.py $(BENCH_OPTIONS)
 
-# For a machine with Intel PT, CoreSight or BTS.
-check-hardware: build
-	@scripts/install-packages perf
-	BRANCHLINE=$(BUILD)/branchline scripts/check-hardware
-
 lint:
 	@scripts/install-packages build test lint
 	@$(CONFIGURE) -DBRANCHLINE_TESTS=ON
@@ -98,6 +93,9 @@ cross-check: build-all
 
 check-qemu-10: build-all
 	scripts/check-qemu-10 $(BUILD)
+
+check-new-kernel: build-all
+	scripts/check-new-kernel $(BUILD)
 
 format:
 	@scripts/install-packages lint

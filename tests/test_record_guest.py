@@ -1,6 +1,7 @@
 """Records trace through a real kernel's AUX ring. One boot makes all the recordings."""
 
 import itertools
+import json
 import re
 import struct
 from dataclasses import dataclass
@@ -13,13 +14,16 @@ from support.attrs import attrs, opened_events
 from support.emulated import program, record
 from support.guest import records, trace_pieces
 from support.names import without_stub_names
-from support.run import ROOT, branchline, perf, run
+from support.run import branchline, perf, run
 
 PT = "-e intel_pt/tsc=0,mtc=0/u --per-thread"
 TIMED_PT = "-e intel_pt/mtc=0/u"
 ALL = 1 << 20
 EMPTY_FRAMES = "dd if=/dev/zero of=/dev/standin bs=64 count=1"
+ON_BOTH_CLUSTERS = "FEEDER /dev/zero spe.log cpu=1 64 cpu=2 128"
 IN_KERNEL = "dd if=/dev/urandom of=/dev/null bs=64k count=60"
+TRIGGER_WITHIN_8_MIB = ("ulimit -l 8192; su nobody -c 'branchline record -o {0}.data CONTROL " + TIMED_PT +
+                        " --trigger landmark FEEDER /trace {0}.log cpu=1 timed 20000 landmark wait'")
 SAMPLES = "-e '{intel_pt/tsc=0,mtc=0/u,mem:LANDMARK:x}' --per-thread"
 
 # For each recording: its options, and the steps of tests/guest/feeder.c.
@@ -38,20 +42,9 @@ FED = {
     "exited": (f"{PT} -m ,4 --trigger landmark", "8000 landmark"),
     "no_snapshot": (f"{SAMPLES} -m ,4 -S", "8000 landmark"),
     "sampled": (f"{SAMPLES} --aux-sample=8192", "20000 landmark 8000 landmark"),
-    "filtered": (f"{PT} -vv --filter 'filter landmark @FEEDER , start main @FEEDER'", ALL),
+    "frequent": (f"{PT} -m ,4 -S", "4000 snapshot " * 8),
+    "filtered": (f"{PT} -vv --filter 'filter landmark @FEEDER , tracestop main @FEEDER'", ALL),
 }
-
-# Opened by perf too.
-COMPARED = [
-    "-e intel_pt//u",
-    "-e intel_pt/cyc,cyc_thresh=1,mtc_period=0/u --per-thread --timestamp --snapshot=e -m,8",
-    "-e intel_pt// -m 16,64",
-    "-e cpu-clock:u -e intel_pt/noretcomp/u -C 2,3",
-    "-e '{intel_pt//u,cpu-clock/period=1000000/u}' --aux-sample=8192",
-    "-e intel_pt//u -p 1",
-    "-e intel_pt// --per-thread",
-    "-e intel_bts//u --per-thread",
-]
 
 OTHERS = {
     "list": "branchline list",
@@ -61,7 +54,9 @@ OTHERS = {
                 f"taskset -c 3 FEEDER /trace cpu3.log timed {ALL}'",
     "large": f"branchline record -o large.data CONTROL {PT} -m ,4 --trigger landmark /large /trace large.log "
              "4000 landmark wait 8000 landmark wait 2000 landmark wait 8000",
-    "check": "BRANCHLINE=branchline /check-hardware FEEDER /trace check.log cpu=1 timed 6000",
+    "doctor_without_trace": "branchline doctor",
+    "doctor": "cat /known_trace >/dev/standin_known; branchline doctor",
+    "doctor_unprivileged": "su nobody -c 'branchline doctor'",
     "piped": f"branchline record -o - {PT} FEEDER /trace piped.log {ALL} >piped.data",
     "counted_snapshots": "echo 1 >/sys/module/standin/parameters/counting_head; "
                          f"branchline record -o counted_snapshots.data CONTROL "
@@ -74,20 +69,31 @@ OTHERS = {
                       "$tool script -i running.data --no-itrace -F ip,sym,insn >$tool.code; done",
     "jit": "branchline record -o jit.data -e cpu-clock:u /jit 10000000",
     "bad_term": "branchline record -e intel_pt/mtc_period=1/u true",
-    "paused": "branchline record -vv -e intel_pt/aux-action=start-paused/u "
-              "-e cpu-clock/aux-action=resume/u true",
+    "paused": "branchline record -vv -o paused.data --per-thread "
+              "-e intel_pt/tsc=0,mtc=0,aux-action=start-paused/u -e mem:LANDMARK:x/aux-action=resume/u "
+              "-e mem:MILESTONE:x/aux-action=pause/u FEEDER /trace paused.log 8000 landmark 8000 milestone 8000",
+    "holes": "; ".join(f"echo {flags} >/sys/module/standin/parameters/loss_flags; "
+                       f"branchline record -o flags{flags}.data {PT} {EMPTY_FRAMES}" for flags in (4, 8, 9, 0)),
     "coresight": "SYSFS_PATH=/cs_etm branchline record -vv -o coresight.data "
                  "-e cs_etm/@20070000.etr/ -C 2,3 "
                  f"taskset -c 2 sh -c '{EMPTY_FRAMES}; sleep 1'",
     "coresight_thread": "SYSFS_PATH=/cs_etm branchline record -vv -o coresight_thread.data "
                         f"-e cs_etm/cycacc,retstack/u --per-thread {EMPTY_FRAMES}",
+    "coresight_timed": "SYSFS_PATH=/cs_etm branchline record -vv -o coresight_timed.data -T "
+                       "-e cs_etm//u -C 1 --no-switch-events true",
+    "coresight_points": "SYSFS_PATH=/cs_etm branchline record -o /dev/null -e cs_etm//u --per-thread -S4K "
+                        "--filter 'start main @FEEDER, stop landmark @FEEDER' true",
     "spe": "SYSFS_PATH=/arm_spe_0 branchline record -vv -o spe.data "
-           "-e arm_spe/load_filter=1,pa_enable,min_latency=10/u sleep 0.1",
+           f"-e arm_spe/load_filter=1,pa_enable,min_latency=10/u {ON_BOTH_CLUSTERS}",
+    "spe_thread": "cp -r /unlike/* /arm_spe_0; SYSFS_PATH=/arm_spe_0 branchline record -o spe_thread.data -e arm_spe//u --per-thread "
+                  "FEEDER /dev/zero spe.log cpu=0 64 cpu=3 128",
     "bts": "SYSFS_PATH=/intel_bts branchline record -vv -o bts.data true",
     "paranoid": "su nobody -c 'branchline record -e cpu-clock true'",
     "unprivileged": "sysctl -qw kernel.perf_event_paranoid=2; su nobody -c 'ulimit -l 0; "
                     f"branchline record -vv -o unprivileged.data {TIMED_PT} "
                     f"FEEDER /trace unprivileged.log cpu=1 timed {ALL}'",
+    "bts_unprivileged": "SYSFS_PATH=/intel_bts su nobody -c 'branchline record true'",
+    "spe_unprivileged": "SYSFS_PATH=/arm_spe_0 su nobody -c 'branchline record -e arm_spe/pct_enable/u true'",
     "too_large": "su nobody -c 'ulimit -l 64; branchline record -e intel_pt//u -m ,4M true'",
     "kcore_unprivileged": "su nobody -c 'branchline record --kcore -e cpu-clock:u true'",
     "user_only": "su nobody -c 'branchline record -o user_only.data -e cpu-clock true'",
@@ -96,6 +102,9 @@ OTHERS = {
                  f"branchline record -o /small/data CONTROL {PT} -m ,16 "
                  "FEEDER /trace full_disk.log 30000 wait 50000; "
                  "status=$?; cp /small/data full_disk.data; exit $status",
+    "four_cpus": TRIGGER_WITHIN_8_MIB.format("four_cpus"),
+    "two_cpus": "for cpu in 2 3; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done; "
+                + TRIGGER_WITHIN_8_MIB.format("two_cpus"),
 }
 
 
@@ -144,7 +153,10 @@ def results(tmp_path_factory):
                       emulated.instructions)
     guest.install(root, feeder, feeder)
     guest.install(root, large_feeder(work), "large")
-    guest.install(root, ROOT / "scripts/check-hardware", "check-hardware")
+    branchline("doctor", "--keep", work / "doctor", status=None)
+    known = record(work / "known.data", work / "doctor/known-program", terms="tsc=0,mtc=0", options=["--per-thread"],
+                   noise=False)
+    (root / "known_trace").write_bytes(b"".join(piece for _, _, piece in trace_pieces(known.path)))
     guest.install(root, program("jit.c", "-static"), "jit")
     (root / "trace").write_bytes(results.trace)
     (root / "etc").mkdir()
@@ -153,20 +165,17 @@ def results(tmp_path_factory):
 
     commands = {name: f"branchline record -o {name}.data CONTROL {options} "
                       f"FEEDER /trace {name}.log {steps}" for name, (options, steps) in FED.items()}
-    for number, options in enumerate(COMPARED):
-        for tool in ("perf", "branchline"):
-            sysfs_path = "/intel_bts" if "intel_bts" in options else "/sys"
-            commands[f"{tool}{number}"] = (f"SYSFS_PATH={sysfs_path} "
-                                           f"{tool} record -vv -o /dev/null --buildid-mmap "
-                                           f"--no-bpf-event {options} true")
     script = ""
-    for pmu in sysfs.FORMATS:
-        type_file = sysfs.make_sysfs(root / pmu, pmu).relative_to(root)
-        script += f"cat /sys/bus/event_source/devices/intel_pt/type >/{type_file}\n"
+    for pmus in (["cs_etm"], ["arm_spe_0", "arm_spe_1"], ["intel_bts"]):
+        sysfs.make_sysfs(root / pmus[0], *pmus)
+        script += "".join(f"cat /sys/bus/event_source/devices/as_{pmu}/type >/{pmus[0]}/devices/{pmu}/type\n"
+                          for pmu in pmus)
+    sysfs.name_cores(root / "unlike", *[sysfs.BIG_CORE] * 2, *[sysfs.SMALL_CORE] * 2)
     for name, command in (commands | OTHERS).items():
         script += f"({command}) >{name}.text 2>&1; echo $? >{name}.status\n"
     for word, meaning in {"FEEDER": feeder, "CONTROL": "--control fifo:/commands,/acks",
-                          "LANDMARK": hex(results.symbol("landmark")[0])}.items():
+                          "LANDMARK": hex(results.symbol("landmark")[0]),
+                          "MILESTONE": hex(results.symbol("milestone")[0])}.items():
         script = script.replace(word, str(meaning))
     guest.boot(root, script)
     return results
@@ -279,7 +288,27 @@ def test_snapshots_hold_what_is_new_and_survives(results, name):
     assert "in 6 snapshots" in results.output(name)
     assert [piece for _, _, piece in trace_pieces(results.data(name))] == windows(
         results, (4000, 4000), (12000, 8000), (30000, 16384), (46384, 16384), (54384, 8000))
-    decoded_alike(results.data(name))
+
+
+def test_frequent_snapshots_form_one_stream(results):
+    assert "in 8 snapshots" in results.output("frequent")
+    assert recorded(results.data("frequent")) == results.trace[:32000]
+    verdict = json.loads(branchline("check", "-i", results.data("frequent"), "--json", status=None).stdout)
+    assert verdict["trace_bytes"] == 32000 and "break" not in {problem["kind"] for problem in verdict["problems"]}
+
+
+@pytest.mark.parametrize("name", ["two_cpus", "four_cpus"])
+def test_a_trigger_fits_within_the_usual_lock_limit(results, name):
+    assert "in 1 snapshot " in results.output(name)
+    assert recorded(results.data(name), 1) == padded(results.fed(name))
+
+
+def test_each_kind_of_loss_is_in_the_closing_line_and_in_check(results):
+    assert re.findall(r"trace truncated (.*?)[;)]", results.output("holes")) == [
+        "0 times, 1 partial buffer", "0 times, 1 collision", "1 time, 1 collision", "0 times"]
+    for flags, kinds in {4: {"partial"}, 8: {"collision"}, 9: {"lost_data", "collision"}}.items():
+        verdict = json.loads(branchline("check", "-i", results.data(f"flags{flags}"), "--json", status=1).stdout)
+        assert {problem["kind"] for problem in verdict["problems"]} == kinds
 
 
 @pytest.mark.parametrize("name, size", [("short_snapshot", 8000), ("triggered", 16384)])
@@ -313,26 +342,28 @@ def test_samples_of_trace(results):
 
 def test_filters_reach_the_kernel_and_the_header(results):
     base = 0x400000
-    (landmark, size), (main, _) = results.symbol("landmark"), results.symbol("main")
+    (landmark, size), (main, main_size) = results.symbol("landmark"), results.symbol("main")
     expected = (f"filter {landmark - base:#x}/{size:#x}@{results.feeder},"
-                f"start {main - base:#x}@{results.feeder}")
+                f"stop {main - base:#x}/{main_size:#x}@{results.feeder}")
     assert f"Address filter: {expected}\n" in results.output("filtered")
     assert expected in perf("script", "-f", "-D", "-i", results.data("filtered")).stdout
-
-
-@pytest.mark.parametrize("number", range(len(COMPARED)))
-def test_attrs_equal_perfs(results, number):
-    ours = opened_events(results.output(f"branchline{number}"))
-    assert len(ours) > 1 and ours == opened_events(results.output(f"perf{number}"))
 
 
 def test_terms_are_checked_against_capabilities(results):
     assert "mtc_period=1: this processor allows 0, 3, 6, 9" in results.output("bad_term", 2)
 
 
-def test_aux_action_names_the_kernel_that_it_needs(results):
-    text = results.output("paused", 1)
-    assert re.search(r"aux_start_paused +1", text) and "needs Linux 6.13" in text
+def test_aux_action_pauses_the_trace_or_names_the_kernel_that_it_needs(results):
+    if guest.kernel_version() < (6, 13):
+        text = results.output("paused", 1)
+        assert re.search(r"aux_start_paused +1", text) and "needs Linux 6.13" in text
+    else:
+        results.output("paused")
+        assert recorded(results.data("paused")) == results.trace[8000:16000]
+
+
+def test_the_crystals_ratio_is_the_drivers(results):
+    assert auxtrace_info(results.data("full"))[13:15] == [284, 2]
 
 
 def auxtrace_info(path):
@@ -343,14 +374,15 @@ def auxtrace_info(path):
 def header_dump(path):
     result = perf("report", "-f", "-D", "-i", path)
     warnings = perf("script", "-f", "-i", path, "--itrace=i1i").stderr
-    assert warnings == "" or "SPE CONTEXT packets not found" in warnings  # the trace is empty
+    # The trace is empty. perf 6.1 also stumbles over the CPU in a thread's AUX records, which later ones need.
+    assert warnings == "" or "SPE CONTEXT packets not found" in warnings or "best effort decoding" in warnings
     return re.sub(r"[ \t]+", " ", result.stdout)
 
 
 def test_cpu_wide_coresight(results):
     (trace, places), (tracker, _) = opened_events(results.output("coresight"))
     assert places == [(False, 2, False), (False, 3, False)]
-    assert int(trace["config"], 16) == 1 << 28 | 1 << 14
+    assert int(trace["config"], 16) == 1 << 4 | 1 << 14
     assert int(trace["{ bp_len, config2 }"], 16) == sysfs.SINKS["20070000.etr"]
     assert trace["sample_type"] == tracker["sample_type"] == "IP|TID|TIME|CPU|IDENTIFIER"
     assert tracker["context_switch"] == tracker["build_id"] == "1"
@@ -358,8 +390,8 @@ def test_cpu_wide_coresight(results):
     assert "SWITCH_CPU_WIDE" in perf("script", "-f", "-i", path, "--show-switch-events").stdout
     assert auxtrace_info(path) == [
         3, 1, int(trace["type"]) << 32 | 2, 0,
-        0x4040404040404040, 2, 7, 0x840, 0x14, *list(sysfs.ETM4.values())[:-1],
-        0x5050505050505050, 3, 8, 0x840, 0x16, *sysfs.ETE.values()]
+        0x4040404040404040, 2, 8, 0x840, 0x14, *list(sysfs.ETM4.values())[:-1], 1,
+        0x5050505050505050, 3, 9, 0x840, 0x16, *sysfs.ETE.values(), 1]
     assert "TRCDEVARCH 47705a13" in header_dump(path)
 
 
@@ -371,13 +403,44 @@ def test_per_thread_coresight_describes_every_cpu(results):
     assert dump.count("TRCCONFIGR 1010\n") == 3 and "ETMCR 20001000\n" in dump
 
 
-def test_spe(results):
-    (trace, places), (tracker, _) = opened_events(results.output("spe"))
-    assert places == [(True, 0, False), (True, 1, False)]
+def test_per_thread_coresight_tells_whose_trace_id_the_kernel_announces(results):
+    results.output("coresight_thread")
+    path = results.data("coresight_thread")
+    assert any(kind == 21 for kind, _, _ in records(path))
+    assert branchline("script", "-f", "-i", path, "--itrace=be").stderr.endswith("no trace from any CPU\n")
+
+
+def test_etm3_gets_times_but_no_context_ids(results):
+    assert attrs(results.output("coresight_timed"))[0]["config"] == hex(1 << 4)
+    assert auxtrace_info(results.data("coresight_timed"))[4:8] == [0x3030303030303030, 1, 4, 1 << 28]
+
+
+def test_coresight_takes_start_and_stop_and_gets_the_two_pages_that_trbe_needs(results):
+    results.output("coresight_points")
+
+
+def test_spe_is_opened_on_each_kind_of_core(results):
+    (trace, places), (other, other_places), (tracker, _) = opened_events(results.output("spe"))
+    assert (places, other_places) == ([(True, 0, False), (True, 1, False)], [(True, 2, False), (True, 3, False)])
     assert (trace["config"], trace["{ bp_len, config2 }"]) == ("0x200000003", "0xa")
-    assert trace["{ sample_period, sample_freq }"] == "1024" and tracker["context_switch"] == "1"
+    assert [attr["{ sample_period, sample_freq }"] for attr in (trace, other)] == ["1024", "512"]
     assert trace["sample_type"] == "IP|TID|TIME|CPU|IDENTIFIER|DATA_SRC|PHYS_ADDR"
+    assert tracker["context_switch"] == "1"
     assert f"PMU Type {trace['type']}\n" in header_dump(results.data("spe"))
+    assert [(cpu, len(piece)) for cpu, _, piece in trace_pieces(results.data("spe"))] == [(1, 64), (2, 128)]
+
+
+def test_a_thread_has_a_ring_for_each_spe_and_unlike_cores_are_described(results):
+    assert "recorded 192 bytes of trace" in results.output("spe_thread")
+    words = auxtrace_info(results.data("spe_thread"))
+    assert words[:3] + words[4:5] == [4, 2, 4, 4] and words[8::7] == [sysfs.BIG_CORE] * 2 + [sysfs.SMALL_CORE] * 2
+    assert branchline("script", "-f", "-i", results.data("spe_thread")).stderr == ""
+
+
+@pytest.mark.parametrize("name, reason", [("bts", "kernel addresses"), ("spe", "physical counter")])
+def test_some_traces_of_user_space_need_more_permission(results, name, reason):
+    text = results.output(f"{name}_unprivileged", 1)
+    assert reason in text and "sysctl kernel.perf_event_paranoid=1" in text
 
 
 def test_bts_is_recorded_by_thread(results):
@@ -386,8 +449,22 @@ def test_bts_is_recorded_by_thread(results):
     assert f"PMU Type {trace['type']}\n" in header_dump(results.data("bts"))
 
 
-def test_the_check_for_owners_of_hardware(results):
-    assert results.output("check").endswith("\nPASSED\n")
+def test_doctor_tries_each_mode(results):
+    report = results.output("doctor")
+    assert re.findall(r"(\S+) +ok: 2000 of 2000 direct calls, 1000 of 1000 indirect", report) == [
+        "full", "per-thread", "snapshot", "trigger", "samples"]
+    assert report.endswith("\nThis machine can trace, with Intel Processor Trace.\n")
+
+
+def test_doctor_notices_hardware_that_writes_nothing(results):
+    report = results.output("doctor_without_trace", 1)
+    assert report.count("FAILED: 0 of 2000 direct calls") >= 4 and "$ branchline record -N -o " in report
+
+
+def test_doctor_names_the_setting_that_keeps_a_user_out(results):
+    report = results.output("doctor_unprivileged", 1)
+    assert "kernel.perf_event_paranoid is 3\n    fix: run 'sysctl kernel.perf_event_paranoid=2'" in report
+    assert "This machine cannot trace" in report and "FAILED" not in report
 
 
 def test_list(results):

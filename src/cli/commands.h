@@ -16,6 +16,8 @@ struct Command {
 // Each returns the exit status, or throws Error.
 int archive_command(Arguments arguments, Warnings& warnings);
 int buildid_list_command(Arguments arguments, Warnings& warnings);
+int doctor_command(Arguments arguments, Warnings& warnings);
+int evlist_command(Arguments arguments, Warnings& warnings);
 int export_command(Arguments arguments, Warnings& warnings);
 int inject_command(Arguments arguments, Warnings& warnings);
 int list_command(Arguments arguments, Warnings& warnings);

@@ -27,6 +27,7 @@ constexpr int kBrokenPipe = 128 + SIGPIPE;  // as a shell would give it
 const std::vector<Command> kCommands = {
     {"record", "run a program and record its trace", record_command},
     {"list", "show what this machine can trace, or why it cannot", list_command},
+    {"doctor", "check that this machine can trace, by a trial in each mode", doctor_command},
 
     {"report", "print a profile", report_command},
 
@@ -44,13 +45,14 @@ const std::vector<Command> kCommands = {
     {"export", "write samples and calls into a database", export_command},
     {"repair", "copy what is intact of a damaged recording, for perf", repair_command},
     {"archive", "pack a recording and its code into one file", archive_command},
+    {"evlist", "list a recording's events", evlist_command},
     {"buildid-list", "list the build IDs of a recording's files", buildid_list_command},
 };
 
 // These print text for a reader who may have seen enough, as `head` has. Any other command has a
 // result that must be whole, or a status that means something.
-constexpr std::array<std::string_view, 7> kListings = {"buildid-list", "last",   "latency", "list",
-                                                       "report",       "script", "top"};
+constexpr std::array<std::string_view, 8> kListings = {
+    "buildid-list", "evlist", "last", "latency", "list", "report", "script", "top"};
 
 void print_usage(std::FILE* stream) {
   fmt::print(stream, "usage: branchline COMMAND [OPTIONS]\n\n");

@@ -87,10 +87,8 @@ Summary record_from_kernel(const record::Settings& settings, Warnings& warnings)
         (summary.contents.empty() ? "" : " and ") + counted(totals.samples, "sample");
   }
   append(summary.remarks, ", {} lost", counted(totals.lost_records, "record"));
-  if (totals.traced) {
-    append(summary.remarks, ", trace truncated {}", counted(totals.truncations, "time"));
-  }
-  if (totals.lost_records + totals.truncations != 0) {
+  if (totals.traced) append(summary.remarks, ", {}", totals.trace_losses.text());
+  if (totals.lost_records + totals.trace_losses.truncations + totals.trace_losses.collisions != 0) {
     summary.remarks += "; try larger rings (-m) or a lower rate";
   }
   return summary;

@@ -1,5 +1,6 @@
 #include "cli/record_options.h"
 
+#include <algorithm>
 #include <bit>
 #include <climits>
 #include <cstdio>
@@ -8,9 +9,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/sample_options.h"
 #include "cli/terminal.h"
 #include "record/hardware.h"
 #include "record/host.h"
+#include "record/owners.h"
 
 namespace branchline::cli {
 namespace {
@@ -56,12 +59,12 @@ void add_event_options(Options& options, Settings& settings) {
                   if (text.empty()) throw UsageError("the event is empty");
                   settings.events.push_back({std::string(text)});
                 });
-  options.value("filter", "FILTERS", "trace only there, as in 'filter main @./program'",
+  options.value("filter", "FILTERS",
+                "trace only there, as in 'filter main @./program'; or a tracepoint's condition",
                 [&](auto text) {
                   if (trim(text).empty()) throw UsageError("the filter is empty");
                   if (settings.events.empty()) settings.events.emplace_back();
-                  std::string& filter = settings.events.back().filter;
-                  append(filter, "{}{}", filter.empty() ? "" : ",", text);
+                  settings.events.back().filters.emplace_back(text);
                 });
   options.repeatable("event");
   options.repeatable("filter");
@@ -71,11 +74,6 @@ void add_event_options(Options& options, Settings& settings) {
   });
   options.value("c,count", "N", "a sample every N events",
                 [&](auto text) { settings.period = number(text, 1, INT64_MAX); });
-  options.flag("g,call-chains", "a call chain in each sample", settings.call_chains);
-  options.value("call-graph", "fp", "the same", [&](auto method) {
-    if (method != "fp") throw UsageError("only fp, for frame pointers, is supported");
-    settings.call_chains = true;
-  });
   options.flag("T,timestamp", "times in samples, also with --per-thread", settings.timestamps);
   options.value("k,clockid", "CLOCK", "the clock for samples; JIT compilers use mono",
                 [&](auto text) { settings.clock = parse_clock(text); });
@@ -98,6 +96,14 @@ void add_target_options(Options& options, Settings& settings) {
                   std::set<int32_t> cpus(settings.cpus.begin(), settings.cpus.end());
                   for (const int32_t cpu : record::parse_cpus(list)) cpus.insert(cpu);
                   settings.cpus.assign(cpus.begin(), cpus.end());
+                });
+  options.value("u,uid", "USER", "this user's running processes", settings.user);
+  options.value("G,cgroup", "LIST", "with -a or -C: only in this cgroup, or in one for each event",
+                [&](std::string_view list) {
+                  for (size_t start = 0, end = 0; start <= list.size(); start = end + 1) {
+                    end = std::min(list.find(',', start), list.size());
+                    settings.cgroups.emplace_back(list.substr(start, end - start));
+                  }
                 });
   options.flag("per-thread", "a buffer for each thread, not each CPU", settings.per_thread);
   options.flag("i,no-inherit", "leave out new threads and children", settings.no_inherit);
@@ -131,22 +137,30 @@ void add_mode_options(Options& options, Settings& settings) {
 
 // The first option that the emulator cannot honour, or null.
 const char* kernel_only_option(const Settings& settings) {
-  const bool filtered = !settings.events.empty() && !settings.events[0].filter.empty();
-  const std::pair<bool, const char*> uses[] = {{!settings.processes.empty(), "--pid"},
-                                               {!settings.threads.empty(), "--tid"},
-                                               {settings.all_cpus, "--all-cpus"},
-                                               {settings.no_inherit, "--no-inherit"},
-                                               {settings.frequency != 0, "--freq"},
-                                               {settings.period != 0, "--count"},
-                                               {settings.call_chains, "-g"},
-                                               {!settings.trigger.empty(), "--trigger"},
-                                               {settings.snapshots.has_value(), "--snapshot"},
-                                               {settings.aux_sample_size != 0, "--aux-sample"},
-                                               {!settings.control.empty(), "--control"},
-                                               {settings.delay != 0, "--delay"},
-                                               {settings.clock.has_value(), "--clockid"},
-                                               {settings.kcore, "--kcore"},
-                                               {filtered, "--filter"}};
+  const bool filtered = !settings.events.empty() && !settings.events[0].filters.empty();
+  const std::pair<bool, const char*> uses[] = {
+      {!settings.user.empty(), "--uid"},
+      {!settings.cgroups.empty(), "--cgroup"},
+      {settings.levels == Settings::Levels::kKernel, "--all-kernel"},
+      {settings.branch_filter != 0, "--branch-filter"},
+      {settings.data_addresses, "--data"},
+      {settings.physical_addresses, "--phys-data"},
+      {settings.weights, "--weight"},
+      {!settings.processes.empty(), "--pid"},
+      {!settings.threads.empty(), "--tid"},
+      {settings.all_cpus, "--all-cpus"},
+      {settings.no_inherit, "--no-inherit"},
+      {settings.frequency != 0, "--freq"},
+      {settings.period != 0, "--count"},
+      {settings.call_chains, "-g"},
+      {!settings.trigger.empty(), "--trigger"},
+      {settings.snapshots.has_value(), "--snapshot"},
+      {settings.aux_sample_size != 0, "--aux-sample"},
+      {!settings.control.empty(), "--control"},
+      {settings.delay != 0, "--delay"},
+      {settings.clock.has_value(), "--clockid"},
+      {settings.kcore, "--kcore"},
+      {filtered, "--filter"}};
   for (const auto& [used, name] : uses) {
     if (used) return name;
   }
@@ -161,11 +175,15 @@ void RecordOptions::add_to(Options& options) {
   options.flag("noise", "emulate, with made-up interrupts, preemption and migration", noise);
   options.value("sysroot", "DIR", "the loader and libraries of an emulated program", sysroot);
   add_event_options(options, settings);
+  add_sample_options(options, settings);
   add_target_options(options, settings);
   add_mode_options(options, settings);
   options.flag("buildid-mmap", "build IDs in the records of maps (the default)",
                [&] { settings.build_ids = true; });
-  options.flag("B,no-buildid", "no build IDs", [&] { settings.build_ids = false; });
+  options.flag("buildid-all", "the build IDs of all mapped files in the header too",
+               [&] { settings.build_ids = settings.all_build_ids = true; });
+  options.flag("B,no-buildid", "no build IDs",
+               [&] { settings.build_ids = settings.all_build_ids = false; });
   options.flag("N,no-buildid-cache", "keep no copies of the binaries in ~/.debug",
                [&] { settings.fills_cache = false; });
   options.flag("q,quiet", "no closing line", quiet);
@@ -176,6 +194,14 @@ void RecordOptions::check() {
   const auto exclusive = [](bool both, const char* names) {
     if (both) throw UsageError("{} exclude each other", names);
   };
+  if (!settings.user.empty()) {
+    exclusive(settings.attaches() || !settings.cpus.empty(), "--uid and -p, -t or --cpu");
+    settings.all_cpus = false;  // which perf's -u implies
+    settings.processes = record::processes_of_user(settings.user);
+  }
+  if (!settings.cgroups.empty() && !settings.is_cpu_wide()) {
+    throw UsageError("--cgroup needs whole CPUs (-a or --cpu)");
+  }
   const bool on_cpus = settings.all_cpus || !settings.cpus.empty();
   exclusive(on_cpus && settings.per_thread, "whole CPUs (-a, --cpu) and --per-thread");
   exclusive(on_cpus && settings.attaches(), "whole CPUs (-a, --cpu) and -p or -t");

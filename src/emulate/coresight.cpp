@@ -77,7 +77,11 @@ class CoreSight final : public Protocol {
         0,           // TRCIDR8: no speculation
         0xcc,        // TRCAUTHSTATUS
         1};  // Timestamps are virtual. perf 6.1 skips this; later ones need it to convert them.
-    perfdata::CoreSightSetup info{.pmu_type = kPmuType, .config = config_};
+    perfdata::CoreSightSetup info{.pmu_type = kPmuType,
+                                  .options = {.cycle_counts = etm_.cycle_counts,
+                                              .context_id = etm_.context_ids,
+                                              .timestamps = etm_.timestamps,
+                                              .return_stack = etm_.return_stack}};
     for (size_t index = 0; index < cpus_.size(); ++index) {
       info.units.push_back(
           {perfdata::CoreSightUnit::Kind::kEtm4, cpus_[index], etm_.trace_ids[index], registers});

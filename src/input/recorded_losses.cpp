@@ -16,13 +16,6 @@ using perfdata::RecordType;
 // Such samples were dropped on purpose, by a BPF filter.
 constexpr uint16_t kFilteredSamples = 1 << 15;
 
-std::optional<Kind> loss_in(uint64_t aux_flags) {
-  if ((aux_flags & PERF_AUX_FLAG_TRUNCATED) != 0) return Kind::kTruncated;
-  if ((aux_flags & PERF_AUX_FLAG_PARTIAL) != 0) return Kind::kPartial;
-  if ((aux_flags & PERF_AUX_FLAG_COLLISION) != 0) return Kind::kCollision;
-  return std::nullopt;
-}
-
 }  // namespace
 
 void RecordedLosses::take(const perfdata::Record& record, const perfdata::Sample& sample,
@@ -34,11 +27,16 @@ void RecordedLosses::take(const perfdata::Record& record, const perfdata::Sample
     case RecordType::kSample:
       if (sample.mode >= perfdata::CpuMode::kGuestKernel) ++guest_samples;
       return;
-    case RecordType::kAux:
-      if (const auto kind = loss_in(perfdata::read_aux(record).flags)) {
-        add(*kind, 1, sample.pid, sample.tid);
-      }
-      return;
+    case RecordType::kAux: {
+      const uint64_t flags = perfdata::read_aux(record).flags;
+      const auto add_if = [&](uint64_t flag, Kind kind) {
+        add(kind, (flags & flag) != 0 ? 1 : 0, sample.pid, sample.tid);
+      };
+      add_if(PERF_AUX_FLAG_TRUNCATED, Kind::kTruncated);
+      // SPE sets both of these for one loss.
+      if ((flags & PERF_AUX_FLAG_TRUNCATED) == 0) add_if(PERF_AUX_FLAG_PARTIAL, Kind::kPartial);
+      return add_if(PERF_AUX_FLAG_COLLISION, Kind::kCollision);
+    }
     case RecordType::kLost: return add(Kind::kRecords, perfdata::read_lost(record).count);
     case RecordType::kLostSamples:
       if ((record.misc & kFilteredSamples) != 0) return;

@@ -9,16 +9,20 @@
 namespace branchline::perfdata {
 namespace {
 
-// TRCCONFIGR, as the driver derives it from the event's config.
-uint64_t etm4_configuration(uint64_t config) {
-  const auto moved = [&](int from, int to) { return (config >> from & 1) << to; };
-  const uint64_t broadcast = moved(8, 3);
-  const uint64_t cycles = moved(12, 4);
-  const uint64_t context = moved(14, 6);
-  const uint64_t context_as_vmid = moved(15, 7) | moved(15, 15);
-  const uint64_t timestamps = moved(28, 11);
-  const uint64_t return_stack = moved(29, 12);
-  return broadcast | cycles | context | context_as_vmid | timestamps | return_stack;
+uint64_t bit(bool set, int position) { return set ? uint64_t{1} << position : 0; }
+
+// ETMCR
+uint64_t etm3_configuration(const CoreSightOptions& options) {
+  return bit(options.cycle_counts, 12) | bit(options.timestamps, 28) |
+         bit(options.return_stack, 29);
+}
+
+// TRCCONFIGR
+uint64_t etm4_configuration(const CoreSightOptions& options) {
+  return bit(options.branch_broadcast, 3) | bit(options.cycle_counts, 4) |
+         bit(options.context_id, 6) | bit(options.context_id_in_vmid, 7) |
+         bit(options.context_id_in_vmid, 15) | bit(options.timestamps, 11) |
+         bit(options.return_stack, 12);
 }
 
 }  // namespace
@@ -109,7 +113,8 @@ Payload auxtrace_info(const CoreSightSetup& info) {
     words.insert(
         words.end(),
         {static_cast<uint64_t>(unit.kind) * kEveryByte, unit.cpu, 2 + unit.registers.size(),
-         is_etm3 ? info.config : etm4_configuration(info.config), unit.trace_id});
+         is_etm3 ? etm3_configuration(info.options) : etm4_configuration(info.options),
+         unit.trace_id});
     words.insert(words.end(), unit.registers.begin(), unit.registers.end());
   }
   return auxtrace_info(AuxtraceType::kCoreSight, words);

@@ -71,9 +71,19 @@ struct CoreSightUnit {
   std::vector<uint64_t> registers;  // the read-only ones, in the header's order
 };
 
+// What the trace units were told to write.
+struct CoreSightOptions {
+  bool branch_broadcast = false;
+  bool cycle_counts = false;
+  bool context_id = false;
+  bool context_id_in_vmid = false;  // as where the kernel runs at EL2
+  bool timestamps = false;
+  bool return_stack = false;
+};
+
 struct CoreSightSetup {
   uint32_t pmu_type;
-  uint64_t config;  // the event's
+  CoreSightOptions options;
   bool snapshots;
   std::vector<CoreSightUnit> units;
 };

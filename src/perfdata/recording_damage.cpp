@@ -59,6 +59,13 @@ bool Recording::read_leading_features() {
     const auto type = static_cast<RecordType>(in.u32());
     in.u16();
     const size_t size = in.u16();
+    if (type == RecordType::kTracingData && size == kHeadSize) {
+      const FileSection contents{offset + size, in.u32()};
+      if (contents.size > file.size() - contents.offset) break;
+      if (!features_.has(Feature::kTracingData)) add_feature(Feature::kTracingData, contents);
+      offset = contents.offset + contents.size;
+      continue;
+    }
     if (type != RecordType::kFeature || size < kHeadSize || size > file.size() - offset) break;
     const auto feature = static_cast<Feature>(in.u64());
     if (!features_.has(feature)) add_feature(feature, {offset + kHeadSize, size - kHeadSize});

@@ -21,14 +21,8 @@ constexpr size_t kFlushSize = size_t{1} << 20;
 constexpr size_t kTooLargeToCopy = size_t{1} << 15;
 // This much fits in one record even if it does not shrink.
 constexpr uint32_t kCompressedAtOnce = 64'000;
-// perf 6.1 refuses a longer attr, and no field that we set lies beyond it.
-constexpr uint32_t kAttrSize = PERF_ATTR_SIZE_VER7;
 
 constexpr size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
-
-Bytes bytes_of(const perf_event_attr& attr) {
-  return {reinterpret_cast<const uint8_t*>(&attr), kAttrSize};
-}
 
 Bytes bytes_of(const std::vector<uint64_t>& ids) {
   return {reinterpret_cast<const uint8_t*>(ids.data()), ids.size() * sizeof ids[0]};
@@ -82,9 +76,31 @@ void Writer::create() {
   }
 }
 
-void Writer::add_event(std::string name, const perf_event_attr& attr, std::vector<uint64_t> ids) {
-  events_.push_back({std::move(name), attr, std::move(ids)});
-  events_.back().attr.size = kAttrSize;
+void Writer::add_event(std::string name, const perf_event_attr& attr, std::vector<uint64_t> ids,
+                       std::array<uint64_t, 2> later_configs) {
+  events_.push_back({std::move(name), attr, std::move(ids), later_configs});
+}
+
+// perf refuses an attr that is longer than its own, so ours are as short as they can be.
+uint32_t Writer::attr_size() const {
+  size_t words = 0;
+  for (const Event& event : events_) {
+    for (size_t word = words; word < event.later_configs.size(); ++word) {
+      if (event.later_configs[word] != 0) words = word + 1;
+    }
+  }
+  return PERF_ATTR_SIZE_VER7 + words * sizeof(uint64_t);
+}
+
+Payload Writer::stored_attr(const Event& event) const {
+  perf_event_attr attr = event.attr;
+  attr.size = attr_size();
+  Payload stored;
+  stored.add_bytes({reinterpret_cast<const uint8_t*>(&attr), PERF_ATTR_SIZE_VER7});
+  for (const uint64_t word : event.later_configs) {
+    if (stored.bytes().size() < attr.size) stored.add(word);
+  }
+  return stored;
 }
 
 void Writer::set_feature(Feature feature, Payload payload) {
@@ -125,9 +141,9 @@ void Writer::set_compression_feature() {
 
 void Writer::describe_events() {
   Payload payload;
-  payload.add(static_cast<uint32_t>(events_.size()), kAttrSize);
+  payload.add(static_cast<uint32_t>(events_.size()), attr_size());
   for (const Event& event : events_) {
-    payload.add_bytes(bytes_of(event.attr)).add(static_cast<uint32_t>(event.ids.size()));
+    payload.add_bytes(stored_attr(event).bytes()).add(static_cast<uint32_t>(event.ids.size()));
     payload.add_string(event.name).add_bytes(bytes_of(event.ids));
   }
   set_feature(Feature::kEventDesc, std::move(payload));
@@ -149,13 +165,14 @@ void Writer::begin_pipe() {
   put(Payload().add(kMagic, kPipeHeaderSize).bytes());
   for (const Event& event : events_) {
     write(RecordType::kAttr, 0,
-          Payload().add_bytes(bytes_of(event.attr)).add_bytes(bytes_of(event.ids)));
+          Payload().add_bytes(stored_attr(event).bytes()).add_bytes(bytes_of(event.ids)));
   }
   features_[Feature::kEnd];  // tells the reader that the header is complete
 }
 
 void Writer::write_feature_records() {
   for (const auto& [feature, payload] : features_) {
+    if (feature == Feature::kTracingData) continue;
     Payload body;
     body.add(static_cast<uint64_t>(feature)).add_bytes(payload.bytes());
     while (body.bytes().size() % 8 != 0) body.add(uint8_t{0});
@@ -164,6 +181,14 @@ void Writer::write_feature_records() {
       write(RecordType::kFeature, 0, body);
     }
   }
+  // This one has a record of its own, which its contents follow.
+  if (const auto found = features_.find(Feature::kTracingData); found != features_.end()) {
+    Payload padded = found->second;
+    while (padded.bytes().size() % 8 != 0) padded.add(uint8_t{0});
+    write(RecordType::kTracingData, 0,
+          Payload().add(static_cast<uint32_t>(padded.bytes().size()), uint32_t{0}));
+    put(padded.bytes());
+  }
 }
 
 void Writer::begin_file() {
@@ -171,10 +196,11 @@ void Writer::begin_file() {
   Payload attrs;
   for (const Event& event : events_) {
     const FileSection place{sizeof header_ + ids.bytes().size(), bytes_of(event.ids).size()};
-    attrs.add_bytes(bytes_of(event.attr)).add(place);
+    attrs.add_bytes(stored_attr(event).bytes()).add(place);
     ids.add_bytes(bytes_of(event.ids));
   }
-  header_ = {.magic = kMagic, .size = sizeof header_, .attr_size = kAttrSize + sizeof(FileSection)};
+  header_ = {
+      .magic = kMagic, .size = sizeof header_, .attr_size = attr_size() + sizeof(FileSection)};
   header_.attrs = {sizeof header_ + ids.bytes().size(), attrs.bytes().size()};
   header_.data.offset = header_.attrs.offset + header_.attrs.size;
   put(Payload().add(header_).add_bytes(ids.bytes()).add_bytes(attrs.bytes()).bytes());

@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -60,7 +61,9 @@ class Writer {
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
 
-  void add_event(std::string name, const perf_event_attr& attr, std::vector<uint64_t> ids);
+  // `later_configs` are config3 and config4. perf 6.1 cannot read a file in which one is set.
+  void add_event(std::string name, const perf_event_attr& attr, std::vector<uint64_t> ids,
+                 std::array<uint64_t, 2> later_configs = {});
   // A pipe carries only the features that are set before begin().
   void set_feature(Feature feature, Payload payload);
   // A pipe carries none.
@@ -92,11 +95,14 @@ class Writer {
     std::string name;
     perf_event_attr attr;
     std::vector<uint64_t> ids;
+    std::array<uint64_t, 2> later_configs;
   };
 
   bool is_pipe() const { return path_ == "-"; }
   void create();
   void write_auxtrace_header(const Auxtrace& record);
+  uint32_t attr_size() const;
+  Payload stored_attr(const Event& event) const;
   void describe_events();
   void begin_pipe();
   void begin_file();

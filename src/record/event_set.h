@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/descriptor.h"
@@ -24,7 +26,8 @@ class EventSet {
     size_t buffer;
   };
 
-  // All that is open on one CPU shares a ring; without CPUs, all that is open on one thread.
+  // All that is open on one CPU shares a ring; without CPUs, all that is open on one thread,
+  // but for a second trace event.
   struct Buffer {
     EventTarget place;
     std::unique_ptr<Ring> ring;
@@ -50,11 +53,15 @@ class EventSet {
   uint64_t lost_records() const;
 
  private:
+  using Leaders = std::map<std::pair<int32_t, int32_t>, int>;  // descriptors, by thread and CPU
+
   std::vector<EventTarget> places_of(const Event& event, const std::vector<int32_t>& threads) const;
-  void open_all(const std::vector<int32_t>& threads, Opener& opener);
+  void open_adapting(const std::vector<int32_t>& threads, Opener& opener, Warnings& warnings);
+  void open_event(size_t index, const std::vector<int32_t>& threads, Opener& opener,
+                  Leaders& leaders);
   void map_rings();
   bool shrink_rings();
-  void apply_filter();
+  void apply_filters();
 
   Plan& plan_;
   std::vector<Instance> instances_;

@@ -47,7 +47,7 @@ CodeMap kernel_text() {
 
 }  // namespace
 
-std::vector<CodeMap> read_code_maps(int32_t process) {
+std::vector<CodeMap> read_code_maps(int32_t process, bool with_data) {
   std::vector<CodeMap> maps;
   const std::string text = read_text(fmt::format("/proc/{}/maps", process));
   for (const std::string_view view : split(text, '\n')) {
@@ -58,12 +58,12 @@ std::vector<CodeMap> read_code_maps(int32_t process) {
     const int found = std::sscanf(
         line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &map.start,
         &map.size, access, &map.offset, &map.major, &map.minor, &map.inode, &path_start);
-    if (found != 7 || access[2] != 'x') continue;
+    if (found != 7 || (access[2] != 'x' && !with_data)) continue;
     map.size -= map.start;
     map.path = path_in_maps(line.substr(path_start));
     if (map.path.empty()) map.path = "//anon";
-    map.protection =
-        PROT_EXEC | (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0);
+    map.protection = (access[2] == 'x' ? PROT_EXEC : 0) | (access[0] == 'r' ? PROT_READ : 0) |
+                     (access[1] == 'w' ? PROT_WRITE : 0);
     map.flags = access[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
     maps.push_back(std::move(map));
   }

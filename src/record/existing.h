@@ -27,7 +27,7 @@ struct CodeMap {
 };
 
 // Empty if the process has ended, or is not ours to look at.
-std::vector<CodeMap> read_code_maps(int32_t process);
+std::vector<CodeMap> read_code_maps(int32_t process, bool with_data = false);
 // The kernel's text, then its modules. Empty if their addresses are hidden from this user.
 std::vector<CodeMap> read_kernel_maps();
 

@@ -124,12 +124,30 @@ void resolve_filter(std::string_view action, std::string_view text,
   }
 }
 
+using Given = std::vector<std::pair<std::string_view, std::string_view>>;  // actions and the rest
+
+void check_actions(const Given& given, const Pmu& pmu, TraceHardware::Filters kinds) {
+  const bool has_points = kinds == TraceHardware::Filters::kRangesOrPoints;
+  for (const auto& [action, rest] : given) {
+    if (has_points ? action == "tracestop" : !takes_range(action)) {
+      throw UsageError("--filter: {} has no '{}', only {}", pmu.name(), action,
+                       has_points ? "filter, start and stop" : "filter and tracestop");
+    }
+    if (takes_range(action) != takes_range(given[0].first)) {
+      throw UsageError("--filter: {} cannot mix filter with start or stop", pmu.name());
+    }
+  }
+}
+
 }  // namespace
 
-std::string resolve_filters(std::string_view text, const Pmu& pmu) {
+std::string resolve_filters(std::string_view text, const Pmu& pmu, TraceHardware::Filters kinds) {
+  if (kinds == TraceHardware::Filters::kNone) {
+    throw UsageError("--filter: {} has no address filters", pmu.name());
+  }
   // A comma or a space may part two filters, and a name may have either. So each goes from its
   // action to the last word before the next.
-  std::vector<std::pair<std::string_view, std::string_view>> given;
+  Given given;
   for (const std::string_view part : split(text, ',')) {
     for (const std::string_view word : split(part, ' ')) {
       const bool awaits_start = !given.empty() && given.back().second.empty();
@@ -144,6 +162,7 @@ std::string resolve_filters(std::string_view text, const Pmu& pmu) {
     }
   }
   if (given.empty()) throw UsageError("--filter: '{}' has no filter", text);
+  check_actions(given, pmu, kinds);
   const uint64_t most = pmu.number("nr_addr_filters", 10).value_or(0);
   if (given.size() > most)
     throw Error("{} has {} address filters on this machine", pmu.name(), most);

@@ -1,5 +1,7 @@
 #include "record/hardware.h"
 
+#include "base/text.h"
+
 namespace branchline::record {
 
 const TraceHardware* find_hardware(const Pmu& pmu) {
@@ -11,9 +13,8 @@ const TraceHardware* find_hardware(const Pmu& pmu) {
 
 bool choose_default_trace(Settings& settings) {
   for (const TraceHardware* hardware : kHardware) {
-    const auto pmu = Pmu::find(hardware->pmu);
-    if (!pmu || !hardware->traces_branches) continue;
-    settings.events.front().text = pmu->name() + "//u";
+    if (!Pmu::find(hardware->pmu) || !hardware->traces_branches) continue;
+    settings.events.front().text = fmt::format("{}//u", hardware->pmu);
     if (hardware->per_thread_only && !settings.is_cpu_wide()) settings.per_thread = true;
     return true;
   }

@@ -11,13 +11,22 @@ namespace branchline::record {
 
 // What differs between the kinds of hardware that write to an AUX ring.
 struct TraceHardware {
+  // The address filters that the driver takes.
+  enum class Filters : uint8_t {
+    kNone,
+    kRanges,         // filter and tracestop
+    kRangesOrPoints  // either filter, or start and stop
+  };
+
   std::string_view pmu;  // how the PMU's name starts
   std::string_view title;
   bool traces_branches;  // all of them, so that it can be the default event
   bool per_thread_only;
-  size_t record_size;  // a ring's last bytes stay unused if a record would not fit there
+  size_t record_size;        // a ring's last bytes stay unused if a record would not fit there
+  uint64_t least_pages = 1;  // of an AUX ring that is overwritten
+  Filters filters = Filters::kNone;
 
-  // Completes and checks the trace event, and adds the dummy events that decoding needs. The last
+  // Completes and checks the trace events, and adds the dummy events that decoding needs. The last
   // of them, but for one that reports text pokes, will report maps and threads.
   void (*configure)(Plan& plan, Warnings& warnings);
   // The body of the AUXTRACE_INFO record.

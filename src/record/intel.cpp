@@ -1,23 +1,20 @@
 // Intel Processor Trace and Branch Trace Store.
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 #include <bit>
+#include <tuple>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "record/hardware.h"
 #include "record/host.h"
-#include "record/opener.h"
 
 namespace branchline::record {
 namespace {
 
 using Switches = perfdata::IntelPtInfo::Switches;
 
-// A bit for each value that a term can have, besides 0, if the processor has the feature.
+// A bit for each value that a term can have, if the processor has the feature.
 uint64_t allowed_values(const Pmu& pmu, const char* feature, const char* values) {
   if (pmu.number(fmt::format("caps/{}", feature), 16) == 0) return 0;
   return pmu.number(fmt::format("caps/{}", values), 16).value_or(0);
@@ -29,15 +26,30 @@ uint64_t usual_period(uint64_t allowed) {
   return up_to_three != 0 ? std::bit_width(up_to_three) - 1 : std::countr_zero(allowed);
 }
 
-void check_term(const Event& trace, const char* term, uint64_t allowed) {
-  allowed |= 1;
-  const uint64_t value = trace.pmu->field(term).get(trace.attr);
+void check_value(const Event& trace, const char* term, uint64_t allowed) {
+  const uint64_t value = trace.term(term);
   if (value < 64 && (allowed >> value & 1) != 0) return;
-  std::string values = "0";
-  for (int other = 1; other < 64; ++other) {
-    if ((allowed >> other & 1) != 0) append(values, ", {}", other);
+  std::string values;
+  for (int other = 0; other < 64; ++other) {
+    if ((allowed >> other & 1) != 0) append(values, "{}{}", values.empty() ? "" : ", ", other);
   }
   throw UsageError("{}={}: this processor allows {}", term, value, values);
+}
+
+// The driver refuses each of these without a word of why.
+void check_capabilities(const Event& trace) {
+  constexpr std::pair<const char*, const char*> kNeeds[] = {
+      {"cyc", "psb_cyc"},       {"mtc", "mtc"},
+      {"ptw", "ptwrite"},       {"pwr_evt", "power_event_trace"},
+      {"event", "event_trace"}, {"notnt", "tnt_disable"}};
+  for (const auto& [term, capability] : kNeeds) {
+    if (trace.term(term) != 0 && trace.pmu->number(fmt::format("caps/{}", capability), 16) == 0) {
+      throw UsageError("{}: this processor lacks the capability {}", term, capability);
+    }
+  }
+  if (trace.term("fup_on_ptw") != 0 && trace.term("ptw") == 0) {
+    throw UsageError("fup_on_ptw needs ptw");
+  }
 }
 
 void set_terms(Event& trace, AuxMode mode) {
@@ -55,9 +67,11 @@ void set_terms(Event& trace, AuxMode mode) {
   if (mtc_periods != 0 && psb_periods != 0 && mode != AuxMode::kSamples) {
     trace.set_default("psb_period", usual_period(psb_periods));
   }
-  check_term(trace, "cyc_thresh", allowed_values(pmu, "psb_cyc", "cycle_thresholds"));
-  check_term(trace, "mtc_period", mtc_periods);
-  check_term(trace, "psb_period", psb_periods);
+  check_capabilities(trace);
+  check_value(trace, "cyc_thresh", allowed_values(pmu, "psb_cyc", "cycle_thresholds") | 1);
+  check_value(trace, "psb_period", psb_periods | 1);
+  const bool needs_period = trace.term("mtc") != 0 && mtc_periods != 0;
+  check_value(trace, "mtc_period", needs_period ? mtc_periods : mtc_periods | 1);
 }
 
 void check_sync_points(const Plan& plan, Warnings& warnings) {
@@ -72,20 +86,13 @@ void check_sync_points(const Plan& plan, Warnings& warnings) {
   for (const Event& event : plan.events) {
     if (const uint64_t size = event.attr.aux_sample_size) shortest = std::min(shortest, size);
   }
-  const uint64_t apart = uint64_t{2048} << trace.pmu->field("psb_period").get(trace.attr);
+  const uint64_t apart = uint64_t{2048} << trace.term("psb_period");
   if (shortest <= apart) {
     warnings.add(
         fmt::format("{} bytes of trace may hold no sync point, as they are {} bytes apart: "
                     "take more, or lower psb_period",
                     shortest, apart));
   }
-}
-
-Event& add_system_wide_dummy(Plan& plan) {
-  Event& event = plan.add(dummy_event(true));
-  event.system_wide = event.immediate = true;
-  event.attr.sample_type = PERF_SAMPLE_TIME;
-  return event;
 }
 
 void configure_pt(Plan& plan, Warnings& warnings) {
@@ -95,30 +102,30 @@ void configure_pt(Plan& plan, Warnings& warnings) {
   // Only in this mode of KVM can the hardware leave guests out.
   plan.trace().attr.exclude_guest =
       read_text(sysfs_path("module/kvm_intel/parameters/pt_mode")) == "1";
-  const perf_event_attr trace = plan.trace().attr;
-  const bool timed = plan.trace().pmu->field("tsc").get(trace) != 0;
+  const Attr trace = plan.trace().attr;
+  const bool timed = plan.trace().term("tsc") != 0;
 
   // A CPU's trace does not say which thread ran. The times of the switches do.
   const bool needs_switches = timed && plan.per_cpu() && settings.switch_events.value_or(true);
-  if (needs_switches) plan.switch_records = settings.is_cpu_wide() || !may_record_cpus();
-  if (needs_switches && !plan.switch_records) {
-    Event& switches = add_system_wide_dummy(plan);
-    switches.attr.context_switch = 1;
-    switches.attr.sample_type |= PERF_SAMPLE_CPU;
-  } else if (!needs_switches && plan.per_cpu() && !trace.exclude_user) {
+  if (needs_switches) {
+    plan.switch_records = true;
+  } else if (plan.per_cpu() && !trace.exclude_user) {
     warnings.add("without times and switches, threads cannot be told apart: add --per-thread");
   }
 
-  Event& tracker = plan.add(dummy_event(true));
-  tracker.immediate = needs_switches && plan.switch_records;
-  // A program may map its code while it runs on a CPU that is not traced.
-  tracker.system_wide = !settings.cpus.empty() && !trace.exclude_user;
+  Event& tracker = plan.add(dummy_event());
+  tracker.immediate = needs_switches;
   if (plan.per_cpu()) tracker.attr.sample_type |= PERF_SAMPLE_CPU;
+  plan.text_pokes = timed && !trace.exclude_kernel;
+}
 
-  if (timed && !trace.exclude_kernel && may_record_cpus()) {
-    Event& patches = add_system_wide_dummy(plan);
-    patches.attr.text_poke = patches.attr.ksymbol = 1;
+// TSC ticks for each tick of the crystal clock, as a fraction.
+std::pair<uint32_t, uint32_t> crystal_ratio(const Pmu& pmu) {
+  const std::string text = pmu.text("tsc_art_ratio");
+  if (const auto parts = split(text, ':'); parts.size() == 2) {
+    return {parse_unsigned(parts[0]).value_or(0), parse_unsigned(parts[1]).value_or(0)};
   }
+  return {};
 }
 
 perfdata::Payload describe_pt(const Plan& plan, const perfdata::CounterClock& clock) {
@@ -136,23 +143,17 @@ perfdata::Payload describe_pt(const Plan& plan, const perfdata::CounterClock& cl
       .max_non_turbo_ratio = pmu.number("max_nonturbo_ratio", 10).value_or(0),
       .filter = plan.trace().filter,
       .has_event_trace = pmu.number("caps/event_trace", 16) == 1};
-  for (const Event& event : plan.events) {
-    if (!event.attr.context_switch || !plan.per_cpu()) continue;
-    const bool cpu_wide = event.system_wide || plan.settings.is_cpu_wide();
-    info.switches = cpu_wide ? Switches::kCpuWide : Switches::kPerThread;
+  if (plan.switch_records && plan.per_cpu()) {
+    info.switches = plan.settings.is_cpu_wide() ? Switches::kCpuWide : Switches::kPerThread;
   }
-#if defined(__x86_64__)
-  constexpr unsigned kTimeStampLeaf = 0x15;
-  unsigned unused = 0;
-  __get_cpuid(kTimeStampLeaf, &info.crystal_denominator, &info.crystal_numerator, &unused, &unused);
-#endif
+  std::tie(info.crystal_numerator, info.crystal_denominator) = crystal_ratio(pmu);
   return perfdata::auxtrace_info(info);
 }
 
 void configure_bts(Plan& plan, Warnings& /*warnings*/) {
   if (plan.per_cpu()) throw UsageError("intel_bts needs --per-thread, as its trace has no times");
   if (plan.aux_mode == AuxMode::kSamples) throw UsageError("intel_bts cannot be sampled");
-  plan.add(dummy_event(true));
+  plan.add(dummy_event()).attr.exclude_guest = 0;
 }
 
 perfdata::Payload describe_bts(const Plan& plan, const perfdata::CounterClock& clock) {
@@ -168,6 +169,7 @@ const TraceHardware kIntelPt{.pmu = "intel_pt",
                              .title = "Intel Processor Trace",
                              .traces_branches = true,
                              .record_size = 1,
+                             .filters = TraceHardware::Filters::kRanges,
                              .configure = configure_pt,
                              .describe = describe_pt};
 

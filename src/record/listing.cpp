@@ -6,37 +6,12 @@
 #include "emulate/launch.h"
 #include "record/hardware.h"
 #include "record/host.h"
+#include "record/obstacles.h"
 #include "record/opener.h"
+#include "record/refusals.h"
 
 namespace branchline::record {
 namespace {
-
-std::string why_missing(const TraceHardware& hardware, const std::string& cpuinfo) {
-  const auto has_flag = [&](const char* flag) {
-    return fmt::format(" {} ", field_of(cpuinfo, "flags")).find(flag) != std::string::npos;
-  };
-  const std::string_view vendor = field_of(cpuinfo, "vendor_id");
-  if (&hardware == &kCoreSight || &hardware == &kArmSpe) {
-    if (!vendor.empty()) return "this is not an Arm processor";
-    return &hardware == &kCoreSight
-               ? "no driver has found a trace unit; try 'modprobe -a coresight_etm4x "
-                 "coresight_tmc coresight_trbe', and check that the firmware describes one"
-               : "no driver has found it; try 'modprobe arm_spe_pmu', and boot with kpti=off";
-  }
-  if (vendor != "GenuineIntel") return "this is not an Intel processor";
-  if (has_flag(&hardware == &kIntelPt ? " intel_pt " : " bts ")) {
-    return "the processor has it, but the kernel has not enabled it (see dmesg)";
-  }
-  return has_flag(" hypervisor ") ? "this virtual machine does not pass it on"
-                                  : "this processor lacks it";
-}
-
-// Empty if this user may open the event on a program of their own.
-std::string why_refused(Event event) {
-  event.attr.disabled = event.attr.exclude_kernel = event.attr.exclude_hv = 1;
-  const int error = try_event(event.attr, 0, -1);
-  return error == 0 ? "" : explain_refusal(event, error, false);
-}
 
 void append_words(std::string& out, std::string_view label, const std::vector<std::string>& words) {
   constexpr size_t kWidth = 100;
@@ -49,11 +24,8 @@ void append_words(std::string& out, std::string_view label, const std::vector<st
   out += line + "\n";
 }
 
-void append_trace_pmu(std::string& out, const Pmu& pmu, const TraceHardware& hardware) {
-  const std::string name = pmu.name() + "//u";
-  const std::string refusal = why_refused(parse_events({{name}}).front());
-  append(out, "  {:<16}{}: {}\n", printable(name), hardware.title,
-         refusal.empty() ? "available" : "present, but " + refusal);
+void append_details(std::string& out, const Pmu& pmu) {
+  if (!pmu.cpus().empty()) append(out, "    {} has CPUs {}\n", pmu.name(), pmu.text("cpumask"));
   append_words(out, "terms", pmu.list("format"));
   append_words(out, "sinks", pmu.list("sinks"));
   std::vector<std::string> capabilities = pmu.list("caps");
@@ -66,10 +38,10 @@ void append_ordinary(std::string& out, uint32_t type, std::string_view kind) {
   std::string refusal;
   for (Event& event : named_events(type)) {
     event.attr.sample_period = 1'000'000;
-    if (const std::string why = why_refused(event); why.empty()) {
+    if (const auto obstacle = why_refused(event); !obstacle) {
       names.push_back(event.name);
     } else if (refusal.empty()) {
-      refusal = why;
+      refusal = obstacle->cause + (obstacle->fix.empty() ? "" : "; " + obstacle->fix);
     }
   }
   append(out, "  {:<16}{}\n", kind, names.empty() ? "not available: " + refusal : "available");
@@ -78,20 +50,24 @@ void append_ordinary(std::string& out, uint32_t type, std::string_view kind) {
 
 }  // namespace
 
-std::string list_events() {
+std::string list_trace_hardware() {
   std::string out = "Trace hardware\n";
-  const std::string cpuinfo = read_text("/proc/cpuinfo");
-  const std::vector<Pmu> pmus = Pmu::all();
   for (const TraceHardware* hardware : kHardware) {
-    const size_t start = out.size();
-    for (const Pmu& pmu : pmus) {
-      if (find_hardware(pmu) == hardware) append_trace_pmu(out, pmu, *hardware);
-    }
-    if (out.size() != start) continue;
-    append(out, "  {:<16}{}: not available: {}\n", hardware->pmu, hardware->title,
-           why_missing(*hardware, cpuinfo));
+    const std::vector<Pmu> pmus = Pmu::matching(hardware->pmu);
+    const std::optional<Obstacle> obstacle = find_obstacle(*hardware);
+    const char* state = !obstacle      ? "available"
+                        : pmus.empty() ? "not available: "
+                                       : "present, but ";
+    append(out, "  {:<16}{}: {}{}\n", fmt::format("{}{}", hardware->pmu, pmus.empty() ? "" : "//u"),
+           hardware->title, state, obstacle ? printable(obstacle->cause) : "");
+    if (obstacle && !obstacle->fix.empty()) append(out, "    fix: {}\n", obstacle->fix);
+    for (const Pmu& pmu : pmus) append_details(out, pmu);
   }
+  return out;
+}
 
+std::string list_events() {
+  std::string out = list_trace_hardware();
   out += "\nEmulated trace (record --emulate)\n";
   for (const emulate::Architecture* architecture : emulate::kArchitectures) {
     const bool found = !emulate::search_path(fmt::format("qemu-{}", architecture->name)).empty();

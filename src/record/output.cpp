@@ -1,5 +1,7 @@
 #include "record/output.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,6 +13,7 @@
 #include "perfdata/records.h"
 #include "record/clock_pair.h"
 #include "record/hardware.h"
+#include "record/header.h"
 #include "record/host.h"
 #include "record/kcore_folder.h"
 
@@ -25,9 +28,6 @@ using perfdata::RecordType;
 constexpr size_t kLostCount = 16;
 constexpr size_t kAuxFlags = 24;
 constexpr size_t kMap2BuildId = 40;
-
-constexpr uint64_t kLossFlags =
-    PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL | PERF_AUX_FLAG_COLLISION;
 
 constexpr std::string_view kVdso = "[vdso]";
 
@@ -64,21 +64,6 @@ uint64_t time_reference() {
 #endif
 }
 
-// Each group of two or more, with its leader's position and its size.
-void describe_groups(perfdata::Writer& writer, const std::vector<Event>& events) {
-  uint32_t groups = 0;
-  Payload entries;
-  for (uint32_t leader = 0, end = 0; leader < events.size(); leader = end) {
-    while (end < events.size() && events[end].group == events[leader].group) ++end;
-    if (end - leader == 1) continue;
-    entries.add_string("{anon_group}").add(leader, end - leader);
-    ++groups;
-  }
-  if (groups == 0) return;
-  writer.set_feature(perfdata::Feature::kGroupDesc,
-                     Payload().add(groups).add_bytes(entries.bytes()));
-}
-
 }  // namespace
 
 Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32_t>& threads)
@@ -87,19 +72,10 @@ Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32
       writer_(plan.settings.kcore ? make_kcore_folder(plan.settings.path)
                                   : perfdata::Writer(plan.settings.path)),
       mapped_(plan.settings.fills_cache) {
-  std::vector<perfdata::IdIndexEntry> index;
-  for (size_t number = 0; number < plan.events.size(); ++number) {
-    std::vector<uint64_t> ids;
-    for (const EventSet::Instance& instance : events.instances()) {
-      if (instance.event != number) continue;
-      ids.push_back(instance.id);
-      index.push_back({instance.id, instance.buffer, instance.place.cpu, instance.place.thread});
-    }
-    writer_.add_event(plan.events[number].name, plan.events[number].attr, std::move(ids));
-    if (plan.events[number].attr.build_id) ids_in_maps_ = true;
-  }
-  describe_groups(writer_, plan.events);
-  perfdata::describe_machine(writer_, describe_host(), plan.settings.command_line);
+  const std::vector<perfdata::IdIndexEntry> index = describe_recording(writer_, plan, events);
+  ids_in_maps_ =
+      std::ranges::any_of(plan.events, [](const Event& one) { return one.attr.build_id; });
+  ids_in_header_ = plan.settings.all_build_ids;
   if (plan.settings.compression_level != 0) writer_.compress(plan.settings.compression_level);
   writer_.begin();
 
@@ -178,9 +154,10 @@ void Output::write_process(int32_t process) {
   for (const int32_t thread : list_ids(fmt::format("/proc/{}/task", process))) {
     write_name(process, thread, read_text(fmt::format("/proc/{}/task/{}/comm", process, thread)));
   }
-  for (CodeMap& map : read_code_maps(process)) {
-    if (plan_.settings.build_ids) map.build_id = mapped_.build_id_of(process, map);
-    write_map(process, map, PERF_RECORD_MISC_USER);
+  for (CodeMap& map : read_code_maps(process, plan_.settings.data_addresses)) {
+    const bool is_code = (map.protection & PROT_EXEC) != 0;
+    if (is_code && plan_.settings.build_ids) map.build_id = mapped_.build_id_of(process, map);
+    write_map(process, map, PERF_RECORD_MISC_USER | (is_code ? 0 : PERF_RECORD_MISC_MMAP_DATA));
   }
 }
 
@@ -205,8 +182,8 @@ void Output::mention(const std::string& path, const std::string& build_id) {
 void Output::note_loss(RecordHeader header, Bytes record) {
   if (header.type == RecordType::kLost) {
     totals_.lost_records += load<uint64_t>(&record[kLostCount]);
-  } else if ((load<uint64_t>(&record[kAuxFlags]) & kLossFlags) != 0) {
-    ++totals_.truncations;
+  } else {
+    totals_.trace_losses.add(load<uint64_t>(&record[kAuxFlags]));
   }
 }
 
@@ -215,7 +192,7 @@ std::string Output::note_map(RecordHeader header, Bytes record) {
   const perfdata::Mmap mmap =
       perfdata::read_mmap({.type = header.type, .misc = header.misc, .bytes = record});
   has_jit_dump_ = has_jit_dump_ || perfdata::names_jitdump(mmap.path);
-  if (!plan_.settings.build_ids) return {};
+  if (!plan_.settings.build_ids || (header.misc & PERF_RECORD_MISC_MMAP_DATA) != 0) return {};
   const CodeMap map{.start = mmap.start,
                     .size = mmap.length,
                     .path = std::string(mmap.path),

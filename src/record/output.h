@@ -12,6 +12,7 @@
 #include "record/event_set.h"
 #include "record/existing.h"
 #include "record/mapped_files.h"
+#include "record/trace_losses.h"
 
 namespace branchline::record {
 
@@ -19,7 +20,7 @@ struct Totals {
   uint64_t samples = 0;
   uint64_t lost_records = 0;
   uint64_t trace_bytes = 0;
-  uint64_t truncations = 0;  // times that the AUX ring was full, or lost data otherwise
+  TraceLosses trace_losses;
   uint64_t snapshots = 0;
   uint64_t file_size = 0;
   bool traced = false;

@@ -12,20 +12,33 @@
 namespace branchline::record {
 namespace {
 
-constexpr std::array<std::string_view, 3> kWordNames = {"config", "config1", "config2"};
+constexpr std::array<std::string_view, 5> kWordNames = {"config", "config1", "config2", "config3",
+                                                        "config4"};
 
-auto& word_of(auto& attr, size_t word) {
-  return *std::array{&attr.config, &attr.config1, &attr.config2}[word];
+uint64_t word_of(const Attr& attr, size_t word) {
+  return std::array<uint64_t, kWordNames.size()>{
+      attr.config, attr.config1, attr.config2, attr.later_configs[0], attr.later_configs[1]}[word];
+}
+
+void set_word(Attr& attr, size_t word, uint64_t value) {
+  switch (word) {
+    case 0: attr.config = value; break;
+    case 1: attr.config1 = value; break;
+    case 2: attr.config2 = value; break;
+    default: attr.later_configs.at(word - 3) = value;
+  }
 }
 
 }  // namespace
+
+std::string_view TermField::word_name() const { return kWordNames[word]; }
 
 uint64_t TermField::most() const {
   return mask == 0 ? 0 : UINT64_MAX >> (64 - std::popcount(mask));
 }
 
 // The bits of a field need not be next to each other.
-uint64_t TermField::get(const perf_event_attr& attr) const {
+uint64_t TermField::get(const Attr& attr) const {
   uint64_t value = 0;
   for (uint64_t rest = mask, bit = 1; rest != 0; rest &= rest - 1, bit <<= 1) {
     if ((word_of(attr, word) & rest & -rest) != 0) value |= bit;
@@ -33,11 +46,12 @@ uint64_t TermField::get(const perf_event_attr& attr) const {
   return value;
 }
 
-void TermField::set(perf_event_attr& attr, uint64_t value) const {
-  word_of(attr, word) &= ~mask;
+void TermField::set(Attr& attr, uint64_t value) const {
+  uint64_t bits = word_of(attr, word) & ~mask;
   for (uint64_t rest = mask; rest != 0; rest &= rest - 1, value >>= 1) {
-    if ((value & 1) != 0) word_of(attr, word) |= rest & -rest;
+    if ((value & 1) != 0) bits |= rest & -rest;
   }
+  set_word(attr, word, bits);
 }
 
 std::vector<Pmu> Pmu::all() {
@@ -55,11 +69,21 @@ std::vector<Pmu> Pmu::all() {
   return pmus;
 }
 
-std::optional<Pmu> Pmu::find(std::string_view name) {
+std::vector<Pmu> Pmu::matching(std::string_view name) {
+  std::vector<Pmu> pmus;
+  const std::string prefix = fmt::format("{}_", name);
   for (Pmu& pmu : all()) {
-    if (pmu.name_ == name || pmu.name_ == fmt::format("{}_0", name)) return std::move(pmu);
+    if (pmu.name_ == name) return {std::move(pmu)};
+    if (pmu.name_.starts_with(prefix) && parse_unsigned(pmu.name_.substr(prefix.size()))) {
+      pmus.push_back(std::move(pmu));
+    }
   }
-  return std::nullopt;
+  return pmus;
+}
+
+std::optional<Pmu> Pmu::find(std::string_view name) {
+  const std::vector<Pmu> pmus = matching(name);
+  return pmus.empty() ? std::nullopt : std::optional(pmus.front());
 }
 
 std::string Pmu::text(std::string_view file) const {
@@ -92,6 +116,8 @@ TermField Pmu::field(std::string_view term) const {
   }
   return field;
 }
+
+bool Pmu::is_core() const { return name_ == "cpu" || !text("cpus").empty(); }
 
 std::vector<int32_t> Pmu::cpus() const {
   for (const char* file : {"cpumask", "cpus"}) {

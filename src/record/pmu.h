@@ -1,30 +1,33 @@
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "record/attr.h"
+
 namespace branchline::record {
 
 // Where a term such as psb_period lies in an attr.
 struct TermField {
-  size_t word = 0;    // config, config1 or config2
+  size_t word = 0;    // config, or config1 to config4
   uint64_t mask = 0;  // 0 if the PMU has no such term
 
+  std::string_view word_name() const;
   uint64_t most() const;
-  uint64_t get(const perf_event_attr& attr) const;
-  void set(perf_event_attr& attr, uint64_t value) const;
+  uint64_t get(const Attr& attr) const;
+  void set(Attr& attr, uint64_t value) const;
 };
 
 // A source of events, as its driver describes it in /sys/bus/event_source/devices.
 class Pmu {
  public:
   static std::vector<Pmu> all();
-  // A name without its number, such as arm_spe for arm_spe_0, will do.
+  // A name without a number, such as arm_spe, stands for arm_spe_0, arm_spe_1 and so on.
+  static std::vector<Pmu> matching(std::string_view name);
+  // The first of those.
   static std::optional<Pmu> find(std::string_view name);
 
   const std::string& name() const { return name_; }
@@ -36,6 +39,8 @@ class Pmu {
   std::vector<std::string> list(std::string_view folder) const;
 
   TermField field(std::string_view term) const;
+  // Whether it has the counters of a kind of core.
+  bool is_core() const;
   // Empty if it serves all CPUs.
   std::vector<int32_t> cpus() const;
 

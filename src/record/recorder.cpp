@@ -106,7 +106,9 @@ void Recorder::find_threads() {
     threads.insert(thread);
   }
   for (const int32_t process : settings_.processes) {
-    const auto tasks = list_ids(fmt::format("/proc/{}/task", require_process_of(process)));
+    // One of a user's processes may have ended since.
+    const int32_t whole = settings_.user.empty() ? require_process_of(process) : process;
+    const auto tasks = list_ids(fmt::format("/proc/{}/task", whole));
     threads.insert(tasks.begin(), tasks.end());
   }
   if (!settings_.attaches()) threads = {settings_.is_cpu_wide() ? -1 : workload_->pid()};

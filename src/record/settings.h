@@ -8,10 +8,10 @@
 
 namespace branchline::record {
 
-// One -e option, and the --filter that follows it.
+// One -e option, and the --filter options that follow it.
 struct EventRequest {
   std::string text;
-  std::string filter;
+  std::vector<std::string> filters;
 };
 
 // In pages, each a power of two. 0 leaves the choice to the recorder.
@@ -30,12 +30,15 @@ struct Settings {
   std::vector<std::string> command_line;  // for the header
   int compression_level = 0;
   bool build_ids = true;
-  bool fills_cache = true;  // of binaries, by build ID
+  bool all_build_ids = false;  // in the header too
+  bool fills_cache = true;     // of binaries, by build ID
 
   std::vector<std::string> command;
   std::vector<int32_t> processes;
   std::vector<int32_t> threads;
   std::vector<int32_t> cpus;
+  std::string user;  // whose processes those are, as far as they still run
+  std::vector<std::string> cgroups;
   bool all_cpus = false;
   bool per_thread = false;
   bool no_inherit = false;
@@ -43,7 +46,14 @@ struct Settings {
   std::vector<EventRequest> events;
   uint64_t frequency = 0;
   uint64_t period = 0;
+  enum class Levels : uint8_t { kAsGiven, kUser, kKernel } levels = Levels::kAsGiven;
   bool call_chains = false;
+  bool lbr_call_chains = false;  // those of user space come from the last branches
+  uint64_t branch_filter = 0;    // PERF_SAMPLE_BRANCH_*
+  bool data_addresses = false;
+  bool physical_addresses = false;
+  bool weights = false;
+  bool sample_identifier = false;
   bool timestamps = false;
   std::optional<int32_t> clock;  // CLOCK_*, in place of perf's own
   bool kcore = false;
@@ -52,6 +62,7 @@ struct Settings {
   std::optional<bool> switch_events;
 
   RingSizes rings;
+  bool overwrite = false;  // new records take the place of the oldest
   std::optional<Snapshots> snapshots;
   uint32_t aux_sample_size = 0;
   std::string trigger;

@@ -35,6 +35,7 @@ static int work(void) {
 }
 
 __attribute__((noipa)) void landmark(void) {}
+__attribute__((noipa)) void milestone(void) {}
 
 // A timed trace gets the true time after each sync point.
 static void feed(size_t size) {
@@ -67,6 +68,8 @@ static void run_step(const char* step) {
     timed = 1;
   } else if (strcmp(step, "landmark") == 0) {
     landmark();
+  } else if (strcmp(step, "milestone") == 0) {
+    milestone();
   } else if (strcmp(step, "SIGUSR2") == 0 || strcmp(step, "SIGKILL") == 0) {
     kill(getppid(), step[3] == 'U' ? SIGUSR2 : SIGKILL);
   } else if (strcmp(step, "wait") == 0) {

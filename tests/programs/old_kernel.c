@@ -1,5 +1,5 @@
 // Preloaded, it makes perf_event_open refuse what Linux did not yet know in the version that
-// $OLD_KERNEL gives, such as 511 for 5.11.
+// $OLD_KERNEL gives, such as 511 for 5.11. $REFUSAL replaces the errno.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -18,7 +18,7 @@ static int version_needed(const struct perf_event_attr* attr) {
 
 long syscall(long number, long a, long b, long c, long d, long e, long f) {
   if (number == SYS_perf_event_open && version_needed((void*)a) > atoi(getenv("OLD_KERNEL"))) {
-    errno = EINVAL;
+    errno = getenv("REFUSAL") ? atoi(getenv("REFUSAL")) : EINVAL;
     return -1;
   }
   return ((typeof(&syscall))dlsym(RTLD_NEXT, "syscall"))(number, a, b, c, d, e, f);

@@ -13,6 +13,8 @@ from support.run import BUILD, ROOT, SANITIZER, run
 
 CPUS = 4
 SOURCES = ROOT / "tests" / "guest"
+# A folder with the kernel. If it has standin.ko too, that is not built here.
+KERNELS = Path(os.environ.get("BRANCHLINE_GUEST", BUILD / "guest"))
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -21,9 +23,10 @@ mkdir -p /proc /sys /dev /tmp /out
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
-insmod /standin.ko copy_aux=0x$(grep -m1 ' perf_output_copy_aux$' /proc/kallsyms | cut -d' ' -f1)
+set -- $(grep -m2 -e ' perf_output_copy_aux$' -e ' perf_report_aux_output_id$' /proc/kallsyms | sort -k3)
+insmod /standin.ko copy_aux=0x$1 report_id=0x$4
 mkfifo -m 666 /commands /acks
-chmod 777 /out
+chmod 777 /out /tmp
 cd /out
 sh /script
 dmesg >dmesg
@@ -36,13 +39,19 @@ poweroff -f
 def find_kernel():
     if SANITIZER:
         pytest.skip("an instrumented program is too slow and too large for the emulated machine")
-    kernels = list((BUILD / "guest").glob("vmlinuz-*"))
+    kernels = list(KERNELS.glob("vmlinuz-*"))
     if not kernels:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("'make test' fetches the kernel")
     return kernels[0]
 
 
+def kernel_version():
+    return tuple(map(int, re.findall(r"\d+", find_kernel().name)[:2]))
+
+
 def build_module(kernel, folder):
+    if (KERNELS / "standin.ko").exists():
+        return KERNELS / "standin.ko"
     folder.mkdir()
     shutil.copy(SOURCES / "standin.c", folder)
     (folder / "Kbuild").write_text("obj-m := standin.o\n")

@@ -19,7 +19,7 @@ constexpr std::string_view kReadFormats[] = {
 constexpr std::string_view kBranchFilters[] = {
     "USER", "KERNEL", "HV", "ANY", "ANY_CALL", "ANY_RETURN", "IND_CALL", "ABORT_TX", "IN_TX",
     "NO_TX", "COND", "CALL_STACK", "IND_JUMP", "CALL", "NO_FLAGS", "NO_CYCLES", "TYPE_SAVE",
-    "HW_INDEX", "PRIV_SAVE"};
+    "HW_INDEX", "PRIV_SAVE", "COUNTERS"};
 constexpr std::string_view kFlags[] = {
     "disabled", "inherit", "pinned", "exclusive", "exclude_user", "exclude_kernel", "exclude_hv",
     "exclude_idle", "mmap", "comm", "freq", "inherit_stat", "enable_on_exec", "task", "watermark",
@@ -42,13 +42,14 @@ std::string sample_field_names(uint64_t fields) {
   return names;
 }
 
-void append_fields(std::string& out, const perf_event_attr& attr, bool as_lines) {
+// With no `equals`, each field has a line.
+void append_fields(std::string& out, const perf_event_attr& attr, std::string_view equals) {
   const auto text = [&](std::string_view name, const std::string& value) {
     if (value.empty() || value == "0") return;
-    if (as_lines) {
+    if (equals.empty()) {
       append(out, "  {:<32} {}\n", name, value);
     } else {
-      append(out, ", {} = {}", name, value);
+      append(out, ", {}{}{}", name, equals, value);
     }
   };
   const auto number = [&](std::string_view name, auto value) { text(name, std::to_string(value)); };
@@ -83,10 +84,10 @@ void append_fields(std::string& out, const perf_event_attr& attr, bool as_lines)
 
 }  // namespace
 
-void append_attr(std::string& out, const perf_event_attr& attr) { append_fields(out, attr, false); }
+void append_attr(std::string& out, const perf_event_attr& attr, std::string_view equals) { append_fields(out, attr, equals); }
 
 void append_attr_lines(std::string& out, const perf_event_attr& attr) {
-  append_fields(out, attr, true);
+  append_fields(out, attr, {});
 }
 
 }  // namespace branchline::perf_compat

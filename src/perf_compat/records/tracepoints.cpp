@@ -88,6 +88,16 @@ Tracepoints::Tracepoints(const Recording& recording, FunctionFinder find_functio
   }
 }
 
+std::vector<std::string> Tracepoints::field_names(const Event& event) const {
+  std::vector<std::string> names;
+  const tep_event* format = formats_.at(event.index);
+  if (format == nullptr) return names;
+  for (const tep_format_field* field = format->format.fields; field != nullptr; field = field->next) {
+    names.emplace_back(field->name);
+  }
+  return names;
+}
+
 char* Tracepoints::resolve(void* self, unsigned long long* address, char** module) {
   auto& tracepoints = *static_cast<Tracepoints*>(self);
   Function& found = tracepoints.found_ = tracepoints.find_function_(*address);

@@ -30,6 +30,9 @@ class Tracepoints {
   // The `trace` field. Nothing for a sample of another kind. Safe to call from any thread.
   void append_payload(std::string& out, const perfdata::Sample& sample) const;
 
+  // Of the fields that are the tracepoint's own.
+  std::vector<std::string> field_names(const perfdata::Event& event) const;
+
  private:
   static char* resolve(void* self, unsigned long long* address, char** module);
 
