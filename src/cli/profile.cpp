@@ -9,7 +9,7 @@
 #include "cli/decode_options.h"
 #include "cli/output_file.h"
 #include "cli/terminal.h"
-#include "output/profile/counter.h"
+#include "output/profile/findings.h"
 #include "output/profile/formats.h"
 #include "output/profile/scale.h"
 
@@ -66,9 +66,11 @@ std::string add_recording(const query::SessionOptions& input, const DecodeOption
   if (trace == nullptr || trace->content == input::TraceSource::Content::kOperations) {
     return name + " has no trace of branches; record with -e intel_pt//u or -e cs_etm//u";
   }
-  const Findings found = count_branch_ranges(session, target, ran, format.lists_callees());
-  decoding.print_statistics(found.statistics);
-  if (!found.ran_target && !found.other_build.empty()) {
+  query::counts::Branches branches = query::counts::count_branches(
+      session, {std::bind_front(&Target::is, &target), format.lists_callees()});
+  decoding.print_statistics(branches.statistics);
+  const Findings found(branches, target);
+  if (branches.counts.empty() && !found.other_build.empty()) {
     return fmt::format(
         "{} is the wrong binary for {}: it has {}, and what ran was another build, {}",
         target.name(), name,
@@ -76,15 +78,16 @@ std::string add_recording(const query::SessionOptions& input, const DecodeOption
         found.other_build);
   }
   for (const std::string& problem : found.missing_files) warnings.add(problem);
-  session.warn_about_losses(found.statistics);
-  if (found.ran_target) {
+  session.warn_about_losses(branches.statistics);
+  if (!branches.counts.empty()) {
+    ran.add(std::move(branches.counts));
     if (found.target_file != nullptr) {
       target.also_search(session.source().search(), *found.target_file);
     }
-    if (format.lists_callees()) found.departures.name_callees(target, ran);
+    if (format.lists_callees()) name_callees(branches.departures, target, ran);
     return "";
   }
-  if (!found.has_branches) {
+  if (!branches.has_branches) {
     return name + " has no trace that decodes to branches and passes the filters";
   }
   return fmt::format("{} is the wrong binary for {}: no code with its build ID ran in the trace",
@@ -109,12 +112,6 @@ Counts count_all(const DecodeOptions& decoding, const Format& format, Target& ta
   return ran;
 }
 
-std::string share_without_line(const Executed& executed) {
-  return fmt::format("{} of the {} instructions that ran in {} have no source line",
-                     executed.share(executed.without_line()), executed.total,
-                     executed.target.name());
-}
-
 struct Result {
   std::string profile;
   std::string summary;
@@ -122,11 +119,9 @@ struct Result {
 
 Result render(const Format& format, Counts& ran, const Target& target, unsigned jobs,
               Warnings& warnings) {
-  if (format.lines != nullptr) {
-    const Executed executed(ran, target);
-    return {format.lines(executed, warnings), share_without_line(executed)};
-  }
-  const std::string summary = share_without_line(Executed(ran, target));
+  TaskPool pool(jobs);
+  const std::string summary = share_without_line(ran, target, pool);
+  if (format.lines != nullptr) return {format.lines(Executed(ran, target), warnings), summary};
   if (format.is_about_lines()) {
     if (target.source_lines().empty()) {
       warnings.add(target.name() +
@@ -136,7 +131,6 @@ Result render(const Format& format, Counts& ran, const Target& target, unsigned 
     // What their readers make of them may go to clang.
     ran.fit(kLargestLlvmCount, target, warnings);
   }
-  TaskPool pool(jobs);
   return {format.addresses(ran, target, pool), summary};
 }
 

@@ -30,11 +30,13 @@ ChunkSize choose_chunk_size(const trace::Request& request, size_t streams, uint6
                             unsigned workers) {
   constexpr size_t kKibibyte = 1024;
   const trace::Depth depth = request.depth;
-  const bool compact =
-      depth == trace::Depth::kEvents || depth == trace::Depth::kCounts || request.adds_up_branches;
+  const bool counts = depth == trace::Depth::kCounts || request.adds_up_branches;
+  const bool compact = counts || depth == trace::Depth::kEvents;
   const size_t largest = (compact ? 1024 : 32) * kKibibyte;
   const size_t fitting = 16 * largest / std::max<size_t>(streams, 1);
-  const size_t sharing = std::max<size_t>(bytes / (16 * workers), 32 * kKibibyte);
+  // Handing over counts costs as much as the code that ran, however short the chunk is.
+  const size_t worthwhile = counts ? std::min<size_t>(bytes / 32, 512 * kKibibyte) : 0;
+  const size_t sharing = std::max<size_t>({bytes / (16 * workers), worthwhile, 32 * kKibibyte});
   const size_t size = std::clamp(std::min(fitting, sharing), kKibibyte, largest);
   // With a step for each block, a larger chunk would no longer be in the cache when it is read.
   const size_t least =
@@ -80,8 +82,7 @@ Chunks::Chunks(const input::Source& source, const Selection& selection, size_t c
       selection_(selection),
       decoders_(decoders),
       pool_(pool),
-      given_chunk_size_(chunk_size),
-      tallies_(decoders.request().merges_threads) {
+      given_chunk_size_(chunk_size) {
   if (source.trace() != nullptr && (pool.workers() > 1 || finds_restarts)) {
     warm_up_ = source.trace()->protocol->warm_up(decoders.request());
   }
@@ -143,7 +144,6 @@ bool Chunks::seeks_sync(const Feed& feed) const {
 void Chunks::resume(bool drop) {
   if (source_.trace() == nullptr) return;
   add_feeds();
-  ended_count_ = 0;
   uint64_t gained = 0;
   for (size_t index = 0; index < feeds_.size(); ++index) {
     Feed& feed = feeds_[index];
@@ -281,9 +281,7 @@ void Chunks::decode(Chunk& chunk, unsigned worker) const {
 std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   Feed& feed = feeds_[index];
   if (feed.planned.empty()) {
-    if (feed.begin == feed.end) {
-      return ++ended_count_ >= feeds_.size() || source_.is_growing() ? tallies_.take() : nullptr;
-    }
+    if (feed.begin == feed.end) return nullptr;
     plan(index);
   }
   plan_ahead();
@@ -312,7 +310,6 @@ std::unique_ptr<trace::Batch> Chunks::next(size_t index) {
   statistics_.decoded_bytes +=
       chunk->stream->offset_of(chunk->end) - chunk->stream->offset_of(chunk->begin);
   feed.gaps.add(*chunk->batch, selection_.is_wanted, statistics_.gaps);
-  if (decoders_.request().depth == trace::Depth::kCounts) tallies_.absorb(*chunk->batch);
   if (const auto steps = chunk->batch->steps(); steps.empty() || steps.back().time == 0) {
     plan_ahead_in(index);
   }

@@ -22,7 +22,6 @@
 #include "engine/cut.h"
 #include "engine/decoders.h"
 #include "engine/gaps.h"
-#include "engine/tallies.h"
 #include "input/source.h"
 
 namespace branchline::engine {
@@ -80,7 +79,7 @@ class Chunks {
 
   size_t stream_count() const { return feeds_.size(); }
   uint32_t ring_of(size_t stream) const { return stream_of(feeds_[stream]).ring; }
-  // The stream's next batch, or null at its end. The last stream to end also yields the tallies.
+  // The stream's next batch, or null at its end.
   std::unique_ptr<trace::Batch> next(size_t index);
   // At or before the start of the batch that next() gave last.
   const Restart& restart_of(size_t index) const { return feeds_[index].restart; }
@@ -138,8 +137,6 @@ class Chunks {
   size_t planned_count_ = 0;
   uint64_t usual_length_ = 0;  // of the latest chunks, in bytes
   size_t most_steps_ = 0;      // in any batch so far
-  size_t ended_count_ = 0;
-  Tallies tallies_;
   std::vector<std::unique_ptr<trace::Batch>> spare_;
   Statistics statistics_;
 };

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/prefetch.h"
+
 namespace branchline::trace {
 
 namespace {
@@ -59,7 +61,11 @@ void StepWriter::start_tally(LoadedBlock place) {
 
 void StepWriter::write_tallies() {
   if (collect_tallies) collect_tallies();
-  for (const LoadedBlock place : tallied_) {
+  constexpr size_t kAhead = 16;
+  if (!tallied_.empty()) batch_.room(tallied_.size());
+  for (size_t i = 0; i < tallied_.size(); ++i) {
+    if (i + kAhead < tallied_.size()) prefetch(tallied_[i + kAhead].block);
+    const LoadedBlock place = tallied_[i];
     const Block& block = *place.block;
     add({.from = place.last_address(),
          .to = std::exchange(counted_[block.number], 0U),

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "base/growing_array.h"
+#include "base/prefetch.h"
 #include "base/zeroed_array.h"
 #include "formats/pt/graph.h"
 #include "trace/step_writer.h"
@@ -27,7 +29,14 @@ class BlockCounts {
 
   // Starts again at zero.
   void move_to(trace::StepWriter& out) {
-    for (const GraphRef edge : taken.items()) {
+    constexpr size_t kAhead = 8;  // nodes and blocks are far from the cache
+    const std::span<const GraphRef> edges = taken.items();
+    for (size_t i = 0; i < edges.size(); ++i) {
+      if (i + 2 * kAhead < edges.size()) {
+        prefetch(&graph_.node_of(edges[i + 2 * kAhead]));
+        prefetch(graph_.node_of(edges[i + kAhead]).block);
+      }
+      const GraphRef edge = edges[i];
       const uint32_t runs = std::exchange(hits_[static_cast<EdgeId>(edge)], 0);
       const uint64_t bias = graph_.place_of(edge).bias;
       graph_.walk(edge, [&](trace::Block& block, bool /*taken*/, bool /*decides*/) {

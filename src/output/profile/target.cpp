@@ -154,7 +154,7 @@ bool Target::branches_indirectly(uint64_t offset) const {
                          instruction->exit == isa::Exit::kIndirectJump);
 }
 
-bool Target::jumps_within_function(const Edge& branch) const {
+bool Target::jumps_within_function(const query::counts::Edge& branch) const {
   const auto instruction = instruction_at(branch.from);
   return instruction && (instruction->flags & isa::branch::kCall) == 0 &&
          instruction->exit != isa::Exit::kIndirectJump &&

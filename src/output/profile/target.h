@@ -11,14 +11,13 @@
 #include <vector>
 
 #include "isa/instruction.h"
+#include "query/counts/branch_counts.h"
 #include "symbols/finder.h"
 #include "symbols/function_table.h"
 #include "symbols/image.h"
 #include "symbols/source_lines.h"
 
 namespace branchline::output::profile {
-
-struct Edge;
 
 // The binary that a profile is for. Places in it are file offsets, since those are the same
 // wherever it was loaded and whatever linked it.
@@ -47,7 +46,7 @@ class Target {
   uint64_t address_of(uint64_t offset) const;
   std::optional<isa::Instruction> instruction_at(uint64_t offset) const;
   bool branches_indirectly(uint64_t offset) const;
-  bool jumps_within_function(const Edge& branch) const;
+  bool jumps_within_function(const query::counts::Edge& branch) const;
   bool is_in_plt(uint64_t offset) const;
   bool has_section(std::string_view name) const { return binary_->section(name) != nullptr; }
   // Empty if there is none.

@@ -102,6 +102,7 @@ size_t window_size_for(const SampleSettings& settings, const trace::Request& req
                        const Needs& needs) {
   constexpr size_t kSteps = 8192;
   constexpr size_t kInstructionsPerStep = 6;
+  if (request.depth == Depth::kCounts) return 8 * kSteps;
   // Each step is then a line of some 250 bytes.
   if (request.depth == Depth::kBranches && settings.itrace.branches) return kSteps / 2;
   if (request.depth != Depth::kInstructions || settings.itrace.branches || settings.itrace.ranges) {
@@ -178,8 +179,11 @@ engine::Statistics SampleSession::run(const Needs& needs) {
       settings ? &*settings : nullptr, editor ? &*editor : nullptr, recorded, plan,
       [&] { return SampleFilter(options().filter, chosen, images(), needs.hidden_samples); });
   plan.make_job = [&] { return sampling.make_job(needs.make_consumer()); };
+  plan.on_end = [&](TaskPool& pool) { sampling.hand_over_counts(needs, pool); };
   plan.drops_when_behind = needs.drops_when_behind;
   plan.read_more = [&](const engine::Statistics& statistics) {
+    TaskPool this_thread(1);
+    sampling.hand_over_counts(needs, this_thread);
     if (needs.on_pause) needs.on_pause(statistics);
     read_more();
   };

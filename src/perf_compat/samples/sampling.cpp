@@ -19,22 +19,21 @@ class Sampling::Job final : public engine::WindowJob {
   }
 
   void process(const engine::Window& window, unsigned worker) override {
-    std::optional<SampleFilter>& sample_filter = sampling_.sample_filters_[worker];
-    if (!sample_filter) sample_filter.emplace(sampling_.make_sample_filter_());
-    sample_filter->open(*consumer_);
-    consumer_->begin(worker);
+    SampleFilter& sample_filter = sampling_.begin(*consumer_, worker);
 
     State& state = sampling_.in_order_ ? sampling_.state_ : before_;
     std::optional<Synthesizer> synthesizer;
     if (sampling_.settings_ != nullptr)
-      synthesizer.emplace(*sampling_.settings_, state.shared, &*sample_filter);
+      synthesizer.emplace(*sampling_.settings_, state.shared, &sample_filter);
     for (const auto& item : window.items) {
       if (const auto* run = std::get_if<engine::Run>(&item)) {
         sampling_.take(*synthesizer, *run, state, edits_.of_item(&item - window.items.data()));
       } else {
-        sampling_.recorded_.take(std::get<engine::PlacedRecord>(item), *sample_filter);
+        sampling_.recorded_.take(std::get<engine::PlacedRecord>(item), sample_filter);
       }
     }
+    if (!sampling_.block_counts_) return;
+    sampling_.block_counts_->add(window, [&](auto counts) { synthesizer->take_counts(counts); });
   }
 
   void finish() override { consumer_->finish(); }
@@ -58,7 +57,18 @@ Sampling::Sampling(const SampleSettings* settings, query::calls::StackEditor* ed
                           settings->uses_threads() || settings->itrace.skip != 0 ||
                           settings->may_put_off_frequency())),
       make_sample_filter_(std::move(make_sample_filter)),
-      sample_filters_(plan.jobs) {}
+      sample_filters_(plan.jobs) {
+  if (plan.request.depth == trace::Depth::kCounts)
+    block_counts_.emplace(plan.request.merges_threads);
+}
+
+SampleFilter& Sampling::begin(Consumer& consumer, unsigned worker) {
+  std::optional<SampleFilter>& sample_filter = sample_filters_[worker];
+  if (!sample_filter) sample_filter.emplace(make_sample_filter_());
+  sample_filter->open(consumer);
+  consumer.begin(worker);
+  return *sample_filter;
+}
 
 std::unique_ptr<engine::WindowJob> Sampling::make_job(std::unique_ptr<Consumer> consumer) {
   return std::make_unique<Job>(*this, std::move(consumer));
@@ -94,13 +104,24 @@ void Sampling::take(Synthesizer& synthesizer, const engine::Run& run, State& sta
   }
 }
 
+void Sampling::hand_over_counts(const Needs& needs, TaskPool& pool) {
+  if (!block_counts_) return;
+  std::vector<std::pair<size_t, std::unique_ptr<Consumer>>> parts;
+  for (size_t part = 0; part < query::counts::BlockCounts::kParts; ++part) {
+    if (block_counts_->has_counts(part)) parts.emplace_back(part, needs.make_consumer());
+  }
+  pool.for_each(parts.size(), [&](size_t index, unsigned worker) {
+    const auto& [part, consumer] = parts[index];
+    Synthesizer synthesizer(*settings_, state_.shared, &begin(*consumer, worker));
+    block_counts_->empty_into(part, [&](auto counts) { synthesizer.take_counts(counts); });
+  });
+  for (const auto& [part, consumer] : parts) consumer->finish();
+}
+
 void Sampling::finish(const Needs& needs) {
   if (state_.open_ends.empty()) return;
   const std::unique_ptr<Consumer> consumer = needs.make_consumer();
-  SampleFilter sample_filter = make_sample_filter_();
-  sample_filter.open(*consumer);
-  consumer->begin(0);
-  Synthesizer synthesizer(*settings_, state_.shared, &sample_filter);
+  Synthesizer synthesizer(*settings_, state_.shared, &begin(*consumer, 0));
   for (const auto& [stream, end] : std::exchange(state_.open_ends, {})) {
     const trace::Step step{.from = end.address, .time = end.time, .flags = isa::branch::kTraceEnd};
     take(synthesizer, {stream, nullptr, &end.context, {&step, 1}}, state_, {});

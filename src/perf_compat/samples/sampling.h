@@ -26,6 +26,8 @@ class Sampling {
            std::function<SampleFilter()> make_sample_filter);
 
   std::unique_ptr<engine::WindowJob> make_job(std::unique_ptr<Consumer> consumer);
+  // The samples of the blocks that were counted so far. Call it while no job runs.
+  void hand_over_counts(const Needs& needs, TaskPool& pool);
   // The samples that only the end of the input brings about. Call it once the jobs have run.
   void finish(const Needs& needs);
 
@@ -47,6 +49,7 @@ class Sampling {
     std::map<size_t, OpenEnd> open_ends;  // kept only if branch stacks are flushed
   };
 
+  SampleFilter& begin(Consumer& consumer, unsigned worker);
   std::optional<ThreadKey> key_of(const engine::Run& run) const;
   void take(Synthesizer& synthesizer, const engine::Run& run, State& state,
             std::span<const query::calls::StackEdit> edits) const;
@@ -60,6 +63,7 @@ class Sampling {
   std::function<SampleFilter()> make_sample_filter_;
   std::vector<std::optional<SampleFilter>> sample_filters_;  // by worker
   State state_;
+  std::optional<query::counts::BlockCounts> block_counts_;
 };
 
 }  // namespace branchline::perf_compat::samples

@@ -41,19 +41,23 @@ inline void Synthesizer::edit_stack(const Step* before) {
   }
 }
 
+void Synthesizer::enter(const trace::Context& context) {
+  context_ = &context;
+  sample_.thread = &context.thread;
+  sample_.pid = context.thread.pid;
+  sample_.tid = context.thread.tid;
+  sample_.cpu = context.cpu;
+  sample_.epoch = context.epoch;
+  if (sample_filter_ != nullptr) sample_filter_->set_thread(context.thread);
+}
+
 void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack* stack,
                        std::span<const query::calls::StackEdit> edits) {
   edits_ = stack != nullptr ? edits : edits.first(0);
   stream_ = &stream;
   stack_ = stack;
-  context_ = run.context;
   batch_ = run.batch;
-  sample_.thread = &context_->thread;
-  sample_.pid = context_->thread.pid;
-  sample_.tid = context_->thread.tid;
-  sample_.cpu = context_->cpu;
-  sample_.epoch = context_->epoch;
-  if (sample_filter_ != nullptr) sample_filter_->set_thread(context_->thread);
+  enter(*run.context);
 
   const bool has_runs = has_branch_runs();
   const Step* const end = run.steps.data() + run.steps.size();
@@ -73,8 +77,8 @@ void Synthesizer::take(const engine::Run& run, StreamState& stream, ThreadStack*
       case Step::Kind::kDoubt: take_instructions(step); break;
       case Step::Kind::kTrail: take_trail(step); break;
       case Step::Kind::kCounted:
-      case Step::Kind::kHits: break;
-      case Step::Kind::kRepeat: take_repeat(step, end); break;
+      case Step::Kind::kHits:
+      case Step::Kind::kRepeat: break;
       case Step::Kind::kKnownIp: take_known_ip(step); break;
       case Step::Kind::kEvent: take_event(step, run.batch->events[step.to]); break;
       case Step::Kind::kOperation: take_operation(step, run.batch->operations[step.to]); break;

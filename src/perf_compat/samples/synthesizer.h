@@ -19,6 +19,7 @@
 #include "perf_compat/samples/sample_filter.h"
 #include "perf_compat/samples/thread_stack.h"
 #include "perf_compat/samples/trace_events.h"
+#include "query/counts/blocks.h"
 #include "query/filter.h"
 
 namespace branchline::perf_compat::samples {
@@ -77,8 +78,11 @@ class Synthesizer {
   // `stack` is null if the thread is unknown, or if the settings use no threads.
   void take(const engine::Run& run, StreamState& stream, ThreadStack* stack,
             std::span<const query::calls::StackEdit> edits);
+  // In place of the kRepeat steps, which take() passes over. They have one context.
+  void take_counts(std::span<const query::counts::BlockCount> counts);
 
  private:
+  void enter(const trace::Context& context);
   void edit_stack(const trace::Step* before);
   bool in_time(const trace::Step& step);
   bool is_skipped();
@@ -89,7 +93,6 @@ class Synthesizer {
   void take_instructions(const trace::Step& step);
   std::span<const trace::Step> unfold(const trace::Step& trail, size_t last_branches = SIZE_MAX);
   void take_trail(const trace::Step& trail);
-  void take_repeat(const trace::Step& step, const trace::Step* end);
   void take_known_ip(const trace::Step& step);
   bool enters_branch_stack(const trace::Step& step) const;
   void flush_branch_stack(const trace::Step& end);

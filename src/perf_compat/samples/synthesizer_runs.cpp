@@ -76,26 +76,31 @@ const Step* Synthesizer::take_branch_run(const Step* first, const Step* end) {
   return stop;
 }
 
-void Synthesizer::take_repeat(const Step& step, const Step* end) {
-  if (sample_filter_ == nullptr) return;
-  // These come by address, which is not the order in which their blocks lie in memory.
-  if (constexpr ptrdiff_t kAhead = 12; end - &step > 2 * kAhead) {
-    __builtin_prefetch((&step)[2 * kAhead].block);
-    if (const trace::Block* block = (&step)[kAhead].block) __builtin_prefetch(block->starts);
-  }
+void Synthesizer::take_counts(std::span<const query::counts::BlockCount> counts) {
+  constexpr size_t kAhead = 12;
+  enter(*counts[0].context);
   const perfdata::Event& event = *settings_.events.instructions();
   const uint64_t kernel_start = settings_.source.kernel_start;
   sample_.period = 1;
-  sample_.repeats = step.to;
-  const uint64_t first = step.address_of(0);
-  if (sample_filter_->passes_all() && step.count != 0 &&
-      (first >= kernel_start) == (step.from >= kernel_start)) {
-    describe(event, step, first, 0);
-    sample_.hidden = false;
-    sample_filter_->consumer().instructions(sample_, {step.block->starts, step.count});
-  } else {
-    for (unsigned index = 0; index < step.count; ++index) {
-      describe(event, step, step.address_of(index), 0);
+  for (size_t i = 0; i < counts.size(); ++i) {
+    // These come by address, which is not the order in which their blocks lie in memory.
+    if (i + 2 * kAhead < counts.size()) {
+      __builtin_prefetch(counts[i + 2 * kAhead].block);
+      __builtin_prefetch(counts[i + kAhead].block->starts);
+    }
+    const uint64_t first = counts[i].address;
+    const std::span<const uint16_t> starts = counts[i].starts();
+    const Step step{.block = counts[i].block};
+    sample_.repeats = counts[i].runs;
+    if (sample_filter_->passes_all() &&
+        (first >= kernel_start) == (first + starts.back() >= kernel_start)) {
+      describe(event, step, first, 0);
+      sample_.hidden = false;
+      sample_filter_->consumer().instructions(sample_, starts);
+      continue;
+    }
+    for (const uint16_t start : starts) {
+      describe(event, step, first + start, 0);
       sample_filter_->pass(sample_);
     }
   }

@@ -1,4 +1,4 @@
-#include "output/profile/counts.h"
+#include "query/counts/branch_counts.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace branchline::output::profile {
+namespace branchline::query::counts {
 namespace {
 
 using Sums = std::map<std::pair<uint64_t, uint64_t>, uint64_t>;
@@ -19,16 +19,16 @@ Rows rows_of(const Edges& edges) {
   return rows;
 }
 
-TEST(Counts, AddUpAsAMapDoes) {
+TEST(BranchCounts, AddUpAsAMapDoes) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 40; ++round) {
     const unsigned spread = round;  // so that the sort takes an odd or an even number of passes
     const auto offset = [&] { return random() % 8 == 0 ? kOutside : (random() % 700) << spread; };
-    Counts all;
+    BranchCounts all;
     Sums branches;
     Sums after_return;
     for (int part = 0; part < 3; ++part) {
-      Counts some;
+      BranchCounts some;
       for (size_t left = random() % 3 * 500; left != 0; --left) {
         const Edge edge{offset(), random() % 4, 1 + random() % 9};
         const uint8_t marks = random() % 4;
@@ -48,4 +48,4 @@ TEST(Counts, AddUpAsAMapDoes) {
 }
 
 }  // namespace
-}  // namespace branchline::output::profile
+}  // namespace branchline::query::counts

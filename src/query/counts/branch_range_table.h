@@ -6,7 +6,7 @@
 
 #include "base/huge_pages.h"
 
-namespace branchline::output::profile {
+namespace branchline::query::counts {
 
 // An offset that is in another file, or unknown.
 constexpr uint64_t kOutside = (uint64_t{1} << 56) - 1;
@@ -64,4 +64,4 @@ class BranchRangeTable {
   size_t used_ = 0;
 };
 
-}  // namespace branchline::output::profile
+}  // namespace branchline::query::counts

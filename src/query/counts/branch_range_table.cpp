@@ -1,8 +1,8 @@
-#include "output/profile/branch_range_table.h"
+#include "query/counts/branch_range_table.h"
 
 #include <utility>
 
-namespace branchline::output::profile {
+namespace branchline::query::counts {
 
 void BranchRangeTable::insert(Entry& slot, const Entry& entry) {
   constexpr size_t kSlotsPerEntry = 2;  // a collision costs a mispredicted branch
@@ -16,4 +16,4 @@ void BranchRangeTable::insert(Entry& slot, const Entry& entry) {
   }
 }
 
-}  // namespace branchline::output::profile
+}  // namespace branchline::query::counts

@@ -1,14 +1,14 @@
-#include "output/profile/counter.h"
+#include "query/counts/branches.h"
 
 #include <algorithm>
 #include <array>
-#include <map>
+#include <memory>
 #include <unordered_map>
 
-#include "base/text.h"
 #include "engine/pipeline.h"
+#include "query/counts/path_totals.h"
 
-namespace branchline::output::profile {
+namespace branchline::query::counts {
 namespace {
 
 using trace::Step;
@@ -71,22 +71,13 @@ void qualify(BranchRange& branch_range, const Step& step, const Arrival& arrival
     branch_range.start = kOutside;
 }
 
-// It may have run under several names, which workers meet in any order.
-void note_target(Findings& findings, const history::File* file) {
-  const history::File*& first = findings.target_file;
-  if (first == nullptr || (file != nullptr && file->index < first->index)) first = file;
-}
-
 class Worker final : public trace::BranchRangeSink {
  public:
-  Worker(query::Session& session, const Target& target, bool with_departures)
-      : session_(session),
-        target_(target),
-        trace_(*session.source().trace()),
-        with_departures_(with_departures) {}
+  Worker(Session& session, const BranchQuery& query)
+      : session_(session), query_(query), trace_(*session.source().trace()) {}
 
   void take(const engine::Run& run, Arrival arrival) {
-    const query::Filter& filter = session_.options().filter;
+    const Filter& filter = session_.options().filter;
     if (!filter.keeps_thread(run.context->thread)) return;
     if (run.context->thread.memory.version != memory_.version) regions_ = {};
     memory_ = run.context->thread.memory;
@@ -113,7 +104,7 @@ class Worker final : public trace::BranchRangeSink {
         }
         continue;
       }
-      findings.has_branches = true;
+      found.has_branches = true;
       BranchRange branch_range;
       branch_range.start = arrival.address - here.start <= step.from - here.start
                                ? here.offset_of(arrival.address)
@@ -133,9 +124,9 @@ class Worker final : public trace::BranchRangeSink {
       if (branch_range.from == kOutside && branch_range.to == kOutside) continue;
       if (!is_in_time(step)) continue;
       branch_ranges_.add(branch_range);
-      if (with_departures_ && branch_range.to == kOutside && here.image != nullptr &&
+      if (query_.with_departures && branch_range.to == kOutside && here.image != nullptr &&
           may_call(step.flags)) {
-        findings.departures.add(branch_range.from, *here.image, step.to + here.bias, 1);
+        ++found.departures[{branch_range.from, here.image, step.to + here.bias}];
       }
     }
   }
@@ -151,8 +142,8 @@ class Worker final : public trace::BranchRangeSink {
     const uint64_t from = is_in_target(source) ? source.offset + source.last_offset : kOutside;
     const uint64_t to = is_in_target(target) ? target.offset : kOutside;
     if (from != kOutside || to != kOutside) counts.add_branch({from, to, count});
-    if (with_departures_ && from != kOutside && to == kOutside && may_call(source.flags)) {
-      findings.departures.add(from, target.image(), target.offset, count);
+    if (query_.with_departures && from != kOutside && to == kOutside && may_call(source.flags)) {
+      found.departures[{from, &target.image(), target.offset}] += count;
     }
   }
 
@@ -163,8 +154,8 @@ class Worker final : public trace::BranchRangeSink {
     counts.sort();
   }
 
-  Counts counts;
-  Findings findings;
+  BranchCounts counts;
+  Branches found;  // but for the counts
 
  private:
   bool is_in_target(const trace::Block& block) {
@@ -185,9 +176,9 @@ class Worker final : public trace::BranchRangeSink {
   }
 
   void note(const trace::Event& error) {
-    if (error.unreadable == nullptr || !unreadable_.insert(error.unreadable).second) return;
-    findings.missing_files.insert(error.unreadable->problem());
-    is_target(*error.unreadable);
+    if (error.unreadable == nullptr) return;
+    found.unreadable.insert(error.unreadable);
+    found.images.insert(error.unreadable);
   }
 
   Region region_of(uint64_t address) {
@@ -208,22 +199,16 @@ class Worker final : public trace::BranchRangeSink {
 
   bool is_target(const symbols::Image& image) {
     const auto [verdict, is_new] = verdicts_.try_emplace(&image);
-    if (!is_new) return verdict->second;
-    verdict->second = target_.is(image);
-    if (verdict->second) note_target(findings, &image.file());
-    if (!verdict->second && target_.is_namesake(image)) {
-      const std::string& id = image.file().build_id;
-      findings.other_build =
-          std::max(findings.other_build,
-                   image.file().path + (id.empty() ? "" : " with build ID " + hex_digits(id)));
+    if (is_new) {
+      verdict->second = query_.is_target(image);
+      found.images.insert(&image);
     }
     return verdict->second;
   }
 
-  query::Session& session_;
-  const Target& target_;
+  Session& session_;
+  const BranchQuery& query_;
   const input::TraceSource& trace_;
-  bool with_departures_;
   history::Memory memory_;
   std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
   size_t next_region_ = 0;
@@ -231,49 +216,11 @@ class Worker final : public trace::BranchRangeSink {
   BranchRangeTable branch_ranges_;  // of the steps
   const trace::Region* last_region_ = nullptr;
   bool last_region_is_target_ = false;
-  std::set<const symbols::Image*> unreadable_;
-};
-
-// How often the paths of each decoder's table were taken. They are spelt out once, at the end.
-class PathTotals {
- public:
-  void add(const trace::Batch& batch) {
-    Totals& totals = totals_.try_emplace(batch.path_table, huge_pages()).first->second;
-    for (const auto [path, count] : batch.hits.items()) {
-      if (path >= totals.size()) totals.resize(path + kSparePaths);
-      totals[path] += count;
-    }
-  }
-
-  // Work for one task.
-  struct Part {
-    const trace::PathTable* table;
-    size_t first;
-    std::span<const uint64_t> totals;
-  };
-
-  std::vector<Part> parts() const {
-    constexpr size_t kPathsInPart = size_t{1} << 16;
-    std::vector<Part> parts;
-    for (const auto& [table, totals] : totals_) {
-      for (size_t first = 0; first < totals.size(); first += kPathsInPart) {
-        parts.push_back(
-            {table, first, {&totals[first], std::min(kPathsInPart, totals.size() - first)}});
-      }
-    }
-    return parts;
-  }
-
- private:
-  using Totals = std::pmr::vector<uint64_t>;
-  static constexpr size_t kSparePaths = 1024;
-
-  std::map<const trace::PathTable*, Totals> totals_;
 };
 
 // A worker that has counted nothing gets no task, which would start a thread.
-Counts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const PathTotals& paths,
-              TaskPool& pool) {
+BranchCounts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const PathTotals& paths,
+                    TaskPool& pool) {
   const std::vector<PathTotals::Part> parts = paths.parts();
   size_t all_paths = 0;
   for (const PathTotals::Part& part : parts) all_paths += part.totals.size();
@@ -292,7 +239,7 @@ Counts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const PathTot
       busy[first]->counts.add(std::move(busy[first + apart]->counts));
     });
   }
-  return busy.empty() ? Counts() : std::move(busy[0]->counts);
+  return busy.empty() ? BranchCounts() : std::move(busy[0]->counts);
 }
 
 // All that carries from window to window is where each stream's last branch led.
@@ -309,7 +256,6 @@ class Job final : public engine::WindowJob {
       Arrival& last = streams_[run.stream];
       if (last.epoch != run.context->epoch) last = {.epoch = run.context->epoch};
       arrivals_.push_back(last);
-      if (run.steps.back().kind == Step::Kind::kHits) paths_.add(*run.batch);
       for (auto step = run.steps.rbegin(); step != run.steps.rend(); ++step) {
         const bool is_branch =
             step->kind == Step::Kind::kBranch || step->kind == Step::Kind::kCounted;
@@ -322,7 +268,9 @@ class Job final : public engine::WindowJob {
 
   void process(const engine::Window& window, unsigned worker) override {
     for (size_t i = 0; i < window.items.size(); ++i) {
-      workers_[worker]->take(std::get<engine::Run>(window.items[i]), arrivals_[i]);
+      const auto& run = std::get<engine::Run>(window.items[i]);
+      workers_[worker]->take(run, arrivals_[i]);
+      if (run.steps.back().kind == Step::Kind::kHits) paths_.add(*run.batch);
     }
   }
 
@@ -337,46 +285,38 @@ class Job final : public engine::WindowJob {
 
 }  // namespace
 
-Findings count_branch_ranges(query::Session& session, const Target& target, Counts& counts,
-                             bool with_departures) {
+Branches count_branches(Session& session, const BranchQuery& query) {
   constexpr size_t kStepsPerWindow = 1 << 15;
-  const query::SessionOptions& options = session.options();
+  const SessionOptions& options = session.options();
   std::vector<std::unique_ptr<Worker>> workers(options.jobs);
-  for (auto& worker : workers) worker = std::make_unique<Worker>(session, target, with_departures);
+  for (auto& worker : workers) worker = std::make_unique<Worker>(session, query);
   std::vector<Arrival> streams(session.source().trace()->streams.size());
 
   PathTotals paths;
-  const query::Filter& filter = options.filter;
+  const Filter& filter = options.filter;
   const bool takes_all =
       filter.times.empty() && filter.pids.empty() && filter.tids.empty() && filter.comms.empty();
 
-  Findings all;
+  Branches all;
   all.statistics = engine::run_pipeline(
       session.source(), session.images(),
       {.request = {.depth = trace::Depth::kBranches, .adds_up_branches = takes_all},
-       .selection = query::selection_for(options.filter, *session.source().trace()),
+       .selection = selection_for(options.filter, *session.source().trace()),
        .jobs = options.jobs,
        .chunk_size = options.chunk_size,
        .window_size = kStepsPerWindow,
        .make_job = [&] { return std::make_unique<Job>(workers, streams, paths); },
        .on_progress = options.on_progress,
-       .on_end =
-           [&](TaskPool& pool) {
-             Counts sum = add_up(workers, paths, pool);
-             all.ran_target = !sum.empty();
-             counts.add(std::move(sum));
-           }});
+       .on_end = [&](TaskPool& pool) { all.counts = add_up(workers, paths, pool); }});
 
   for (const auto& worker : workers) {
-    Findings& found = worker->findings;
+    Branches& found = worker->found;
     all.has_branches = all.has_branches || found.has_branches;
-    all.other_build = std::max(all.other_build, found.other_build);
-    all.missing_files.merge(found.missing_files);
-    note_target(all, found.target_file);
-    all.departures.add(found.departures);
+    all.images.merge(found.images);
+    all.unreadable.merge(found.unreadable);
+    for (const auto& [branch, count] : found.departures) all.departures[branch] += count;
   }
-  all.missing_files.erase("");
   return all;
 }
 
-}  // namespace branchline::output::profile
+}  // namespace branchline::query::counts
