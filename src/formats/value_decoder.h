@@ -1,18 +1,19 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "trace/decoder.h"
 
 namespace branchline::formats {
 
-// A decoder whose whole state is one small value with a `position`, and is zero on a cold start.
+// A decoder whose whole state is one small value with a `position`.
 template <typename State>
 class ValueDecoder : public trace::Decoder {
  public:
   std::unique_ptr<trace::Seam> start(const trace::Stream& stream, trace::Position from,
                                      trace::Position end, trace::Batch& batch) final {
-    return resume(stream, Seam({.position = from}), end, batch);
+    return std::make_unique<Seam>(run(stream, cold_state(from), end, batch));
   }
 
   std::unique_ptr<trace::Seam> resume(const trace::Stream& stream, const trace::Seam& entry,
@@ -22,7 +23,7 @@ class ValueDecoder : public trace::Decoder {
 
  private:
   struct Seam final : trace::Seam {
-    explicit Seam(State state) : state(state) {}
+    explicit Seam(State state) : state(std::move(state)) {}
 
     bool confirm(const trace::Seam& guess, trace::Seam& /*exit*/) const override {
       return state == static_cast<const Seam&>(guess).state;
@@ -31,6 +32,7 @@ class ValueDecoder : public trace::Decoder {
     State state;
   };
 
+  virtual State cold_state(trace::Position from) const { return {.position = from}; }
   virtual State run(const trace::Stream& stream, State state, trace::Position end,
                     trace::Batch& batch) = 0;
 };

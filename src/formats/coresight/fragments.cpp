@@ -5,16 +5,14 @@
 
 #include "base/error.h"
 #include "formats/coresight/etm/opencsd.h"
-#include "formats/coresight/etm/packet.h"
 #include "formats/coresight/etm/protocol.h"
-#include "formats/coresight/split.h"
+#include "formats/coresight/pieces.h"
 
 namespace branchline::formats::coresight {
 namespace {
 
 using Fragment = CoreSight::Fragment;
-
-using Piece = SplitTrace::Piece;
+using Piece = Pieces::Piece;
 
 constexpr size_t kReleaseStride = 4 << 20;
 
@@ -49,7 +47,7 @@ std::vector<trace::Stream> build_streams(const CoreSight& input, const std::vect
                             .owner = owner,
                             .moment = fragment.moment,
                             .cpu = cpu,
-                            .unit = piece.unit});
+                            .unit = static_cast<uint32_t>(&piece - pieces.data())});
   }
   std::vector<trace::Stream> list;
   for (auto& [key, stream] : streams) {
@@ -69,22 +67,22 @@ template <typename Question>
 bool any_part(const input::TraceSource& source, const trace::Stream& stream, Question question) {
   for (const trace::Span& span : stream.spans) {
     for (size_t at = 0; at < span.bytes.size(); at += kReleaseStride) {
-      const Bytes part = span.bytes.subspan(at, std::min(kReleaseStride, span.bytes.size() - at));
-      if (question(part, span.unit)) return true;
-      source.release(part);
+      const size_t end = std::min(at + kReleaseStride, span.bytes.size());
+      if (question(span, at, end)) return true;
+      source.release(span.bytes.subspan(at, end - at));
     }
   }
   return false;
 }
 
-void warn_of_unreadable(const CoreSight& input, const input::TraceSource& source,
-                        Warnings& warnings) {
-  const auto has_sync = [&](Bytes part, uint32_t unit) {
-    return input.units[unit].is_legacy() || etm::find_sync(part, 0, part.size()) != part.size();
+void warn_of_unreadable(const CoreSight& input, const etm::SplitTrace& split,
+                        const input::TraceSource& source, Warnings& warnings) {
+  const auto has_sync = [&](const trace::Span& span, size_t from, size_t end) {
+    return split.unit_of(span).is_legacy() || split.find_sync(span, from, end) != end;
   };
   for (const trace::Stream& stream : source.streams) {
     const int32_t cpu = stream.spans.front().cpu;
-    if (input.units[stream.spans.front().unit].traces_more_than_branches()) {
+    if (split.unit_of(stream.spans.front()).traces_more_than_branches()) {
       throw Error(
           "{}: CPU {} traced loads, stores or conditional instructions, which is not "
           "supported",
@@ -98,13 +96,18 @@ void warn_of_unreadable(const CoreSight& input, const input::TraceSource& source
   if (source.streams.empty()) warnings.add(input.name + " holds no trace from any CPU");
 }
 
-bool has_usable_times(const CoreSight& input, const input::TraceSource& source,
-                      Warnings& warnings) {
+bool has_usable_times(const CoreSight& input, const etm::SplitTrace& split,
+                      const input::TraceSource& source, Warnings& warnings) {
   const auto asked = [&](const trace::Stream& stream) {
-    return input.units[stream.spans.front().unit].has_timestamps();
+    return split.unit_of(stream.spans.front()).has_timestamps();
   };
-  const auto has_timestamp = [&](Bytes part, uint32_t unit) {
-    return input.units[unit].is_legacy() || etm::has_timestamp(part, input.units[unit]);
+  const auto has_timestamp = [&](const trace::Span& span, size_t at, size_t end) {
+    if (split.unit_of(span).is_legacy()) return true;
+    while ((at = split.find_sync(span, at, end)) < end) {
+      at += etm::kSyncSize;
+      if (split.next_timestamp(span, at, {}).timestamp != 0) return true;
+    }
+    return false;
   };
   if (std::none_of(source.streams.begin(), source.streams.end(), asked)) return false;
   for (const trace::Stream& stream : source.streams) {
@@ -119,16 +122,13 @@ bool has_usable_times(const CoreSight& input, const input::TraceSource& source,
 
 input::TraceSource open_coresight(const CoreSight& input, bool ignore_time, Warnings& warnings,
                                   unsigned jobs) {
-  const SplitTrace split = split_fragments(input, jobs, warnings);
+  const Pieces pieces = find_pieces(input, jobs, warnings);
   input::TraceSource source;
-  source.release = [buffers = split.buffers, release = input.release](Bytes bytes) {
-    for (const SpillBuffer& buffer : *buffers) buffer.release(bytes);
-    release(bytes);
-  };
-  source.streams = build_streams(input, split.pieces);
-  warn_of_unreadable(input, source, warnings);
-  source.timeless = ignore_time || !has_usable_times(input, source, warnings);
-  source.protocol = etm::make_protocol(input.units, input.kernel_start);
+  source.release = input.release;
+  source.streams = build_streams(input, pieces.list);
+  warn_of_unreadable(input, *pieces.trace, source, warnings);
+  source.timeless = ignore_time || !has_usable_times(input, *pieces.trace, source, warnings);
+  source.protocol = etm::make_protocol(pieces.trace, input.kernel_start);
   source.event = input.event;
   source.per_cpu = true;
   source.scale = input.scale;

@@ -38,20 +38,22 @@ uint32_t weight_of(const Packet& element, const Unit& unit) {
 
 }  // namespace
 
-size_t Flow::run(size_t from, size_t end) {
-  end_ = end;
-  for (offset_ = from; offset_ < end;) {
+size_t Flow::run(Bytes trace, size_t from, size_t size) {
+  trace_ = trace;
+  from_ = from;
+  end_ = size;
+  for (offset_ = 0; offset_ < end_;) {
     if (state_.sync == Sync::kSeeking) {
-      const size_t sync = find_sync(trace_, offset_, end);
+      const size_t sync = find_sync(trace_, offset_, end_);
       walker_.read(sync - std::exchange(offset_, sync));
-      if (offset_ == end) break;
+      if (offset_ == end_) break;
     }
     const size_t start = offset_;
     const Packet packet = read_packet(trace_, offset_, unit_, state_.compression);
     walker_.read(offset_ - start);
     state_.sync == Sync::kSynced ? take(packet) : await_info(packet);
   }
-  return offset_;
+  return from + offset_;
 }
 
 void Flow::await_info(const Packet& packet) {
@@ -157,7 +159,9 @@ void Flow::look_ahead_for_time() {
   if (!unit_.has_timestamps()) return;
   if (const uint64_t queued = state_.speculation.first_timestamp())
     return walker_.advance_time(queued);
-  if (offset_ >= ahead_.offset) ahead_ = next_timestamp(trace_, offset_, unit_, state_.compression);
+  if (const size_t here = from_ + offset_; here >= ahead_.offset) {
+    ahead_ = source_.next_timestamp(span_, here, state_.compression);
+  }
   walker_.advance_time(ahead_.timestamp);
 }
 

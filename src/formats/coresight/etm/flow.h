@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "formats/coresight/etm/speculation.h"
+#include "formats/coresight/etm/split_trace.h"
 #include "formats/coresight/etm/walker.h"
 
 namespace branchline::formats::coresight::etm {
@@ -24,11 +25,18 @@ struct FlowState {
 
 class Flow {
  public:
-  Flow(const Setup& setup, const Unit& unit, Bytes trace, FlowState& state, Walker& walker)
-      : setup_(setup), unit_(unit), trace_(trace), state_(state), walker_(walker) {}
+  Flow(const Setup& setup, const SplitTrace& source, const trace::Span& span, FlowState& state,
+       Walker& walker)
+      : setup_(setup),
+        source_(source),
+        span_(span),
+        unit_(source.unit_of(span)),
+        state_(state),
+        walker_(walker) {}
 
-  // Gives the offset of the first packet at or after `end`.
-  size_t run(size_t from, size_t end);
+  // `trace` is the span from the offset `from` on, for `size` bytes and SplitTrace's margin. Gives
+  // the offset of the first packet at or after the end of those bytes.
+  size_t run(Bytes trace, size_t from, size_t size);
 
  private:
   void take(const Packet& packet);
@@ -42,11 +50,14 @@ class Flow {
   void lose_sync();
 
   const Setup& setup_;
+  const SplitTrace& source_;
+  const trace::Span& span_;
   const Unit& unit_;
-  const Bytes trace_;
   FlowState& state_;
   Walker& walker_;
-  size_t offset_ = 0;
+  Bytes trace_;
+  size_t from_ = 0;
+  size_t offset_ = 0;  // in `trace_`, as is the next
   size_t end_ = 0;
   Lookahead ahead_;  // the last one, which holds for every offset before its own
 };

@@ -229,25 +229,18 @@ size_t find_sync(Bytes trace, size_t from, size_t end) {
   return found != nullptr ? static_cast<const uint8_t*>(found) - trace.data() : end;
 }
 
-Lookahead next_timestamp(Bytes trace, size_t offset, const Unit& unit, Compression compression) {
-  while (offset < trace.size()) {
+std::optional<uint64_t> read_to_timestamp(Bytes trace, size_t& offset, size_t end, const Unit& unit,
+                                          Compression& compression) {
+  while (offset < end) {
     if (trace[offset] >= kFirstAtomHeader) {
       ++offset;
       continue;
     }
     const Packet packet = read_packet(trace, offset, unit, compression);
-    if (packet.kind == Kind::kTimestamp && packet.value != 0) return {offset, packet.value};
-    if (packet.kind == Kind::kSync || packet.kind == Kind::kBad) break;
+    if (packet.kind == Kind::kTimestamp && packet.value != 0) return packet.value;
+    if (packet.kind == Kind::kSync || packet.kind == Kind::kBad) return 0;
   }
-  return {offset, 0};
-}
-
-bool has_timestamp(Bytes trace, const Unit& unit) {
-  for (size_t at = 0; (at = find_sync(trace, at, trace.size())) < trace.size();) {
-    at += kSyncSize;
-    if (next_timestamp(trace, at, unit, {}).timestamp != 0) return true;
-  }
-  return false;
+  return std::nullopt;
 }
 
 }  // namespace branchline::formats::coresight::etm

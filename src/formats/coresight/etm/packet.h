@@ -185,9 +185,9 @@ struct Lookahead {
   size_t offset = 0;       // just past the packet at which it ended
   uint64_t timestamp = 0;  // 0 if a sync packet, a bad one or the end came first
 };
-Lookahead next_timestamp(Bytes trace, size_t offset, const Unit& unit, Compression compression);
 
-// Whether any timestamp is more than 0.
-bool has_timestamp(Bytes trace, const Unit& unit);
+// Reads on while `offset` is before `end`. Gives what a Lookahead does, or nothing if it got there.
+std::optional<uint64_t> read_to_timestamp(Bytes trace, size_t& offset, size_t end, const Unit& unit,
+                                          Compression& compression);
 
 }  // namespace branchline::formats::coresight::etm
