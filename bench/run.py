@@ -19,6 +19,7 @@ import answers
 import arm
 import cores
 import decoder
+import indexed
 import memory
 import mixes
 import ratios
@@ -51,6 +52,7 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "small": small.measure,
     "answers": answers.measure,
     "top": answers.measure_top,
+    "index": indexed.measure,
     "arm": arm.measure,
     "cores": cores.measure,
     "jobs": cores.measure_cost,

@@ -14,7 +14,7 @@ import pytest
 
 from support import pt
 from support.perfdata import PerfData
-from support.run import BUILD, branchline, run
+from support.run import BUILD, ENVIRONMENT, branchline, run
 
 TOY, PMU, LAPS = 99, 42, 50
 PROGRAM = """
@@ -88,6 +88,11 @@ def test_check(recording):
     verdict = json.loads(toy("check", "--json", "-i", recording).stdout)
     assert (verdict["ok"], verdict["instructions"]) == (True, 1 + 5 * LAPS)
     assert verdict["timing_fix"] == "buy a toy with a clock"
+
+
+def test_index(recording, tmp_path):
+    toy("index", "-i", recording, env={**ENVIRONMENT, "XDG_CACHE_HOME": str(tmp_path)})
+    assert len(list(tmp_path.glob("branchline/*"))) == 1
 
 
 def test_packets_are_listed(recording, code):

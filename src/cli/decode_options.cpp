@@ -57,7 +57,7 @@ void add_image_options(Options& options, query::SessionOptions& session) {
                 session.images.kallsyms);
 }
 
-DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
+DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace, Filters filters)
     : options_(options), default_itrace_(default_itrace) {
   session_.jobs = available_cores();
   session_.on_progress = show_progress;
@@ -79,7 +79,7 @@ DecodeOptions::DecodeOptions(Options& options, std::string_view default_itrace)
     shows_statistics_ = true;
     start_timing_tasks();
   });
-  add_filter_options(options);
+  if (filters == Filters::kAll) add_filter_options(options);
 }
 
 DecodeOptions::~DecodeOptions() {

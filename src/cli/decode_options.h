@@ -13,9 +13,11 @@ void add_image_options(Options& options, query::SessionOptions& session);
 // The options of every command that reads a recording.
 class DecodeOptions {
  public:
+  enum class Filters : bool { kNone, kAll };
+
   // `default_itrace` applies unless the command line says what to make of trace. If it is empty,
   // the command makes no samples, and the options that are about samples are left out.
-  DecodeOptions(Options& options, std::string_view default_itrace);
+  DecodeOptions(Options& options, std::string_view default_itrace, Filters filters = Filters::kAll);
   DecodeOptions(const DecodeOptions&) = delete;
   // Prints the last of any statistics: the times, which so include writing the result.
   ~DecodeOptions();

@@ -39,6 +39,7 @@ const std::vector<Command> kCommands = {
     {"last", "print what led to the end of the trace", last_command},
     {"latency", "measure the calls of a function, and explain the slowest", latency_command},
     {"timeline", "write every call for Perfetto or speedscope", timeline_command},
+    {"index", "prepare a long recording for quick questions", index_command},
 
     {"profile", "count what ran, for a compiler or for coverage", profile_command},
     {"inject", "replace a recording's trace with samples", inject_command},

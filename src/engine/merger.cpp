@@ -159,7 +159,7 @@ bool Merger::prepare(size_t stream, Window& window) {
       if (head.is_early) chunks_.recycle(std::move(head.batch));
     }
   }
-  while (head.step == head.batch->end_of_segment(head.segment)) ++head.segment;
+  while (head.step >= head.batch->end_of_segment(head.segment)) ++head.segment;
   head.time = head.batch->steps()[head.step].time;
   if (head.time <= end_time_) return true;
   window.spent.push_back(std::move(head.batch));

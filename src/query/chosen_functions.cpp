@@ -5,20 +5,8 @@
 #include "query/calls/ifunc_choices.h"
 
 namespace branchline::query {
-namespace {
 
 using namespace calls;
-
-struct Census final : Blind {
-  void enter(const Thread& /*thread*/, const Function& function, Edge /*edge*/) override {
-    if (function.index >= ran.size()) ran.resize(function.index + 1);
-    if (function.symbol != nullptr) ran[function.index] = &function;
-  }
-
-  std::vector<const Function*> ran;  // by index; null for the rest
-};
-
-}  // namespace
 
 void ChosenFunctions::walk() {
   const input::TraceSource* trace = session_.source().trace();
@@ -34,15 +22,14 @@ void ChosenFunctions::walk() {
   Warnings repeated;
   Session own(std::move(options), repeated);
   Walk walk(own, {});
-  Census census;
-  walk.run([&]() -> Observer& { return census; });
-  std::erase(census.ran, nullptr);
+  std::vector<const Function*> ran = walk.functions_that_ran();
+  std::erase_if(ran, [](const Function* one) { return one == nullptr || one->symbol == nullptr; });
 
   auto& chosen = chosen_.emplace();
   for (const std::string& name : names_) {
     symbols::FunctionLookup lookup(name);
     IfuncChoices choices(lookup);
-    for (const Function* function : census.ran) choices.is_chosen(*function);
+    for (const Function* function : ran) choices.is_chosen(*function);
     choices.settle(walk);
     for (const Function* function : choices.chosen()) {
       chosen.emplace(function->identity.image->file().index, function->symbol->start);

@@ -41,6 +41,21 @@ void Flame::leave(const Thread& thread, Edge /*edge*/) {
   position.node = thread.depth == 0 ? CallTree::kRoot : tree_.parent(position.node);
 }
 
+bool Flame::take_sums(const Thread& thread, const CallSums& sums) {
+  const bool by_time = weight_ == Weight::kTime;
+  Position& position = charge(thread);
+  position.reading += by_time ? sums.time : sums.instructions;
+  joined_.clear();
+  for (const CallSums::Node& own : sums.nodes) {
+    const Node node =
+        joined_.empty() ? position.node : tree_.child(joined_[own.parent], *own.function);
+    joined_.push_back(node);
+    if (node >= weights_.size()) weights_.resize(tree_.size());
+    weights_[node] += by_time ? own.time : own.instructions;
+  }
+  return true;
+}
+
 std::vector<uint64_t> Flame::totals() const {
   std::vector<uint64_t> totals = weights_;
   for (Node node = tree_.size() - 1; node != CallTree::kRoot; --node) {

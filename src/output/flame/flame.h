@@ -20,6 +20,8 @@ class Flame final : public query::calls::Observer {
   void enter(const query::calls::Thread& thread, const query::calls::Function& function,
              query::calls::Edge edge) override;
   void leave(const query::calls::Thread& thread, query::calls::Edge edge) override;
+  bool takes_sums() const override { return true; }
+  bool take_sums(const query::calls::Thread& thread, const query::calls::CallSums& sums) override;
 
   void write_folded(const Write& write) const;
   void write_html(std::string_view title, Clock clock, const Write& write) const;
@@ -44,6 +46,7 @@ class Flame final : public query::calls::Observer {
   query::calls::CallTree tree_;
   std::vector<uint64_t> weights_ = {0};  // by node
   std::vector<Position> positions_;      // by thread
+  std::vector<Node> joined_;             // for each node of the latest sums
 };
 
 }  // namespace branchline::output::flame

@@ -14,16 +14,32 @@ Latency::Latency(Functions& functions, Targets& targets, size_t slowest)
       most_slowest_(slowest),
       suspended_(functions.named("[suspended]", Function::Role::kOffCpu)) {}
 
-inline uint32_t Latency::target_of(const Function& function) {
+inline uint32_t& Latency::entry_for(const Function& function) {
   if (function.index >= targets_by_function_.size()) [[unlikely]]
     targets_by_function_.resize(function.index + 1, kUnseen);
   uint32_t& target = targets_by_function_[function.index];
   if (target == kUnseen) [[unlikely]] {
-    const Targets::Match how = targets_.match(function);
-    target = how != Targets::Match::kNone ? result_.matched.size() : kNoTarget;
-    if (target != kNoTarget) result_.matched.push_back({&function, how});
+    target = targets_.match(function) != Targets::Match::kNone ? kNotEntered : kNoTarget;
+    if (target != kNoTarget) function.single_out();
   }
   return target;
+}
+
+inline uint32_t Latency::target_of(const Function& function) {
+  uint32_t& target = entry_for(function);
+  if (target == kNotEntered) [[unlikely]] {
+    target = result_.matched.size();
+    result_.matched.push_back({&function, targets_.match(function)});
+  }
+  return target;
+}
+
+bool Latency::looks_for(const Function& function) { return entry_for(function) != kNoTarget; }
+
+bool Latency::is_between_calls() const {
+  return std::ranges::all_of(activities_, [](const auto& entry) {
+    return entry.second.open.empty() && entry.second.paused.empty();
+  });
 }
 
 inline Latency::Activity& Latency::activity_of(const Thread& thread) {
@@ -140,6 +156,26 @@ void Latency::enter(const Thread& thread, const Function& function, Edge edge) {
     if (activity.open.empty()) return;
   }
   descend(activity, function, target, is_call);
+}
+
+bool Latency::take_sums(const Thread& thread, const CallSums& sums) {
+  for (const CallSums::Node& own : sums.nodes.subspan(1)) {
+    if (entry_for(*own.function) != kNoTarget) return false;
+  }
+  Activity& activity = activity_of(thread);
+  if (activity.open.empty()) return true;
+  if (activity.time > thread.now) return false;
+  charge(activity, thread);
+  activity.time += sums.time;
+  activity.instructions += sums.instructions;
+  joined_.clear();
+  for (const CallSums::Node& own : sums.nodes) {
+    const Node node = joined_.empty() ? activity.top().node
+                                      : result_.tree.child(joined_[own.parent], *own.function);
+    joined_.push_back(node);
+    cost_of(activity, node) += {own.time, own.instructions, own.calls};
+  }
+  return true;
 }
 
 void Latency::enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) {

@@ -64,7 +64,7 @@ struct Measurements {
 };
 
 // Measures the calls of the targets. A call lasts until it returns, through any tail calls.
-class Latency final : public query::calls::Observer {
+class Latency final : public query::calls::Observer, private query::calls::Search {
  public:
   using Edge = query::calls::Edge;
   using Function = query::calls::Function;
@@ -79,6 +79,9 @@ class Latency final : public query::calls::Observer {
   void leave_inlined(const Thread& thread, const Inlined& copy, Edge edge) override;
   void line(const Thread& thread, const query::calls::Origin& origin) override;
   void abandon(uint64_t stack) override;
+  bool takes_sums() const override { return true; }
+  bool take_sums(const Thread& thread, const query::calls::CallSums& sums) override;
+  Search* as_search() override { return this; }
 
   // Counts the calls that were suspended and never resumed.
   void finish();
@@ -88,6 +91,7 @@ class Latency final : public query::calls::Observer {
  private:
   static constexpr uint32_t kNoTarget = ~uint32_t{0};
   static constexpr uint32_t kUnseen = kNoTarget - 1;
+  static constexpr uint32_t kNotEntered = kNoTarget - 2;  // a target, but without a number so far
 
   // A call under way.
   struct Open {
@@ -127,6 +131,9 @@ class Latency final : public query::calls::Observer {
     Level top() const { return path.empty() ? Level() : path.back(); }
   };
 
+  bool looks_for(const Function& function) override;
+  bool is_between_calls() const override;
+  uint32_t& entry_for(const Function& function);
   uint32_t target_of(const Function& function);
   Activity& activity_of(const Thread& thread);
   Cost& cost_of(Activity& activity, Node node);
@@ -154,6 +161,7 @@ class Latency final : public query::calls::Observer {
   // By node: where in the running activity's costs it is, if that entry agrees. All activities
   // share it, since one for each would cost the size of the tree at each switch.
   std::vector<uint32_t> places_ = {0};
+  std::vector<Node> joined_;  // for each node of the latest sums
   Measurements result_;
 };
 

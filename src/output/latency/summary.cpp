@@ -39,6 +39,9 @@ struct Split {
       if (tree.parent(node) == CallTree::kRoot)
         callees.emplace_back(tree.function(node).name, costs[node]);
     }
+    // The order of the nodes depends on how the work was shared out.
+    std::sort(callees.begin() + (measured.outermost != 0 ? 1 : 0), callees.end(),
+              [](const auto& a, const auto& b) { return a.first < b.first; });
     std::stable_sort(callees.begin(), callees.end(),
                      [](const auto& a, const auto& b) { return a.second.time > b.second.time; });
   }

@@ -152,6 +152,7 @@ engine::Statistics SampleSession::run(const Needs& needs) {
                     .on_progress = options().on_progress};
   std::optional<SampleSettings> settings;
   std::optional<query::calls::StackEditor> editor;
+  std::optional<query::calls::Walk::Position> lead_in;
   if (const input::TraceSource* trace = source().trace()) {
     const auto errors_for_missing = [&, trace](const symbols::Image& image, uint64_t time) {
       if (needs.every_error) return std::numeric_limits<int>::max();
@@ -166,11 +167,17 @@ engine::Statistics SampleSession::run(const Needs& needs) {
     plan.selection = query::selection_for(options().filter, *trace);
     if (settings->true_chains) {
       editor.emplace(*this);
+      const uint64_t start = std::exchange(plan.selection.start, 0);
+      // A count of cycles is a sum over all trace before it.
+      if (start != 0 && !needs.cycles && !source().is_growing()) {
+        plan.selection.from = &lead_in.emplace(editor->advance(start - 1)).cut;
+        plan.selection.has_all_records = static_cast<bool>(plan.wants_record);
+      }
       plan.wants_record = [wanted = plan.wants_record](const perfdata::Record& record) {
         return query::calls::TransferExtractor::wants(record) || (wanted && wanted(record));
       };
       plan.request.depth = Depth::kInstructions;
-      plan.selection = {.end = plan.selection.end, .is_wanted = plan.selection.is_wanted};
+      plan.selection.cpus.clear();
     }
     plan.window_size = window_size_for(*settings, plan.request, needs);
   }
@@ -178,6 +185,7 @@ engine::Statistics SampleSession::run(const Needs& needs) {
   Sampling sampling(
       settings ? &*settings : nullptr, editor ? &*editor : nullptr, recorded, plan,
       [&] { return SampleFilter(options().filter, chosen, images(), needs.hidden_samples); });
+  if (lead_in) sampling.start_at(lead_in->cut, lead_in->progress);
   plan.make_job = [&] { return sampling.make_job(needs.make_consumer()); };
   plan.on_end = [&](TaskPool& pool) { sampling.hand_over_counts(needs, pool); };
   plan.drops_when_behind = needs.drops_when_behind;
@@ -187,7 +195,8 @@ engine::Statistics SampleSession::run(const Needs& needs) {
     if (needs.on_pause) needs.on_pause(statistics);
     read_more();
   };
-  const engine::Statistics statistics = engine::run_pipeline(source(), images(), plan);
+  engine::Statistics statistics = engine::run_pipeline(source(), images(), plan);
+  if (lead_in) statistics.add_work(lead_in->statistics);
   sampling.finish(needs);
   if (editor) query::calls::warn_about_unknown_stacks(editor->tracker(), warnings());
   return statistics;

@@ -70,6 +70,24 @@ SampleFilter& Sampling::begin(Consumer& consumer, unsigned worker) {
   return *sample_filter;
 }
 
+// A period in time depends on estimates of the time before the cut, so it starts afresh.
+void Sampling::start_at(const engine::Cut& cut,
+                        std::span<const query::calls::StreamProgress> progress) {
+  for (size_t index = 0; index < progress.size(); ++index) {
+    const uint64_t instructions = progress[index].instructions;
+    StreamState stream{.period = settings_->period(), .totals = {instructions}};
+    const uint64_t since_sample = stream.period.in_time() ? 0 : instructions % stream.period.due();
+    if (since_sample != 0) stream.period.advance(since_sample);
+    if (stream.period.in_time()) stream.period.set_clock(cut.heads[index].time);
+    if (settings_->itrace.adds_up) stream.sampled_instructions = instructions - since_sample;
+    if (settings_->may_put_off_frequency() &&
+        settings_->events.of(trace::Event::Kind::kFrequency) != nullptr) {
+      stream.skipped_frequency = progress[index].frequency;
+    }
+    state_.streams.emplace(index, stream);
+  }
+}
+
 std::unique_ptr<engine::WindowJob> Sampling::make_job(std::unique_ptr<Consumer> consumer) {
   return std::make_unique<Job>(*this, std::move(consumer));
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/pipeline.h"
@@ -13,7 +14,8 @@
 
 namespace branchline::query::calls {
 class StackEditor;
-}
+struct StreamProgress;
+}  // namespace branchline::query::calls
 
 namespace branchline::perf_compat::samples {
 
@@ -25,6 +27,8 @@ class Sampling {
            RecordedSamples& recorded, const engine::Plan& plan,
            std::function<SampleFilter()> make_sample_filter);
 
+  // For a run that goes on from a cut, before which no sample is kept.
+  void start_at(const engine::Cut& cut, std::span<const query::calls::StreamProgress> progress);
   std::unique_ptr<engine::WindowJob> make_job(std::unique_ptr<Consumer> consumer);
   // The samples of the blocks that were counted so far. Call it while no job runs.
   void hand_over_counts(const Needs& needs, TaskPool& pool);

@@ -16,6 +16,7 @@ struct Link {
 
   bool operator==(const Link& other) const { return address == other.address; }
   auto operator<=>(const Link& other) const { return address <=> other.address; }
+  void fields(auto& io) { io(address, function); }
 };
 
 // A stack as a value, innermost first. It ends in kRoot if nothing lies below its frames.
@@ -48,6 +49,9 @@ class Chains {
   size_t length(Id id) const { return nodes_[id].length; }
   bool agree(Id a, Id b) const;
 
+  // What is unpacked can be read, but not added to.
+  void fields(auto& io) { io(nodes_); }
+
  private:
   struct Node {
     Link link;
@@ -57,6 +61,7 @@ class Chains {
     bool operator==(const Node& other) const {
       return link == other.link && link.function == other.link.function && upper == other.upper;
     }
+    void fields(auto& io) { io(link, upper, length); }
   };
   struct Hash {
     size_t operator()(const Node& node) const {

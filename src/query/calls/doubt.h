@@ -43,10 +43,16 @@ class Doubt {
   // the stack after it, or 0 if none would.
   size_t take_return(const Landing::Fits& fits);
 
+  void fields(auto& io) { io(landings_, count_, deeper_, never_told_); }
+
  private:
   struct Level {
     Landing landing;
     size_t outermost;  // among its rivals and those of the levels before it
+
+    void fields(auto& io) {
+      io(landing.frame, landing.nearest_rival, landing.farthest_rival, outermost);
+    }
   };
 
   void add(Landing landing);

@@ -85,8 +85,8 @@ const Function& Functions::made_up(std::string_view name, Role role) {
 }
 
 // Without a symbol, all of the image's code that is in no function.
-const Function& Functions::function_of(const symbols::Image& image, const Symbol* symbol) {
-  const Function*& known = by_symbol_[{&image, symbol}];
+Function& Functions::function_of(const symbols::Image& image, const Symbol* symbol) {
+  Function*& known = by_symbol_[{&image, symbol}];
   if (known != nullptr) return *known;
   if (symbol == nullptr) {
     const std::string_view file = image.short_name();
@@ -105,6 +105,20 @@ const Function& Functions::function_of(const symbols::Image& image, const Symbol
   function.identity = symbols::Identity::of(image, *symbol);
   function.symbol = symbol;
   return *(known = &function);
+}
+
+const Function& Functions::met_at(const symbols::Image& image, const Symbol* symbol,
+                                  uint64_t position) {
+  Function& function = function_of(image, symbol);
+  if (!function.position) function.position = position;
+  return function;
+}
+
+const Function& Functions::at(const history::File& file, uint64_t position) {
+  const symbols::Image& image = images_.image(file);
+  const Symbol* const symbol = image.functions().at(position).function;
+  const std::lock_guard lock(mutex_);
+  return met_at(image, symbol, position);
 }
 
 const Function& Functions::function_of(const symbols::Image& image,
@@ -160,7 +174,7 @@ Extent Functions::extent_at(const history::Memory& memory, uint64_t address) {
   const uint64_t before = std::min({position - part.start, address - mapping.start, kReach});
   const uint64_t after = std::min({part.end - position, mapping.end - address, kReach});
   const std::lock_guard lock(mutex_);
-  return {stubs ? &made_up("[plt]", Role::kStub) : &function_of(*image, part.function),
+  return {stubs ? &made_up("[plt]", Role::kStub) : &met_at(*image, part.function, position),
           address - before, static_cast<uint32_t>(before + after),
           part.function != nullptr && part.function->start == position - before};
 }
@@ -194,6 +208,10 @@ const symbols::SymbolTable::Entry* Functions::symbol_at(const history::Memory& m
                                                         uint64_t address) const {
   const auto [mapping, image, position] = place_of(memory, address);
   return image != nullptr ? image->functions().at(position).function : nullptr;
+}
+
+void Functions::forget_shown() {
+  for (const Function& function : functions_) function.shown = false;
 }
 
 void Functions::tell_apart() {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -28,12 +30,22 @@ struct Function {
   uint32_t index;    // dense, but in no fixed order
   Role role;
   mutable bool shown = false;  // whether an observer has been told of it
+  mutable bool is_singled_out = false;
+  mutable uint32_t noted_at = 0;  // see Tracker::take_entered()
 
   symbols::Identity identity;                                // without an image, unless it is code
   const symbols::FunctionTable::Function* symbol = nullptr;  // null if it is only inlined
   std::string bare_name;
+  std::optional<uint64_t> position;  // in its image, where it was first met; see Functions::at()
 
   bool is_code() const { return role < Role::kOffCpu; }
+  // Asks the workers to leave its calls out of their subtrees from now on. That only saves time.
+  void single_out() const {
+    std::atomic_ref(is_singled_out).store(true, std::memory_order_relaxed);
+  }
+  bool stands_out() const {
+    return std::atomic_ref(is_singled_out).load(std::memory_order_relaxed);
+  }
 };
 
 // A function's code, or one part of it, at the addresses where it is loaded.
@@ -81,6 +93,7 @@ class Functions {
   Functions(symbols::ImageStore& images, uint64_t kernel_start);
 
   const Function& named(std::string_view name, Function::Role role);
+  const Function& at(const history::File& file, uint64_t position);
   Extent extent_at(const history::Memory& memory, uint64_t address);
   const Origin& origin_at(const history::Memory& memory, uint64_t address, bool inlined, bool line);
   // Where an exception lands if the call before `return_address` throws it; 0 if it passes by.
@@ -89,6 +102,9 @@ class Functions {
   const symbols::SymbolTable::Entry* symbol_at(const history::Memory& memory,
                                                uint64_t address) const;
 
+  // A number that Function::noted_at has never had. For the main thread.
+  uint32_t next_stamp() { return ++stamps_; }
+  void forget_shown();
   // Gives distinct names to the namesakes among those that were shown. No other thread may be
   // reading names.
   void tell_apart();
@@ -103,8 +119,10 @@ class Functions {
   MappedAddress place_of(const history::Memory& memory, uint64_t address) const;
   Function& add(std::string_view name, Function::Role role);
   const Function& made_up(std::string_view name, Function::Role role);
-  const Function& function_of(const symbols::Image& image,
-                              const symbols::FunctionTable::Function* symbol);
+  Function& function_of(const symbols::Image& image,
+                        const symbols::FunctionTable::Function* symbol);
+  const Function& met_at(const symbols::Image& image,
+                         const symbols::FunctionTable::Function* symbol, uint64_t position);
   const Function& function_of(const symbols::Image& image, const symbols::SourceFrame& frame);
   const Inlined* copy_of(const symbols::Image& image, std::span<const symbols::SourceFrame> frames,
                          const Inlined* outer);
@@ -115,7 +133,7 @@ class Functions {
   std::deque<Function> functions_;  // by index
   // A name that we make up, such as "[gap]", may also be that of real code.
   std::map<Function::Role, std::unordered_map<std::string_view, const Function*>> by_name_;
-  std::map<std::pair<const symbols::Image*, const symbols::Symbol*>, const Function*> by_symbol_;
+  std::map<std::pair<const symbols::Image*, const symbols::Symbol*>, Function*> by_symbol_;
   // By name, and by the file and line of the declaration.
   std::map<std::tuple<const symbols::Image*, std::string_view, std::string_view, uint32_t>,
            const Function*>
@@ -123,6 +141,7 @@ class Functions {
   std::map<std::tuple<const symbols::Image*, const Inlined*, uint64_t>, Inlined>
       inlined_;  // by copy
   std::set<Origin> origins_;
+  uint32_t stamps_ = 0;
 };
 
 }  // namespace branchline::query::calls

@@ -40,6 +40,9 @@ struct Turn {
   bool stays_with_thread = false;
   bool lost_bottom = false;  // it unwound past all known frames, so `left` does not join `found`
   bool after_loss = false;   // its process may have stacks that the trace did not see suspended
+
+  // What the last pass reads.
+  void fields(auto& io) { io(instructions, found, before, kind, fate); }
 };
 
 // A thread's stack in a system call that may have made a process.
@@ -54,6 +57,8 @@ struct LongJump {
   size_t deeper = 0;  // how many more frames it left
   // If trace never tells: Doubt::outermost() of the doubt that it began, from that innermost frame.
   std::optional<ptrdiff_t> outermost;
+
+  void fields(auto& io) { io(deeper, outermost); }
 };
 
 // These change how a pass works, so it starts again when it learns one.
@@ -62,6 +67,8 @@ struct Rules {
   std::set<uint32_t> moving;           // processes that move coroutines between threads
   std::set<const Function*> switches;  // of stacks, beyond those known by name
   std::set<const Function*> forks;     // the same
+
+  void fields(auto& io) { io(notes_switches, moving, switches, forks); }
 };
 
 struct Hindsight {
@@ -73,6 +80,9 @@ struct Hindsight {
   std::map<ThreadKey, std::vector<ThreadKey>> children;
   std::map<LongJumpKey, LongJump> long_jumps;
   bool tells_more = false;  // than the pass that noted it knew in time
+
+  // What the last pass reads.
+  void fields(auto& io) { io(chains, turns, turns_of, long_jumps); }
 };
 
 // Works out which turn each one follows, and the frames below it.

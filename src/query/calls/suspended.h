@@ -40,10 +40,14 @@ class Pool {
   // Go may start a few instructions again after preempting them. Corrects for that.
   void allow_for_restart(Chain& returns) const;
 
+  void fields(auto& io) { io(groups_, rootless_); }
+
  private:
   struct Group {
     uint64_t count;
     Token token;
+
+    void fields(auto& io) { io(count, token); }
   };
   struct Prefix {
     std::span<const Link> links;
@@ -77,6 +81,8 @@ class Suspended {
   bool remove(uint32_t thread, const Chain& chain, Token token);
   void share_all(std::vector<Token>& lost);
   size_t threads() const { return own_.size(); }
+
+  void fields(auto& io) { io(own_, shared_); }
 
  private:
   std::map<uint32_t, Pool> own_;

@@ -46,6 +46,7 @@ bool Tracker::follow_noted_switch(const Transfer& transfer) {
   if (turn.before != kNoToken && !is_own && !process_of(thread).parked.contains(turn.before) &&
       !overtaken_.contains(turn.before)) {
     if (pass_.may_reorder) {
+      has_held_a_thread_ = true;
       thread.awaits = turn.before;
       awaited_.emplace(turn.before, &thread);
       thread.held.push_front(transfer);

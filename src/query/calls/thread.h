@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -34,6 +35,15 @@ struct Frame {
   bool has_more_jump_targets : 1 = false;
   bool is_inherited = false;  // it was there when the stack was first seen or last resumed
   uint32_t not_below = ~0U;   // the index of a function that has no frame below this one
+
+  // Without `inlined` and `not_below`, which hold only within one process.
+  void fields(auto& io) {
+    std::pair<bool, bool> bits(bool{stub_is_inline}, bool{has_more_jump_targets});
+    io(function, return_address, jump_target, stub_return, jumped_from, kind, thunk, bits,
+       is_inherited);
+    stub_is_inline = bits.first;
+    has_more_jump_targets = bits.second;
+  }
 };
 
 // Frames that a longjmp may or may not have left, by index. Observers are told of one frame
@@ -75,6 +85,11 @@ struct Stack {
   Doubt doubt;
   std::pair<LongJumpKey, size_t> first_landing;  // of that doubt, with its frame
   size_t outermost_in_doubt = Doubt::kNone;      // where the veil starts
+
+  void fields(auto& io) {
+    io(frames, id, base, follows_gap, callers_unknown, is_threads_own, in_doubt, veil.from, veil.to,
+       doubt, first_landing, outermost_in_doubt);
+  }
 };
 
 struct Thread {
@@ -98,6 +113,34 @@ enum class Edge : uint8_t {
   kCut,       // the call's true start or end is not in the trace, or not among what was selected
 };
 
+// Calls of plain functions from one frame, all of which have returned, added up by their stacks.
+struct CallSums {
+  struct Node {
+    const Function* function = nullptr;
+    uint32_t parent = 0;
+    uint32_t calls = 0;
+    uint64_t time = 0;  // without its children, and so are the instructions
+    uint64_t instructions = 0;
+  };
+
+  // The first stands for the frame itself, and each comes after its parent. Two may be of one
+  // stack.
+  std::span<const Node> nodes;
+  uint64_t time;
+  uint64_t instructions;
+};
+
+// An observer that cares only about the calls of a few functions. The trace in which none of those
+// runs may be left out.
+class Search {
+ public:
+  virtual ~Search() = default;
+
+  // Is asked once about each function that ran, before the pass.
+  virtual bool looks_for(const Function& function) = 0;
+  virtual bool is_between_calls() const = 0;
+};
+
 // Is told how the selected part of each thread's stack changes. Time off CPU is a frame on top of
 // the stack, and a gap is a frame on an empty one.
 class Observer {
@@ -107,6 +150,12 @@ class Observer {
   // Thread::depth does not count the frame, in either call.
   virtual void enter(const Thread& thread, const Function& function, Edge edge) = 0;
   virtual void leave(const Thread& thread, Edge edge) = 0;
+  // Whether it ever takes calls as sums.
+  virtual bool takes_sums() const { return false; }
+  // The calls begin at the thread's present time. It may refuse them, and then gets them one by
+  // one. Sums can come before what other threads did at the same time.
+  virtual bool take_sums(const Thread& /*thread*/, const CallSums& /*sums*/) { return false; }
+  virtual Search* as_search() { return nullptr; }
   // A suspended stack can no longer be told from others. What goes on will have a new id.
   virtual void abandon(uint64_t /*stack*/) {}
   // With Detail::inlined. When a whole stack ends or is suspended, its frames all get leave().

@@ -17,7 +17,8 @@ Tracker::Tracker(Functions& functions, Observer& observer, const Pass& pass)
       follows_notes_(pass.known != nullptr && pass.rules->notes_switches),
       off_cpu_(functions.named("[off CPU]", Role::kOffCpu)),
       unknown_(functions.named("[unknown]", Role::kPlain)),
-      switches_(pass.rules->switches) {}
+      switches_(pass.rules->switches),
+      stamp_(functions.next_stamp()) {}
 
 [[gnu::always_inline]] inline void Tracker::take(const Transfer& transfer) {
   Tracked& thread = *running_;
@@ -41,11 +42,11 @@ Tracker::Tracker(Functions& functions, Observer& observer, const Pass& pass)
   if (watcher_ && transfer.is_branch()) watcher_(thread, thread.context, transfer);
 }
 
-void Tracker::add(const Transfers& transfers, const AfterEach& after_each) {
-  const Notice* notice = transfers.notices.data();
-  for (const Transfer& transfer : transfers.list) {
+void Tracker::take_each(const Transfers& transfers, Transfers::Part part,
+                        const AfterEach& after_each) {
+  for (const Transfer& transfer : std::span(transfers.list).first(part.end).subspan(part.first)) {
     if (transfer.kind == Kind::kNotice) [[unlikely]] {
-      offer_notice(*notice++, transfer);
+      offer_notice(transfers.notices[transfer.link], transfer);
     } else if (running_->is_held()) [[unlikely]] {
       hold(*running_, transfer);
     } else {
@@ -57,12 +58,90 @@ void Tracker::add(const Transfers& transfers, const AfterEach& after_each) {
   }
 }
 
+void Tracker::add(Transfers& transfers, const AfterEach& after_each) {
+  const auto end = transfers.subtrees.end();
+  for (Transfers::Part part : transfers.parts) {
+    auto subtree = std::ranges::upper_bound(transfers.subtrees, part.first, {}, &Subtree::end);
+    if (subtree != end && subtree->first < part.first) {
+      if (subtree->is_taken && subtree->end >= part.end) continue;
+      if (subtree->is_taken) {
+        take_each(transfers, {part.first, part.first + 1}, after_each);  // it names the thread
+        part.first = subtree->end;
+      }
+      ++subtree;
+    }
+    for (; subtree != end && subtree->first < part.end; ++subtree) {
+      take_each(transfers, {part.first, subtree->first}, after_each);
+      subtree->is_taken = take_subtree(*subtree, transfers);
+      part.first = subtree->is_taken ? subtree->end : subtree->first;
+    }
+    if (part.first < part.end) take_each(transfers, part, after_each);
+  }
+}
+
+// Some functions have turned out to be more than their names tell.
+bool Tracker::has_only_plain_functions(const CallSums& sums) {
+  const std::set<const Function*>& forks = pass_.rules->forks;
+  if (switches_.empty() && forks.empty()) return true;
+  return std::ranges::none_of(sums.nodes, [&](const CallSums::Node& node) {
+    const Function* function = node.function != nullptr ? node.function : frames().back().function;
+    const bool is_special = switches_.contains(function) || forks.contains(function);
+    if (is_special) function->single_out();
+    return is_special;
+  });
+}
+
+// False if the stack is in a state that the worker could not allow for.
+bool Tracker::take_subtree(const Subtree& subtree, const Transfers& transfers) {
+  Tracked& thread = *running_;
+  const Transfer& first = transfers.list[subtree.first];
+  if (thread.is_held() || thread.kept || thread.resumes_at != 0 || frames().empty()) return false;
+  const Frame& top = frames().back();
+  const CallSums sums{
+      std::span(transfers.nodes).first(subtree.end_node).subspan(subtree.first_node), subtree.time,
+      subtree.instructions};
+  if (top.function->role != Role::kPlain || top.stub_return != 0 || top.thunk != Thunk::kNone ||
+      (subtree.caller != nullptr && subtree.caller != top.function) ||
+      (!timeless_ && thread.now > first.time) || !has_only_plain_functions(sums)) {
+    return false;
+  }
+  const uint64_t instructions = thread.instructions + first.instructions;
+  if (const Token* turn = follows_notes_ ? next_known_turn() : nullptr;
+      turn != nullptr &&
+      pass_.known->turns[*turn].instructions <= instructions + sums.instructions) {
+    return false;
+  }
+
+  const uint64_t before =
+      std::exchange(thread.now, timeless_ ? instructions + thread.time_waited : first.time);
+  thread.instructions = instructions;
+  if (thread.selected) {
+    if (!observer_.take_sums(thread, sums)) {
+      thread.now = before;
+      thread.instructions -= first.instructions;
+      return false;
+    }
+    for (const CallSums::Node& node : sums.nodes.subspan(1)) note_shown(*node.function);
+  }
+  thread.now += sums.time;
+  thread.instructions += sums.instructions;
+  if (subtree.address != 0) thread.address = subtree.address;
+  thread.interrupted = subtree.interrupted.value_or(thread.interrupted);
+  return true;
+}
+
+std::vector<const Function*> Tracker::take_entered() {
+  stamp_ = functions_.next_stamp();
+  return std::exchange(entered_, {});
+}
+
 void Tracker::finish() {
   while (!awaited_.empty()) {
     give_up_waiting();
     release_ready();
   }
-  for (Tracked& thread : threads_) drop_stack(thread, thread.exited ? Edge::kCall : Edge::kCut);
+  for (Tracked& thread : threads_)
+    drop_stack(thread, thread.exit_is_selected ? Edge::kCall : Edge::kCut);
 }
 
 void Tracker::offer_notice(const Notice& notice, const Transfer& transfer) {
@@ -120,7 +199,12 @@ Tracker::Tracked& Tracker::thread_of(const trace::Context& context) {
     thread->who = context.thread;
     thread->key = key_of(context);
   }
+  note_change(*thread);
   return *thread;
+}
+
+void Tracker::note_change(Tracked& thread) {
+  if (!std::exchange(thread.has_changed, true)) changed_threads_.push_back(thread.index);
 }
 
 Tracker::Process& Tracker::process_of(const Tracked& thread) {
@@ -131,6 +215,7 @@ Tracker::Process& Tracker::process_of(const Tracked& thread) {
     process.moves_stacks = pass_.rules->moving.contains(process.index);
     process.saw_start = timeless_;
   }
+  if (!std::exchange(process.has_changed, true)) changed_processes_.insert(thread.who.pid);
   return process;
 }
 
@@ -176,7 +261,10 @@ void Tracker::take_notice(Tracked& thread, const Notice& notice, uint64_t time) 
       thread.lost_stack = false;
       start_process(thread);
       break;
-    case Notice::Kind::kExit: thread.exited = notice.selected; break;
+    case Notice::Kind::kExit:
+      thread.exited = true;
+      thread.exit_is_selected = notice.selected;
+      break;
     case Notice::Kind::kRun: begin_run(thread, notice, time); break;
   }
 }
@@ -210,6 +298,7 @@ void Tracker::enter_stream(Tracked& thread, const Notice& notice) {
   if (breaks) {
     // Whoever last ran in this stream may have run in the part that is missing.
     for (const uint32_t index : std::exchange(stream.threads, {})) {
+      note_change(threads_[index]);
       note_loss(threads_[index]);
       threads_[index].stream = SIZE_MAX;
     }

@@ -10,6 +10,7 @@
 #include <memory>
 #include <set>
 
+#include "index/index.h"
 #include "query/calls/hindsight.h"
 #include "query/calls/thread.h"
 #include "query/calls/thread_key.h"
@@ -35,6 +36,8 @@ struct Pass {
 // Thrown by a first pass that has added to its rules.
 struct StartAgain {};
 
+class FunctionNumbers;
+
 class Tracker {
  public:
   using Watcher = std::function<void(const Thread&, const trace::Context&, const Transfer&)>;
@@ -44,8 +47,20 @@ class Tracker {
 
   // Is called after each branch, whether selected or not.
   void watch(Watcher watcher) { watcher_ = std::move(watcher); }
-  void add(const Transfers& transfers, const AfterEach& after_each = {});
+  bool takes_subtrees() const { return !watcher_ && observer_.takes_sums(); }
+  void add(Transfers& transfers, const AfterEach& after_each = {});
   void finish();
+
+  // The functions that the observer was told of since the last call, or since the start.
+  std::vector<const Function*> take_entered();
+  // The next two are between windows, in a pass without inlined frames.
+  bool can_save() const { return awaited_.empty(); }
+  void save(index::Checkpoint& checkpoint, FunctionNumbers& numbers);
+  // Goes on to the last of the checkpoints, which follow the place where it stands. The observer is
+  // told nothing. It must already know of the frames if `as_selected`, or else have seen none.
+  void restore(std::span<const index::Checkpoint> checkpoints, FunctionNumbers& numbers,
+               bool as_selected);
+  bool has_held_a_thread() const { return has_held_a_thread_; }
 
   // How often a stack was resumed whose callers are unknown.
   uint64_t unknown_stacks() const { return unknown_stacks_; }
@@ -63,11 +78,17 @@ class Tracker {
     Token before = kNoToken;    // if it was resumed at another place than where it was suspended
     bool is_unsettled = false;  // no one suspended stack has been taken for it yet
     bool lost_bottom = false;
+
+    void fields(auto& io) {
+      io(kind, chain, instructions, start, turn, before, is_unsettled, lost_bottom);
+    }
   };
 
   struct Kept {
     Stack stack;
     Course course;
+
+    void fields(auto& io) { io(stack, course); }
   };
 
   struct Tracked : Thread {
@@ -83,6 +104,7 @@ class Tracker {
     bool in_gap = false;
     bool lost_stack = false;
     bool exited = false;
+    bool exit_is_selected = false;
     bool interrupted = false;  // is why trace last ended
     uint64_t resumes_at = 0;   // once trace has ended
     size_t stream = SIZE_MAX;  // where it ran last
@@ -92,8 +114,15 @@ class Tracker {
     Token awaits = kNoToken;
     std::deque<Transfer> held;
     std::deque<Notice> held_notices;
+    bool has_changed = false;  // since the last checkpoint
 
     bool is_held() const { return awaits != kNoToken; }
+    // Its next run tells the rest of `who` and `context`.
+    void fields(auto& io) {
+      io(who.pid, who.tid, now, instructions, address, stack, depth, key, course, kept, next_turn,
+         time_waited, selected, off_cpu, in_gap, lost_stack, exited, exit_is_selected, interrupted,
+         resumes_at, stream, at_fork, starts_with);
+    }
   };
 
   struct Parked {
@@ -102,6 +131,8 @@ class Tracker {
     uint32_t thread;
     uint64_t time;
     uint64_t gaps;  // of the process
+
+    void fields(auto& io) { io(stack, chain, thread, time, gaps); }
   };
 
   struct Process {
@@ -113,18 +144,33 @@ class Tracker {
     bool moves_stacks = false;
     bool has_parked = false;       // any stack, ever
     bool inherits_stacks = false;  // that its parent had suspended
+    bool has_changed = false;      // since the last checkpoint
 
     bool lacks_trace() const { return gaps != 0 || !saw_start; }
     bool may_have_unseen_stacks() const { return lacks_trace() || inherits_stacks; }
+    void fields(auto& io) {
+      io(index, suspended, parked, gaps, saw_start, moves_stacks, has_parked, inherits_stacks);
+    }
   };
 
   struct Stream {
     uint64_t epoch;
     std::set<uint32_t> threads;  // by index: those that ran last in this epoch of it
+
+    void fields(auto& io) { io(epoch); }
   };
+
+  // tracker_state.cpp
+  void shared_fields(auto& io);
+  void restore_part(uint64_t key, std::string_view bytes, FunctionNumbers& numbers);
 
   // tracker.cpp: threads, their order, and what observers are told
   void take(const Transfer& transfer);
+  void take_each(const Transfers& transfers, Transfers::Part part, const AfterEach& after_each);
+  bool take_subtree(const Subtree& subtree, const Transfers& transfers);
+  bool has_only_plain_functions(const CallSums& sums);
+  void note_change(Tracked& thread);
+  void note_shown(const Function& function);
   void offer_notice(const Notice& notice, const Transfer& transfer);
   void hold(Tracked& thread, const Transfer& transfer);
   void give_up_waiting();
@@ -184,6 +230,7 @@ class Tracker {
   Token note_turn(Tracked& thread, Course& course);
   void settle(Tracked& thread, Course& course, size_t inherited);
   Token end_turn(Tracked& thread, Course& course, const Stack& stack, const Chain& left);
+  const Token* next_known_turn();
   Token known_turn(bool is_switch);
   void return_from_inherited(const Transfer& transfer);
   void return_to(const Link& caller);
@@ -239,11 +286,26 @@ class Tracker {
   std::set<Token> overtaken_;  // resumed before they were suspended
   std::deque<Tracked*> ready_;
   size_t held_branches_ = 0;
+  bool has_held_a_thread_ = false;
+
+  uint32_t stamp_;
+  std::vector<const Function*> entered_;
+  // Since the last checkpoint.
+  std::vector<uint32_t> changed_threads_;
+  std::set<int32_t> changed_processes_;
 };
+
+inline void Tracker::note_shown(const Function& function) {
+  if (function.noted_at == stamp_) [[likely]]
+    return;
+  function.noted_at = stamp_;
+  function.shown = true;
+  entered_.push_back(&function);
+}
 
 inline void Tracker::tell_enter(Tracked& thread, const Function& function, Edge edge) {
   if (!thread.selected) return;
-  if (!function.shown) function.shown = true;
+  note_shown(function);
   observer_.enter(thread, function, edge);
   ++thread.depth;
 }

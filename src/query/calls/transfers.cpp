@@ -51,8 +51,19 @@ bool is_midway(const trace::Batch& batch, const Step& step) {
   return event.kind == trace::Event::Kind::kSyncPoint && event.exact;
 }
 
+void Transfers::clear() {
+  list.clear();
+  parts.clear();
+  notices.clear();
+  steps.clear();
+  progress.clear();
+  subtrees.clear();
+  nodes.clear();
+}
+
 TransferExtractor::TransferExtractor(const input::Source& source, symbols::ImageStore& images,
-                                     const Filter& filter, Functions& functions, Detail detail)
+                                     const Filter& filter, Functions& functions, Detail detail,
+                                     PathEffects* paths)
     : source_(source),
       trace_(*source.trace()),
       images_(images),
@@ -61,7 +72,9 @@ TransferExtractor::TransferExtractor(const input::Source& source, symbols::Image
       functions_(functions),
       detail_(detail),
       targets_(1 << kSlotBits, huge_pages()),
-      origins_(detail.inlined || detail.lines ? 1 << kSlotBits : 0) {}
+      origins_(detail.inlined || detail.lines ? 1 << kSlotBits : 0),
+      paths_(paths),
+      arena_(huge_pages()) {}
 
 bool TransferExtractor::wants(const perfdata::Record& record) {
   switch (record.type) {
@@ -74,20 +87,9 @@ bool TransferExtractor::wants(const perfdata::Record& record) {
   }
 }
 
-void TransferExtractor::extract(std::span<const Item> items, Transfers& out) {
-  out_ = &out;
-  out.list.clear();
-  out.notices.clear();
-  out.steps.clear();
-  for (const Item& item : items) {
-    const auto* run = std::get_if<engine::Run>(&item);
-    run != nullptr ? take_run(*run) : take_record(std::get<engine::PlacedRecord>(item));
-  }
-}
-
 void TransferExtractor::take_record(const engine::PlacedRecord& placed) {
   const perfdata::Record& record = placed.record;
-  if (!wants(record)) return;
+  if (placed.is_early || !wants(record)) return;
   // Without times, records have no place among the steps.
   if (timeless_ && record.type != RecordType::kExit && record.type != RecordType::kFork) return;
   const perfdata::Sample sample = source_.recording()->sample(record);
@@ -127,7 +129,16 @@ void TransferExtractor::take_run(const engine::Run& run) {
   };
   const auto is_timed = [](const Step& step) { return step.time != 0; };
   const auto end = run.steps.end();
-  for (auto first = std::find_if(run.steps.begin(), end, is_timed); first != end;) {
+  auto first = std::find_if(run.steps.begin(), end, is_timed);
+  // What comes before a stream's first time is in no range, but stacks depend on it.
+  const auto counts = [](const Step& step) {
+    return step.kind <= Step::Kind::kRange || step.kind == Step::Kind::kTrail ||
+           step.kind == Step::Kind::kEvent;
+  };
+  if (std::any_of(run.steps.begin(), first, counts)) {
+    take_steps(run, {run.steps.begin(), first}, false);
+  }
+  while (first != end) {
     selected = is_kept(*first);
     const auto last = std::find_if(first, end, [&](const Step& step) {
       return step.time != first->time && is_timed(step) && is_kept(step) != selected;
@@ -146,7 +157,8 @@ void TransferExtractor::take_run(const engine::Run& run) {
               .selected = selected,
               .context = *run.context,
               .stream = run.stream,
-              .midway = is_midway(*run.batch, steps.front())});
+              .midway = is_midway(*run.batch, steps.front()),
+              .goes_on = std::exchange(selected_, selected) == selected});
   here_ = {};
   origin_ = nullptr;
   for (auto step = steps.begin(); step != steps.end(); ++step) {
@@ -170,11 +182,20 @@ void TransferExtractor::take_run(const engine::Run& run) {
     if (step == steps.end()) break;
     take_step(run, *step);
   }
-  const auto last = std::find_if(steps.rbegin(), steps.rend(), [](const Step& step) {
-    return step.kind == Step::Kind::kBranch || (step.kind == Step::Kind::kRange && step.count != 0);
+  add(Kind::kProgress, last_address(run, steps));
+}
+
+uint64_t TransferExtractor::last_address(const engine::Run& run, std::span<const Step> steps) {
+  const auto found = std::find_if(steps.rbegin(), steps.rend(), [](const Step& step) {
+    return step.kind == Step::Kind::kBranch ||
+           ((step.kind == Step::Kind::kRange || step.kind == Step::Kind::kTrail) &&
+            step.count != 0);
   });
-  const bool branched = last != steps.rend() && last->kind == Step::Kind::kBranch && last->to != 0;
-  add(Kind::kProgress, last == steps.rend() ? 0 : branched ? last->to : last->from);
+  if (found == steps.rend()) return 0;
+  const Step& last = found->kind == Step::Kind::kTrail
+                         ? unfold(&run.batch->paths.items()[found->to + found->last - 2], 0).back()
+                         : *found;
+  return last.kind == Step::Kind::kBranch && last.to != 0 ? last.to : last.from;
 }
 
 void TransferExtractor::take_step(const engine::Run& run, const Step& step) {
@@ -182,6 +203,7 @@ void TransferExtractor::take_step(const engine::Run& run, const Step& step) {
   if (step.kind == Step::Kind::kEvent) {
     const trace::Event& event = run.batch->events[step.to];
     ticks_ = std::max(ticks_, step.time);
+    if (event.kind == trace::Event::Kind::kFrequency) progress_.frequency = event.payload;
     if (event.kind != trace::Event::Kind::kError) return;
     add(Kind::kProgress, step.from);
     add_notice(
@@ -189,6 +211,8 @@ void TransferExtractor::take_step(const engine::Run& run, const Step& step) {
     here_ = {};
     return;
   }
+  if (step.kind == Step::Kind::kTrail) return take_trail(run, step);
+  if (step.kind == Step::Kind::kDoubt) progress_.instructions += step.count;
   if (step.kind > Step::Kind::kRange) return;
   if (step.count != 0 && !here_.covers(step.from)) add_arrival(Kind::kInside, step.from);
   if (origins_.empty()) {
@@ -244,9 +268,8 @@ void TransferExtractor::take_branch(const engine::Run& run, const Step& step) {
 }
 
 Transfer& TransferExtractor::add(Kind kind, uint64_t to, uint64_t link) {
-  const uint64_t time = timeless_ || ticks_ == 0 ? 0 : trace_.scale.to_nanoseconds(ticks_);
   Transfer& transfer = out_->list.emplace_back();
-  transfer = {time, to, link, {}, std::exchange(instructions_, 0), kind};
+  transfer = {nanoseconds(), to, link, {}, std::exchange(instructions_, 0), kind};
   if (detail_.steps) out_->steps.push_back(next_step_);
   return transfer;
 }
@@ -277,21 +300,26 @@ Transfer& TransferExtractor::add(Kind kind, uint64_t to, uint64_t link) {
   return target;
 }
 
-void TransferExtractor::add_arrival(Kind kind, uint64_t to, uint64_t link) {
-  auto& slot = targets_[slot_of(to)];
-  if (slot.address != to || slot.version != memory_.version) [[unlikely]] {
-    slot = {to, memory_.version, target_at(to)};
+const TransferExtractor::Target& TransferExtractor::slot_for(uint64_t address) {
+  auto& slot = targets_[slot_of(address)];
+  if (slot.address != address || slot.version != memory_.version) [[unlikely]] {
+    slot = {address, memory_.version, target_at(address)};
   }
-  here_ = slot.value.extent;
+  return slot.value;
+}
+
+void TransferExtractor::add_arrival(Kind kind, uint64_t to, uint64_t link) {
+  const Target& target = slot_for(to);
+  here_ = target.extent;
   origin_ = nullptr;
   Transfer& transfer = add(kind, to, link);
   transfer.function = here_.function;
-  transfer.thunk = slot.value.thunk;
+  transfer.thunk = target.thunk;
   transfer.at_entry = here_.starts_function && to == here_.start;
 }
 
 void TransferExtractor::add_notice(const Notice& notice) {
-  add(Kind::kNotice, 0);
+  add(Kind::kNotice, 0, out_->notices.size());
   out_->notices.push_back(notice);
 }
 

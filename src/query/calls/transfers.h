@@ -5,10 +5,14 @@
 
 #include <cstdint>
 #include <memory_resource>
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "base/published.h"
 #include "engine/merger.h"
 #include "query/calls/functions.h"
+#include "query/calls/thread.h"
 #include "query/calls/thunks.h"
 #include "query/filter.h"
 
@@ -31,7 +35,7 @@ struct Transfer {
     kInside,    // the next instruction is at `to`, in `function`
     kOrigin,    // the next instruction has that `origin`
     kProgress,  // only time and instructions, the last of them at `to`
-    kNotice,    // the next Notice is due
+    kNotice,    // `link` is the index of a Notice
   };
 
   uint64_t time;  // in nanoseconds; 0 if there is none
@@ -61,17 +65,53 @@ struct Notice {
   std::string_view reason;  // for a gap
   history::Thread parent;   // of a fork
   bool midway = false;      // see is_midway()
+  bool goes_on = false;     // the run is the rest of the one before it in the list
 };
 
 // Whether a step that comes first in its stream, or after a break, finds a thread already running,
 // as in a ring that has wrapped. What that thread did just before is then lost.
 bool is_midway(const trace::Batch& batch, const trace::Step& step);
 
+// Transfers that can be taken at once, as CallSums: see subtrees.h.
+struct Subtree {
+  uint32_t first;
+  uint32_t end;
+  uint32_t first_node;
+  uint32_t end_node;
+  const Function* caller;  // that has to be on top of the stack; null for any
+  // From the first transfer to the last.
+  uint64_t time = 0;
+  uint64_t instructions = 0;
+  uint64_t address = 0;             // for Thread::address; 0 leaves that as it is
+  std::optional<bool> interrupted;  // whether that is why trace last ended, if it did
+  bool is_taken = false;
+};
+
+// What a stream has come to, for those who take samples from the middle of it.
+struct StreamProgress {
+  size_t stream = 0;
+  uint64_t instructions = 0;
+  std::optional<uint64_t> frequency;
+
+  void fields(auto& io) { io(stream, instructions, frequency); }
+};
+
 struct Transfers {
+  struct Part {
+    uint32_t first = 0;
+    uint32_t end = 0;
+  };
+
   std::vector<Transfer> list;
+  std::vector<Part> parts;  // of the list, for each item of the window
   std::vector<Notice> notices;
   // With Detail::steps, for each of `list`: the first step that comes after it.
   std::vector<const trace::Step*> steps;
+  std::vector<StreamProgress> progress;  // in this window; a stream may come more than once
+  std::vector<Subtree> subtrees;         // in the order of the list
+  std::vector<CallSums::Node> nodes;
+
+  void clear();
 };
 
 struct Detail {
@@ -80,11 +120,15 @@ struct Detail {
   bool steps = false;
 };
 
+class PathEffects;
+class PathEntry;
+
 // Each worker has its own.
 class TransferExtractor {
  public:
+  // `paths` is needed for trails. It points into all the extractors that share it.
   TransferExtractor(const input::Source& source, symbols::ImageStore& images, const Filter& filter,
-                    Functions& functions, Detail detail);
+                    Functions& functions, Detail detail, PathEffects* paths = nullptr);
 
   static bool wants(const perfdata::Record& record);
   using Item = decltype(engine::Window::items)::value_type;
@@ -103,7 +147,29 @@ class TransferExtractor {
     Thunk thunk;
   };
 
+  struct OpenRun {
+    size_t stream;
+    int32_t tid;
+    uint32_t item;
+  };
+
+  // strands.cpp
+  void take_records_and_link_runs(std::span<const Item> items);
+
+  // trails.cpp
+  void take_trail(const engine::Run& run, const trace::Step& trail);
+  std::span<const trace::Step> unfold(const uint64_t* word, uint64_t time);
+  const uint64_t* follow_paths(const uint64_t* word, const uint64_t* last);
+  bool has_fixed_functions(const trace::Step& step, bool with_target) const;
+  void learn_path(const engine::Run& run, const uint64_t* word);
+
+  // transfers.cpp
   Target target_at(uint64_t address);
+  const Target& slot_for(uint64_t address);
+  uint64_t nanoseconds() const {
+    return timeless_ || ticks_ == 0 ? 0 : trace_.scale.to_nanoseconds(ticks_);
+  }
+  uint64_t last_address(const engine::Run& run, std::span<const trace::Step> steps);
   void take_record(const engine::PlacedRecord& placed);
   void take_run(const engine::Run& run);
   void take_steps(const engine::Run& run, std::span<const trace::Step> steps, bool selected);
@@ -124,7 +190,19 @@ class TransferExtractor {
   std::pmr::vector<Slot<Target>> targets_;
   std::vector<Slot<const Origin*>> origins_;
 
+  std::vector<uint32_t> next_runs_;  // by item
+  std::vector<OpenRun> open_runs_;
+
+  PathEffects* paths_;
+  const trace::NumberedTrailTable* table_ = nullptr;
+  Published<PathEntry>* entries_ = nullptr;  // of that table
+  std::pmr::monotonic_buffer_resource arena_;
+  std::vector<trace::Step> unfolded_;
+  Transfers learnt_;
+
   Transfers* out_ = nullptr;
+  std::optional<bool> selected_;  // of the run before, if this one goes on from it
+  StreamProgress progress_;
   history::Memory memory_;
   const trace::Step* next_step_ = nullptr;
   Extent here_;

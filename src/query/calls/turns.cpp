@@ -47,21 +47,28 @@ Chain Tracker::chain_of(const Stack& stack, size_t size, uint64_t address) {
   return chain;
 }
 
-// The turn that the first pass saw begin here, if any.
-Token Tracker::known_turn(bool is_switch) {
+// The running thread's first turn from here on that the first pass saw. Null if there is none.
+const Token* Tracker::next_known_turn() {
   Tracked& thread = *running_;
-  if (pass_.known == nullptr) return kNoToken;
+  if (pass_.known == nullptr) return nullptr;
   const auto own = pass_.known->turns_of.find(thread.key);
-  if (own == pass_.known->turns_of.end()) return kNoToken;
+  if (own == pass_.known->turns_of.end()) return nullptr;
   for (const std::vector<Token>& tokens = own->second; thread.next_turn < tokens.size();
        ++thread.next_turn) {
-    const Turn& turn = pass_.known->turns[tokens[thread.next_turn]];
-    if (turn.instructions < thread.instructions) continue;
-    const bool fits = turn.instructions == thread.instructions &&
-                      (turn.kind != Turn::Kind::kFirstSight) == is_switch;
-    return fits ? tokens[thread.next_turn] : kNoToken;
+    const Token& token = tokens[thread.next_turn];
+    if (pass_.known->turns[token].instructions >= thread.instructions) return &token;
   }
-  return kNoToken;
+  return nullptr;
+}
+
+// The turn that the first pass saw begin here, if any.
+Token Tracker::known_turn(bool is_switch) {
+  const Token* const token = next_known_turn();
+  if (token == nullptr) return kNoToken;
+  const Turn& turn = pass_.known->turns[*token];
+  const bool fits = turn.instructions == running_->instructions &&
+                    (turn.kind != Turn::Kind::kFirstSight) == is_switch;
+  return fits ? *token : kNoToken;
 }
 
 void Tracker::begin_turn(Turn::Kind kind, Chain chain, Token known) {

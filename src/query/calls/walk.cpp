@@ -1,13 +1,17 @@
 #include "query/calls/walk.h"
 
-#include <optional>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "engine/pipeline.h"
+#include "index/packing.h"
+#include "query/calls/feed.h"
+#include "query/calls/index_builder.h"
 
 namespace branchline::query::calls {
 namespace {
+
+const Filter kEverything;
 
 const input::TraceSource& trace_of(const Session& session) {
   const input::TraceSource* trace = session.source().trace();
@@ -17,25 +21,6 @@ const input::TraceSource& trace_of(const Session& session) {
   }
   return *trace;
 }
-
-class Job final : public engine::WindowJob {
- public:
-  using ExtractorOf = std::function<TransferExtractor&(unsigned worker)>;
-
-  Job(ExtractorOf extractor_of, Tracker& tracker)
-      : extractor_of_(std::move(extractor_of)), tracker_(tracker) {}
-
-  void prepare(const engine::Window& /*window*/) override {}
-  void process(const engine::Window& window, unsigned worker) override {
-    extractor_of_(worker).extract(window.items, transfers_);
-  }
-  void finish() override { tracker_.add(transfers_); }
-
- private:
-  ExtractorOf extractor_of_;
-  Tracker& tracker_;
-  Transfers transfers_;
-};
 
 }  // namespace
 
@@ -59,80 +44,205 @@ Walk::Walk(Session& session, Detail detail)
       detail_(detail),
       functions_(session.images(), trace_of(session).kernel_start) {}
 
-engine::Statistics Walk::run(const std::function<Observer&()>& start,
-                             const Tracker::Watcher& watcher) {
-  if (!run_first(start, watcher, detail_)) run_second(start(), watcher);
-  return statistics_;
+engine::Statistics Walk::run(const Start& start, const Tracker::Watcher& watcher) {
+  if (session_.options().filter.keeps_all() && !load_index()) {
+    return build_index(start, watcher, detail_, true);
+  }
+  need_index();
+  return run_last(start(), watcher);
 }
 
 engine::Statistics Walk::run_once(Observer& observer) {
-  prepare_last_pass();
-  run_second(observer, {});
-  return statistics_;
+  if (session_.options().filter.keeps_all()) {
+    functions_that_ran();
+    functions_.tell_apart();
+  } else {
+    Blind blind;
+    run([&]() -> Observer& { return blind; });
+  }
+  return run_last(observer, {});
 }
 
 Pass Walk::prepare_last_pass() {
   if (session_.source().is_growing()) return {clock(), &rules_};
-  Blind blind;
-  run_first([&]() -> Observer& { return blind; }, {}, {});
+  need_index();
   return {.clock = clock(), .rules = &rules_, .known = &hindsight_};
 }
 
-bool Walk::run_first(const std::function<Observer&()>& start, const Tracker::Watcher& watcher,
-                     Detail detail) {
-  while (true) {
-    hindsight_ = {};
-    Tracker tracker(
-        functions_, start(),
-        {.clock = clock(), .rules = &rules_, .noted = &hindsight_, .inlined = detail.inlined});
-    tracker.watch(watcher);
-    try {
-      feed(tracker, detail);
-    } catch (const StartAgain&) {
-      continue;
-    }
-    if (rules_.notes_switches) match_turns(hindsight_, clock());
-    const size_t known_forks = rules_.forks.size();
-    rules_.forks.merge(match_forks(hindsight_));
-    if (rules_.forks.size() != known_forks) continue;
-    return !rules_.notes_switches && !hindsight_.tells_more && hindsight_.long_jumps.empty();
-  }
+Pass Walk::last_pass(Detail detail) {
+  return {.clock = clock(),
+          .rules = &rules_,
+          .known = &hindsight_,
+          .inlined = detail.inlined,
+          .may_reorder = true};
 }
 
-void Walk::run_second(Observer& observer, const Tracker::Watcher& watcher) {
-  Tracker tracker(functions_, observer,
-                  {.clock = clock(),
-                   .rules = &rules_,
-                   .known = &hindsight_,
-                   .inlined = detail_.inlined,
-                   .may_reorder = true});
-  tracker.watch(watcher);
-  feed(tracker, detail_);
+bool Walk::load_index() {
+  if (store_) return index_.has_value();
+  store_.emplace(session_.source(), session_.options().source, session_.images());
+  index_ = store_->load();
+  if (!index_) return false;
+  numbers_.emplace(index_->functions, session_.source().history(), functions_);
+  index::Unpacker(index_->hindsight, &*numbers_)(rules_, hindsight_);
+  return true;
+}
+
+void Walk::need_index() {
+  if (load_index()) return;
+  Blind blind;
+  build_index([&]() -> Observer& { return blind; }, {}, {}, false);
+}
+
+uint64_t Walk::keep_index() {
+  load_index();
+  store_->require_place();
+  need_index();
+  return store_->save(*index_);
+}
+
+engine::Statistics Walk::build_index(const Start& start, const Tracker::Watcher& watcher,
+                                     Detail detail, bool is_result) {
+  std::optional<engine::Statistics> statistics;
+  for (bool is_first = true; !statistics;) {
+    if (is_first) hindsight_ = {};
+    const Pass first{
+        .clock = clock(), .rules = &rules_, .noted = &hindsight_, .inlined = detail.inlined};
+    Tracker tracker(functions_, start(), is_first ? first : last_pass(detail));
+    tracker.watch(watcher);
+    functions_.forget_shown();
+    IndexBuilder builder(session_, functions_);
+    Feed feed{.filter = kEverything, .detail = detail, .builder = &builder};
+    try {
+      statistics = feed_tracker(session_, functions_, tracker, feed);
+      tracker.finish();
+    } catch (const StartAgain&) {
+      statistics.reset();
+      continue;
+    }
+    if (is_first) {
+      const bool has_all_rules = match_notes();
+      if (!has_all_rules || rules_.notes_switches || hindsight_.tells_more ||
+          !hindsight_.long_jumps.empty()) {
+        is_first = !has_all_rules;
+        statistics.reset();
+        continue;
+      }
+      hindsight_ = {};
+    }
+    if (is_result) conclude(tracker);
+    index_ = builder.finish(tracker, rules_, hindsight_, statistics->gaps);
+  }
+  numbers_.emplace(index_->functions, session_.source().history(), functions_);
+  try {
+    store_->save(*index_);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next command is only slower for it
+  }
+  return *statistics;
+}
+
+// After a first pass. False if that has to be made again, with what this adds to the rules.
+bool Walk::match_notes() {
+  if (rules_.notes_switches) match_turns(hindsight_, clock());
+  const size_t known_forks = rules_.forks.size();
+  rules_.forks.merge(match_forks(hindsight_));
+  return rules_.forks.size() == known_forks;
+}
+
+void Walk::conclude(const Tracker& tracker) {
+  functions_.tell_apart();
   warn_about_unknown_stacks(tracker, session_.warnings());
 }
 
-// A stack depends on all that ran before, on any CPU, so only the end of the trace can be skipped.
-void Walk::feed(Tracker& tracker, Detail detail) {
-  const SessionOptions& options = session_.options();
-  std::vector<std::optional<TransferExtractor>> extractors(options.jobs);
-  const auto extractor_of = [&](unsigned worker) -> TransferExtractor& {
-    std::optional<TransferExtractor>& own = extractors[worker];
-    if (!own) own.emplace(session_.source(), session_.images(), options.filter, functions_, detail);
-    return *own;
-  };
-  const engine::Selection wanted = selection_for(options.filter, trace_of(session_));
-  const engine::Plan plan{.request = {.depth = trace::Depth::kInstructions},
-                          .selection = {.end = wanted.end, .is_wanted = wanted.is_wanted},
-                          .wants_record = TransferExtractor::wants,
-                          .jobs = options.jobs,
-                          .chunk_size = options.chunk_size,
-                          .window_size = 16384,
-                          .in_order = options.jobs == 1,
-                          .make_job = [&] { return std::make_unique<Job>(extractor_of, tracker); },
-                          .on_progress = options.on_progress};
-  statistics_ = engine::run_pipeline(session_.source(), session_.images(), plan);
+engine::Statistics Walk::run_last(Observer& observer, const Tracker::Watcher& watcher) {
+  const Filter& filter = session_.options().filter;
+  Tracker tracker(functions_, observer, last_pass(detail_));
+  tracker.watch(watcher);
+  functions_.forget_shown();
+  engine::Statistics statistics;
+  // Checkpoints do not say which inlined frames are open.
+  const bool may_leap = !detail_.inlined && !watcher;
+  if (Search* search = observer.as_search(); search != nullptr && may_leap && filter.keeps_all()) {
+    statistics = run_search(tracker, *search);
+  } else {
+    const engine::Selection wanted = selection_for(filter, trace_of(session_));
+    Feed feed{filter, detail_, {.end = wanted.end, .is_wanted = wanted.is_wanted}};
+    engine::Cut cut;
+    if (may_leap && wanted.start != 0) {
+      start_before(wanted.start, tracker, feed, cut);
+    }
+    statistics = feed_tracker(session_, functions_, tracker, feed);
+  }
   tracker.finish();
-  functions_.tell_apart();
+  conclude(tracker);
+  return statistics;
+}
+
+// Moves a pass that has not begun to the last checkpoint before a time, if there is one.
+void Walk::start_before(uint64_t time, Tracker& tracker, Feed& feed, engine::Cut& cut) {
+  const auto passed = std::span(index_->checkpoints).first(index_->checkpoints_until(time - 1));
+  if (passed.empty()) return;
+  tracker.restore(passed, *numbers_, feed.filter.keeps_all());
+  index::Unpacker{passed.back().state}(feed.progress);
+  feed.selection.from = &(cut = passed.back().cut());
+}
+
+Walk::Position Walk::advance(Tracker& tracker, uint64_t time) {
+  Position position;
+  Feed feed{.filter = kEverything, .selection = {.end = time}};
+  feed.select_next = [&position](const engine::Cut& end) {
+    position.cut = end;
+    return std::nullopt;
+  };
+  engine::Cut cut;
+  if (!index_->is_reordered) start_before(time + 1, tracker, feed, cut);
+  position.statistics = feed_tracker(session_, functions_, tracker, feed);
+  position.progress = std::move(feed.progress);
+  return position;
+}
+
+std::vector<const Function*> Walk::functions_that_ran() {
+  need_index();
+  std::vector<bool> ran(numbers_->size());
+  for (const index::NumberSet& entered : index_->entered) entered.mark_in(ran);
+  std::vector<const Function*> functions(ran.size());
+  for (size_t number = 0; number < ran.size(); ++number) {
+    if (ran[number]) (functions[number] = numbers_->at(number))->shown = true;
+  }
+  return functions;
+}
+
+// Takes the stretches between checkpoints in which a wanted function is entered, and goes on from
+// each until its calls have returned. The last stretch is always taken, for the tracker's totals.
+engine::Statistics Walk::run_search(Tracker& tracker, Search& search) {
+  const std::span<const index::Checkpoint> checkpoints = index_->checkpoints;
+  std::vector<bool> wanted;
+  for (const Function* function : functions_that_ran()) {
+    wanted.push_back(function != nullptr && search.looks_for(*function));
+  }
+  const auto is_needed = [&](size_t stretch) {
+    return stretch >= checkpoints.size() || index_->entered[stretch].has_any(wanted);
+  };
+
+  size_t done = 0;    // of the stretches
+  size_t length = 1;  // doubles while a call lasts, since each new start costs some decoding
+  engine::Cut cut;
+  const auto select = [&] {
+    size_t first = done;
+    length = search.is_between_calls() ? 1 : 2 * length;
+    while (length == 1 && !is_needed(first)) ++first;
+    if (first != done) tracker.restore(checkpoints.subspan(done, first - done), *numbers_, true);
+    for (done = first + length; done <= checkpoints.size() && is_needed(done);) ++done;
+    return engine::Selection{
+        .end = done <= checkpoints.size() ? checkpoints[done - 1].time() : trace::kEndOfTime,
+        .from = first != 0 ? &(cut = checkpoints[first - 1].cut()) : nullptr};
+  };
+  Feed feed{kEverything, detail_, select()};
+  feed.select_next = [&](const engine::Cut& /*end*/) {
+    return done <= checkpoints.size() ? std::optional(select()) : std::nullopt;
+  };
+  engine::Statistics statistics = feed_tracker(session_, functions_, tracker, feed);
+  statistics.gaps = index_->gaps;
+  return statistics;
 }
 
 }  // namespace branchline::query::calls

@@ -1,0 +1,102 @@
+#include "query/calls/feed.h"
+
+#include <memory>
+
+#include "engine/pipeline.h"
+#include "query/calls/index_builder.h"
+#include "query/calls/path_effects.h"
+#include "query/calls/subtrees.h"
+
+namespace branchline::query::calls {
+namespace {
+
+struct Worker {
+  TransferExtractor extractor;
+  SubtreeFinder finder;
+};
+
+// What the jobs of one run share.
+struct Crew {
+  Session& session;
+  Functions& functions;
+  Tracker& tracker;
+  Feed& feed;
+  bool finds_subtrees;
+  std::vector<std::unique_ptr<Worker>> workers;
+  PathEffects paths;
+
+  Worker& worker(unsigned number) {
+    std::unique_ptr<Worker>& own = workers[number];
+    if (!own) {
+      own.reset(new Worker{
+          {session.source(), session.images(), feed.filter, functions, feed.detail, &paths},
+          SubtreeFinder(clock_of(session.source()) == Clock::kNone)});
+    }
+    return *own;
+  }
+};
+
+class Job final : public engine::WindowJob {
+ public:
+  explicit Job(Crew& crew) : crew_(crew) {}
+
+  void prepare(const engine::Window& window) override { window_ = &window; }
+
+  void process(const engine::Window& window, unsigned number) override {
+    Worker& worker = crew_.worker(number);
+    worker.extractor.extract(window.items, transfers_);
+    if (crew_.finds_subtrees) worker.finder.find(transfers_);
+  }
+
+  void finish() override {
+    Feed& feed = crew_.feed;
+    if (window_->cut) feed.builder->take_cut(*window_->cut, crew_.tracker, feed.progress);
+    crew_.tracker.add(transfers_);
+    for (const auto& [stream, instructions, frequency] : transfers_.progress) {
+      StreamProgress& total = feed.progress[stream];
+      total = {stream, total.instructions + instructions, frequency ? frequency : total.frequency};
+    }
+  }
+
+ private:
+  Crew& crew_;
+  const engine::Window* window_ = nullptr;
+  Transfers transfers_;
+};
+
+}  // namespace
+
+engine::Statistics feed_tracker(Session& session, Functions& functions, Tracker& tracker,
+                                Feed& feed) {
+  const SessionOptions& options = session.options();
+  const input::TraceSource& trace = *session.source().trace();
+  const bool by_instruction = feed.detail.inlined || feed.detail.lines;
+  const bool takes_trails = !by_instruction && trace.protocol->numbers_paths();
+  Crew crew{session, functions, tracker, feed, !by_instruction && tracker.takes_subtrees()};
+  crew.workers.resize(options.jobs);
+  feed.progress.resize(trace.streams.size());
+  engine::Plan plan{
+      .request = {.depth = trace::Depth::kInstructions,
+                  .trail_length = takes_trails ? trace::Request::kLongTrail : uint16_t{0}},
+      .selection = feed.selection,
+      .wants_record = TransferExtractor::wants,
+      .jobs = options.jobs,
+      .chunk_size = options.chunk_size,
+      .window_size = 16384,
+      .in_order = options.jobs == 1,
+      .make_job = [&] { return std::make_unique<Job>(crew); },
+      .on_progress = options.on_progress,
+      .cut_spacing = feed.builder != nullptr ? feed.builder->cut_spacing() : 0,
+  };
+  plan.selection.has_all_records = false;
+  if (feed.select_next) {
+    plan.select_next = [&feed](const engine::Cut& end) {
+      std::optional<engine::Selection> next = feed.select_next(end);
+      if (next) next->has_all_records = false;
+      return next;
+    };
+  }
+  return engine::run_pipeline(session.source(), session.images(), plan);
+}
+
+}  // namespace branchline::query::calls
