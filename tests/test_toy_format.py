@@ -79,9 +79,11 @@ def test_every_command_has_a_test_here():
     ("evlist", ""),
 ])
 def test_results_equal_those_for_intel_pt(recording, same_run, code, command, words):
-    arguments = command.format(program=code.path).split()
-    ours = toy(*arguments, "-i", recording.name, cwd=recording.parent).stdout
-    assert words in ours and ours == toy(*arguments, "-i", same_run.name, cwd=same_run.parent).stdout
+    def output(path):
+        text = toy(*command.format(program=code.path).split(), "-i", path.name, cwd=path.parent).stdout
+        return re.sub(r"\S+ M/s", "", text)  # how fast `top` happened to run
+
+    assert words in output(recording) == output(same_run)
 
 
 def test_check(recording):
