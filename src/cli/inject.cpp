@@ -44,7 +44,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   settings.command_line.insert(settings.command_line.end(), arguments.begin(), arguments.end());
   std::string output = "-";
   Options options{std::string(kUsage)};
-  DecodeOptions decoding(options, "ibxwpefmtaM");
+  DecodeOptions decoding(options, "ibxwpoefmtaM");
   options.value("o,output", "FILE", "the new recording (default: standard output)", output);
   options.flag("strip", "drop the recorded samples and the context switches", settings.strip);
   options.flag("mispred-all", "mark every entry of a branch stack as mispredicted",

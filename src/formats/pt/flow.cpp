@@ -1,5 +1,7 @@
 #include "formats/pt/flow.h"
 
+#include "formats/pt/pebs.h"
+
 namespace branchline::formats::pt {
 namespace {
 
@@ -70,6 +72,7 @@ void Flow::follow(const Packet& packet) {
     case kOverflow: return take_overflow();
     case kTraceStop: return stop_tracing();
     case kModeTsx: return take_transaction(packet);
+    case kBlockBegin: return take_pebs_record(packet);
     case kModeExec:
       take_status(packet);
       // After an overflow, the FUP says where trace resumes.
@@ -272,6 +275,27 @@ void Flow::take_event(const Packet& packet) {
   }
 }
 
+// It is read in one go, so that no seam falls into it.
+void Flow::take_pebs_record(const Packet& first) {
+  PebsRecord record;
+  std::optional<Packet> packet = first;
+  for (; packet && packet->type != kBlockEnd; packet = reader_.read_on()) {
+    if (packet->type == kBlockBegin || packet->type == kBlockItem) {
+      record.take(*packet);
+    } else if (packet->type == kFup || packet->type == kBad || state_.reader.item_size == 0) {
+      return reader_.unread();  // the record was cut short
+    } else if (!take_timing(*packet)) {
+      take_event(*packet);
+      if (state_.sync != Sync::kFollowing) return;
+    }
+  }
+  if (!packet) return;
+  const std::vector<Event> sample = record.events();
+  if (packet->binds_fup && bind_next_fup({.bound = true, .sample = sample})) return;
+  for (const Event& event : sample) walker_.note(event);
+  walker_.mark({.from = walker_.ip(), .flags = walker_.event_flags()});
+}
+
 void Flow::take_transaction(const Packet& packet) {
   const uint8_t transaction = stated_transaction(packet);
   const Binding binding{.bound = transaction != State::kAborted,
@@ -348,6 +372,7 @@ bool Flow::note_bound_events(const Binding& binding) {
   }
   state_.wait_hint = state_.power_entry = std::nullopt;
   if (binding.event) walker_.note(*binding.event);
+  for (const Event& event : binding.sample) walker_.note(event);
   if (binding.transaction) state_.transaction = *binding.transaction;
   return any;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "formats/pt/hot_loop.h"
 #include "formats/pt/packet_reader.h"
@@ -27,6 +28,7 @@ class Flow {
     bool bound = false;  // if not, a TIP follows and the two make an interrupt
     std::optional<trace::Event> event;
     std::optional<uint8_t> transaction;
+    std::span<const trace::Event> sample;
   };
 
   const Config& config() const { return setup_.config; }
@@ -44,6 +46,7 @@ class Flow {
   void take_enable(const Packet& packet);
   void take_disable(const Packet& packet);
   void take_event(const Packet& packet);
+  void take_pebs_record(const Packet& first);
   void take_transaction(const Packet& packet);
   bool bind_next_fup(const Binding& binding);
   void take_fup(const Packet& packet, const Binding& binding);

@@ -311,10 +311,11 @@ void Walker::mark(const Mark& mark) {
             .flags = mark.flags};
   const auto add_events = [&](trace::Event::Kind first, trace::Event::Kind last) {
     for (trace::Event event : noted_) {
-      event.to = step.to;
+      if (event.kind != trace::Event::Kind::kSampleField) event.to = step.to;
       if (event.kind >= first && event.kind <= last) out_.add_event(step, event);
     }
   };
+  add_events(trace::Event::Kind::kSampleField, trace::Event::Kind::kSample);
   add_events(trace::Event::Kind::kSyncPoint, trace::Event::Kind::kFrequency);
   add_events(trace::Event::Kind::kWaitHint, trace::Event::Kind::kPowerExit);
   if (mark.known_ip && wants_instructions() && !from_guest) {

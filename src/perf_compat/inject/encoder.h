@@ -16,7 +16,7 @@ class Encoder {
   // `branch_flags` are set on every entry of a branch stack.
   explicit Encoder(uint64_t branch_flags) : branch_flags_(branch_flags) {}
 
-  // With those of its event's fields that trace can give.
+  // Those of its event's fields that trace cannot give are empty.
   void add_sample(const perfdata::Sample& sample);
   void add_error(const perfdata::AuxtraceError& error);
   // A record as it is, but without the trace that ends it, if `trace` is not empty.
@@ -36,6 +36,8 @@ class Encoder {
     bytes_.insert(bytes_.end(), start, start + values.size_bytes());
   }
   void add_branches(const perfdata::Sample& sample);
+  void add_no_counters(uint64_t read_format);
+  void add_registers(const perfdata::Registers& registers, uint64_t wanted);
   size_t open();
   void close(size_t start, perfdata::RecordType type, uint16_t misc);
 

@@ -31,13 +31,15 @@ class Injector::Stretch final : public samples::Consumer {
         filter_(injector.session_.options().filter),
         images_(injector.session_.images()),
         recorded_events_(injector.session_.recording()->events().size()),
+        has_trace_(injector.session_.source().has_trace()),
         encoder_(injector.settings_.mispredict_all ? perfdata::BranchEntry::kMispredicted : 0) {}
 
   void begin(unsigned /*worker*/) override { encoder_.clear(); }
 
   // Recorded samples are copied whole by record(), with the fields that we do not read.
   void sample(const samples::Sample& sample) override {
-    if (sample.event->index >= recorded_events_) encoder_.add_sample(sample);
+    const bool was_in_trace = has_trace_ && sample.event->attr.aux_output;
+    if (sample.event->index >= recorded_events_ || was_in_trace) encoder_.add_sample(sample);
   }
 
   void error(const perfdata::AuxtraceError& error) override { encoder_.add_error(error); }
@@ -62,6 +64,7 @@ class Injector::Stretch final : public samples::Consumer {
   const query::Filter& filter_;
   symbols::ImageStore& images_;
   size_t recorded_events_;
+  bool has_trace_;
   Encoder encoder_;
 };
 

@@ -105,6 +105,7 @@ void Itrace::add(std::string_view letters) {
       case 'r': branches = returns = true; break;
       case 'x': transactions = true; break;
       case 'w': ptwrites = true; break;
+      case 'o': aux_output = true; break;
       case 'p': power = true; break;
       case 'f': traits |= 1 << kFirstLevelMiss | 1 << kFirstLevelAccess; break;
       case 'm': traits |= 1 << kLastLevelMiss | 1 << kLastLevelAccess; break;
@@ -121,7 +122,6 @@ void Itrace::add(std::string_view letters) {
       case 'T': trusts_timestamps = true; break;
       case 'Z': ignore_time = true; break;
       case 'd':
-      case 'o':
       case 'G':
       case 'I':
       case 'L': throw UsageError("'{}' is not supported", letter);

@@ -22,6 +22,7 @@ struct Itrace {
   bool transactions = false;
   bool ptwrites = false;
   bool power = false;
+  bool aux_output = false;  // the samples that events with that term wrote into the trace
   // Of sampled operations: a bit for each trace::Operation::Trait. `branches` stands for one more.
   unsigned traits = 0;
 

@@ -8,7 +8,7 @@ namespace {
 void fit_to_content(Itrace& itrace, input::TraceSource::Content content, Warnings& warnings) {
   switch (content) {
     using enum input::TraceSource::Content;
-    case kFlow: return;
+    case kFlow: itrace.aux_output = itrace.aux_output || itrace.is_default; return;
     case kBranches:
       if (itrace.skip != 0) ++itrace.skip;  // as perf does with this kind of trace
       if (!std::exchange(itrace.instructions, false)) return;

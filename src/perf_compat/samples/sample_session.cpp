@@ -54,8 +54,9 @@ void choose_stacks(SampleSettings& settings, const Needs& needs) {
   const Itrace& itrace = settings.itrace;
   const bool has_flow =
       settings.source.content == input::TraceSource::Content::kFlow && itrace.quickness == 0;
-  const bool has_chains = itrace.callchain_size != 0 && (itrace.instructions || itrace.power ||
-                                                         itrace.transactions || itrace.ptwrites);
+  const bool has_chains =
+      itrace.callchain_size != 0 && (itrace.instructions || itrace.power || itrace.transactions ||
+                                     itrace.ptwrites || !settings.events.aux_output().empty());
   settings.true_depths = needs.stacks == Needs::Stacks::kTrue && needs.call_depth;
   settings.true_chains =
       settings.true_depths || (needs.stacks != Needs::Stacks::kPerfs && has_chains && has_flow);
@@ -138,7 +139,7 @@ void SampleSession::set_itrace(const Itrace& wanted) {
                                  itrace.instructions &&
                                  itrace.unit == Itrace::Unit::kInstructions &&
                                  source().format()->in_perf.flushes_branch_stacks;
-  trace_events_.emplace(*source().trace(), itrace_, events_.size());
+  trace_events_.emplace(*source().trace(), itrace_, recording());
   for (const perfdata::Event& event : trace_events_->all()) events_.push_back(&event);
 }
 

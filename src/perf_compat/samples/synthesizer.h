@@ -98,6 +98,7 @@ class Synthesizer {
   void flush_branch_stack(const trace::Step& end);
   void take_branch(const trace::Step& step);
   void take_event(const trace::Step& step, const trace::Event& event);
+  void take_traced_sample(const trace::Step& step, const trace::Event& end);
   void take_operation(const trace::Step& step, const trace::Operation& operation);
   void take_error(const trace::Step& step, const trace::Event& event);
   void take_frequency(const trace::Step& step, const trace::Event& event);

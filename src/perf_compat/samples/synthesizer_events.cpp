@@ -13,6 +13,7 @@ namespace branch = isa::branch;
 
 void Synthesizer::take_event(const Step& step, const trace::Event& event) {
   if (event.kind == EventKind::kError) return take_error(step, event);
+  if (event.kind == EventKind::kSample) return take_traced_sample(step, event);
   if (settings_.events.of(event.kind) == nullptr) return;
   if (event.kind == EventKind::kFrequency) {
     take_frequency(step, event);
@@ -71,6 +72,25 @@ void Synthesizer::sample_event(const Step& step, const trace::Event& event) {
   add_stacks();
   sample_filter_->pass(sample_);
   sample_.raw = {};
+}
+
+void Synthesizer::take_traced_sample(const Step& step, const trace::Event& end) {
+  const AuxOutputEvents& events = settings_.events.aux_output();
+  if (events.empty() || !in_time(step)) return;
+  TracedSample traced({&end - end.payload, &end});
+  sample_.time = nanoseconds(step.time);
+  for (const perfdata::Event* event :
+       events.on_counters(traced.find(trace::SampleField::kCounters).value_or(0), sample_)) {
+    if (is_skipped() || sample_filter_ == nullptr) continue;
+    describe(*event, step, traced.find(trace::SampleField::kAddress).value_or(step.from), 0);
+    add_stacks();
+    Sample sample = sample_;
+    sample.period = event->attr.freq ? 0 : event->attr.sample_period;
+    sample.flags = 0;
+    sample.cycles = 0;
+    traced.fill(sample, settings_.source.scale, events.cpuid());
+    sample_filter_->pass(sample);
+  }
 }
 
 void Synthesizer::take_error(const Step& step, const trace::Event& event) {

@@ -27,9 +27,10 @@ perf_event_attr common_attr(const input::TraceSource& source) {
 
 }  // namespace
 
-TraceEvents::TraceEvents(const input::TraceSource& source, const Itrace& itrace, size_t first_index)
+TraceEvents::TraceEvents(const input::TraceSource& source, const Itrace& itrace,
+                         const perfdata::Recording* recording)
     : first_id_(kIdOffset + (source.event.ids.empty() ? 0 : source.event.ids.front())),
-      first_index_(first_index) {
+      first_index_(recording != nullptr ? recording->events().size() : 0) {
   using Kind = trace::Event::Kind;
   using Content = input::TraceSource::Content;
   perf_event_attr attr = common_attr(source);
@@ -38,6 +39,7 @@ TraceEvents::TraceEvents(const input::TraceSource& source, const Itrace& itrace,
     add_operation_events(attr, itrace);
     return;
   }
+  if (itrace.aux_output && recording != nullptr) aux_output_ = AuxOutputEvents(*recording);
   if (itrace.branches) {
     perf_event_attr own = attr;
     own.config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS;

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "input/trace_source.h"
+#include "perf_compat/samples/aux_output.h"
 #include "perf_compat/samples/itrace.h"
 #include "perfdata/event.h"
 #include "trace/batch.h"
@@ -35,8 +36,9 @@ struct [[gnu::packed]] SynthesizedPayload {
 
 class TraceEvents {
  public:
-  // `first_index` is the number of recorded events.
-  TraceEvents(const input::TraceSource& source, const Itrace& itrace, size_t first_index);
+  // `recording` is null for a bare stream.
+  TraceEvents(const input::TraceSource& source, const Itrace& itrace,
+              const perfdata::Recording* recording);
   TraceEvents(const TraceEvents&) = delete;
 
   const std::deque<perfdata::Event>& all() const { return all_; }
@@ -48,6 +50,8 @@ class TraceEvents {
     return by_kind_[static_cast<size_t>(kind)];
   }
   const perfdata::Event* of(trace::Operation::Trait trait) const { return by_trait_[trait]; }
+  // These are among the recorded events, not among all().
+  const AuxOutputEvents& aux_output() const { return aux_output_; }
 
  private:
   const perfdata::Event* add(const perf_event_attr& attr, const std::string& name);
@@ -55,6 +59,7 @@ class TraceEvents {
 
   uint64_t first_id_;
   size_t first_index_;
+  AuxOutputEvents aux_output_;
   std::array<const perfdata::Event*, trace::Operation::kTraitCount> by_trait_{};
   std::deque<perfdata::Event> all_;
   const perfdata::Event* branches_ = nullptr;
