@@ -91,3 +91,8 @@ def test_the_known_program_is_counted_under_emulation_and_leaves_nothing(tmp_pat
                                                "TMPDIR": str(temporary)}).stdout
     assert "  emulation\n    full          ok: 2000 of 2000 direct calls, 1000 of 1000 indirect\n" in text
     assert not list(temporary.iterdir()) and os.uname().release in text
+
+
+def test_the_causes_are_given_also_where_nothing_can_be_written():
+    result = branchline("doctor", status=1, env={**ENVIRONMENT, "TMPDIR": "/nonexistent"})
+    assert "intel_pt" in result.stdout and "set TMPDIR" in result.stderr

@@ -70,7 +70,7 @@ def fill(folder: Folder) -> None:
             compressed(ToolType.COMPRESSED2 if big else ToolType.COMPRESSED, big_endian=big)]]
     pipes = [data.as_pipe() for data in recordings]
     folder.subject("perf.data", [*reading("-i perf.data", *COMMANDS), "buildid-list -H",
-                                 "repair -o out"],
+                                 "evlist -v --trace-fields", "evlist -g", "repair -o out"],
                    pipes + [data.as_file() for data in recordings])
     folder.subject(NO_FILE, reading("-i {pipe}", COMMANDS[0], COMMANDS[2]), pipes)
 

@@ -25,9 +25,10 @@ RECORDING_OPTIONS = {
               "{cs_etm/aux-action=start-paused/,cpu-clock/aux-action=resume,period=10,name=x/}:u",
               "{cs_etm//,branch-misses/aux-sample-size=4096,freq=99/}"],
     "-e cs_etm//u --filter '{} @program'": ["filter demo::descend #1 / start", "start 0x10/4",
-                                            "tracestop * @program, stop start #g"],
+                                            "start * @program, stop start #g"],
     "-e cs_etm//u -m {}": ["16,4M"],
     "-e cs_etm//u --snapshot={}": ["e64K"],
+    "-e cycles -j {}": ["any_call,u"],
     "-e cpu-clock -F {}": ["max"],
     "--emulate -e {}": ["intel_pt/cyc,cyc_thresh=2,mtc=0,psb_period=0x3/u", "cs_etm/@etr,retstack/u"],
 }

@@ -90,9 +90,9 @@ std::string describe_trial(const Trial& trial) {
 }  // namespace
 
 bool examine(const std::string& keep, const std::function<void(const std::string&)>& print) {
+  print(describe_machine() + "\n" + list_trace_hardware() + describe_hindrances());
   const Trials trials(keep);
-  print(describe_machine() + "\n" + list_trace_hardware() + describe_hindrances() +
-        "\nTrials, which record a known program and count what is decoded\n");
+  print("\nTrials, which record a known program and count what is decoded\n");
   std::vector<std::string_view> working;
   std::vector<std::string_view> failing;
   for (const TraceHardware* hardware : kHardware) {

@@ -29,7 +29,10 @@ std::string make_folder(std::string path) {
   }
   const char* temporary = std::getenv("TMPDIR");
   path = fmt::format("{}/branchline-doctor-XXXXXX", temporary != nullptr ? temporary : "/tmp");
-  if (mkdtemp(path.data()) == nullptr) throw system_error("cannot create " + path);
+  if (mkdtemp(path.data()) == nullptr) {
+    throw system_error("cannot run the trials without a folder; set TMPDIR to one in place of " +
+                       path.substr(0, path.rfind('/')));
+  }
   return path;
 }
 
