@@ -122,6 +122,17 @@ def test_kcore_with_a_module(tmp_path, k):
     assert same_as_perf(path / "data", *FLOW, "--kallsyms", path / "kcore_dir/kallsyms") == output
 
 
+def test_a_repaired_copy_has_the_kernels_code(tmp_path, k):
+    path = with_kcore(tmp_path, k, add_trace(kernel_recording(k), system_call(k, START + 100, MODULE)))
+    expected = branchline("script", "-i", path, *FLOW).stdout
+    damaged = path.rename(f"{path}.old")
+    for output in (damaged, f"{path}/"):
+        assert "is the input" in branchline("repair", "-i", damaged, "-o", output, status=2).stderr
+    branchline("repair", "-i", damaged, "-o", tmp_path / "copy")
+    assert same_as_perf(tmp_path / "copy", *FLOW) == expected and "play" in expected
+    assert all(file.stat().st_mode & 0o77 == 0 for file in (tmp_path / "copy").rglob("*"))
+
+
 def test_kcore_without_times(tmp_path, k):
     data = kernel_recording(k, config=pt.DEFAULT_CONFIG & ~TSC)
     trace = pt.PSB + pt.PSBEND + system_call(k, 0, MODULE)[len(tsc(0)):]
