@@ -80,7 +80,7 @@ Profile::Profile(const Settings& settings, symbols::ImageStore& images)
       wants_cpu_(settings.has(Key::kCpu)),
       wants_stacks_(settings.children || settings.graph.style != CallGraphSettings::Style::kNone),
       wants_access_(settings.memory || std::ranges::any_of(settings.keys, is_about_access)),
-      resolver_(images, symbols::resolve_function) {
+      images_(images) {
   parts_.push_back(std::make_unique<Part>(images));
 }
 
@@ -103,7 +103,7 @@ const Stack* Profile::stack_of(const samples::Sample& sample, const FunctionOrAd
     if (last_.stack != nullptr && stack_[0] == place) return last_.stack;
     stack_[0] = place;
   } else {
-    resolver_.resolve_callchain(sample.thread->memory, sample.callchain, SIZE_MAX, frames_);
+    resolver_->resolve_callchain(sample.thread->memory, sample.callchain, SIZE_MAX, frames_);
     stack_.clear();
     for (const symbols::Location& frame : frames_) stack_.push_back(intern(frame));
     last_chain_.clear();
@@ -122,7 +122,7 @@ const Access* Profile::access_of(const samples::Sample& sample) {
     return settings_.has(key) || settings_.has(other) ? value : 0;
   };
   const uint64_t address = if_shown(Key::kDataSymbol, Key::kDataDso, sample.addr);
-  const symbols::Location& data = resolver_.resolve(sample.thread->memory, address, sample.mode);
+  const symbols::Location& data = resolver_->resolve(sample.thread->memory, address, sample.mode);
   const Access access = {
       .weight = if_shown(Key::kLocalWeight, Key::kWeight, sample.weight),
       .data_source = sample.data_src,
@@ -166,10 +166,11 @@ void Profile::add(const samples::Sample& sample) {
   if (is_bare_instruction(sample)) {
     return parts_[0]->instructions.add(origin, sample, std::array<uint16_t, 1>{0});
   }
+  if (!resolver_) resolver_.emplace(images_, symbols::resolve_function);
   if (wants_access_) origin.access = access_of(sample);
   if (settings_.branches) return add_branches(sample, origin);
 
-  origin.place = intern(resolver_.resolve(sample.thread->memory, sample.ip, sample.mode));
+  origin.place = intern(resolver_->resolve(sample.thread->memory, sample.ip, sample.mode));
   if (wants_stacks_ && !sample.callchain.empty()) origin.stack = stack_of(sample, origin.place);
   if (origin != last_) {
     last_ = origin;
@@ -183,8 +184,8 @@ void Profile::add_branches(const samples::Sample& sample, Origin origin) {
   uint64_t wanted_flags = settings_.has(Key::kCycles) ? kCyclesMask << kCyclesShift : 0;
   if (settings_.has(Key::kMispredict)) wanted_flags |= kPredictionMask;
   for (const perfdata::BranchEntry& branch : sample.branches) {
-    origin.source = intern(resolver_.resolve_anywhere(sample.thread->memory, branch.from));
-    origin.place = intern(resolver_.resolve_anywhere(sample.thread->memory, branch.to));
+    origin.source = intern(resolver_->resolve_anywhere(sample.thread->memory, branch.from));
+    origin.place = intern(resolver_->resolve_anywhere(sample.thread->memory, branch.to));
     origin.branch_flags = branch.flags & wanted_flags;
     count(parts_[0]->tallies[origin].second, sample, 1);
   }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -51,8 +52,9 @@ class Profile {
   bool wants_cpu_;
   bool wants_stacks_;
   bool wants_access_;
-  symbols::Resolver resolver_;
-  std::vector<std::unique_ptr<Part>> parts_;  // the first is this profile's own
+  symbols::ImageStore& images_;
+  std::optional<symbols::Resolver> resolver_;  // it is large, and an exact profile needs none
+  std::vector<std::unique_ptr<Part>> parts_;   // the first is this profile's own
   std::vector<symbols::Namesake> names_;
   std::deque<symbols::Symbol> renamed_;
 
