@@ -21,6 +21,8 @@ CORES = (16, 64)
 COMMANDS = [*MAIN_COMMANDS, AUTOFDO, FLAME, TIMELINE, LATENCY]
 MOST_CPU_TIME = 1.3  # with 16 jobs, against one
 MOST_MIB = 500  # with 64
+MOST_SERIAL_SHARE = 0.03
+SERIAL_BYTES = 100e6  # of trace
 NOTE = """\
 The serial share is the part of the CPU time, with two jobs, that only the main thread can do; `--stats` measures it.
 The speed-ups over one job are **estimates**, not measurements: a run with that many jobs on the cores at hand gives its serial and
@@ -32,6 +34,10 @@ bandwidth and uneven chunks, which would lower it, and that serial work overlaps
 class CpuTime:
     total: float
     parallel: float
+
+    @property
+    def serial_share(self) -> float:
+        return 1 - self.parallel / self.total
 
     def on(self, cores: int) -> float:
         return self.total - self.parallel + self.parallel / cores
@@ -59,9 +65,20 @@ def measure(settings: Settings, results: Results) -> None:
         one, two, *many = (cpu_time(arguments, recording, jobs) for jobs in (1, 2, *CORES))
         results.table("More cores", NOTE).put(
             {"Command": title(arguments), "Recording": name},
-            {"Serial share": f"{1 - two.parallel / two.total:.1%}",
+            {"Serial share": f"{two.serial_share:.1%}",
              **{f"{cores} cores, estimated": f"{one.total / time.on(cores):.1f}"
                 for cores, time in zip(CORES, many)}})
+
+
+def measure_serial_share(settings: Settings, results: Results) -> None:
+    recording = record_bytes(SERIAL_BYTES * settings.scale, pipe_format=False)
+    table = results.table("Serial share", f"On {recording.size / 1e6:.0f} MB of trace from `{PYTHON.name}`, with "
+                          f"two jobs. At most {MOST_SERIAL_SHARE:.0%} of the CPU time may be serial.")
+    for arguments in (PROFILE, AUTOFDO, FLAME, LATENCY):
+        name = title(arguments)
+        share = min(cpu_time(arguments, recording, 2).serial_share for _ in range(settings.repeats))
+        table.put({"Command": name}, {
+            "Serial share": results.judge(f"{share:.1%}", share <= MOST_SERIAL_SHARE, f"serial share of {name}")})
 
 
 def measure_cost(settings: Settings, results: Results) -> None:

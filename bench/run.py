@@ -55,6 +55,7 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "index": indexed.measure,
     "arm": arm.measure,
     "cores": cores.measure,
+    "serial": cores.measure_serial_share,
     "jobs": cores.measure_cost,
     "growth": memory.measure_growth,
     "memory": memory.measure,
