@@ -7,6 +7,7 @@ namespace branchline::input {
 namespace {
 
 constexpr uint64_t kSliceSize = InputFile::kFaultSize;
+constexpr uint64_t kManyRecords = 16 << 10;  // in bytes
 constexpr unsigned kMostScanners = 8;  // more would only wait for memory
 
 uint64_t end_of_slice_at(uint64_t offset) { return (offset / kSliceSize + 1) * kSliceSize; }
@@ -48,8 +49,10 @@ SwitchIndex::Findings SwitchIndex::findings_from(uint64_t offset) {
     recording_.release(scanner_.bytes().subspan(from, passed - from));
     released_ = passed;
   }
-  // Where there is only trace, the cursor leaps over whole slices.
-  if (pool_->workers() > 1 && !current_.routines.empty()) scan_ahead(end);
+  // Where there is mostly trace, the cursor leaps over it sooner than a worker could search it.
+  uint64_t routine_bytes = 0;
+  for (const auto& routine : current_.routines) routine_bytes += routine.end - routine.begin;
+  if (pool_->workers() > 1 && routine_bytes >= kManyRecords) scan_ahead(end);
   if (slices_.empty() || slices_.front().end != end) return scanner_.scan(offset, end);
 
   pool_->wait(slices_.front().task);

@@ -14,7 +14,7 @@ using Ending = PathEffect::Ending;
 using Kind = Transfer::Kind;
 namespace branch = isa::branch;
 
-constexpr ptrdiff_t kPathsAhead = 8;
+constexpr ptrdiff_t kPathsAhead = 16;
 
 uint32_t number_of(uint64_t word) { return word; }
 
@@ -60,10 +60,7 @@ const uint64_t* TransferExtractor::follow_paths(const uint64_t* word, const uint
   std::vector<Transfer>& list = out_->list;
   uint32_t instructions = instructions_;
   for (; word != last; ++word) {
-    if (last - word > 2 * kPathsAhead) {
-      prefetch(&entries[number_of(word[2 * kPathsAhead])]);
-      prefetch(PathEntry(entries[number_of(word[kPathsAhead])]).effect());
-    }
+    prefetch(&entries[number_of(word[std::min(kPathsAhead, last - word)])]);
     const PathEntry entry = entries[number_of(*word)];
     instructions += entry.plain_instructions();
     if (entry.plain_instructions() != 0) continue;
