@@ -11,7 +11,7 @@ namespace branchline::cli {
 
 int flame_command(Arguments arguments, Warnings& warnings) {
   using output::Clock;
-  using output::flame::Weight;
+  using query::Weight;
   std::string path;
   bool folded = false;
   std::optional<Weight> asked;
@@ -42,11 +42,12 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   if (weight == Weight::kTime && walk.clock() == Clock::kNone) {
     throw Error("{}: the trace has no times; give --weight instructions", stacks.input());
   }
-  std::optional<output::flame::Flame> flame;
-  stacks.run(flame, walk.functions(), weight);
+  std::optional<query::StackWeights> weights;
+  stacks.run(weights, walk.functions(), weight);
 
   const auto write = [&file](std::string_view text) { file.write(text); };
-  folded ? flame->write_folded(write) : flame->write_html(stacks.input(), walk.clock(), write);
+  folded ? output::flame::write_folded(*weights, write)
+         : output::flame::write_html(*weights, stacks.input(), walk.clock(), write);
   file.publish();
   if (path != "-") print_message(fmt::format("wrote {}", path));
   if (asked != Weight::kInstructions && walk.clock() != Clock::kReal) {

@@ -20,9 +20,9 @@ int last_command(Arguments arguments, Warnings& warnings) {
   stacks.detail.lines = lines;
 
   query::calls::Walk& walk = stacks.open(warnings);
-  std::optional<output::last::Last> last;
-  stacks.run(last, count, lines, stacks.detail.inlined);
-  write_output(last->text(walk.functions(), walk.clock()));
+  std::optional<query::LastCalls> last;
+  stacks.run(last, count, lines);
+  write_output(output::last::as_text(*last, walk.functions(), stacks.detail.inlined, walk.clock()));
   return 0;
 }
 

@@ -33,8 +33,8 @@ int latency_command(Arguments arguments, Warnings& warnings) {
   const std::string function = parse_function(options, arguments);
 
   query::calls::Walk& walk = stacks.open(warnings);
-  std::optional<output::latency::Latency> latency;
-  output::latency::Targets targets(function);
+  std::optional<query::latency::Latency> latency;
+  query::latency::Targets targets(function);
   stacks.run(latency, walk.functions(), targets, slowest);
   if (targets.settle_ifuncs(walk)) {
     walk.run([&]() -> query::calls::Observer& {

@@ -10,7 +10,7 @@ namespace branchline::cli {
 namespace {
 
 using output::Clock;
-using output::timeline::Slices;
+using query::Slices;
 
 uint64_t parse_size(std::string_view text) {
   constexpr uint64_t kLeast = 4 << 10;

@@ -90,19 +90,21 @@ Chunks::Chunks(const input::Source& source, const Selection& selection, size_t c
 
 size_t Chunks::lead() const {
   constexpr size_t kMostSpare = 8;
-  // A step for each block or branch takes some 150 times the trace's size.
+  // A step for each block or branch takes some 150 times the trace's size, and trails 30 times.
   constexpr uint64_t kMostSpeltOut = 512 << 10;
+  constexpr uint64_t kMostInTrails = 1536 << 10;
   constexpr size_t kFewest = 4;
   const size_t workers = pool_.workers();
   if (workers == 1) return 0;
   const size_t wanted = workers + std::min(workers, kMostSpare);
   const trace::Request& request = decoders_.request();
-  const bool spells_out =
-      request.depth == trace::Depth::kInstructions
-          ? request.trail_length < trace::Request::kLongTrail
-          : request.depth == trace::Depth::kBranches && !request.adds_up_branches;
-  if (!spells_out) return wanted;
-  return std::min(wanted, std::max<size_t>(kMostSpeltOut / (usual_length_ + 1), kFewest));
+  const bool has_trails = request.trail_length >= trace::Request::kLongTrail;
+  if (request.depth != trace::Depth::kInstructions &&
+      (request.depth != trace::Depth::kBranches || request.adds_up_branches)) {
+    return wanted;
+  }
+  const uint64_t most = has_trails ? kMostInTrails : kMostSpeltOut;
+  return std::min(wanted, std::max<size_t>(most / (usual_length_ + 1), kFewest));
 }
 
 void Chunks::add_feeds() {

@@ -9,6 +9,12 @@ namespace {
 // back and forth between their caches are slower than two that each decode it.
 constexpr unsigned kMostApart = 2;
 
+// Whoever looks at every path of the trails learns each graph's paths anew, which outweighs that.
+bool shares_code(const trace::Request& request, unsigned workers) {
+  return workers >
+         (request.trail_length == trace::Request::kLongTrail && !request.progress ? 1 : kMostApart);
+}
+
 }  // namespace
 
 struct Decoders::Worker {
@@ -20,7 +26,8 @@ struct Decoders::Worker {
 Decoders::Decoders(const input::Source& source, symbols::ImageStore& images,
                    const trace::Request& request, unsigned workers)
     : source_(source), images_(images), request_(request), workers_(workers) {
-  if (workers > kMostApart) blocks_ = std::make_unique<trace::SharedBlocks>(images, workers);
+  if (shares_code(request, workers))
+    blocks_ = std::make_unique<trace::SharedBlocks>(images, workers);
 }
 
 Decoders::~Decoders() = default;

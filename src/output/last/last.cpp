@@ -9,6 +9,8 @@ namespace branchline::output::last {
 namespace {
 
 using namespace query::calls;
+using Item = query::LastCalls::Item;
+using Past = query::LastCalls::Past;
 
 std::string place_text(std::string_view file, uint32_t line) {
   return line == 0 ? "" : fmt::format("  at {}:{}", printable(file), line);
@@ -54,62 +56,17 @@ void append_stack(std::string& out, const Thread& thread, Functions& functions, 
   if (thread.stack.follows_gap) out += "         [gap]: earlier frames are not known\n";
 }
 
-}  // namespace
-
-Last::Past& Last::past_of(const Thread& thread) {
-  if (thread.index >= pasts_.size()) pasts_.resize(thread.index + 1);
-  return pasts_[thread.index];
-}
-
-void Last::add(Past& past, const Item& item) const {
-  if (past.ring.size() < most_) past.ring.emplace_back();
-  past.ring[past.next] = item;
-  if (++past.next == most_) past.next = 0;
-}
-
-void Last::enter(const Thread& thread, const Function& function, Edge edge) {
-  const bool is_call = function.is_code() && (edge == Edge::kCall || edge == Edge::kTailCall);
-  if (function.role == Function::Role::kGap || (is_call && !lines_)) {
-    add(past_of(thread), {thread.now, &function, nullptr, thread.depth});
-  }
-}
-
-void Last::leave(const Thread& thread, Edge edge) { passes_.leave(thread, edge); }
-
-void Last::enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) {
-  if (!lines_ && passes_.enter(thread, copy, edge)) enter(thread, *copy.function, edge);
-}
-
-void Last::leave_inlined(const Thread& thread, const Inlined& copy, Edge /*edge*/) {
-  passes_.leave(thread, copy);
-}
-
-void Last::line(const Thread& thread, const Origin& origin) {
-  passes_.line(thread, origin);
-  Past& past = past_of(thread);
-  if (origin.line == 0 ||
-      (past.line != nullptr && past.line->line == origin.line && past.line->file == origin.file)) {
-    return;
-  }
-  past.line = &origin;
-  const Frame& top = thread.stack.frames.back();
-  add(past, {thread.now, top.inlined != nullptr ? top.inlined->function : top.function, &origin,
-             thread.depth});
-}
-
-void Last::stop(const Thread& thread) { past_of(thread).end = thread; }
-
-void Last::append_items(std::string& out, const Past& past, Clock clock) const {
+void append_items(std::string& out, const Past& past, bool lines, Clock clock) {
   constexpr uint32_t kDeepestIndent = 40;
   if (past.ring.empty()) {
-    out += lines_ ? "  No source lines: build the program with -g.\n" : "  No calls.\n";
+    out += lines ? "  No source lines: build the program with -g.\n" : "  No calls.\n";
     return;
   }
   uint32_t shallowest = ~uint32_t{0};
   for (const Item& item : past.ring) {
     if (item.function->is_code()) shallowest = std::min(shallowest, item.depth);
   }
-  append(out, "  Last {}, oldest first:\n", counted(past.ring.size(), lines_ ? "line" : "call"));
+  append(out, "  Last {}, oldest first:\n", counted(past.ring.size(), lines ? "line" : "call"));
   for (size_t i = 0; i < past.ring.size(); ++i) {
     const Item& item = past.ring[(past.next + i) % past.ring.size()];
     const uint32_t indent = std::min(item.depth - std::min(item.depth, shallowest), kDeepestIndent);
@@ -120,24 +77,19 @@ void Last::append_items(std::string& out, const Past& past, Clock clock) const {
   }
 }
 
-std::string Last::text(Functions& functions, Clock clock) const {
-  std::vector<const Past*> order;
-  for (const Past& past : pasts_) {
-    if (!past.end.stack.frames.empty()) order.push_back(&past);
-  }
-  if (clock != Clock::kNone) {
-    std::stable_sort(order.begin(), order.end(),
-                     [](const Past* a, const Past* b) { return a->end.now < b->end.now; });
-  }
+}  // namespace
+
+std::string as_text(const query::LastCalls& last, Functions& functions, bool inlined, Clock clock) {
+  const std::vector<const Past*> order = last.pasts(clock != Clock::kNone);
   std::string out(clock_caveat(clock));
   if (!out.empty()) out += '\n';
   if (order.empty()) out += "No thread ran in this part of the trace.\n";
   for (const Past* past : order) {
     const history::Thread& who = past->end.who;
     append(out, "{}{} {}/{}\n", out.empty() ? "" : "\n", who.comm, who.pid, who.tid);
-    append_items(out, *past, clock);
+    append_items(out, *past, last.has_lines(), clock);
     append(out, "  Final stack, from {:#x}:\n", past->end.address);
-    append_stack(out, past->end, functions, inlined_);
+    append_stack(out, past->end, functions, inlined);
   }
   return out;
 }

@@ -10,6 +10,7 @@
 namespace branchline::output::latency {
 namespace {
 
+using namespace query::latency;
 using query::calls::CallTree;
 
 constexpr std::array<std::pair<std::string_view, uint64_t>, 5> kPercentiles = {

@@ -4,10 +4,12 @@
 #include <string>
 #include <string_view>
 
-#include "output/latency/latency.h"
 #include "output/wording.h"
+#include "query/latency/latency.h"
 
 namespace branchline::output::latency {
+
+using query::latency::Measurements;
 
 // The first few, and the number of the rest.
 std::string short_list(std::span<const std::string> names);

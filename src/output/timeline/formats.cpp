@@ -12,6 +12,9 @@
 namespace branchline::output::timeline {
 namespace {
 
+using query::Slice;
+using query::Track;
+
 using protozero::pbf_writer;
 
 // Field numbers and values of Perfetto's messages.

@@ -2,10 +2,12 @@
 
 #include <string>
 
-#include "output/timeline/slices.h"
 #include "output/wording.h"
+#include "query/slices.h"
 
 namespace branchline::output::timeline {
+
+using query::Slices;
 
 // About how large a slice is in either format.
 constexpr size_t kSliceBytes = 48;

@@ -10,6 +10,11 @@
 namespace branchline::query::calls {
 namespace {
 
+// In steps. A larger window leaves the tracker less to do, but many windows of trails would take
+// much memory.
+constexpr size_t kWindowSize = 16384;
+constexpr unsigned kFewJobs = 8;
+
 struct Worker {
   TransferExtractor extractor;
   SubtreeFinder finder;
@@ -82,7 +87,7 @@ engine::Statistics feed_tracker(Session& session, Functions& functions, Tracker&
       .wants_record = TransferExtractor::wants,
       .jobs = options.jobs,
       .chunk_size = options.chunk_size,
-      .window_size = 16384,
+      .window_size = takes_trails && options.jobs > kFewJobs ? kWindowSize / 8 : kWindowSize,
       .in_order = options.jobs == 1,
       .make_job = [&] { return std::make_unique<Job>(crew); },
       .on_progress = options.on_progress,

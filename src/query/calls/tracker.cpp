@@ -192,6 +192,9 @@ bool Tracker::switches(const Function& function) const {
 }
 
 Tracker::Tracked& Tracker::thread_of(const trace::Context& context) {
+  if (running_ != nullptr && running_->key == key_of(context) && running_->has_changed) {
+    return *running_;
+  }
   Tracked*& thread = threads_by_key_[key_of(context)];
   if (thread == nullptr) {
     thread = &threads_.emplace_back();

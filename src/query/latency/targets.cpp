@@ -1,4 +1,4 @@
-#include "output/latency/targets.h"
+#include "query/latency/targets.h"
 
 #include <algorithm>
 #include <map>
@@ -9,10 +9,10 @@
 #include "files/binary.h"
 #include "symbols/source_lines.h"
 
-namespace branchline::output::latency {
+namespace branchline::query::latency {
 namespace {
 
-using namespace query::calls;
+using namespace calls;
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -117,4 +117,4 @@ std::vector<std::string> Targets::names_near() const {
   return names;
 }
 
-}  // namespace branchline::output::latency
+}  // namespace branchline::query::latency

@@ -7,7 +7,7 @@
 #include "query/calls/ifunc_choices.h"
 #include "symbols/function_lookup.h"
 
-namespace branchline::output::latency {
+namespace branchline::query::latency {
 
 // Decides which of the functions that run are meant by the name that the user gave.
 class Targets {
@@ -16,10 +16,10 @@ class Targets {
 
   explicit Targets(std::string name) : name_(std::move(name)), lookup_(name_) {}
 
-  Match match(const query::calls::Function& function);
+  Match match(const calls::Function& function);
 
   // Call it after a walk. Returns whether match() has changed its mind.
-  bool settle_ifuncs(query::calls::Walk& walk) { return ifuncs_.settle(walk); }
+  bool settle_ifuncs(calls::Walk& walk) { return ifuncs_.settle(walk); }
 
   // The names of the functions that ran, and into which one that is meant was inlined.
   std::vector<std::string> inlined_into() const;
@@ -29,9 +29,9 @@ class Targets {
  private:
   std::string name_;
   symbols::FunctionLookup lookup_;
-  query::calls::IfuncChoices ifuncs_{lookup_};
-  std::set<const query::calls::Function*> ran_;
+  calls::IfuncChoices ifuncs_{lookup_};
+  std::set<const calls::Function*> ran_;
   std::set<const symbols::Image*> found_in_;
 };
 
-}  // namespace branchline::output::latency
+}  // namespace branchline::query::latency

@@ -8,12 +8,12 @@
 #include "query/calls/inline_passes.h"
 #include "query/calls/thread.h"
 
-namespace branchline::output::timeline {
+namespace branchline::query {
 
 struct Slice {
   uint64_t start;
   uint64_t end;
-  const query::calls::Function* function;  // null for several that were merged
+  const calls::Function* function;  // null for several that were merged
   uint32_t depth;
   uint32_t gaps;   // among `calls`
   uint64_t calls;  // how many slices it stands for, itself included
@@ -32,18 +32,18 @@ struct Track {
 
 // A slice for each call, as long as they fit. Beyond that, a call that is shorter than a threshold
 // loses its callees and is merged with its short neighbours, and the threshold rises as needed.
-class Slices final : public query::calls::Observer {
+class Slices final : public calls::Observer {
  public:
   explicit Slices(size_t most) : most_(most), mark_every_(most / kMarksPerBudget + 1) {}
 
-  void enter(const query::calls::Thread& thread, const query::calls::Function& function,
-             query::calls::Edge edge) override;
-  void leave(const query::calls::Thread& thread, query::calls::Edge edge) override;
-  void enter_inlined(const query::calls::Thread& thread, const query::calls::Inlined& copy,
-                     query::calls::Edge edge) override;
-  void leave_inlined(const query::calls::Thread& thread, const query::calls::Inlined& copy,
-                     query::calls::Edge edge) override;
-  void line(const query::calls::Thread& thread, const query::calls::Origin& origin) override;
+  void enter(const calls::Thread& thread, const calls::Function& function,
+             calls::Edge edge) override;
+  void leave(const calls::Thread& thread, calls::Edge edge) override;
+  void enter_inlined(const calls::Thread& thread, const calls::Inlined& copy,
+                     calls::Edge edge) override;
+  void leave_inlined(const calls::Thread& thread, const calls::Inlined& copy,
+                     calls::Edge edge) override;
+  void line(const calls::Thread& thread, const calls::Origin& origin) override;
 
   // Merges until at most `most` are left. False if nothing more could be merged.
   bool shrink_to(size_t most);
@@ -73,7 +73,7 @@ class Slices final : public query::calls::Observer {
   size_t most_;
   size_t mark_every_;
   std::vector<Track> tracks_;
-  query::calls::InlinePasses passes_;
+  calls::InlinePasses passes_;
   size_t size_ = 0;
   uint64_t calls_ = 0;
   uint64_t gaps_ = 0;
@@ -84,4 +84,4 @@ class Slices final : public query::calls::Observer {
   std::vector<Durations> durations_;  // by function
 };
 
-}  // namespace branchline::output::timeline
+}  // namespace branchline::query

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace branchline::output::latency {
+namespace branchline::query::latency {
 
 // Any number of values in bounded memory. A percentile is one of them, and is within 0.4% of the
 // true one.
@@ -70,4 +70,4 @@ class Distribution {
   uint64_t least_ = 0;
 };
 
-}  // namespace branchline::output::latency
+}  // namespace branchline::query::latency

@@ -1,13 +1,13 @@
-#include "output/timeline/slices.h"
+#include "query/slices.h"
 
 #include <algorithm>
 
 #include "base/text.h"
 #include "base/wording.h"
 
-namespace branchline::output::timeline {
+namespace branchline::query {
 
-using namespace query::calls;
+using namespace calls;
 
 std::string Slice::name() const {
   if (function != nullptr) return function->name;
@@ -151,4 +151,4 @@ std::pair<uint64_t, uint64_t> Slices::window_of_interest() const {
   return {best.second, last < marks_.size() ? std::max(best.second, marks_[last] - 1) : latest_};
 }
 
-}  // namespace branchline::output::timeline
+}  // namespace branchline::query

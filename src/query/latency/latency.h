@@ -5,15 +5,15 @@
 #include <unordered_map>
 #include <vector>
 
-#include "output/latency/distribution.h"
-#include "output/latency/targets.h"
 #include "query/calls/call_tree.h"
 #include "query/calls/inline_passes.h"
 #include "query/calls/thread.h"
+#include "query/latency/distribution.h"
+#include "query/latency/targets.h"
 
-namespace branchline::output::latency {
+namespace branchline::query::latency {
 
-using Node = query::calls::CallTree::Node;
+using Node = calls::CallTree::Node;
 
 // What was spent in one node of the tree below the function, without its children.
 struct Cost {
@@ -37,7 +37,7 @@ struct Call {
 
 // One of the functions that the name means.
 struct Matched {
-  const query::calls::Function* function;
+  const calls::Function* function;
   Targets::Match how;
   uint64_t calls = 0;
   uint64_t entries_seen = 0;  // those of the calls that are passes through an inlined copy
@@ -55,7 +55,7 @@ struct Measurements {
 
   // The rest is of outermost calls, so that recursion counts no time twice. The root of the tree is
   // the function itself.
-  query::calls::CallTree tree;
+  calls::CallTree tree;
   uint64_t outermost = 0;
   std::vector<Cost> costs;        // by node
   std::vector<uint64_t> reached;  // by node: how many of the calls got there
@@ -64,23 +64,23 @@ struct Measurements {
 };
 
 // Measures the calls of the targets. A call lasts until it returns, through any tail calls.
-class Latency final : public query::calls::Observer, private query::calls::Search {
+class Latency final : public calls::Observer, private calls::Search {
  public:
-  using Edge = query::calls::Edge;
-  using Function = query::calls::Function;
-  using Inlined = query::calls::Inlined;
-  using Thread = query::calls::Thread;
+  using Edge = calls::Edge;
+  using Function = calls::Function;
+  using Inlined = calls::Inlined;
+  using Thread = calls::Thread;
 
-  Latency(query::calls::Functions& functions, Targets& targets, size_t slowest);
+  Latency(calls::Functions& functions, Targets& targets, size_t slowest);
 
   void enter(const Thread& thread, const Function& function, Edge edge) override;
   void leave(const Thread& thread, Edge edge) override;
   void enter_inlined(const Thread& thread, const Inlined& copy, Edge edge) override;
   void leave_inlined(const Thread& thread, const Inlined& copy, Edge edge) override;
-  void line(const Thread& thread, const query::calls::Origin& origin) override;
+  void line(const Thread& thread, const calls::Origin& origin) override;
   void abandon(uint64_t stack) override;
   bool takes_sums() const override { return true; }
-  bool take_sums(const Thread& thread, const query::calls::CallSums& sums) override;
+  bool take_sums(const Thread& thread, const calls::CallSums& sums) override;
   Search* as_search() override { return this; }
 
   // Counts the calls that were suspended and never resumed.
@@ -111,7 +111,7 @@ class Latency final : public query::calls::Observer, private query::calls::Searc
   };
 
   struct Level {
-    Node node = query::calls::CallTree::kRoot;
+    Node node = calls::CallTree::kRoot;
     uint32_t target = kNoTarget;
   };
 
@@ -153,7 +153,7 @@ class Latency final : public query::calls::Observer, private query::calls::Searc
   size_t most_slowest_;
   const Function& suspended_;
   std::vector<uint32_t> targets_by_function_;
-  query::calls::InlinePasses passes_;
+  calls::InlinePasses passes_;
 
   std::unordered_map<uint64_t, Activity> activities_;  // by stack
   uint64_t current_stack_ = 0;
@@ -165,4 +165,4 @@ class Latency final : public query::calls::Observer, private query::calls::Searc
   Measurements result_;
 };
 
-}  // namespace branchline::output::latency
+}  // namespace branchline::query::latency

@@ -1,13 +1,13 @@
-#include "output/latency/latency.h"
+#include "query/latency/latency.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "symbols/name_pattern.h"
 
-namespace branchline::output::latency {
+namespace branchline::query::latency {
 
-using namespace query::calls;
+using namespace calls;
 
 Latency::Latency(Functions& functions, Targets& targets, size_t slowest)
     : targets_(targets),
@@ -317,4 +317,4 @@ void Latency::finish() {
   result_.reached.resize(result_.tree.size());
 }
 
-}  // namespace branchline::output::latency
+}  // namespace branchline::query::latency
