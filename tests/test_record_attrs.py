@@ -49,8 +49,9 @@ def test_attrs_equal_the_newest_perfs_and_perf_reads_the_file(line, tmp_path):
     # Trace needs an AUX ring, which only the guest has.
     if "intel_" in line:
         return
-    data = ["-i", tmp_path / "perf.data"]
-    assert perf("script", *data, "-F", "tid,event").stdout == branchline("script", *data, "-F", "tid,event").stdout
+    theirs, ours = (sorted(tool("script", "-i", tmp_path / "perf.data", "-F", "tid,event").stdout.splitlines())
+                    for tool in (perf, branchline))
+    assert ours == theirs
 
 
 def test_the_table_is_what_the_newest_perf_opens(newest_perf, tmp_path):

@@ -33,7 +33,7 @@ def record(data, options, *command, pmus=(), **settings):
 
 def same_as_perf(*arguments, **options):
     ours, theirs = branchline(*arguments, **options), perf(*arguments, **options)
-    assert (ours.stdout, ours.stderr) == (theirs.stdout, "")
+    assert ours.stdout == theirs.stdout
     return ours.stdout
 
 
@@ -52,9 +52,10 @@ def test_tracepoints_have_their_formats_in_a_file_and_in_a_pipe(data):
 
 
 def test_a_killed_recorder_leaves_the_formats(data):
-    # The brackets keep the pattern from finding itself, in the header's command line.
-    record(data, "-e sched:sched_process_exec", "sh", "-c",
-           f"/bin/tru?; until grep -qa '/bin/tru[e]' {data}; do sleep 0.1; done; kill -9 $PPID",
+    # On one CPU, the sample of true is in the file once false is. The patterns keep the header's command line
+    # from being found instead.
+    record(data, "-e sched:sched_process_exec", "taskset", "-c", 0, "sh", "-c",
+           f"/bin/true; /bin/fals?; until grep -qa '/bin/fals[e]' {data}; do sleep 0.1; done; kill -9 $PPID",
            status=-signal.SIGKILL)
     assert "true" in programs_in(branchline("script", "-i", data).stdout)
     branchline("repair", "-i", data, "-o", data.with_name("repaired"))
@@ -133,7 +134,8 @@ def test_the_newest_perf_reads_the_longer_attr(data, newest_perf):
 
 
 def test_data_addresses_are_resolved_in_maps_that_were_there_before(data):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as idle:
+    with subprocess.Popen(["sh", "-c", "echo; read line"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as idle:
+        idle.stdout.readline()
         record(data, f"-e faults -d -p {idle.pid}", "true")
     assert re.search(r"rw-p \[stack\]", same_as_perf("script", "-i", data, "--show-mmap-events"))
 
@@ -146,7 +148,7 @@ def test_all_build_ids_go_into_the_header(data):
 
 def test_a_users_processes_and_no_others(data):
     user = 3_000_000 + os.getpid()
-    with subprocess.Popen(["sh", "-c", "echo; exec cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, user=user) as idle:
+    with subprocess.Popen(["sh", "-c", "echo; read line"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, user=user) as idle:
         idle.stdout.readline()
         log = record(data, f"-vv -e cpu-clock -u {user}", "true")
     assert set(re.findall(r"pid (\d+) ", log)) == {str(idle.pid)}

@@ -68,6 +68,8 @@ OTHERS = {
                       "for tool in perf branchline; do "
                       "$tool script -i running.data --no-itrace -F ip,sym,insn >$tool.code; done",
     "jit": "branchline record -o jit.data -e cpu-clock:u /jit 10000000",
+    "start_filter": "perf record -o /dev/null --no-bpf-event -e intel_pt//u --per-thread "
+                    "--filter 'start main @FEEDER' true",
     "bad_term": "branchline record -e intel_pt/mtc_period=1/u true",
     "paused": "branchline record -vv -o paused.data --per-thread "
               "-e intel_pt/tsc=0,mtc=0,aux-action=start-paused/u -e mem:LANDMARK:x/aux-action=resume/u "
@@ -347,6 +349,10 @@ def test_filters_reach_the_kernel_and_the_header(results):
                 f"stop {main - base:#x}/{main_size:#x}@{results.feeder}")
     assert f"Address filter: {expected}\n" in results.output("filtered")
     assert expected in perf("script", "-f", "-D", "-i", results.data("filtered")).stdout
+
+
+def test_the_stand_in_refuses_a_start_filter_as_the_driver_does(results):
+    assert "Operation not supported" in results.output("start_filter", 255)
 
 
 def test_terms_are_checked_against_capabilities(results):
