@@ -34,12 +34,12 @@ def test_the_version_reads_as_perfs(link):
         assert re.fullmatch(r"perf version 6\.1\.\S*branchline\S*\n", run(link, word).stdout)
 
 
-def test_other_commands_go_to_the_real_perf(tmp_path, link, recording):
+def test_other_commands_go_to_the_real_perf(tmp_path, link):
     shutil.copy(link, tmp_path / "perf")  # a second branchline must not hand them back
     path = with_path(link.parent, tmp_path, ENVIRONMENT["PATH"])
-    assert run(link, "evlist", "-i", recording, env=path).stdout == perf("evlist", "-i", recording).stdout
-    assert "'evlist'" in run(link, "evlist", env=with_path(link.parent, tmp_path), status=2).stderr
-    assert "unknown command" in branchline("evlist", status=2).stderr
+    assert "memcpy" in run(link, "bench", "mem", env=path).stdout == perf("bench", "mem").stdout
+    assert "'bench'" in run(link, "bench", env=with_path(link.parent, tmp_path), status=2).stderr
+    assert "unknown command" in branchline("bench", status=2).stderr
 
 
 @pytest.mark.parametrize("line", [

@@ -58,7 +58,7 @@ def same_run(tmp_path_factory, code):
 
 
 def test_every_command_has_a_test_here():
-    """The other two read no recording."""
+    """The others read no recording."""
     commands = set(re.findall(r"^  ([a-z-]+) {2,}", toy("--help").stdout, re.MULTILINE)) - {"record", "list", "doctor"}
     assert "script" in commands
     assert {name for name in commands if not re.search(rf'["]{name}[ "]', Path(__file__).read_text())} == set()
@@ -76,7 +76,6 @@ def test_every_command_has_a_test_here():
     ("timeline --format speedscope -o -", "work"),
     ("profile --format autofdo --binary {program} -o -", f":{LAPS - 1}"),
     ("buildid-list", ""),
-    ("evlist", ""),
 ])
 def test_results_equal_those_for_intel_pt(recording, same_run, code, command, words):
     def output(path):
@@ -84,6 +83,10 @@ def test_results_equal_those_for_intel_pt(recording, same_run, code, command, wo
         return re.sub(r"\S+ M/s", "", text)  # how fast `top` happened to run
 
     assert words in output(recording) == output(same_run)
+
+
+def test_evlist(recording):
+    assert toy("evlist", "-i", recording).stdout == "toy//\n"
 
 
 def test_check(recording):
