@@ -72,6 +72,7 @@ def test_every_command_has_a_test_here():
     ("top", "work"),
     ("flame --folded", f"main;work {3 * LAPS}"),
     ("last", "work"),
+    ("marks --json", '"marks":[]'),
     ("latency work --json", f": {LAPS},"),
     ("timeline --format speedscope -o -", "work"),
     ("profile --format autofdo --binary {program} -o -", f":{LAPS - 1}"),

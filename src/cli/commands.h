@@ -33,6 +33,7 @@ int check_command(Arguments arguments, Warnings& warnings);
 int flame_command(Arguments arguments, Warnings& warnings);
 int last_command(Arguments arguments, Warnings& warnings);
 int latency_command(Arguments arguments, Warnings& warnings);
+int marks_command(Arguments arguments, Warnings& warnings);
 int timeline_command(Arguments arguments, Warnings& warnings);
 
 }  // namespace branchline::cli

@@ -38,6 +38,7 @@ const std::vector<Command> kCommands = {
     {"flame", "draw a flame graph of true call stacks", flame_command},
     {"last", "print what led to the end of the trace", last_command},
     {"latency", "measure the calls of a function, and explain the slowest", latency_command},
+    {"marks", "list the program's marks, and why a flight recorder kept the file", marks_command},
     {"timeline", "write every call for Perfetto or speedscope", timeline_command},
     {"index", "prepare a long recording for quick questions", index_command},
 
@@ -52,8 +53,8 @@ const std::vector<Command> kCommands = {
 
 // These print text for a reader who may have seen enough, as `head` has. Any other command has a
 // result that must be whole, or a status that means something.
-constexpr std::array<std::string_view, 8> kListings = {
-    "buildid-list", "evlist", "last", "latency", "list", "report", "script", "top"};
+constexpr std::array<std::string_view, 9> kListings = {
+    "buildid-list", "evlist", "last", "latency", "list", "marks", "report", "script", "top"};
 
 void print_usage(std::FILE* stream) {
   fmt::print(stream, "usage: branchline COMMAND [OPTIONS]\n\n");

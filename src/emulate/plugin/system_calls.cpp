@@ -15,6 +15,7 @@
 #include "emulate/plugin/vfork.h"
 #include "emulate/plugin/visits.h"
 #include "emulate/plugin/waiting.h"
+#include "perfdata/marks.h"
 
 namespace branchline::emulate::plugin {
 namespace {
@@ -49,6 +50,10 @@ void pass_on_stack_limit(uint64_t resource, uint64_t address) {
   if (static_cast<int>(resource) != RLIMIT_STACK) return;
   const auto limit = read_value<rlimit>(address);
   if (limit && limit->rlim_cur >= kLeast) setrlimit(RLIMIT_STACK, &*limit);
+}
+
+void switch_marks_on(uint64_t flag) {
+  if (is_recording() && read_value<int>(flag) == 0) *reinterpret_cast<int*>(flag) = 1;
 }
 
 void prepare_effects() {
@@ -92,6 +97,9 @@ void note_effects(uint64_t result) {
     case kPrctl:
       if (char name[16]; given[0] == PR_SET_NAME && prctl(PR_GET_NAME, name) == 0) {
         send_name(Notice::kRename, name);
+      }
+      if (given[0] == PR_GET_NAME && given[2] == perfdata::marks::kFlagFollows) {
+        switch_marks_on(given[3]);
       }
       return;
     default: return;
