@@ -20,6 +20,7 @@ import arm
 import cores
 import decoder
 import indexed
+import flight
 import memory
 import mixes
 import ratios
@@ -61,6 +62,8 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "memory": memory.measure,
     "scaling": scaling.measure,
     "recording": recording.measure,
+    "triggers": flight.measure_triggers,
+    "draining": flight.measure_rates,
 }
 
 

@@ -49,7 +49,8 @@ def test_attrs_equal_the_newest_perfs_and_perf_reads_the_file(line, tmp_path):
     # Trace needs an AUX ring, which only the guest has.
     if "intel_" in line:
         return
-    theirs, ours = (sorted(tool("script", "-i", tmp_path / "perf.data", "-F", "tid,event").stdout.splitlines())
+    data = max(tmp_path.glob("perf.data*"))  # --switch-output adds the time
+    theirs, ours = (sorted(tool("script", "-i", data, "-F", "tid,event").stdout.splitlines())
                     for tool in (perf, branchline))
     assert ours == theirs
 

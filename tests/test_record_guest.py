@@ -327,8 +327,8 @@ def test_a_trigger_just_before_the_end_is_not_missed(results):
 
 def test_a_trigger_in_a_large_program_is_ready_for_the_first_call_and_fires_again(results):
     assert "in 3 snapshots" in results.output("large")
-    assert [piece for _, _, piece in trace_pieces(results.data("large"))] == windows(
-        results, (4000, 4000), (12000, 8000), (14000, 2000))
+    assert [recorded(path) for path in sorted(results.folder.glob("large.data.*"))] == [
+        results.trace[:end] for end in (4000, 12000, 14000)]
 
 
 def test_samples_beside_a_trace_of_which_no_snapshot_was_taken(results):

@@ -371,7 +371,7 @@ def test_list_explains_what_is_missing(tmp_path):
     ("-e cpu-clock --aux-sample true", 2, "no trace event"),
     ("-e cpu-clock --control pipe true", 2, "--control takes"),
     ("-e cpu-clock --call-graph dwarf true", 2, "only fp"),
-    ("--emulate -S true", 2, "--snapshot does not work with --emulate"),
+    ("--emulate --overwrite true", 2, "--overwrite does not work with --emulate"),
     ("-e cs_etm/@nowhere/ true", 1, "this machine has: 20070000.etr tmc_etf0"),
     ("-e cs_etm/cycac/ true", 2, "cs_etm has branch_broadcast, cc_threshold, configid"),
     ("-e cs_etm/preset=16/ true", 2, "from 0 to 15"),

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "base/descriptor.h"
 #include "base/error.h"
@@ -14,6 +15,8 @@
 #include "cli/terminal.h"
 #include "emulate/recorder.h"
 #include "files/build_id_cache.h"
+#include "output/marks/marks.h"
+#include "record/flight/emulated.h"
 #include "record/opener.h"
 #include "record/recorder.h"
 
@@ -35,6 +38,31 @@ struct Summary {
   std::string remarks;
   int wait_status;
 };
+
+std::string remarks_on(const record::Kept& kept) {
+  std::string text;
+  if (kept.deleted != 0) append(text, ", the oldest {} deleted", counted(kept.deleted, "file"));
+  if (kept.passed_over != 0) {
+    append(text, ", {} too soon after another to get a file", counted(kept.passed_over, "trigger"));
+  }
+  return text;
+}
+
+void announce_files(record::Settings& settings) {
+  if (settings.flight) {
+    settings.flight->on_kept = [](const std::string& file, const perfdata::Trigger& trigger) {
+      print_message(fmt::format("kept {}: {}", file, output::marks::reason_text(trigger)));
+    };
+  }
+  if (settings.switch_output) {
+    settings.switch_output->on_finished = [](const auto& file) { print_message("wrote " + file); };
+  }
+}
+
+std::string destination_of(const record::Settings& settings) {
+  if (settings.flight || settings.switch_output) return settings.path + ".*";
+  return settings.path == "-" ? "standard output" : settings.path;
+}
 
 Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
   constexpr int32_t kHighestCpu = 511;
@@ -69,20 +97,30 @@ Summary record_emulated(const RecordOptions& options, Warnings& warnings) {
     if (settings.cpus.back() > kHighestCpu) throw UsageError("--cpu: at most {}", kHighestCpu);
     request.file.cpus.assign(settings.cpus.begin(), settings.cpus.end());
   }
+  std::optional<record::EmulatedFlight> flight;
+  if (settings.snapshots) request.file.keeper = &flight.emplace(settings, warnings);
   const emulate::Outcome outcome = emulate::record(request, warnings);
+  if (flight) {
+    const record::Kept& kept = flight->totals();
+    return {fmt::format("{} of trace in {}", counted(kept.trace_bytes, "byte"),
+                        counted(kept.snapshots, "snapshot")),
+            kept.file_size, ", simulated times" + remarks_on(kept), outcome.wait_status};
+  }
   return {fmt::format("{} instructions of {}", outcome.instructions,
                       counted(outcome.threads, "thread")),
           outcome.file_size, ", simulated times", outcome.wait_status};
 }
 
 Summary record_from_kernel(const record::Settings& settings, Warnings& warnings) {
-  const auto [totals, wait_status] = record::record(settings, warnings);
+  const auto [totals, wait_status, reached_max_size] = record::record(settings, warnings);
   Summary summary{.file_size = totals.file_size, .wait_status = wait_status.value_or(0)};
   const bool streams_trace =
-      totals.trace_bytes != 0 || settings.snapshots || (totals.traced && totals.samples == 0);
+      totals.trace_bytes != 0 || (totals.traced && (settings.snapshots || totals.samples == 0));
   if (streams_trace) summary.contents = counted(totals.trace_bytes, "byte") + " of trace";
-  if (settings.snapshots) summary.contents += " in " + counted(totals.snapshots, "snapshot");
-  if (!streams_trace || totals.samples != 0) {
+  if (settings.snapshots) {
+    summary.contents += (streams_trace ? " in " : "") + counted(totals.snapshots, "snapshot");
+  }
+  if (!settings.flight && (!streams_trace || totals.samples != 0)) {
     summary.contents +=
         (summary.contents.empty() ? "" : " and ") + counted(totals.samples, "sample");
   }
@@ -91,6 +129,7 @@ Summary record_from_kernel(const record::Settings& settings, Warnings& warnings)
   if (totals.lost_records + totals.trace_losses.truncations + totals.trace_losses.collisions != 0) {
     summary.remarks += "; try larger rings (-m) or a lower rate";
   }
+  summary.remarks += remarks_on(totals) + (reached_max_size ? "; stopped at --max-size" : "");
   return summary;
 }
 
@@ -114,6 +153,7 @@ int record_command(Arguments arguments, Warnings& warnings) {
   recording.add_to(options);
   settings.command = options.parse(arguments);
   recording.check();
+  if (!recording.quiet) announce_files(settings);
   refuse_terminal(settings.path);
   refuse_to_displace(settings.path, settings.command);
 
@@ -128,8 +168,7 @@ int record_command(Arguments arguments, Warnings& warnings) {
   }
   if (!recording.quiet) {
     print_message(fmt::format("recorded {} to {} ({:.3f} MB{})", summary.contents,
-                              settings.path == "-" ? "standard output" : settings.path,
-                              summary.file_size / 1e6, summary.remarks));
+                              destination_of(settings), summary.file_size / 1e6, summary.remarks));
   }
   return killed ? 128 + signal : WEXITSTATUS(summary.wait_status);  // as a shell would give it
 }

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/flight_options.h"
 #include "cli/sample_options.h"
 #include "cli/terminal.h"
 #include "record/hardware.h"
@@ -119,10 +120,6 @@ void add_mode_options(Options& options, Settings& settings) {
                            text.remove_prefix(at_exit ? 1 : 0);
                            settings.snapshots = {at_exit, text.empty() ? 0 : byte_count(text)};
                          });
-  options.value("trigger", "FUNCTION", "take a snapshot whenever it is called", [&](auto name) {
-    if (name.empty()) throw UsageError("the function's name is empty");
-    settings.trigger = name;
-  });
   options.optional_value("aux-sample", "SIZE", "trace in each sample (default: 4K)",
                          [&](auto text) {
                            settings.aux_sample_size =
@@ -153,10 +150,13 @@ const char* kernel_only_option(const Settings& settings) {
       {settings.frequency != 0, "--freq"},
       {settings.period != 0, "--count"},
       {settings.call_chains, "-g"},
-      {!settings.trigger.empty(), "--trigger"},
-      {settings.snapshots.has_value(), "--snapshot"},
+      {settings.overwrite, "--overwrite"},
+      {settings.tail_synthesize, "--tail-synthesize"},
+      {settings.switch_output.has_value(), "--switch-output"},
+      {settings.max_size != 0, "--max-size"},
+      {!settings.drain_threads.empty(), "--threads"},
       {settings.aux_sample_size != 0, "--aux-sample"},
-      {!settings.control.empty(), "--control"},
+      {!settings.control.empty() && !settings.snapshots, "--control"},
       {settings.delay != 0, "--delay"},
       {settings.clock.has_value(), "--clockid"},
       {settings.kcore, "--kcore"},
@@ -178,6 +178,7 @@ void RecordOptions::add_to(Options& options) {
   add_sample_options(options, settings);
   add_target_options(options, settings);
   add_mode_options(options, settings);
+  add_flight_options(options, settings);
   options.flag("buildid-mmap", "build IDs in the records of maps (the default)",
                [&] { settings.build_ids = true; });
   options.flag("buildid-all", "the build IDs of all mapped files in the header too",
@@ -213,10 +214,7 @@ void RecordOptions::check() {
   if (settings.delay < 0 && settings.control.empty()) {
     throw UsageError("--delay=-1 needs --control");
   }
-  if (!settings.trigger.empty()) {
-    exclusive(on_cpus, "whole CPUs (-a, --cpu) and --trigger");
-    if (!settings.snapshots) settings.snapshots.emplace();
-  }
+  check_flight_options(settings);
   if (verbosity >= 2) settings.log = [](const auto& text) { std::fputs(text.c_str(), stderr); };
 }
 
@@ -241,7 +239,7 @@ bool RecordOptions::choose_source(Warnings& warnings) {
   }
   if (settings.command.empty()) throw UsageError("no program to emulate");
   if (settings.events.size() > 1) throw UsageError("only one event can be emulated");
-  if (settings.rings.data != 0 || settings.rings.aux != 0) {
+  if (!settings.snapshots && (settings.rings.data != 0 || settings.rings.aux != 0)) {
     warnings.add("-m has no effect on emulation, which loses nothing for want of room");
   }
   if (!asked) print_message(lack + ": emulating; times are simulated");

@@ -63,6 +63,7 @@ void CodeChanges::map(Thread& thread, const Message& message) {
   }
   const auto date = [&](uint64_t earliest) { return process.code.map(mapping, earliest); };
   file_.mmap(change(thread, date), mapping);
+  if (Keeper* keeper = machine_.keeper()) process.code.add_triggers(keeper->places_in(mapping));
 }
 
 }  // namespace branchline::emulate

@@ -40,7 +40,15 @@ CodeMap::Change CodeMap::map(const Mapping& mapping, uint64_t earliest) {
   }
   const Change change = date(times, replaces, earliest);
   code_.put(range, added);
+  std::erase_if(triggers_, [&](const Keeper::Place& place) {
+    return place.address - range.start < range.end - range.start;
+  });
   return change;
+}
+
+void CodeMap::add_triggers(const std::vector<Keeper::Place>& places) {
+  triggers_.insert(triggers_.end(), places.begin(), places.end());
+  std::ranges::stable_sort(triggers_, {}, &Keeper::Place::address);
 }
 
 CodeMap::Change CodeMap::regenerate(uint64_t earliest) { return date(generated_, true, earliest); }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
+#include "emulate/keeper.h"
 #include "emulate/processes.h"
 #include "emulate/range_map.h"
 
@@ -37,6 +39,11 @@ class CodeMap {
   };
   TimedRange place_of(uint64_t address);
 
+  // For what was just mapped.
+  void add_triggers(const std::vector<Keeper::Place>& places);
+  // By address.
+  const std::vector<Keeper::Place>& triggers() const { return triggers_; }
+
  private:
   struct Code {
     size_t identity;  // of an ELF file and its place. 0 for generated code
@@ -47,6 +54,7 @@ class CodeMap {
   Change date(CodeTimes& times, bool replaces, uint64_t earliest);
 
   RangeMap<Code> code_;
+  std::vector<Keeper::Place> triggers_;
   CodeTimes generated_;
   CodeTimes unmapped_;
   uint64_t last_change_ = 0;

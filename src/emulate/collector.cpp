@@ -7,6 +7,7 @@
 
 #include "emulate/rings.h"
 #include "perfdata/clock_reading.h"
+#include "perfdata/marks.h"
 
 namespace branchline::emulate {
 namespace {
@@ -40,7 +41,7 @@ void Collector::handle_in_thread(Thread& thread, const Message& message) {
   Task& task = thread.task;
   const auto [header, first, second, third] = message;
   switch (message.notice()) {
-    case Notice::kRename: return machine_.rename(task, name_in(message), false);
+    case Notice::kRename: return rename(task, name_in(message));
     case Notice::kSystemCall:
       thread.flow.system_call();
       return machine_.begin_call(
@@ -67,6 +68,11 @@ void Collector::handle_in_thread(Thread& thread, const Message& message) {
     case Notice::kRunsGoroutine: return enter_watched_function(thread, message);
     default: return;
   }
+}
+
+void Collector::rename(Task& task, const std::string& name) {
+  if (name != perfdata::marks::kSnapshotName) return machine_.rename(task, name, false);
+  if (machine_.keeper() != nullptr) machine_.keep({perfdata::Trigger::Cause::kProgram}, &task);
 }
 
 void Collector::enter_watched_function(Thread& thread, const Message& message) {
@@ -102,12 +108,24 @@ void Collector::lose(const std::string& what, const std::string& detail) {
   file_.loss(what);
 }
 
-void Collector::note_untraced_execs(const Process& process) {
+bool Collector::note_untraced_execs(const Process& process) {
+  bool found = false;
   for (const int32_t tid : process.threads) {
     if (tracees_.find(tid)->call != Thread::Call::kUntracedExec) continue;
     lose(fmt::format("'{}' executed a program that was not traced", process.name),
          ", as it is set-user-ID or for another architecture");
+    found = true;
   }
+  return found;
+}
+
+void Collector::end_process(int32_t pid) {
+  const Process& process = tracees_.processes().at(pid);
+  const bool has_exited = note_untraced_execs(process) || process.has_exited;
+  tracees_.end_process(pid);
+  Keeper* keeper = machine_.keeper();
+  if (keeper == nullptr || pid == file_.first_pid()) return;
+  if (auto crash = keeper->end_process(pid, has_exited)) machine_.keep(std::move(*crash), nullptr);
 }
 
 // Each state is read before the rings, which then tell whether it still holds.
@@ -127,10 +145,7 @@ void Collector::inspect() {
     }
   }
   drain();
-  for (const int32_t pid : ended) {
-    note_untraced_execs(tracees_.processes().at(pid));
-    tracees_.end_process(pid);
-  }
+  for (const int32_t pid : ended) end_process(pid);
   machine_.set_real_time(now);
   for (const auto& [tid, number] : sleeping) {
     Thread* thread = tracees_.find(tid);

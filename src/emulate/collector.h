@@ -32,7 +32,10 @@ class Collector {
   void switch_stack(Thread& thread, const Message& message);
   // Tells the user, and the recording, of something that is not in the trace.
   void lose(const std::string& what, const std::string& detail);
-  void note_untraced_execs(const Process& process);
+  // Returns whether there was any.
+  bool note_untraced_execs(const Process& process);
+  void end_process(int32_t pid);
+  void rename(Task& task, const std::string& name);
 
   Channel& channel_;
   Machine& machine_;

@@ -50,6 +50,7 @@ class CoreSight final : public Protocol {
   CoreSight(std::string_view event, const FileSettings& settings)
       : event_(event),
         config_(config_of(event, settings)),
+        snapshots_(settings.keeper != nullptr),
         cpus_(settings.cpus),
         etm_{.timestamps = kTimestamp.in(config_) != 0,
              .context_ids = kContextId.in(config_) != 0,
@@ -66,7 +67,8 @@ class CoreSight final : public Protocol {
             .architecture = std::string(kAArch64.name),
             .cpuid = "0x00000000410fd0c0",  // Neoverse N1
             .timed = etm_.timestamps,
-            .has_sink = true};
+            .has_sink = true,
+            .sync_period = kEtmSyncPeriod};
   }
 
   perfdata::Payload auxtrace_info(bool /*per_cpu*/) const override {
@@ -81,7 +83,8 @@ class CoreSight final : public Protocol {
                                   .options = {.cycle_counts = etm_.cycle_counts,
                                               .context_id = etm_.context_ids,
                                               .timestamps = etm_.timestamps,
-                                              .return_stack = etm_.return_stack}};
+                                              .return_stack = etm_.return_stack},
+                                  .snapshots = snapshots_};
     for (size_t index = 0; index < cpus_.size(); ++index) {
       info.units.push_back(
           {perfdata::CoreSightUnit::Kind::kEtm4, cpus_[index], etm_.trace_ids[index], registers});
@@ -96,6 +99,7 @@ class CoreSight final : public Protocol {
  private:
   std::string event_;
   uint64_t config_;
+  bool snapshots_;
   std::vector<uint32_t> cpus_;
   EtmSettings etm_;
   std::shared_ptr<Sink> shared_sink_;

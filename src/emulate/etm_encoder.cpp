@@ -43,9 +43,7 @@ constexpr std::array<AtomPattern, 8> kAtomPatterns = {{{5, 0b11110, 0xf5},
                                                        {4, 0b0101, 0xdf}}};
 constexpr unsigned kMostAtomsInPacket = 24;
 
-// These two are Linux's settings.
-constexpr uint64_t kSyncPeriodBytes = 4096;
-constexpr uint64_t kCycleThreshold = 256;
+constexpr uint64_t kCycleThreshold = 256;  // as Linux sets it
 constexpr uint64_t kTimestampPeriod = kCyclesPerSecond / 1'000'000;
 constexpr size_t kBytesPerBurst = 24;  // how finely the sources of one sink interleave
 
@@ -70,7 +68,7 @@ class EtmEncoder final : public Encoder {
   void start(uint64_t /*time*/, size_t cpu, int32_t tid) override {
     trace_id_ = settings_.trace_ids[cpu % settings_.trace_ids.size()];
     tid_ = tid;
-    bytes_since_sync_ = kSyncPeriodBytes;
+    bytes_since_sync_ = kEtmSyncPeriod;
   }
 
   void stop(uint64_t /*time*/) override { sink_->absorb(slice_); }
@@ -80,7 +78,7 @@ class EtmEncoder final : public Encoder {
   }
 
   void enter_user(uint64_t time, uint64_t address) override {
-    if (bytes_since_sync_ >= kSyncPeriodBytes) put_sync();
+    if (bytes_since_sync_ >= kEtmSyncPeriod) put_sync();
     put(kTraceOn);
     in_user_ = true;
     returns_.clear();
@@ -95,7 +93,7 @@ class EtmEncoder final : public Encoder {
       if (branch.time >= next_timestamp_) put_timestamp(branch.time);
       if (bytes_.size() < kBytesPerBurst) continue;
       send(branch.time);
-      if (bytes_since_sync_ < kSyncPeriodBytes) continue;
+      if (bytes_since_sync_ < kEtmSyncPeriod) continue;
       put_sync();
       put_place(branch.time, branch.to);
     }

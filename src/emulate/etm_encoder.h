@@ -8,6 +8,8 @@
 
 namespace branchline::emulate {
 
+constexpr uint64_t kEtmSyncPeriod = 4096;  // in bytes, as Linux sets it
+
 struct EtmSettings {
   bool timestamps;
   bool context_ids;

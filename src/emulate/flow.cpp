@@ -82,7 +82,40 @@ void Flow::flush() {
   branches_.clear();
 }
 
+// A block that was left early has got as far as its last mark.
+const std::string* Flow::trigger_in(Visit visit) const {
+  const Block& block = *visit.block;
+  const auto& triggers = code_.triggers();
+  const auto next = std::ranges::lower_bound(triggers, block.address, {}, &Keeper::Place::address);
+  if (next == triggers.end() || next->address >= block.end()) return nullptr;
+  const bool is_reached =
+      visit.mark == block.last_mark || next->address <= block.address_of(visit.mark);
+  return is_reached ? next->name : nullptr;
+}
+
+void Flow::fire_trigger() {
+  if (trigger_ == nullptr) return;
+  machine_.keep(
+      {.cause = perfdata::Trigger::Cause::kPlace, .name = *std::exchange(trigger_, nullptr)},
+      &task_);
+}
+
+// A trigger fires once its block is settled, so that the trace shows the place.
 size_t Flow::run(std::span<const uint64_t> words) {
+  if (code_.triggers().empty() && trigger_ == nullptr) return follow(words);
+  if (trigger_ != nullptr) reach(channel_.block_of(words[0]).address);
+  size_t count = 0;
+  const std::string* trigger = nullptr;
+  while (trigger == nullptr && count < words.size() && (words[count] & Message::kFlag) == 0) {
+    const uint64_t word = words[count++];
+    trigger = trigger_in({&channel_.block_of(word), mark_of(word)});
+  }
+  follow(words.first(count));
+  trigger_ = trigger;
+  return count;
+}
+
+size_t Flow::follow(std::span<const uint64_t> words) {
   size_t count = 0;
   for (const uint64_t word : words) {
     if ((word & Message::kFlag) != 0) break;
@@ -134,6 +167,7 @@ void Flow::reach(uint64_t address) {
   arrive(address);
   flush();
   unsettled_ = {};
+  fire_trigger();
 }
 
 void Flow::signal(uint64_t address, int number) {
@@ -154,12 +188,14 @@ void Flow::system_call() {
   execute(*block, block->instructions);
   flush();
   machine_.system_call(task_);
+  fire_trigger();
 }
 
 void Flow::stop() {
   const auto [block, mark] = std::exchange(unsettled_, {});
   if (block != nullptr) execute(*block, mark);
   flush();
+  fire_trigger();
 }
 
 }  // namespace branchline::emulate

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "emulate/channel.h"
@@ -37,6 +38,9 @@ class Flow {
     unsigned mark = 0;
   };
 
+  size_t follow(std::span<const uint64_t> words);
+  const std::string* trigger_in(Visit visit) const;
+  void fire_trigger();
   bool leads_to(Visit visit, uint64_t address) const;
   void execute(const Block& block, unsigned end);
   void add_branch(const Block& block, uint64_t to);
@@ -53,6 +57,7 @@ class Flow {
   CodeMap& code_;
 
   Visit unsettled_;
+  const std::string* trigger_ = nullptr;  // that this visit has reached
   CodeMap::TimedRange place_;
   std::vector<Branch> branches_;
   uint64_t instructions_ = 0;

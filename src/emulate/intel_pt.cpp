@@ -33,8 +33,10 @@ constexpr uint64_t kDefaultConfig =
 
 class IntelPt final : public Protocol {
  public:
-  explicit IntelPt(std::string_view event)
-      : event_(event), config_(parse_config(event, kX86.pmu, kTerms, kDefaultConfig)) {}
+  IntelPt(std::string_view event, bool snapshots)
+      : event_(event),
+        config_(parse_config(event, kX86.pmu, kTerms, kDefaultConfig)),
+        snapshots_(snapshots) {}
 
   Description describe() const override {
     return {.event = event_,
@@ -43,7 +45,8 @@ class IntelPt final : public Protocol {
             .config = config_ & ~(kDeferTips.mask() | kLongTnt.mask()),
             .architecture = std::string(kX86.name),
             .cpuid = "GenuineIntel,6,94,3",  // Skylake, whose packets we write
-            .timed = kTsc.in(config_) != 0};
+            .timed = kTsc.in(config_) != 0,
+            .sync_period = uint64_t{2048} << kPsbPeriod.in(config_)};
   }
 
   perfdata::Payload auxtrace_info(bool per_cpu) const override {
@@ -52,6 +55,7 @@ class IntelPt final : public Protocol {
         {.pmu_type = kPmuType,
          .clock = {.shift = kTimeShift, .multiplier = kTimeMult, .has_zero = true},
          .switches = per_cpu ? Switches::kCpuWide : Switches::kNone,
+         .snapshots = snapshots_,
          .per_cpu = per_cpu,
          .tsc_mask = kTsc.mask(),
          .noretcomp_mask = kNoRetComp.mask(),
@@ -78,12 +82,13 @@ class IntelPt final : public Protocol {
  private:
   std::string event_;
   uint64_t config_;
+  bool snapshots_;
 };
 
 }  // namespace
 
 std::unique_ptr<Protocol> make_intel_pt(std::string_view event, const FileSettings& settings) {
-  auto protocol = std::make_unique<IntelPt>(event);
+  auto protocol = std::make_unique<IntelPt>(event, settings.keeper != nullptr);
   if (!protocol->describe().timed && !settings.per_thread) {
     throw UsageError("tsc=0 needs --per-thread: only times tell a CPU's threads apart");
   }

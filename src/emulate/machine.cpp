@@ -12,6 +12,7 @@ constexpr uint64_t kUptimeAtStart = 1000 * kCyclesPerSecond;
 constexpr uint64_t kTickCycles = kCyclesPerSecond / 1000;
 constexpr uint64_t kNanosecondsPerWaitingRound = 100'000'000;
 constexpr size_t kSinkSize = 8 << 20;
+constexpr size_t kKeptPieceSize = 16 << 10;  // a keeper can cut trace only between pieces
 
 // Time in the kernel. Each step is long enough to keep records and trace apart in nanoseconds.
 constexpr uint64_t kEntryCycles = 600;
@@ -81,7 +82,9 @@ void Machine::rename(Task& task, const std::string& name, bool exec) {
 uint64_t Machine::exit(Task& task, uint64_t not_before) {
   switch_out(task, Leaves::kInKernel);
   // Without times, perf decodes a thread's trace on meeting its EXIT record.
-  if (!hardware_.timed) file_.backlog().write_trace(task.buffer.index);
+  if (Backlog* backlog = file_.backlog(); backlog != nullptr && !hardware_.timed) {
+    backlog->write_trace(task.buffer.index);
+  }
   task.clock = std::max({task.clock, not_before, horizon_});
   spend(task, kRecordCycles);
   file_.exit(origin_of(task), task.parent);
@@ -95,6 +98,7 @@ void Machine::enter_user(Task& task) {
   // Not only at ticks: threads that never run for long must not hold up the output.
   if (work_ >= kTickCycles) finish_round();
   switch_in(task);
+  if (is_piece_full(task)) hardware_.has_sink ? end_piece(task) : collect_trace(task);
   if (hardware_.has_sink && buffer_of(task).piece_round != rounds_) end_piece(task);
   spend(task, std::exchange(task.paused, false) ? kCyclesApart : kReturnCycles);
   buffer_of(task).encoder->enter_user(task.clock, task.address);
@@ -105,9 +109,20 @@ void Machine::enter_user(Task& task) {
 
 void Machine::run(Task& task, std::span<const Branch> branches) {
   buffer_of(task).encoder->run(branches);
+  if (is_piece_full(task)) task.next_tick = 0;
+}
+
+bool Machine::is_piece_full(Task& task) {
+  return keeper() != nullptr && buffer_of(task).encoder->piece_size() >= kKeptPieceSize;
 }
 
 void Machine::tick(Task& task) {
+  if (is_piece_full(task)) {
+    task.next_tick = tick_after(task.counted);
+    hardware_.has_sink ? end_piece(task) : collect_trace(task);
+    if (shares_sink()) finish_round();
+    if (!task.in_user || task.clock < task.next_tick) return;
+  }
   if (settings_.noise) {
     interrupt(task);
     if (noise_.preempts_at_tick()) give_way(task, Leaves::kPreempted);
@@ -301,11 +316,28 @@ void Machine::finish_round() {
   uint64_t horizon = tasks_.empty() ? std::max(latest_time_, horizon_) : UINT64_MAX;
   for (const auto& [tid, task] : tasks_) horizon = std::min(horizon, earliest_time_of(task));
   horizon_ = horizon;
-  file_.backlog().finish_round(hardware_.timed && !tasks_.empty() ? horizon_ : UINT64_MAX);
+  file_.set_cpu_count(cpus_.size());
+  Backlog* backlog = file_.backlog();
+  if (backlog != nullptr) {
+    backlog->finish_round(hardware_.timed && !tasks_.empty() ? horizon_ : UINT64_MAX);
+  }
   ++rounds_;
   work_ = 0;
-  has_waited_ = has_waited_ && !file_.backlog().empty();
+  has_waited_ = has_waited_ && backlog != nullptr && !backlog->empty();
   real_time_of_round_ = real_time_;
+}
+
+// As hardware is stopped for a snapshot, so that each thread's trace ends where the thread is.
+void Machine::keep(perfdata::Trigger trigger, const Task* task) {
+  for (const Cpu& cpu : cpus_.all()) {
+    if (cpu.task != nullptr) hardware_.has_sink ? end_piece(*cpu.task) : pause(*cpu.task);
+  }
+  finish_round();
+  if (task != nullptr) {
+    trigger.pid = task->id.pid;
+    trigger.tid = task->id.tid;
+  }
+  file_.keep(std::move(trigger), task != nullptr ? task->clock : latest_time_);
 }
 
 }  // namespace branchline::emulate

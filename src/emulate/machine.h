@@ -67,7 +67,11 @@ class Machine {
   void set_real_time(uint64_t now);
   // Writes out all that is not ahead of any thread.
   void finish_round();
-  size_t cpu_count() const { return cpus_.size(); }
+
+  // Null unless only snapshots are kept.
+  Keeper* keeper() const { return settings_.keeper; }
+  // Hands it all trace so far. `task` is the one that is the cause, if any.
+  void keep(perfdata::Trigger trigger, const Task* task);
 
  private:
   enum class Leaves : uint8_t { kToWait, kHeldUp, kPreempted, kInKernel };
@@ -80,6 +84,7 @@ class Machine {
   void switch_out(Task& task, Leaves how);
   void give_way(Task& task, Leaves how);
   bool shares_sink() const { return hardware_.has_sink && !settings_.per_thread; }
+  bool is_piece_full(Task& task);
   void end_piece(Task& task);
   void collect_trace(Task& task);
   void collect_trace(TraceBuffer& buffer, const Origin& origin);

@@ -83,6 +83,7 @@ class Protocol {
     // Trace collects in a sink, which all CPUs share unless recording is per thread. A source's
     // trace gets there when the source stops, and Encoder::take() gives all that is in it.
     bool has_sink = false;
+    uint64_t sync_period = 0;  // in bytes
   };
   virtual Description describe() const = 0;
   virtual perfdata::Payload auxtrace_info(bool per_cpu) const = 0;

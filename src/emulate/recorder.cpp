@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <climits>
 #include <csignal>
@@ -56,12 +57,18 @@ std::string find_sysroot(const std::string& given, const Architecture& architect
 }
 
 volatile std::sig_atomic_t running_child = 0;
+volatile std::sig_atomic_t takes_snapshots = 0;
+std::atomic<bool> wants_snapshot = false;
 
 // A request to stop is the program's to answer; the recording ends when it does. What the terminal
 // sends has reached the program already. SIGPIPE and SIGCHLD only need to interrupt us.
 void on_signal(int signal, siginfo_t* info, void* /*context*/) {
   if (signal == SIGPIPE || signal == SIGCHLD || info->si_code == SI_KERNEL) return;
-  if (running_child != 0) kill(running_child, signal);
+  if (signal == SIGUSR2 && takes_snapshots != 0) {
+    wants_snapshot = true;
+  } else if (running_child != 0) {
+    kill(running_child, signal);
+  }
 }
 
 class Child {
@@ -116,7 +123,8 @@ class Child {
 void check_options(const Request& request, const FileSettings& settings,
                    const Protocol::Description& hardware) {
   if (settings.needs_times && !hardware.timed) {
-    throw UsageError("-T and --switch-events need times, which '{}' turns off", hardware.event);
+    throw UsageError("-T, --switch-events and --trigger-slower need times, which '{}' turns off",
+                     hardware.event);
   }
   if (request.needs_cpus && settings.per_thread) {
     throw UsageError("a thread's own trace does not tell its CPU: --sample-cpu needs {}",
@@ -127,12 +135,19 @@ void check_options(const Request& request, const FileSettings& settings,
   }
 }
 
-int collect_until_exit(const Child& child, Channel& channel, Collector& collector) {
+int collect_until_exit(const Child& child, Channel& channel, Collector& collector,
+                       Machine& machine) {
   auto next_inspection = std::chrono::steady_clock::now();
   for (;;) {
     const uint32_t seen = channel.work.count();
+    const std::optional<int> status = child.wait_status();
+    Keeper* keeper = machine.keeper();
+    bool is_asked = keeper != nullptr && keeper->is_asked();
+    if (wants_snapshot.exchange(false)) is_asked = true;
     collector.drain();
-    if (const auto status = child.wait_status()) return *status;
+    if (is_asked) machine.keep({perfdata::Trigger::Cause::kUser}, nullptr);
+    if (keeper != nullptr) keeper->advance();
+    if (status) return *status;
     if (const auto now = std::chrono::steady_clock::now(); now >= next_inspection) {
       collector.inspect();
       next_inspection = now + kInspectionPeriod;
@@ -162,9 +177,10 @@ Outcome record(const Request& request, Warnings& warnings) {
   Machine machine(settings, *protocol, file);
   Collector collector(channel.get(), machine, file, warnings);
 
+  takes_snapshots = settings.keeper != nullptr ? 1 : 0;
   const Child child(emulator, program, settings.path == "-");
   file.begin(child.pid());
-  const int status = collect_until_exit(child, channel.get(), collector);
+  const int status = collect_until_exit(child, channel.get(), collector, machine);
   collector.finish();
 
   const Tracees& tracees = collector.tracees();
@@ -179,7 +195,7 @@ Outcome record(const Request& request, Warnings& warnings) {
     throw Error("{} could not run {}: if its loader is missing, give --sysroot", emulator.qemu,
                 program.path);
   }
-  file.finish(machine.cpu_count());
+  file.finish(status);
   if (tracees.programs_started() > 1 && !is_arm && !protocol->describe().timed) {
     warnings.add("without times, trace from before an exec is decoded against the wrong program");
   }

@@ -11,6 +11,7 @@
 #include "perfdata/clock_reading.h"
 #include "perfdata/preamble.h"
 #include "perfdata/recorder_notes.h"
+#include "perfdata/records.h"
 
 namespace branchline::emulate {
 namespace {
@@ -32,10 +33,22 @@ Payload task_record(TaskId task, TaskId parent, uint64_t time) {
 }  // namespace
 
 TraceFile::TraceFile(const FileSettings& settings, const Protocol& protocol)
-    : settings_(settings),
-      protocol_(protocol),
-      hardware_(protocol.describe()),
-      writer_(settings.path) {}
+    : settings_(settings), protocol_(protocol), hardware_(protocol.describe()) {
+  if (settings.keeper == nullptr) {
+    backlog_.emplace(writer_.emplace(settings.path));
+    return;
+  }
+  // A shared sink has the trace of all CPUs between two sync points of one.
+  const bool shares_sink = hardware_.has_sink && !settings.per_thread;
+  Keeper::Head head{
+      .per_cpu = !settings.per_thread,
+      .has_sink = hardware_.has_sink,
+      .sync_distance = 2 * hardware_.sync_period * (shares_sink ? settings.cpus.size() : 1),
+      .begin = [this](perfdata::Writer& writer) { write_head(writer); },
+      .finish = [this](perfdata::Writer& writer) { write_end(writer); }};
+  for (const Event event : events()) head.events.add({attr_of(event), ids_of(event)});
+  settings.keeper->open(std::move(head));
+}
 
 std::vector<TraceFile::Event> TraceFile::events() const {
   if (settings_.per_thread) return {Event::kTrace, Event::kTracking};
@@ -46,6 +59,12 @@ std::vector<TraceFile::Event> TraceFile::events() const {
 // Added CPUs share those of the others.
 uint64_t TraceFile::id_of(Event event, size_t cpu) const {
   return 1 + static_cast<uint64_t>(event) * ids_per_event() + cpu % ids_per_event();
+}
+
+std::vector<uint64_t> TraceFile::ids_of(Event event) const {
+  std::vector<uint64_t> ids(ids_per_event());
+  for (size_t cpu = 0; cpu < ids.size(); ++cpu) ids[cpu] = id_of(event, cpu);
+  return ids;
 }
 
 uint32_t TraceFile::number_of(size_t cpu) const {
@@ -74,10 +93,10 @@ perf_event_attr TraceFile::attr_of(Event event) const {
   return attr;
 }
 
-void TraceFile::set_features(size_t cpu_count) {
-  const uint32_t cpus = std::max<uint32_t>(std::ranges::max(settings_.cpus) + 1, cpu_count);
+void TraceFile::set_features(perfdata::Writer& writer) const {
+  const uint32_t cpus = std::max<uint32_t>(std::ranges::max(settings_.cpus) + 1, cpu_count_);
   perfdata::describe_machine(
-      writer_,
+      writer,
       {.architecture = hardware_.architecture,
        .cpu = "Emulated CPU @ 3.00GHz (times are simulated)",
        .cpuid = hardware_.cpuid,
@@ -87,7 +106,8 @@ void TraceFile::set_features(size_t cpu_count) {
       settings_.command_line);
 }
 
-void TraceFile::write_targets(int32_t pid) {
+void TraceFile::write_targets(perfdata::Writer& writer) const {
+  const int32_t pid = first_pid_;
   std::vector<int32_t> cpus(settings_.cpus.begin(), settings_.cpus.end());
   if (settings_.per_thread) cpus = {-1};
   std::vector<perfdata::IdIndexEntry> ids;
@@ -96,34 +116,51 @@ void TraceFile::write_targets(int32_t pid) {
       ids.push_back({id_of(event, cpu), cpu, cpus[cpu], event == Event::kSwitches ? -1 : pid});
     }
   }
-  perfdata::write_targets(writer_, ids, {&pid, 1}, cpus);
+  perfdata::write_targets(writer, ids, {&pid, 1}, cpus);
 }
 
-void TraceFile::begin(int32_t pid) {
+void TraceFile::write_head(perfdata::Writer& writer) const {
   for (const Event event : events()) {
-    std::vector<uint64_t> ids(ids_per_event());
-    for (size_t cpu = 0; cpu < ids.size(); ++cpu) ids[cpu] = id_of(event, cpu);
-    writer_.add_event(event == Event::kTrace ? hardware_.event : "dummy:u", attr_of(event), ids);
-    if (settings_.on_event) settings_.on_event(attr_of(event));
+    writer.add_event(event == Event::kTrace ? hardware_.event : "dummy:u", attr_of(event),
+                     ids_of(event));
   }
-  if (settings_.compression_level != 0) writer_.compress(settings_.compression_level);
-  first_pid_ = pid;
-  set_features(0);
-  writer_.begin();
+  if (settings_.compression_level != 0) writer.compress(settings_.compression_level);
+  set_features(writer);
+  writer.begin();
 
   const perfdata::CounterClock clock{
       .shift = kTimeShift, .multiplier = kTimeMult, .has_zero = true};
-  writer_.write(RecordType::kTimeConv, 0, Payload().add(clock));
-  writer_.write(RecordType::kAuxtraceInfo, 0, protocol_.auxtrace_info(!settings_.per_thread));
-  write_targets(pid);
-  comm({{pid, pid}, 0, 0}, "perf-exec", false);
-  writer_.write(RecordType::kFinishedInit, 0, {});
-  if (settings_.path == "-") writer_.finish_round();  // from here on, a missing end shows
+  writer.write(RecordType::kTimeConv, 0, Payload().add(clock));
+  writer.write(RecordType::kAuxtraceInfo, 0, protocol_.auxtrace_info(!settings_.per_thread));
+  write_targets(writer);
 }
 
-void TraceFile::finish(size_t cpus) {
-  set_features(cpus);
-  writer_.finish();
+void TraceFile::write_end(perfdata::Writer& writer) const {
+  std::vector<const decltype(build_ids_)::value_type*> files(build_ids_.size());
+  for (const auto& file : build_ids_) files[file.second.first] = &file;
+  for (const auto* file : files) writer.add_build_id(file->first, file->second.second);
+  set_features(writer);
+  writer.finish();
+}
+
+void TraceFile::begin(int32_t pid) {
+  first_pid_ = pid;
+  for (const Event event : events()) {
+    if (settings_.on_event) settings_.on_event(attr_of(event));
+  }
+  writer_ ? write_head(*writer_) : settings_.keeper->begin();
+  comm({{pid, pid}, 0, 0}, "perf-exec", false);
+  if (!writer_) return;
+  writer_->write(RecordType::kFinishedInit, 0, {});
+  if (settings_.path == "-") writer_->finish_round();  // from here on, a missing end shows
+}
+
+void TraceFile::finish(int wait_status) {
+  writer_ ? write_end(*writer_) : settings_.keeper->finish(first_pid_, wait_status);
+}
+
+void TraceFile::discard() {
+  if (writer_) writer_->discard();
 }
 
 void TraceFile::write(RecordType type, uint16_t misc, Payload body, Event event,
@@ -132,8 +169,13 @@ void TraceFile::write(RecordType type, uint16_t misc, Payload body, Event event,
   if (hardware_.timed) body.add(nanoseconds(origin.time));
   if (names_cpus()) body.add(number_of(origin.cpu), uint32_t{0});
   body.add(id_of(event, origin.cpu));
-  if (!hardware_.timed || origin.time == 0) return writer_.write(type, misc, body);
-  backlog_.add_record(origin.time, type, misc, std::move(body));
+  if (settings_.keeper != nullptr) {
+    const auto size = static_cast<uint16_t>(sizeof(perfdata::RecordHeader) + body.bytes().size());
+    return settings_.keeper->add_records(
+        Payload().add(perfdata::RecordHeader{type, misc, size}).add_bytes(body.bytes()).bytes());
+  }
+  if (!hardware_.timed || origin.time == 0) return writer_->write(type, misc, body);
+  backlog_->add_record(origin.time, type, misc, std::move(body));
 }
 
 void TraceFile::comm(const Origin& origin, const std::string& name, bool exec) {
@@ -152,7 +194,7 @@ void TraceFile::mmap(const Origin& origin, const Mapping& mapping) {
   const bool is_program = binary != nullptr && binary->machine() != 0;
   if (has_id) {
     // Tools look in the header, but that has one ID for each path, and is written last.
-    if (listed_.insert(mapping.path).second) writer_.add_build_id(mapping.path, mapping.build_id);
+    build_ids_.try_emplace(mapping.path, build_ids_.size(), mapping.build_id);
     misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
     body.add(perfdata::build_id_field(mapping.build_id,
                                       is_program ? files::checksum_beside_build_id(*binary) : 0));
@@ -212,15 +254,24 @@ void TraceFile::switch_out(const Origin& origin, bool preempted) {
 }
 
 void TraceFile::trace(const Origin& origin, TracePlace place, std::vector<uint8_t> bytes) {
-  constexpr uint64_t kNoFlags = 0;
-  write(RecordType::kAux, 0, Payload().add(place.offset, uint64_t{bytes.size()}, kNoFlags),
-        Event::kTrace, origin);
+  // Of a ring that is overwritten, the kernel gives the offset of the end.
+  const bool overwrites = settings_.keeper != nullptr;
+  const perfdata::Aux aux{place.offset + (overwrites ? bytes.size() : 0), bytes.size(),
+                          overwrites ? uint64_t{PERF_AUX_FLAG_OVERWRITE} : 0};
+  write(RecordType::kAux, 0, Payload().add(aux), Event::kTrace, origin);
   const perfdata::Auxtrace record{
       .offset = place.offset,
+      .reference = origin.time,
       .index = place.buffer,
       .tid = settings_.per_thread ? origin.task.tid : first_pid_,
       .cpu = settings_.per_thread ? -1 : static_cast<int32_t>(number_of(place.buffer))};
-  backlog_.add_trace({record, place.start, origin.time, std::move(bytes)});
+  if (overwrites) return settings_.keeper->add_trace(record, bytes);
+  backlog_->add_trace({record, place.start, origin.time, std::move(bytes)});
+}
+
+void TraceFile::keep(perfdata::Trigger trigger, uint64_t time) const {
+  if (hardware_.timed) trigger.time = nanoseconds(time);
+  settings_.keeper->keep(std::move(trigger));
 }
 
 void TraceFile::loss(std::string_view message) {
@@ -230,6 +281,7 @@ void TraceFile::loss(std::string_view message) {
 }
 
 void TraceFile::total(uint64_t instructions) {
+  if (settings_.keeper != nullptr) return;  // no snapshot has them all
   write(RecordType::kRead, 0, Payload().add(perfdata::EmulationNote{.count = instructions}),
         Event::kTracking, {kIdle, 0, 0});
 }

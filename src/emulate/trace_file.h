@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <functional>
-#include <set>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "emulate/backlog.h"
+#include "emulate/keeper.h"
 #include "emulate/processes.h"
 #include "emulate/protocol.h"
 #include "perfdata/writer.h"
@@ -27,6 +29,7 @@ struct FileSettings {
   std::vector<std::string> command_line;          // for the header
   std::function<void(const Mapping&)> on_binary;  // for each map that has a build ID
   std::function<void(const perf_event_attr&)> on_event;
+  Keeper* keeper = nullptr;  // if set, it gets all, and `path` is not written
 };
 
 // Who made a record, where and when.
@@ -43,8 +46,9 @@ class TraceFile {
 
   // Writes all that comes before the program's own records.
   void begin(int32_t pid);
-  // `cpus` includes those that were added.
-  void finish(size_t cpus);
+  // Includes those that were added.
+  void set_cpu_count(size_t cpus) { cpu_count_ = cpus; }
+  void finish(int wait_status);
 
   void comm(const Origin& origin, const std::string& name, bool exec);
   void mmap(const Origin& origin, const Mapping& mapping);
@@ -68,9 +72,14 @@ class TraceFile {
   // A piece of trace that ends at the origin's time.
   void trace(const Origin& origin, TracePlace place, std::vector<uint8_t> bytes);
 
-  Backlog& backlog() { return backlog_; }
-  void discard() { writer_.discard(); }
-  uint64_t size() const { return writer_.size(); }
+  // Has the keeper keep what it has.
+  void keep(perfdata::Trigger trigger, uint64_t time) const;
+
+  // Null with a keeper, which puts things in order by itself.
+  Backlog* backlog() { return backlog_ ? &*backlog_ : nullptr; }
+  int32_t first_pid() const { return first_pid_; }
+  void discard();
+  uint64_t size() const { return writer_ ? writer_->size() : 0; }
 
  private:
   // perf opens the trace event, and two dummy events for the other records.
@@ -83,8 +92,11 @@ class TraceFile {
   bool names_cpus() const;
   perf_event_attr attr_of(Event event) const;
   uint32_t number_of(size_t cpu) const;
-  void set_features(size_t cpu_count);
-  void write_targets(int32_t pid);
+  std::vector<uint64_t> ids_of(Event event) const;
+  void set_features(perfdata::Writer& writer) const;
+  void write_head(perfdata::Writer& writer) const;
+  void write_targets(perfdata::Writer& writer) const;
+  void write_end(perfdata::Writer& writer) const;
   void write(perfdata::RecordType type, uint16_t misc, perfdata::Payload body, Event event,
              const Origin& origin);
   void switch_between(const Origin& leaving, TaskId entering, uint16_t misc);
@@ -92,10 +104,12 @@ class TraceFile {
   const FileSettings& settings_;
   const Protocol& protocol_;
   const Protocol::Description hardware_;
-  perfdata::Writer writer_;
-  Backlog backlog_{writer_};
+  std::optional<perfdata::Writer> writer_;
+  std::optional<Backlog> backlog_;
   int32_t first_pid_ = 0;
-  std::set<std::string> listed_;  // the paths that have a build ID in the header
+  size_t cpu_count_ = 0;
+  // For the header, which has one for each path, in the order in which they came.
+  std::map<std::string, std::pair<size_t, std::vector<uint8_t>>> build_ids_;
 };
 
 }  // namespace branchline::emulate

@@ -105,6 +105,7 @@ void Tracees::fork(Ring& ring, int32_t parent_tid, int32_t child) {
     processes_[child] = {process.name, process.code, process.has_jit_dump};
     add_thread(machine_.fork(task, {child, child}, time));
     ++threads_started_;
+    if (Keeper* keeper = machine_.keeper()) keeper->start_process(child);
   }
   const auto own = threads_.find(child);
   if (ring.tid == child && own != threads_.end()) own->second.ring = &ring;
@@ -130,6 +131,7 @@ void Tracees::exit(Thread& thread, bool ends_process) {
     process.end = thread.task.clock;
     machine_.end_process(thread.task.id.pid, latest_clock_in(process));
   }
+  if (ends_process || process.threads.size() == 1) process.has_exited = true;
   end_thread(thread.task.id.tid);
 }
 

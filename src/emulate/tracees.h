@@ -27,7 +27,8 @@ struct Process {
   std::map<uint64_t, Joinable> joinable;  // by Thread::handle
   LeftStacks left_stacks;
   GoTimers timers;
-  uint64_t end = 0;  // the time of its exit, once that is known
+  uint64_t end = 0;         // the time of its exit, once that is known
+  bool has_exited = false;  // by a system call, and so not of a signal
 };
 
 struct Thread {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "base/write_all.h"
@@ -249,14 +250,35 @@ void Writer::copy_auxtrace(Auxtrace record, Bytes trace) {
   put(trace);
 }
 
-void Writer::write_auxtrace_header(const Auxtrace& record) {
+void Writer::note_auxtrace(const Auxtrace& record) {
   if (rings_.insert(record.index).second && rings_.size() > kMostRings) {
     commit();
     fail(Error("a recording can hold the trace of {} threads at most; record by CPU", kMostRings));
   }
   has_data_ = true;
   if (!is_pipe()) auxtrace_index_.push_back({size_, sizeof(RecordHeader) + sizeof record});
+}
+
+void Writer::write_auxtrace_header(const Auxtrace& record) {
+  note_auxtrace(record);
   write(RecordType::kAuxtrace, 0, Payload().add(record));
+}
+
+uint64_t Writer::reserve_records(size_t size) {
+  has_data_ = true;
+  flush();
+  if (lseek(file_.get(), static_cast<off_t>(size), SEEK_CUR) < 0) fail_to_write();
+  return std::exchange(size_, size_ + size);
+}
+
+uint64_t Writer::reserve_auxtrace(const Auxtrace& record) {
+  note_auxtrace(record);
+  return reserve_records(sizeof(RecordHeader) + sizeof record + record.size);
+}
+
+void Writer::fill_reserved(const std::function<bool(int file, uint64_t size)>& fill) {
+  flush();
+  if (!fill(file_.get(), size_)) fail_to_write();
 }
 
 void Writer::commit() {

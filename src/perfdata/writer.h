@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -80,6 +81,14 @@ class Writer {
   void write_auxtrace(Auxtrace record, Bytes trace, Bytes more_trace = {});
   // The same without padding, which could complete a packet that was cut.
   void copy_auxtrace(Auxtrace record, Bytes trace);
+
+  // For other threads to write into a file. These two leave room for records that need no
+  // compression, or for an AUXTRACE record with its `size` bytes, and return its offset.
+  uint64_t reserve_records(size_t size);
+  uint64_t reserve_auxtrace(const Auxtrace& record);
+  // Call it before the next commit. `fill` returns false on failure, with errno set.
+  void fill_reserved(const std::function<bool(int file, uint64_t size)>& fill);
+
   // Shows readers all that was written so far.
   void commit();
   // Commits, and promises that no later record is older than the newest one of the round before.
@@ -100,6 +109,7 @@ class Writer {
 
   bool is_pipe() const { return path_ == "-"; }
   void create();
+  void note_auxtrace(const Auxtrace& record);
   void write_auxtrace_header(const Auxtrace& record);
   uint32_t attr_size() const;
   Payload stored_attr(const Event& event) const;

@@ -161,9 +161,9 @@ void EventSet::map_rings() {
         owners.try_emplace({place.cpu == -1 ? place.thread : -1, place.cpu}, &instance);
     const bool traces = plan_.events[instance.event].traces;
     if (is_first || (traces && owner->second->event != instance.event)) {
-      const Ring::Layout layout{plan_.rings.data * page_size(),
-                                traces ? plan_.rings.aux * page_size() : 0,
-                                plan_.aux_mode != AuxMode::kFull};
+      const Ring::Layout layout{
+          plan_.rings.data * page_size(), traces ? plan_.rings.aux * page_size() : 0,
+          plan_.aux_mode != AuxMode::kFull, plan_.events[instance.event].attr.write_backward != 0};
       instance.buffer = buffers_.size();
       buffers_.push_back({place, std::make_unique<Ring>(instance.descriptor.get(), layout)});
     } else {

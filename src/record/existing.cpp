@@ -1,10 +1,12 @@
 #include "record/existing.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <cinttypes>
 #include <cstdio>
 #include <cstring>
+#include <memory>
 
 #include "base/proc_maps.h"
 #include "base/text.h"
@@ -89,10 +91,23 @@ std::vector<CodeMap> read_kernel_maps() {
   return maps;
 }
 
-std::unique_ptr<files::Binary> open_mapped_file(int32_t process, std::string_view path) {
-  if (!path.starts_with('/') || path.starts_with("//") || path.starts_with("/dev/")) return nullptr;
-  auto binary = files::Binary::open(fmt::format("/proc/{}/root{}", process, path));
-  return binary ? std::move(binary) : files::Binary::open(std::string(path));
+bool names_file(std::string_view path) {
+  return path.starts_with('/') && !path.starts_with("//") && !path.starts_with("/dev/");
+}
+
+// A server's program may have been replaced since it started. An overlay may show another inode.
+std::string path_of_mapped(int32_t process, const CodeMap& map) {
+  if (!names_file(map.path)) return {};
+  const std::string folder = fmt::format("/proc/{}/", process);
+  const std::string contained = folder + "root" + map.path;
+  struct stat status{};
+  for (const std::string& path :
+       {contained, folder + "exe",
+        fmt::format("{}map_files/{:x}-{:x}", folder, map.start, map.start + map.size)}) {
+    if (stat(path.c_str(), &status) == 0 && status.st_ino == map.inode) return path;
+  }
+  if (stat(contained.c_str(), &status) == 0) return contained;
+  return stat(map.path.c_str(), &status) == 0 ? map.path : "";
 }
 
 void read_kernel_symbols(

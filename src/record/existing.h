@@ -2,13 +2,10 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include "files/binary.h"
 
 // The code that was in place before the recording began, of which the kernel reports nothing.
 namespace branchline::record {
@@ -31,8 +28,10 @@ std::vector<CodeMap> read_code_maps(int32_t process, bool with_data = false);
 // The kernel's text, then its modules. Empty if their addresses are hidden from this user.
 std::vector<CodeMap> read_kernel_maps();
 
-// The file as the process sees it, which may be in a container. Null if there is none.
-std::unique_ptr<files::Binary> open_mapped_file(int32_t process, std::string_view path);
+// False for the names of anonymous memory and of devices.
+bool names_file(std::string_view path);
+// Where a mapped file can be opened, though it may be in a container. Empty if nowhere.
+std::string path_of_mapped(int32_t process, const CodeMap& map);
 
 // Calls `visit` with each line of /proc/kallsyms, for as long as it returns true.
 void read_kernel_symbols(

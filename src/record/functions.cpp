@@ -1,7 +1,6 @@
 #include "record/functions.h"
 
 #include <elf.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <map>
@@ -32,7 +31,9 @@ bool is_code(const symbols::Image& image, uint64_t offset) {
   });
 }
 
-Found find_in_image(const symbols::Image& image, std::string_view name) {
+}  // namespace
+
+std::vector<NamedFunction> find_in_image(const symbols::Image& image, std::string_view name) {
   symbols::FunctionLookup lookup(name);
   Found found;
   const auto consider = [&](uint64_t position) {
@@ -55,10 +56,8 @@ Found find_in_image(const symbols::Image& image, std::string_view name) {
   if (const size_t plus = name.rfind('+'); found.empty() && plus != std::string_view::npos) {
     if (const auto offset = parse_unsigned(name.substr(plus + 1))) consider(*offset);
   }
-  return found;
+  return in_order(found);
 }
-
-}  // namespace
 
 std::vector<NamedFunction> find_in_file(const std::string& path, std::string_view name) {
   const history::File file{
@@ -68,7 +67,7 @@ std::vector<NamedFunction> find_in_file(const std::string& path, std::string_vie
   const symbols::Image& image = images.image(file);
   if (image.bytes().empty()) throw Error("cannot read {}", path);
   if (name == "*") return {{.body = {0, image.bytes().size()}, .is_global = true}};
-  return in_order(find_in_image(image, name));
+  return find_in_image(image, name);
 }
 
 // A kernel function reaches to the next one.
@@ -102,20 +101,6 @@ std::vector<NamedFunction> find_in_kernel(std::string_view name) {
   if (found.empty()) return {};
   for (const uint64_t start : parts) found.begin()->second.parts.push_back(range_at(start));
   return in_order(found);
-}
-
-std::set<uint64_t> find_in_process(int32_t process, std::string_view name) {
-  std::set<uint64_t> addresses;
-  for (const CodeMap& map : read_code_maps(process)) {
-    if (!open_mapped_file(process, map.path)) continue;
-    const std::string contained = fmt::format("/proc/{}/root{}", process, map.path);
-    const std::string& path = access(contained.c_str(), R_OK) == 0 ? contained : map.path;
-    for (const NamedFunction& function : find_in_file(path, name)) {
-      const uint64_t place = function.body.start - map.offset;
-      if (place < map.size) addresses.insert(map.start + place);
-    }
-  }
-  return addresses;
 }
 
 }  // namespace branchline::record

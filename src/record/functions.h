@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
+
+namespace branchline::symbols {
+class Image;
+}
 
 // Finds the code that a typed name means, as `latency` does, for filters and triggers.
 namespace branchline::record {
@@ -25,7 +28,6 @@ struct NamedFunction {
 std::vector<NamedFunction> find_in_file(const std::string& path, std::string_view name);
 std::vector<NamedFunction> find_in_kernel(std::string_view name);
 
-// Their addresses, in all the files that a process has mapped.
-std::set<uint64_t> find_in_process(int32_t process, std::string_view name);
+std::vector<NamedFunction> find_in_image(const symbols::Image& image, std::string_view name);
 
 }  // namespace branchline::record

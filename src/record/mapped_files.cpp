@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <utility>
 
 #include "files/binary.h"
 
@@ -87,9 +88,9 @@ std::string MappedFiles::vdso_id(int32_t process, const CodeMap& map) {
   return vdso.build_id;
 }
 
-void MappedFiles::fill_cache(Warnings& warnings) const {
+void MappedFiles::fill_cache(Warnings& warnings) {
   if (!fills_cache_) return;
-  for (const Held& held : held_) {
+  for (const Held& held : std::exchange(held_, {})) {
     struct stat status = {};
     const Descriptor again = held.file ? Descriptor() : open_regular(held.path, status);
     cache_.keep_binary(held.path, held.build_id, (held.file ? held.file : again).get(), warnings);

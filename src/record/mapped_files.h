@@ -29,7 +29,7 @@ class MappedFiles {
   void note_kernel(std::string build_id) { kernel_id_ = std::move(build_id); }
 
   bool fills_cache() const { return fills_cache_; }
-  void fill_cache(Warnings& warnings) const;
+  void fill_cache(Warnings& warnings);
 
  private:
   struct Held {

@@ -29,6 +29,8 @@ constexpr size_t kLostCount = 16;
 constexpr size_t kAuxFlags = 24;
 constexpr size_t kMap2BuildId = 40;
 
+constexpr size_t kWorthHandingOver = 32 << 10;
+
 constexpr std::string_view kVdso = "[vdso]";
 
 Bytes bytes_of(std::string_view text) {
@@ -44,17 +46,6 @@ Payload with_build_id(RecordHeader header, Bytes map, const std::string& id) {
   return record;
 }
 
-void write_part(perfdata::Writer& writer, const RingSpan& records, size_t start, size_t end) {
-  const size_t border = records.first.size();
-  if (start < std::min(end, border)) {
-    writer.write_records(records.first.first(std::min(end, border)).subspan(start));
-  }
-  if (std::max(start, border) < end) {
-    writer.write_records(
-        records.second.first(end - border).subspan(std::max(start, border) - border));
-  }
-}
-
 // Intel PT has only the low bytes of the time stamp counter. A decoder takes the rest from this.
 uint64_t time_reference() {
 #if defined(__x86_64__)
@@ -66,28 +57,39 @@ uint64_t time_reference() {
 
 }  // namespace
 
-Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32_t>& threads)
+Output::Output(const Plan& plan, const EventSet& events, const std::vector<int32_t>& threads,
+               Warnings& warnings)
     : plan_(plan),
       events_(events),
-      writer_(plan.settings.kcore ? make_kcore_folder(plan.settings.path)
-                                  : perfdata::Writer(plan.settings.path)),
-      mapped_(plan.settings.fills_cache) {
-  const std::vector<perfdata::IdIndexEntry> index = describe_recording(writer_, plan, events);
-  ids_in_maps_ =
-      std::ranges::any_of(plan.events, [](const Event& one) { return one.attr.build_id; });
-  ids_in_header_ = plan.settings.all_build_ids;
-  if (plan.settings.compression_level != 0) writer_.compress(plan.settings.compression_level);
-  writer_.begin();
-
-  const perfdata::CounterClock clock = events.buffers().front().ring->clock();
-  if (clock.has_zero) writer_.write(RecordType::kTimeConv, 0, Payload().add(clock));
-  unwritten_clocks_ = read_clock_pair(clock);
+      threads_(threads),
+      warnings_(warnings),
+      ids_in_maps_(
+          std::ranges::any_of(plan.events, [](const Event& one) { return one.attr.build_id; })),
+      ids_in_header_(plan.settings.all_build_ids),
+      mapped_(plan.settings.fills_cache),
+      unwritten_clocks_(read_clock_pair(events.buffers().front().ring->clock())) {
   totals_.traced = plan.hardware != nullptr;
+}
+
+void Output::open_file() {
+  const Settings& settings = plan_.settings;
+  writer_.reset(settings.kcore ? new perfdata::Writer(make_kcore_folder(settings.path))
+                               : new perfdata::Writer(settings.path));
+  write_head(*writer_);
+  if (settings.path == "-") writer_->finish_round();  // from here on, a missing end shows
+}
+
+void Output::write_head(perfdata::Writer& writer) const {
+  const std::vector<perfdata::IdIndexEntry> index = describe_recording(writer, plan_, events_);
+  if (plan_.settings.compression_level != 0) writer.compress(plan_.settings.compression_level);
+  writer.begin();
+
+  const perfdata::CounterClock clock = events_.buffers().front().ring->clock();
+  if (clock.has_zero) writer.write(RecordType::kTimeConv, 0, Payload().add(clock));
   if (totals_.traced) {
-    writer_.write(RecordType::kAuxtraceInfo, 0, plan.hardware->describe(plan, clock));
+    writer.write(RecordType::kAuxtraceInfo, 0, plan_.hardware->describe(plan_, clock));
   }
-  perfdata::write_targets(writer_, index, threads, plan.per_cpu() ? plan.cpus : std::vector{-1});
-  if (plan.settings.path == "-") writer_.finish_round();  // from here on, a missing end shows
+  perfdata::write_targets(writer, index, threads_, plan_.per_cpu() ? plan_.cpus : std::vector{-1});
 }
 
 // With an ID of 0 a record belongs to the first event, and with a time of 0 it comes first.
@@ -96,7 +98,9 @@ void Output::write_made_up(RecordType type, uint16_t misc, Payload body) {
                                 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
   const int words = std::popcount(plan_.events.front().attr.sample_type & kTrailer);
   for (int word = 0; word < words; ++word) body.add(uint64_t{0});
-  writer_.write(type, misc, body);
+  if (log_ == nullptr) return writer_->write(type, misc, body);
+  const auto size = static_cast<uint16_t>(sizeof(RecordHeader) + body.bytes().size());
+  log_->add_records(Payload().add(RecordHeader{type, misc, size}).add_bytes(body.bytes()).bytes());
 }
 
 void Output::write_clocks() {
@@ -137,10 +141,11 @@ void Output::write_map(int32_t process, const CodeMap& map, uint16_t mode) {
   write_made_up(RecordType::kMmap2, with_id ? mode | PERF_RECORD_MISC_MMAP_BUILD_ID : mode, body);
 }
 
-void Output::write_kernel(Warnings& warnings) {
+void Output::write_kernel() {
   std::vector<CodeMap> maps = read_kernel_maps();
   if (maps.empty()) {
-    warnings.add("kernel functions will have no names: kernel.kptr_restrict hides their addresses");
+    warnings_.add(
+        "kernel functions will have no names: kernel.kptr_restrict hides their addresses");
   }
   for (CodeMap& map : maps) {
     if (!plan_.settings.build_ids) map.build_id.clear();
@@ -210,7 +215,36 @@ std::string Output::note_map(RecordHeader header, Bytes record) {
   return id;
 }
 
-void Output::write_records(const RingSpan& records) {
+void Output::put_records(size_t buffer, const RingSpan& records, Copiers* copiers) {
+  if (records.size() == 0) return;
+  if (log_ != nullptr) return log_->add_records(records.joined(0, records.size(), spare_));
+  if (copiers != nullptr && records.size() >= kWorthHandingOver &&
+      plan_.settings.compression_level == 0) {
+    const Bytes head = records.joined(0, sizeof(RecordHeader), spare_);
+    return copiers->add(buffer, {writer_->reserve_records(records.size()),
+                                 {head.begin(), head.end()},
+                                 records.part(head.size(), records.size())});
+  }
+  for (const Bytes part : {records.first, records.second}) {
+    if (!part.empty()) writer_->write_records(part);
+  }
+}
+
+void Output::note_state(size_t buffer, RecordHeader header, Bytes record) {
+  if (header.type == RecordType::kFork || header.type == RecordType::kComm) {
+    processes_.insert(load<int32_t>(&record[sizeof header]));
+  } else {
+    ring_states_[{buffer, header.type == RecordType::kAuxOutputHwId}].assign(record.begin(),
+                                                                             record.end());
+  }
+}
+
+void Output::repeat_ring_states() {
+  for (const auto& [key, record] : ring_states_) writer_->write_records(record);
+}
+
+void Output::write_records(size_t buffer, const RingSpan& records, Copiers* copiers) {
+  const bool notes_states = plan_.settings.switch_output || plan_.settings.tail_synthesize;
   size_t written = 0;
   for (size_t at = 0; at < records.size();) {
     const auto header = load<RecordHeader>(records.joined(at, sizeof(RecordHeader), spare_).data());
@@ -226,29 +260,47 @@ void Output::write_records(const RingSpan& records) {
         const Bytes record = records.joined(at, header.size, spare_);
         const std::string id = note_map(header, record);
         if (id.empty()) break;
-        write_part(writer_, records, written, at);
+        const Payload completed = with_build_id(header, record, id);
+        put_records(buffer, records.part(written, at), copiers);
+        put_records(buffer, {.first = completed.bytes()}, nullptr);
         written = at + header.size;
-        writer_.write_records(with_build_id(header, record, id).bytes());
         break;
       }
+      case RecordType::kFork:
+      case RecordType::kComm:
+      case RecordType::kSwitch:
+      case RecordType::kSwitchCpuWide:
+      case RecordType::kItraceStart:
+      case RecordType::kAuxOutputHwId:
+        if (notes_states) note_state(buffer, header, records.joined(at, header.size, spare_));
+        break;
       default: break;
     }
     at += header.size;
   }
-  write_part(writer_, records, written, records.size());
+  put_records(buffer, records.part(written, records.size()), copiers);
 }
 
-void Output::write_trace(size_t buffer, RingSpan trace) {
+void Output::write_trace(size_t buffer, RingSpan trace, Copiers* copiers) {
   const size_t unused = trace.first.size() % plan_.hardware->record_size;
   trace.first = trace.first.first(trace.first.size() - unused);
   const EventTarget place = events_.buffers()[buffer].place;
-  writer_.write_auxtrace({.offset = trace.offset,
-                          .reference = time_reference(),
-                          .index = static_cast<uint32_t>(buffer),
-                          .tid = place.thread,
-                          .cpu = place.cpu},
-                         trace.first, trace.second);
+  perfdata::Auxtrace record{.offset = trace.offset,
+                            .reference = time_reference(),
+                            .index = static_cast<uint32_t>(buffer),
+                            .tid = place.thread,
+                            .cpu = place.cpu};
   totals_.trace_bytes += trace.size();
+  if (log_ != nullptr) return log_->add_trace(record, trace.first, trace.second);
+  if (copiers == nullptr || trace.size() < kWorthHandingOver) {
+    return writer_->write_auxtrace(record, trace.first, trace.second);
+  }
+  record.size = (trace.size() + 7) / 8 * 8;
+  Payload head;
+  head.add(RecordHeader{RecordType::kAuxtrace, 0, sizeof(RecordHeader) + sizeof record}, record);
+  copiers->add(
+      buffer,
+      {writer_->reserve_auxtrace(record), {head.bytes().begin(), head.bytes().end()}, trace});
 }
 
 // The kernel writes a LOST record only with the next record that fits, so the last losses have
@@ -261,17 +313,22 @@ void Output::write_last_losses() {
   totals_.lost_records = lost;
 }
 
-void Output::finish(Warnings& warnings) {
-  write_last_losses();
+void Output::write_end(perfdata::Writer& writer) {
   // If the header has any build ID, `perf buildid-list` looks nowhere else.
   for (const auto& [path, file] : files_) {
     if (ids_in_header_ && !file.build_id.empty()) {
-      writer_.add_build_id(path, bytes_of(file.build_id), file.mode);
+      writer.add_build_id(path, bytes_of(file.build_id), file.mode);
     }
   }
-  writer_.finish();
-  totals_.file_size = writer_.size();
-  mapped_.fill_cache(warnings);
+  writer.finish();
+  mapped_.fill_cache(warnings_);
+}
+
+void Output::close() {
+  write_last_losses();
+  if (!writer_) return;
+  write_end(*writer_);
+  totals_.file_size += std::exchange(writer_, nullptr)->size();
 }
 
 }  // namespace branchline::record

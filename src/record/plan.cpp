@@ -170,9 +170,10 @@ void choose_aux_ring(Plan& plan) {
     throw UsageError("--aux-sample needs an event to sample on, as in -e '{{{},cycles:u}}'",
                      plan.trace().name);
   }
-  plan.aux_mode = settings.snapshots ? AuxMode::kSnapshots
-                  : needed != 0      ? AuxMode::kSamples
-                                     : AuxMode::kFull;
+  plan.aux_mode = settings.times_calls() ? AuxMode::kFull
+                  : settings.snapshots   ? AuxMode::kSnapshots
+                  : needed != 0          ? AuxMode::kSamples
+                                         : AuxMode::kFull;
   if (settings.snapshots) needed = settings.snapshots->size;
   // Drivers fill one part of the ring while we read another.
   const uint64_t least = plan.aux_mode == AuxMode::kFull ? 2 : plan.hardware->least_pages;
@@ -320,7 +321,7 @@ Plan make_plan(const Settings& settings, Warnings& warnings) {
   resolve_event_filters(plan);
   if (plan.hardware != nullptr) {
     configure_trace(plan, warnings);
-  } else if (settings.snapshots) {
+  } else if (settings.snapshots && (!settings.flight || settings.times_calls())) {
     throw UsageError("snapshots need a trace event (see 'branchline list')");
   } else if (plan.rings.aux != 0) {
     throw UsageError("-m: an AUX ring needs a trace event (see 'branchline list')");

@@ -4,17 +4,12 @@
 #include <sys/signalfd.h>
 
 #include <climits>
-#include <map>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "record/existing.h"
-#include "record/functions.h"
 
 namespace branchline::record {
 namespace {
-
-constexpr size_t kMostBreakpoints = 4;
 
 // Opened for writing too, so that the open does not wait and a writer may come and go.
 Descriptor open_fifo(std::string_view path) {
@@ -95,61 +90,6 @@ void Control::acknowledge() const {
   constexpr char kAck[] = "ack\n";
   // A client that has stopped listening is no reason to end the recording.
   [[maybe_unused]] const ssize_t sent = acks_ ? write(acks_.get(), kAck, sizeof kAck) : 0;
-}
-
-Trigger::Trigger(const Plan& recording, const std::vector<int32_t>& threads, Opener& opener,
-                 Warnings& warnings) {
-  const Settings& settings = recording.settings;
-  std::map<int32_t, std::vector<int32_t>> threads_by_process;
-  for (const int32_t thread : threads) {
-    if (const auto process = process_of(thread)) threads_by_process[*process].push_back(thread);
-  }
-
-  for (const auto& [process, its_threads] : threads_by_process) {
-    const std::set<uint64_t> addresses = find_in_process(process, settings.trigger);
-    if (addresses.empty()) {
-      throw Error("--trigger: process {} has no function {}{}", process, settings.trigger,
-                  settings.attaches() ? "" : " yet; for one in a library, attach with -p");
-    }
-    if (addresses.size() > kMostBreakpoints) {
-      throw Error(
-          "--trigger: {} means {} functions, and a processor has {} breakpoints: add its "
-          "parameters, its source file or its binary",
-          settings.trigger, addresses.size(), kMostBreakpoints);
-    }
-    for (const uint64_t address : addresses) {
-      Event event{.name = "the trigger", .attr = code_breakpoint(address)};
-      event.attr.exclude_kernel = event.attr.exclude_hv = event.attr.remove_on_exec = 1;
-      event.attr.inherit = recording.events.front().attr.inherit;
-      event.attr.wakeup_events = 1;
-      Plan plan{
-          .settings = settings, .events = {event}, .cpus = recording.cpus, .rings = {.data = 1}};
-      Breakpoint& breakpoint = *breakpoints_.emplace_back(new Breakpoint{std::move(plan)});
-      breakpoint.events.emplace(breakpoint.plan, its_threads, opener, warnings);
-    }
-  }
-}
-
-std::vector<int> Trigger::descriptors() const {
-  std::vector<int> all;
-  for (const auto& breakpoint : breakpoints_) {
-    for (const auto& instance : breakpoint->events->instances()) {
-      all.push_back(instance.descriptor.get());
-    }
-  }
-  return all;
-}
-
-bool Trigger::has_fired() {
-  bool fired = false;
-  for (const auto& breakpoint : breakpoints_) {
-    for (const EventSet::Buffer& buffer : breakpoint->events->buffers()) {
-      const RingSpan hits = buffer.ring->records();
-      buffer.ring->release_records(hits);
-      if (hits.size() != 0) fired = true;
-    }
-  }
-  return fired;
 }
 
 }  // namespace branchline::record

@@ -1,14 +1,10 @@
 #pragma once
 
 #include <csignal>
-#include <cstdint>
-#include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/descriptor.h"
-#include "record/event_set.h"
 
 // The ways in which a running recorder is told to act. Each has descriptors to wait on.
 namespace branchline::record {
@@ -46,27 +42,6 @@ class Control {
   Descriptor commands_;
   Descriptor acks_;
   std::string unfinished_;
-};
-
-// A hardware breakpoint on a function, which wakes the recorder without stopping the program.
-class Trigger {
- public:
-  // Throws Error if a process has no such function.
-  Trigger(const Plan& recording, const std::vector<int32_t>& threads, Opener& opener,
-          Warnings& warnings);
-
-  std::vector<int> descriptors() const;
-  // Whether the function was reached since the last call.
-  bool has_fired();
-
- private:
-  // The function's address differs between processes.
-  struct Breakpoint {
-    Plan plan;
-    std::optional<EventSet> events;
-  };
-
-  std::vector<std::unique_ptr<Breakpoint>> breakpoints_;
 };
 
 }  // namespace branchline::record

@@ -1,5 +1,6 @@
 #include "record/ring.h"
 
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -31,6 +32,12 @@ RingSpan span_of(Bytes ring, uint64_t end, uint64_t size) {
 
 }  // namespace
 
+RingSpan RingSpan::part(size_t start, size_t end) const {
+  const size_t border = first.size();
+  return {offset + start, first.first(std::min(end, border)).subspan(std::min(start, border)),
+          second.first(std::max(end, border) - border).subspan(std::max(start, border) - border)};
+}
+
 Bytes RingSpan::joined(size_t start, size_t size, std::vector<uint8_t>& spare) const {
   if (start + size <= first.size()) return first.subspan(start, size);
   if (start >= first.size()) return second.subspan(start - first.size(), size);
@@ -41,24 +48,38 @@ Bytes RingSpan::joined(size_t start, size_t size, std::vector<uint8_t>& spare) c
   return spare;
 }
 
-Ring::Ring(int event, Layout layout) {
+perfdata::Record first_record(Bytes records) {
+  if (records.size() < sizeof(perfdata::RecordHeader)) return {};
+  const auto header = load<perfdata::RecordHeader>(records.data());
+  if (header.size < sizeof header || header.size > records.size()) return {};
+  return {.type = header.type,
+          .misc = header.misc,
+          .bytes = records.first(header.size),
+          .file = "the kernel's ring"};
+}
+
+// A mapping that cannot be written is how the kernel is told to overwrite.
+Ring::Ring(int event, Layout layout) : event_(event) {
+  constexpr int kWritable = PROT_READ | PROT_WRITE;
   const size_t aux_offset = page_size() + layout.data_size;
-  void* start = mmap(nullptr, aux_offset, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
+  void* start =
+      mmap(nullptr, aux_offset, layout.backward ? PROT_READ : kWritable, MAP_SHARED, event, 0);
   if (start == MAP_FAILED) throw Refused{errno};
   control_ = static_cast<perf_event_mmap_page*>(start);
   data_ = {static_cast<const uint8_t*>(start) + page_size(), layout.data_size};
   if (layout.aux_size == 0) return;
 
-  control_->aux_offset = aux_offset;
-  control_->aux_size = layout.aux_size;
-  // A mapping that cannot be written is how the kernel is told to overwrite.
-  const int access = layout.overwrite ? PROT_READ : PROT_READ | PROT_WRITE;
-  const void* aux = mmap(nullptr, layout.aux_size, access, MAP_SHARED, event, aux_offset);
-  if (aux == MAP_FAILED) {
+  const auto refuse = [&] {
     const Refused refused{errno};
     munmap(start, aux_offset);
-    throw Refused(refused);
-  }
+    return refused;
+  };
+  if (layout.backward && mprotect(start, aux_offset, kWritable) != 0) throw refuse();
+  control_->aux_offset = aux_offset;
+  control_->aux_size = layout.aux_size;
+  const int access = layout.overwrite ? PROT_READ : kWritable;
+  const void* aux = mmap(nullptr, layout.aux_size, access, MAP_SHARED, event, aux_offset);
+  if (aux == MAP_FAILED) throw refuse();
   aux_ = {static_cast<const uint8_t*>(aux), layout.aux_size};
   if (layout.overwrite) witness_.resize(std::min(kWitnessSize, aux_.size()));
 }
@@ -76,6 +97,33 @@ RingSpan Ring::records() const {
 void Ring::release_records(const RingSpan& records) {
   write_tail(control_->data_tail, records.offset + records.size());
 }
+
+// The newest record starts at the head, which counts down. While the kernel goes on, it writes over
+// the oldest, and a little ahead of the head that it has published.
+std::vector<uint8_t> Ring::records_since(
+    uint64_t& head, bool is_paused,
+    const std::function<bool(const perfdata::Record&)>& is_wanted) const {
+  const uint64_t newest = read_head(control_->data_head);
+  const uint64_t size = std::min<uint64_t>(std::exchange(head, newest) - newest, data_.size());
+  const RingSpan span = span_of(data_, newest + size, size);
+  std::vector<uint8_t> copy(span.first.begin(), span.first.end());
+  copy.insert(copy.end(), span.second.begin(), span.second.end());
+  const uint64_t unsafe =
+      is_paused ? 0 : newest - read_head(control_->data_head) + data_.size() / 8;
+  copy.resize(std::min<uint64_t>(size, data_.size() - std::min<uint64_t>(unsafe, data_.size())));
+
+  std::vector<Bytes> wanted;
+  for_each_record(copy, [&](const perfdata::Record& record) {
+    if (is_wanted(record)) wanted.push_back(record.bytes);
+  });
+  std::vector<uint8_t> records;
+  for (auto one = wanted.rbegin(); one != wanted.rend(); ++one) {
+    records.insert(records.end(), one->begin(), one->end());
+  }
+  return records;
+}
+
+void Ring::pause(bool paused) const { ioctl(event_, PERF_EVENT_IOC_PAUSE_OUTPUT, paused ? 1 : 0); }
 
 RingSpan Ring::trace() const {
   if (aux_.empty()) return {};

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "perfdata/trigger.h"
+#include "record/thread_layout.h"
 
 namespace branchline::record {
 
@@ -23,6 +28,23 @@ struct RingSizes {
 struct Snapshots {
   bool at_exit = false;
   uint64_t size = 0;  // in bytes; 0 is the whole ring
+};
+
+// A flight recorder keeps each snapshot in a file of its own.
+struct Flight {
+  std::vector<std::string> places;                       // functions, or FILE:LINE
+  std::vector<std::pair<std::string, uint64_t>> slower;  // functions, with nanoseconds
+  bool crash = false;
+  uint64_t most_files = 32;
+  std::function<void(const std::string& file, const perfdata::Trigger&)> on_kept;
+};
+
+// When to go on in a new file. A size or period of 0 is never.
+struct SwitchOutput {
+  bool on_signal = false;
+  uint64_t size = 0;
+  std::chrono::nanoseconds period{};
+  std::function<void(const std::string& file)> on_finished;
 };
 
 struct Settings {
@@ -65,7 +87,12 @@ struct Settings {
   bool overwrite = false;  // new records take the place of the oldest
   std::optional<Snapshots> snapshots;
   uint32_t aux_sample_size = 0;
-  std::string trigger;
+  std::optional<Flight> flight;  // with `snapshots`
+  bool tail_synthesize = false;
+  std::optional<SwitchOutput> switch_output;
+  uint64_t switch_max_files = 0;          // 0 keeps all
+  uint64_t max_size = 0;                  // of a file; 0 for any
+  std::vector<ThreadCpus> drain_threads;  // empty for none but the main one
   std::string control;
   int delay = 0;  // in milliseconds; -1 waits for the control command "enable"
 
@@ -74,6 +101,8 @@ struct Settings {
 
   bool attaches() const { return !processes.empty() || !threads.empty(); }
   bool is_cpu_wide() const { return all_cpus || !cpus.empty(); }
+  // Whether the recorder decodes all trace as it comes.
+  bool times_calls() const { return flight && !flight->slower.empty(); }
   bool follows_command() const { return !attaches() && !is_cpu_wide(); }
 };
 

@@ -1,14 +1,14 @@
 #include "record/workload.h"
 
-#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <cerrno>
-#include <utility>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "emulate/launch.h"
+#include "perfdata/marks.h"
 
 namespace branchline::record {
 namespace {
@@ -28,7 +28,7 @@ namespace {
 }  // namespace
 
 Workload::Workload(const std::vector<std::string>& command, const sigset_t& signal_mask,
-                   bool output_to_stderr)
+                   bool output_to_stderr, bool writes_marks)
     : path_(emulate::find_executable(command[0])) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
@@ -42,16 +42,17 @@ Workload::Workload(const std::vector<std::string>& command, const sigset_t& sign
     close(link_.get());
     sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
     if (output_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (writes_marks) setenv(perfdata::marks::kVariable, "1", 0);
     run_when_told(path_, command, far_end.get());
   }
   std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, the kernel throws the status away
 }
 
 Workload::~Workload() {
-  if (!status_) kill(pid_, executed_ && !held_ ? SIGTERM : SIGKILL);
+  if (!status_) kill(pid_, executed_ ? SIGTERM : SIGKILL);
 }
 
-void Workload::execute() {
+void Workload::start() {
   send(link_.get(), "", 1, MSG_NOSIGNAL);
   int error = 0;
   if (read(link_.get(), &error, sizeof error) > 0) {
@@ -61,24 +62,11 @@ void Workload::execute() {
   executed_ = true;
 }
 
-void Workload::load() {
-  if (ptrace(PTRACE_SEIZE, pid_, nullptr, PTRACE_O_TRACEEXEC) != 0) {
-    throw system_error("cannot hold " + path_ + " at its start with ptrace");
-  }
-  execute();
-  int status = 0;
-  waitpid(pid_, &status, 0);
-  held_ = WIFSTOPPED(status);
-  if (!held_) status_ = status;
-}
-
-void Workload::start() {
-  if (!executed_) execute();
-  if (std::exchange(held_, false)) ptrace(PTRACE_DETACH, pid_, nullptr, nullptr);
-}
-
+// A plain wait would also take the stops of a process that we trace.
 std::optional<int> Workload::status() {
-  if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
+  siginfo_t info{};
+  if (status_ || waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return status_;
+  if (info.si_pid == pid_ && info.si_code != CLD_TRAPPED) waitpid(pid_, &status_.emplace(), 0);
   return status_;
 }
 

@@ -214,6 +214,18 @@ void SourceLines::for_each_function(
   }
 }
 
+std::vector<LineRow> SourceLines::rows_where(
+    const std::function<bool(const LineRow&)>& is_wanted) const {
+  std::vector<LineRow> rows;
+  const std::lock_guard lock(mutex_);
+  for (const Reader::Compilation& unit : reader().all) {
+    for (const LineRow& row : unit.rows_in(unit.code)) {
+      if (is_wanted(row)) rows.push_back(row);
+    }
+  }
+  return positioned(std::move(rows));
+}
+
 void SourceLines::for_each_copy(
     const std::function<void(std::span<const SourceFrame>)>& visit) const {
   std::unique_lock lock(mutex_);

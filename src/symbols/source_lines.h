@@ -49,6 +49,8 @@ class SourceLines {
   // These go through all the code that is in the file. `visit` may call the other methods.
   // The rows of each function, and of each stretch of code that DWARF gives to no function.
   void for_each_function(const std::function<void(std::span<const LineRow>)>& visit) const;
+  // This one reads only the line tables, and `is_wanted` may call nothing.
+  std::vector<LineRow> rows_where(const std::function<bool(const LineRow&)>& is_wanted) const;
   // Each function and each inlined copy, with the frames that it was inlined into.
   void for_each_copy(const std::function<void(std::span<const SourceFrame>)>& visit) const;
 

@@ -1,0 +1,151 @@
+#include "record/copiers.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "record/host.h"
+
+namespace branchline::record {
+namespace {
+
+constexpr size_t kSlice = 1 << 20;
+
+bool write_at(int file, Bytes bytes, uint64_t place) {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(place));
+    if (written < 0) return false;
+    bytes = bytes.subspan(written);
+    place += written;
+  }
+  return true;
+}
+
+// The pages are asked for first, so that a full disk is an error and not a signal.
+bool copy_by_mapping(int file, Bytes bytes, uint64_t place) {
+  const size_t lead = place % page_size();
+  const size_t size = lead + bytes.size();
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file,
+                     static_cast<off_t>(place - lead));
+  if (pages == MAP_FAILED) return false;
+  const bool has_room = madvise(pages, size, MADV_POPULATE_WRITE) == 0;
+  if (has_room) std::memcpy(static_cast<uint8_t*>(pages) + lead, bytes.data(), bytes.size());
+  munmap(pages, size);
+  return has_room;
+}
+
+void bind_to(const std::vector<int32_t>& cpus) {
+  cpu_set_t set{};
+  for (const int32_t cpu : cpus) CPU_SET(cpu, &set);
+  if (!cpus.empty()) sched_setaffinity(0, sizeof set, &set);
+}
+
+}  // namespace
+
+// A ring that the layout does not name goes to each thread in turn.
+Copiers::Copiers(const std::vector<ThreadCpus>& layout,
+                 const std::vector<EventSet::Buffer>& buffers)
+    : copiers_(layout.size()) {
+  for (const EventSet::Buffer& buffer : buffers) {
+    const auto named = std::ranges::find_if(layout, [&](const ThreadCpus& one) {
+      return std::ranges::binary_search(one.rings, buffer.place.cpu);
+    });
+    const size_t index =
+        named != layout.end() ? named - layout.begin() : copier_of_.size() % layout.size();
+    copier_of_.push_back(index);
+    Copier& copier = copiers_[index];
+    if (copier.thread.joinable()) continue;
+    copier.thread = std::thread(
+        [this, &copier, affinity = layout[index].affinity] { serve(copier, affinity); });
+  }
+}
+
+Copiers::~Copiers() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = true;
+  }
+  for (Copier& copier : copiers_) {
+    copier.asked.notify_one();
+    if (copier.thread.joinable()) copier.thread.join();
+  }
+}
+
+void Copiers::add(size_t buffer, Piece piece) {
+  copiers_[copier_of_[buffer]].pieces.push_back(std::move(piece));
+}
+
+bool Copiers::run(int file, uint64_t file_size) {
+  const auto has_work = [](const Copier& copier) { return !copier.pieces.empty(); };
+  const auto first = std::ranges::find_if(copiers_, has_work);
+  if (first == copiers_.end()) return true;
+  file_ = file;
+  // Waking one other thread, only to wait for it, would gain nothing.
+  if (std::none_of(std::next(first), copiers_.end(), has_work)) {
+    errno = copy(std::exchange(first->pieces, {}));
+    return errno == 0;
+  }
+  if (ftruncate(file, static_cast<off_t>(file_size)) != 0 && errno != EINVAL) return false;
+  mappable_ = Descriptor(open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDWR | O_CLOEXEC));
+  std::unique_lock lock(mutex_);
+  for (Copier& copier : copiers_) {
+    if (!has_work(copier)) continue;
+    ++busy_;
+    copier.is_asked = true;
+    copier.asked.notify_one();
+  }
+  finished_.wait(lock, [this] { return busy_ == 0; });
+  mappable_ = Descriptor();
+  errno = error_;
+  return error_ == 0;
+}
+
+void Copiers::serve(Copier& copier, const std::vector<int32_t>& affinity) {
+  bind_to(affinity);
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    copier.asked.wait(lock, [&] { return copier.is_asked || is_stopping_; });
+    if (!std::exchange(copier.is_asked, false)) return;
+    lock.unlock();
+    const int error = copy(std::exchange(copier.pieces, {}));
+    lock.lock();
+    if (error != 0) error_ = error;
+    if (--busy_ == 0) finished_.notify_one();
+  }
+}
+
+// The head comes last, so that a reader of a killed recording stops at a piece that is not whole.
+int Copiers::copy(const std::vector<Piece>& pieces) {
+  for (const auto& [place, head, bytes] : pieces) {
+    const uint64_t first = place + head.size();
+    if (!copy(bytes.first, first) || !copy(bytes.second, first + bytes.first.size())) return errno;
+    const std::lock_guard lock(writing_);
+    if (!write_at(file_, head, place)) return errno;
+  }
+  return 0;
+}
+
+// A write is the fastest way, but file systems take only one at a time for each file. Whoever would
+// have to wait for that copies into a mapping instead.
+bool Copiers::copy(Bytes bytes, uint64_t place) {
+  while (!bytes.empty()) {
+    const Bytes slice = bytes.first(std::min(bytes.size(), kSlice));
+    std::unique_lock lock(writing_, std::try_to_lock);
+    if ((lock.owns_lock() || !copy_by_mapping(mappable_.get(), slice, place)) &&
+        !write_at(file_, slice, place)) {
+      return false;
+    }
+    bytes = bytes.subspan(slice.size());
+    place += slice.size();
+  }
+  return true;
+}
+
+}  // namespace branchline::record
