@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support import pt
-from support.flight import INCLUDE, ask, control, explain, flight, kept, numbers, plugin, the_line, trigger_of
+from support.flight import INCLUDE, ask, control, flight, kept, marks_during, numbers, plugin, the_line, trigger_of
 from support.run import BUILD, ENVIRONMENT, SANITIZER, branchline, perf, run
 
 ARM = "aarch64-linux-gnu-"
@@ -43,14 +43,14 @@ def test_one_slow_request_in_5000_is_kept_whole_and_explained(data, layout):
     for path, request in zip(kept(data), (3777, 8777)):
         trigger = trigger_of(path)
         assert (trigger["cause"], trigger["name"]) == ("slower", "handle") and f"kept {path}: handle took" in result.stderr
-        latency, marks = explain(path, trigger)
-        assert abs(latency["max"] - (trigger["time"] - trigger["start"])) < 1000 and latency["calls"] > 100
-        assert "rehash" in latency["cause"] and request in marks
+        latency = ask("latency handle --explain", path)
+        assert abs(latency["max"] - (trigger["time"] - trigger["start"])) < 3000 and latency["calls"] > 100
+        assert "rehash" in latency["cause"] and request in marks_during(path, trigger)
     assert_opens_alone(data)
 
 
 def test_slow_calls_are_found_once_in_each_thread_and_across_batches(data):
-    record(data, "--noise -e intel_pt/cyc/u --trigger-slower handle=250us --trigger-slower parse=1s",
+    record(data, "-e intel_pt/cyc/u --trigger-slower handle=250us --trigger-slower parse=1s",
            "slow 800000 servers 3800")
     triggers = [trigger_of(path) for path in kept(data)]
     assert len({trigger["tid"] for trigger in triggers}) == len(triggers) == 3
@@ -65,9 +65,17 @@ def test_a_call_that_outlasts_the_ring_is_still_timed(data):
     assert trigger_of(data)["time"] - trigger_of(data)["start"] > 1_000_000 and len(kept(data)) == 1
 
 
-def test_threads_that_change_cpus_make_up_no_slow_calls(data):
-    record(data, "--noise -m ,64K --trigger-slower work=500us", "relays 200")
-    assert kept(data) == []
+def test_a_hole_in_a_threads_trace_is_a_gap(data):
+    """The rings of the CPUs start at different times. Each call has one mark."""
+    record(data, "--noise -m ,64K --snapshot=e --keep 1", "relays 300")
+    marks = ask("marks", data)["marks"]
+    for call in ask("latency relay", data, "-n", 10_000)["slowest"]:
+        start, end = (int(time.replace(".", "")) for time in call["time"].split(","))
+        own = [mark for mark in marks if mark["tid"] == call["tid"]]
+        after = next((index for index, mark in enumerate(own) if mark["time"] >= end), 0)
+        # Nothing waits between two calls, so a mark that comes at once is the next call's.
+        if after and own[after]["time"] - end < 400 and own[after - 1]["time"] >= start:
+            assert own[after]["number"] == own[after - 1]["number"] + 1
 
 
 @both

@@ -6,7 +6,7 @@ import pytest
 
 from support import guest
 from support.emulated import record
-from support.flight import ask, explain, flight, kept, numbers, trigger_of
+from support.flight import ask, flight, kept, marks_during, numbers, trigger_of
 from support.run import branchline, perf
 
 PT = "-e intel_pt/mtc=0/u"
@@ -42,10 +42,9 @@ def out(tmp_path_factory):
 def test_one_slow_request_in_5000_is_kept_whole_and_explained(out):
     """A busy host can stall the guest, and so make other requests slow too."""
     assert "warning" not in (out / "slow.text").read_text()
-    (path,) = [path for path in kept(out / "slow.data") if 3777 in explain(path, trigger_of(path))[1]
-               and trigger_of(path)["time"] - trigger_of(path)["start"] > 200_000_000
-               and "rehash" in ask("latency handle --explain", path)["cause"]][:1]
-    assert ask("latency handle", path)["max"] > 200_000_000
+    path = next(path for path in kept(out / "slow.data") if 3777 in marks_during(path, trigger_of(path)))
+    latency = ask("latency handle --explain", path)
+    assert latency["max"] > 200_000_000 and "rehash" in latency["cause"]
     assert "rehash" in perf("script", "-f", "-i", path, "--itrace=b", "-F", "ip,sym").stdout
 
 

@@ -23,10 +23,9 @@ uint64_t parse_duration(std::string_view text) {
       {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}};
   constexpr double kLongest = 1e17;
   double value = 0;
-  const char* end = text.data() + text.size();
-  const char* unit = std::from_chars(text.data(), end, value, std::chars_format::fixed).ptr;
+  const char* unit = std::from_chars(text.begin(), text.end(), value, std::chars_format::fixed).ptr;
   for (const auto& [name, scale] : kUnits) {
-    if (name == trim({unit, end}) && value * scale >= 1 && value * scale <= kLongest) {
+    if (name == trim({unit, text.end()}) && value * scale >= 1 && value * scale <= kLongest) {
       return static_cast<uint64_t>(value * scale);
     }
   }

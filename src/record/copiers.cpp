@@ -17,6 +17,7 @@ namespace branchline::record {
 namespace {
 
 constexpr size_t kSlice = 1 << 20;
+constexpr size_t kWorthWaking = 256 << 10;
 
 bool write_at(int file, Bytes bytes, uint64_t place) {
   while (!bytes.empty()) {
@@ -62,6 +63,7 @@ Copiers::Copiers(const std::vector<ThreadCpus>& layout,
     copier_of_.push_back(index);
     Copier& copier = copiers_[index];
     if (copier.thread.joinable()) continue;
+    copier.is_bound = !layout[index].affinity.empty();
     copier.thread = std::thread(
         [this, &copier, affinity = layout[index].affinity] { serve(copier, affinity); });
   }
@@ -82,29 +84,38 @@ void Copiers::add(size_t buffer, Piece piece) {
   copiers_[copier_of_[buffer]].pieces.push_back(std::move(piece));
 }
 
+// The calling thread takes the small shares, which are not worth waking another for, and one large
+// one unless that has its own CPUs.
 bool Copiers::run(int file, uint64_t file_size) {
-  const auto has_work = [](const Copier& copier) { return !copier.pieces.empty(); };
-  const auto first = std::ranges::find_if(copiers_, has_work);
-  if (first == copiers_.end()) return true;
-  file_ = file;
-  // Waking one other thread, only to wait for it, would gain nothing.
-  if (std::none_of(std::next(first), copiers_.end(), has_work)) {
-    errno = copy(std::exchange(first->pieces, {}));
-    return errno == 0;
-  }
-  if (ftruncate(file, static_cast<off_t>(file_size)) != 0 && errno != EINVAL) return false;
-  mappable_ = Descriptor(open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDWR | O_CLOEXEC));
-  std::unique_lock lock(mutex_);
+  std::vector<Copier*> own;
+  std::vector<Copier*> others;
   for (Copier& copier : copiers_) {
-    if (!has_work(copier)) continue;
-    ++busy_;
-    copier.is_asked = true;
-    copier.asked.notify_one();
+    size_t size = 0;
+    for (const Piece& piece : copier.pieces) size += piece.bytes.size();
+    (size >= kWorthWaking ? others : own).push_back(&copier);
   }
+  if (!others.empty() && !others.back()->is_bound) {
+    own.insert(own.begin(), others.back());
+    others.pop_back();
+  }
+  file_ = file;
+  if (!others.empty()) {
+    if (ftruncate(file, static_cast<off_t>(file_size)) != 0 && errno != EINVAL) return false;
+    mappable_ = Descriptor(open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDWR | O_CLOEXEC));
+  }
+  std::unique_lock lock(mutex_);
+  busy_ = others.size();
+  for (Copier* copier : others) copier->is_asked = true;
+  lock.unlock();
+  for (Copier* copier : others) copier->asked.notify_one();
+  int error = 0;
+  for (Copier* copier : own) error = std::max(error, copy(std::exchange(copier->pieces, {})));
+
+  lock.lock();
   finished_.wait(lock, [this] { return busy_ == 0; });
   mappable_ = Descriptor();
-  errno = error_;
-  return error_ == 0;
+  errno = std::max(error, error_);
+  return errno == 0;
 }
 
 void Copiers::serve(Copier& copier, const std::vector<int32_t>& affinity) {

@@ -33,6 +33,7 @@ class Copiers {
  private:
   struct Copier {
     std::vector<Piece> pieces;
+    bool is_bound = false;  // to CPUs
     bool is_asked = false;
     std::condition_variable asked;
     std::thread thread;

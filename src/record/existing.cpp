@@ -99,7 +99,7 @@ bool names_file(std::string_view path) {
 std::string path_of_mapped(int32_t process, const CodeMap& map) {
   if (!names_file(map.path)) return {};
   const std::string folder = fmt::format("/proc/{}/", process);
-  const std::string contained = folder + "root" + map.path;
+  std::string contained = folder + "root" + map.path;
   struct stat status{};
   for (const std::string& path :
        {contained, folder + "exe",

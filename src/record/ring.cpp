@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <ranges>
 #include <utility>
 
 #include "record/host.h"
@@ -117,8 +118,8 @@ std::vector<uint8_t> Ring::records_since(
     if (is_wanted(record)) wanted.push_back(record.bytes);
   });
   std::vector<uint8_t> records;
-  for (auto one = wanted.rbegin(); one != wanted.rend(); ++one) {
-    records.insert(records.end(), one->begin(), one->end());
+  for (const Bytes one : std::views::reverse(wanted)) {
+    records.insert(records.end(), one.begin(), one.end());
   }
   return records;
 }

@@ -47,9 +47,6 @@ def trigger_of(path):
     return trigger
 
 
-def explain(path, trigger):
-    """What `latency` makes of the call that was the trigger."""
+def marks_during(path, trigger):
     window = ",".join(f"{time // 10**9}.{time % 10**9:09}" for time in (trigger["start"] - 1, trigger["time"] + 1))
-    whole = ask("latency handle --explain", path)
-    marks = [mark["number"] for mark in ask("marks", path, "--time", window, "--tid", trigger["tid"])["marks"]]
-    return whole, marks
+    return [mark["number"] for mark in ask("marks", path, "--time", window, "--tid", trigger["tid"])["marks"]]

@@ -90,7 +90,9 @@ void FlightRecorder::write(const Moment& moment) {
   try {
     uint64_t trace_bytes = 0;
     const std::string name = files_.add([&](perfdata::Writer& writer) {
-      trace_bytes = write_part(writer, {start_of(moment), moment.cut}, &moment.trigger);
+      trace_bytes =
+          write_part(writer, {.from = start_of(moment), .to = moment.cut, .flags_holes = true},
+                     &moment.trigger);
     });
     ++kept_.snapshots;
     kept_.trace_bytes += trace_bytes;

@@ -36,7 +36,8 @@ std::optional<Line> line_in(std::string_view name) {
 }
 
 bool ends_path(std::string_view path, std::string_view end) {
-  return path.ends_with(end) && (path.size() == end.size() || path.end()[-end.size() - 1] == '/');
+  return path.ends_with(end) &&
+         (path.size() == end.size() || path[path.size() - end.size() - 1] == '/');
 }
 
 // As a debugger has it: the line's first statement in each function, and in each inlined copy.

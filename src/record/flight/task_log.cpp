@@ -4,6 +4,7 @@
 #include <cstring>
 #include <deque>
 #include <optional>
+#include <ranges>
 
 #include "perfdata/records.h"
 
@@ -157,14 +158,14 @@ void TaskLog::prune(const Needs& needs) {
   // A child has the maps and the name that its creator had when it was made.
   std::vector<std::pair<uint64_t, uint64_t>> spans = needs.spans;
   known_.clear();
-  for (auto life = replay.lives.rbegin(); life != replay.lives.rend(); ++life) {
-    if (!life->is_needed && !is_in_use(*life, needs)) continue;
-    life->is_needed = life->process->is_needed = true;
-    known_.insert(life->tid);
-    if (life->creator == nullptr) continue;
-    if (life->process != &*life) skip_creators(*life, records_, needs);
-    life->creator->is_needed = true;
-    spans.emplace_back(life->fork->order, life->fork->order);
+  for (Life& life : std::views::reverse(replay.lives)) {
+    if (!life.is_needed && !is_in_use(life, needs)) continue;
+    life.is_needed = life.process->is_needed = true;
+    known_.insert(life.tid);
+    if (life.creator == nullptr) continue;
+    if (life.process != &life) skip_creators(life, records_, needs);
+    life.creator->is_needed = true;
+    spans.emplace_back(life.fork->order, life.fork->order);
   }
 
   std::vector<bool> is_stale(replay.owners.size());

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "perfdata/event_table.h"
@@ -46,6 +47,7 @@ class TraceLog {
     Offsets from;
     Cut to;
     uint64_t records_after = 0;  // a sequence number, for adding to a file
+    bool flags_holes = false;    // whether to say where a thread's trace may go on in a lost part
   };
 
   // 0 for a ring that is newer than the offsets.
@@ -117,7 +119,7 @@ class TraceLog {
   }
 
   void add(const perfdata::Record& record);
-  uint64_t progress_after(const Ring& ring, const perfdata::Record& aux) const;
+  uint64_t progress_after(const Ring& ring, const perfdata::Record& record) const;
   void place_snapshot(Ring& ring, Piece& piece) const;
   bool is_foreign(const Ring& ring, const Entry& entry) const;
   void drop_old(Ring& ring, uint64_t offset, uint64_t time);
@@ -125,6 +127,8 @@ class TraceLog {
   uint64_t most_held() const;
   Times lost_before(const Offsets& from) const;
   uint64_t start_for(const Ring& ring, uint64_t offset) const;
+  bool can_have_holes() const { return layout_.per_cpu && has_times_ && layout_.is_in_order; }
+  std::set<uint64_t> find_holes(const Part& part) const;
   class Selection;
 
   Layout layout_;

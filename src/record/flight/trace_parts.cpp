@@ -29,7 +29,7 @@ class TraceLog::Selection {
     chosen_.push_back({&entry, list.record(entry), trace_start});
   }
 
-  void write(perfdata::Writer& writer) {
+  void write(perfdata::Writer& writer, const std::set<uint64_t>& holes) {
     std::ranges::sort(chosen_, {}, [](const Chosen& one) { return one.entry->key(); });
     std::vector<uint8_t> bytes;
     for (const auto& [entry, record, trace_start] : chosen_) {
@@ -45,6 +45,7 @@ class TraceLog::Selection {
         aux = {entry->progress - aux.size, aux.size,
                aux.flags & ~uint64_t{PERF_AUX_FLAG_OVERWRITE}};
       }
+      if (holes.contains(entry->sequence)) aux.flags |= PERF_AUX_FLAG_TRUNCATED;
       std::memcpy(&bytes[bytes.size() - record.bytes.size() + sizeof(perfdata::RecordHeader)], &aux,
                   sizeof aux);
     }
@@ -118,11 +119,12 @@ TraceLog::Times TraceLog::lost_before(const Offsets& from) const {
 }
 
 // A quiet CPU's ring still has a thread's old trace when a busy one has lost what came next. A
-// decoder might join the two ends of that hole, and see one long call. So the old trace goes too.
+// decoder might join the two ends of that hole, and see one long call. So the old trace goes too,
+// but for the way to a sync point.
 TraceLog::Offsets TraceLog::window_before(const Cut& cut, const Offsets& needed) const {
   Offsets from;
   for (const auto& [key, end] : cut.offsets) from[key] = less(end, layout_.size);
-  for (bool has_moved = layout_.per_cpu && has_times_ && layout_.is_in_order; has_moved;) {
+  for (bool has_moved = can_have_holes(); has_moved;) {
     has_moved = false;
     Times lost = lost_before(from);
     for (const auto& [key, ring] : rings_) {
@@ -137,6 +139,34 @@ TraceLog::Offsets TraceLog::window_before(const Cut& cut, const Offsets& needed)
     }
   }
   return from;
+}
+
+// Returns the sequence numbers of the AUX records after which a thread may have run in another
+// ring, before that one's first sync point.
+std::set<uint64_t> TraceLog::find_holes(const Part& part) const {
+  std::set<uint64_t> holes;
+  if (!part.flags_holes || !can_have_holes()) return holes;
+  std::map<int32_t, Times> doubtful;  // by ring
+  for (const auto& [key, ring] : rings_) {
+    const uint64_t start = start_for(ring, offset_in(part.from, key));
+    uint64_t progress = ring.floor;
+    for (const Entry& entry : ring.records.entries()) {
+      if (start == 0 || progress >= start + layout_.sync_distance) break;
+      if (is_aux(entry)) doubtful[key][entry.tid] = entry.order;
+      progress = entry.progress;
+    }
+  }
+  for (const auto& [key, ring] : rings_) {
+    Times lost = lost_;
+    for (const auto& [other, times] : doubtful) {
+      if (other == key) continue;
+      for (const auto& [tid, time] : times) lost[tid] = std::max(lost[tid], time);
+    }
+    for (const Entry& entry : ring.records.entries()) {
+      if (is_aux(entry) && entry.order < lost[entry.tid]) holes.insert(entry.sequence);
+    }
+  }
+  return holes;
 }
 
 uint64_t TraceLog::dropped_since(const Offsets& offsets) const {
@@ -213,7 +243,7 @@ uint64_t TraceLog::write(perfdata::Writer& writer, const Part& part) const {
     const bool is_past_cut = entry.type == RecordType::kExit && entry.order > part.to.time;
     if (!is_past_cut) selection.add(tasks_.records(), entry);
   }
-  selection.write(writer);
+  selection.write(writer, find_holes(part));
   return written;
 }
 
