@@ -34,8 +34,8 @@ static void fields(auto& io, Gaps& gaps) {
 namespace branchline::index {
 
 static void fields(auto& io, Index& index) {
-  io(index.checkpoints, index.entered, index.functions, index.hindsight, index.is_reordered,
-     index.gaps, index.files);
+  io(index.checkpoints, index.entered, index.functions, index.hindsight, index.long_calls,
+     index.is_reordered, index.gaps, index.files);
 }
 
 Checkpoint::Checkpoint(const engine::Cut& cut) : time_(cut.time), cut_(pack(cut)) {}

@@ -79,6 +79,7 @@ struct Index {
   std::vector<NumberSet> entered;
   std::vector<FunctionKey> functions;  // by number
   std::string hindsight;
+  std::string long_calls;
   // A thread was held back for another, so the checkpoints do not fit a pass that cannot do that.
   bool is_reordered = false;
   engine::Gaps gaps;

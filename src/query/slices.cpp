@@ -2,18 +2,9 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "base/wording.h"
-
 namespace branchline::query {
 
 using namespace calls;
-
-std::string Slice::name() const {
-  if (function != nullptr) return function->name;
-  return fmt::format("[{} merged{}]", counted(calls - gaps, "call"),
-                     gaps != 0 ? ", " + counted(gaps, "gap") : "");
-}
 
 void Track::for_each_edge(const std::function<void(const Slice&, bool begins)>& visit) const {
   // Read backwards, each slice comes before those within it.
@@ -96,30 +87,12 @@ void Slices::leave(const Thread& thread, Edge edge) {
 
 // Gaps stay apart from calls, unless they alone would take much of the room.
 inline bool Slices::is_short(const Slice& slice) const {
-  return (slice.function == nullptr || slice.end - slice.start < threshold_) &&
-         (slice.gaps == 0 || gaps_ > most_ / 8);
+  return slice.is_shorter_than(threshold_) && (slice.gaps == 0 || gaps_ > most_ / 8);
 }
 
 inline size_t Slices::add(std::vector<Slice>& slices, size_t size, Slice slice) const {
-  if (is_short(slice)) {
-    for (; size != 0 && slices[size - 1].depth > slice.depth; --size) {
-      slice.calls += slices[size - 1].calls;
-    }
-    if (size != 0) {
-      Slice& last = slices[size - 1];
-      if (last.depth == slice.depth && is_short(last) && slice.start - last.end < threshold_) {
-        last = {last.start,
-                slice.end,
-                nullptr,
-                last.depth,
-                last.gaps + slice.gaps,
-                last.calls + slice.calls};
-        return size;
-      }
-    }
-  }
-  slices[size] = slice;
-  return size + 1;
+  return add_slice(slices.data(), size, slice, threshold_,
+                   [this](const Slice& one) { return is_short(one); });
 }
 
 bool Slices::shrink_to(size_t most) {

@@ -6,20 +6,12 @@
 #include <vector>
 
 #include "query/calls/inline_passes.h"
+#include "query/calls/slice.h"
 #include "query/calls/thread.h"
 
 namespace branchline::query {
 
-struct Slice {
-  uint64_t start;
-  uint64_t end;
-  const calls::Function* function;  // null for several that were merged
-  uint32_t depth;
-  uint32_t gaps;   // among `calls`
-  uint64_t calls;  // how many slices it stands for, itself included
-
-  std::string name() const;
-};
+using calls::Slice;
 
 struct Track {
   history::Thread who;

@@ -50,7 +50,10 @@ class Job final : public engine::WindowJob {
   void process(const engine::Window& window, unsigned number) override {
     Worker& worker = crew_.worker(number);
     worker.extractor.extract(window.items, transfers_);
-    if (crew_.finds_subtrees) worker.finder.find(transfers_);
+    if (!crew_.finds_subtrees) return;
+    const LongCalls* const long_calls = crew_.tracker.long_calls();
+    worker.finder.find(
+        transfers_, long_calls != nullptr ? std::optional(long_calls->threshold()) : std::nullopt);
   }
 
   void finish() override {

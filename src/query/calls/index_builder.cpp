@@ -14,18 +14,28 @@ constexpr uint64_t kLeastForStream = 1 << 10;
 // After each checkpoint comes so many times its size in trace, however many stacks there are.
 constexpr uint64_t kTraceForByte = 64;
 
+// A long call takes about six bytes.
+constexpr uint64_t kTraceForLongCall = 1024;
+constexpr uint64_t kMostLongCalls = 400'000;
+
+uint64_t trace_bytes(const Session& session) {
+  uint64_t bytes = 0;
+  for (const trace::Stream& stream : session.source().trace()->streams) bytes += stream.size();
+  return bytes;
+}
+
 uint64_t spacing_for(const Session& session) {
   if (const size_t chunk_size = session.options().chunk_size) return 4 * chunk_size;
-  const std::vector<trace::Stream>& streams = session.source().trace()->streams;
-  uint64_t bytes = 0;
-  for (const trace::Stream& stream : streams) bytes += stream.size();
-  return std::max({bytes / kMostCheckpoints, kLeastSpacing, streams.size() * kLeastForStream});
+  return std::max({trace_bytes(session) / kMostCheckpoints, kLeastSpacing,
+                   session.source().trace()->streams.size() * kLeastForStream});
 }
 
 }  // namespace
 
 IndexBuilder::IndexBuilder(const Session& session, Functions& functions)
     : numbers_(index_.functions, session.source().history(), functions),
+      long_calls_({.most = std::clamp<uint64_t>(trace_bytes(session) / kTraceForLongCall, 256,
+                                                kMostLongCalls)}),
       spacing_(spacing_for(session)),
       keeps_every_cut_(session.options().chunk_size != 0) {}
 
@@ -60,6 +70,7 @@ index::Index IndexBuilder::finish(Tracker& tracker, const Rules& rules, const Hi
   index::Packer packer(&numbers_);
   packer(rules, hindsight);
   index_.hindsight = packer.take();
+  index_.long_calls = long_calls_.pack(numbers_);
   index_.is_reordered = tracker.has_held_a_thread();
   index_.gaps = gaps;
   return std::move(index_);

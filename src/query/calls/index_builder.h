@@ -17,6 +17,8 @@ class IndexBuilder {
 
   // In bytes of trace.
   uint64_t cut_spacing() const { return spacing_; }
+  // For the tracker to fill.
+  LongCalls& long_calls() { return long_calls_; }
   // The tracker has come as far as the cut.
   void take_cut(const engine::Cut& cut, Tracker& tracker,
                 const std::vector<StreamProgress>& progress);
@@ -29,6 +31,7 @@ class IndexBuilder {
 
   index::Index index_;
   FunctionNumbers numbers_;
+  LongCalls long_calls_;
   uint64_t spacing_;
   bool keeps_every_cut_;
   uint64_t cuts_to_pass_ = 0;

@@ -183,7 +183,14 @@ void Tracker::leave_kernel(const Transfer& transfer) {
     return return_to({transfer.to, transfer.function});
   }
   const uint64_t expected = entry->return_address;
-  pop_to(frames().rend() - entry - 1);
+  const size_t size = frames().rend() - entry - 1;
+  const Frame interrupted = size != 0 ? frames()[size - 1] : Frame();
+  pop_to(size);
+  // A call may have been on its way through the PLT or a thunk.
+  if (transfer.to == expected && size != 0 && frames().size() == size) {
+    frames().back().stub_return = interrupted.stub_return;
+    frames().back().thunk = interrupted.thunk;
+  }
   resume(transfer, expected);
 }
 

@@ -22,7 +22,8 @@ bool is_plain(const Function& function) {
 
 }  // namespace
 
-[[gnu::flatten]] void SubtreeFinder::find(Transfers& transfers) {
+[[gnu::flatten]] void SubtreeFinder::find(Transfers& transfers, std::optional<uint64_t> threshold) {
+  threshold_ = threshold;
   transfers_ = &transfers;
   const auto count = static_cast<uint32_t>(transfers.list.size());
   effects_.resize(count);
@@ -123,7 +124,6 @@ SubtreeFinder::Effect SubtreeFinder::leave_kernel(uint32_t index) {
     return kUnusual;
   }
   close(calls_.size() - left, index + 1, nullptr);
-  calls_.back().stub_return = 0;
   return static_cast<Effect>(left);
 }
 
@@ -177,6 +177,18 @@ uint32_t SubtreeFinder::child(uint32_t root, uint32_t parent, const Function* fu
   return node;
 }
 
+void SubtreeFinder::enter_slice(const Function* function, uint64_t time) {
+  if (threshold_) open_slices_.emplace_back(function, time);
+}
+
+void SubtreeFinder::leave_slice(uint64_t time) {
+  if (!threshold_) return;
+  const auto [function, start] = open_slices_.back();
+  open_slices_.pop_back();
+  const Slice slice{start, time, function, static_cast<uint32_t>(open_slices_.size()), 0, 1};
+  slice_count_ = add_slice(slices_.data(), slice_count_, slice, *threshold_);
+}
+
 void SubtreeFinder::add_up(const Stretch& stretch) {
   std::vector<CallSums::Node>& nodes = transfers_->nodes;
   const Transfer* const list = transfers_->list.data();
@@ -184,7 +196,10 @@ void SubtreeFinder::add_up(const Stretch& stretch) {
   Subtree subtree{stretch.first, stretch.end, root, 0, stretch.caller};
   nodes.push_back({});
   uint32_t node = root;
-  uint64_t now = list[stretch.first].time;
+  const uint64_t start = list[stretch.first].time;
+  uint64_t now = start;
+  slices_.resize(std::max<size_t>(slices_.size(), stretch.end - stretch.first));
+  slice_count_ = 0;
   for (uint32_t index = stretch.first; index < stretch.end; ++index) {
     const Transfer& transfer = list[index];
     const uint32_t instructions = index != stretch.first ? transfer.instructions : 0;
@@ -197,20 +212,30 @@ void SubtreeFinder::add_up(const Stretch& stretch) {
     const Effect effect = effects_[index];
     if (transfer.kind == Kind::kReturn) {
       node = root + nodes[node].parent;
+      leave_slice(now - start);
       continue;
     }
     if (effect >= kPushes) {
       node = child(root, effect == kPushes ? node : root + nodes[node].parent, transfer.function);
       nodes[node].calls += effect != kRunsOn ? 1 : 0;
+      if (effect != kPushes) leave_slice(now - start);
+      enter_slice(transfer.function, now - start);
       if (transfer.kind == Kind::kCall) continue;
     } else {
-      for (int left = effect; left != 0; --left) node = root + nodes[node].parent;
+      for (int left = effect; left != 0; --left) {
+        node = root + nodes[node].parent;
+        leave_slice(now - start);
+      }
     }
     if (transfer.to != 0) subtree.address = transfer.to;
     if (transfer.kind == Kind::kEnd) subtree.interrupted = transfer.is_interrupt;
   }
   subtree.end_node = nodes.size();
-  subtree.time = now - list[stretch.first].time;
+  subtree.time = now - start;
+  std::vector<Slice>& slices = transfers_->slices;
+  subtree.first_slice = slices.size();
+  slices.insert(slices.end(), slices_.data(), slices_.data() + slice_count_);
+  subtree.end_slice = slices.size();
   transfers_->subtrees.push_back(subtree);
 }
 

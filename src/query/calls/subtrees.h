@@ -19,8 +19,8 @@ class SubtreeFinder {
  public:
   explicit SubtreeFinder(bool timeless) : timeless_(timeless) {}
 
-  // Fills in the subtrees and their nodes.
-  void find(Transfers& transfers);
+  // Fills in the subtrees and their nodes. With a threshold, also their slices.
+  void find(Transfers& transfers, std::optional<uint64_t> threshold = {});
 
  private:
   // What a transfer does to the stack. Below kPushes, it is the number of frames that it leaves.
@@ -54,6 +54,8 @@ class SubtreeFinder {
   void close(size_t depth, uint32_t end, const Function* caller);
   Effect pass(uint32_t index, const Function* caller);
   void add_up(const Stretch& stretch);
+  void enter_slice(const Function* function, uint64_t time);
+  void leave_slice(uint64_t time);
   uint32_t child(uint32_t root, uint32_t parent, const Function* function);
 
   bool timeless_;
@@ -62,6 +64,10 @@ class SubtreeFinder {
   std::vector<Call> calls_;
   std::vector<Stretch> stretches_;
   std::optional<uint32_t> pause_;  // the transfer at which trace has ended
+  std::optional<uint64_t> threshold_;
+  std::vector<std::pair<const Function*, uint64_t>> open_slices_;
+  std::vector<Slice> slices_;  // of one subtree
+  size_t slice_count_ = 0;
   std::array<uint32_t, 1 << kSlotBits> recent_nodes_{};
 };
 

@@ -122,6 +122,11 @@ bool Tracker::take_subtree(const Subtree& subtree, const Transfers& transfers) {
       return false;
     }
     for (const CallSums::Node& node : sums.nodes.subspan(1)) note_shown(*node.function);
+    if (long_calls_ != nullptr) {
+      long_calls_->add(
+          thread,
+          std::span(transfers.slices).first(subtree.end_slice).subspan(subtree.first_slice));
+    }
   }
   thread.now += sums.time;
   thread.instructions += sums.instructions;

@@ -12,6 +12,7 @@
 
 #include "index/index.h"
 #include "query/calls/hindsight.h"
+#include "query/calls/long_calls.h"
 #include "query/calls/thread.h"
 #include "query/calls/thread_key.h"
 #include "query/calls/transfers.h"
@@ -47,6 +48,9 @@ class Tracker {
 
   // Is called after each branch, whether selected or not.
   void watch(Watcher watcher) { watcher_ = std::move(watcher); }
+  // Not in a pass with inlined frames.
+  void keep_long_calls(LongCalls* calls) { long_calls_ = calls; }
+  const LongCalls* long_calls() const { return long_calls_; }
   bool takes_subtrees() const { return !watcher_ && observer_.takes_sums(); }
   void add(Transfers& transfers, const AfterEach& after_each = {});
   void finish();
@@ -266,6 +270,7 @@ class Tracker {
   const Function& off_cpu_;
   const Function& unknown_;
   Watcher watcher_;
+  LongCalls* long_calls_ = nullptr;
 
   std::deque<Tracked> threads_;
   std::map<ThreadKey, Tracked*> threads_by_key_;
@@ -306,6 +311,7 @@ inline void Tracker::note_shown(const Function& function) {
 inline void Tracker::tell_enter(Tracked& thread, const Function& function, Edge edge) {
   if (!thread.selected) return;
   note_shown(function);
+  if (long_calls_ != nullptr) long_calls_->enter(thread, function);
   observer_.enter(thread, function, edge);
   ++thread.depth;
 }
@@ -313,6 +319,7 @@ inline void Tracker::tell_enter(Tracked& thread, const Function& function, Edge 
 inline void Tracker::tell_leave(Tracked& thread, Edge edge) {
   if (!thread.selected) return;
   --thread.depth;
+  if (long_calls_ != nullptr) long_calls_->leave(thread);
   observer_.leave(thread, edge);
 }
 

@@ -59,6 +59,7 @@ void Transfers::clear() {
   progress.clear();
   subtrees.clear();
   nodes.clear();
+  slices.clear();
 }
 
 TransferExtractor::TransferExtractor(const input::Source& source, symbols::ImageStore& images,

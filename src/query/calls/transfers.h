@@ -12,6 +12,7 @@
 #include "base/published.h"
 #include "engine/merger.h"
 #include "query/calls/functions.h"
+#include "query/calls/slice.h"
 #include "query/calls/thread.h"
 #include "query/calls/thunks.h"
 #include "query/filter.h"
@@ -84,6 +85,8 @@ struct Subtree {
   uint64_t instructions = 0;
   uint64_t address = 0;             // for Thread::address; 0 leaves that as it is
   std::optional<bool> interrupted;  // whether that is why trace last ended, if it did
+  uint32_t first_slice = 0;
+  uint32_t end_slice = 0;
   bool is_taken = false;
 };
 
@@ -110,6 +113,7 @@ struct Transfers {
   std::vector<StreamProgress> progress;  // in this window; a stream may come more than once
   std::vector<Subtree> subtrees;         // in the order of the list
   std::vector<CallSums::Node> nodes;
+  std::vector<Slice> slices;  // for LongCalls::add()
 
   void clear();
 };

@@ -22,6 +22,32 @@ const input::TraceSource& trace_of(const Session& session) {
   return *trace;
 }
 
+// The bytes of trace that a run from a cut leaves out.
+uint64_t bytes_before(const engine::Cut& cut, const input::TraceSource& trace) {
+  uint64_t bytes = 0;
+  for (size_t stream = 0; stream < cut.heads.size(); ++stream) {
+    const engine::Cut::Head& head = cut.heads[stream];
+    bytes += head.time == trace::kEndOfTime ? trace.streams[stream].size() : head.restart.begin;
+  }
+  return bytes;
+}
+
+// Whether it takes less to start again at a cut than it took to come there from another. If a
+// search stops only at such cuts, it is never much slower than a plain pass.
+bool repays_a_stop(const engine::Cut& cut, uint64_t bytes_at_last,
+                   const input::TraceSource& trace) {
+  constexpr uint64_t kBytesForStream = 64 << 10;
+  constexpr uint64_t kBytesForRecord = 16;
+  const uint64_t bytes = bytes_before(cut, trace);
+  uint64_t cost =
+      kBytesForStream * std::ranges::count_if(cut.heads, [](const engine::Cut::Head& head) {
+        return head.time != trace::kEndOfTime;
+      });
+  if (cut.has_more_records)
+    cost += cut.bookmark ? kBytesForRecord * cut.bookmark->released : bytes / 4;
+  return bytes - bytes_at_last >= cost;
+}
+
 }  // namespace
 
 void warn_about_unknown_stacks(const Tracker& tracker, Warnings& warnings) {
@@ -45,7 +71,8 @@ Walk::Walk(Session& session, Detail detail)
       functions_(session.images(), trace_of(session).kernel_start) {}
 
 engine::Statistics Walk::run(const Start& start, const Tracker::Watcher& watcher) {
-  if (session_.options().filter.keeps_all() && !load_index()) {
+  // Checkpoints are without filters and inlined frames.
+  if (session_.options().filter.keeps_all() && !detail_.inlined && !load_index()) {
     return build_index(start, watcher, detail_, true);
   }
   need_index();
@@ -105,12 +132,12 @@ engine::Statistics Walk::build_index(const Start& start, const Tracker::Watcher&
   std::optional<engine::Statistics> statistics;
   for (bool is_first = true; !statistics;) {
     if (is_first) hindsight_ = {};
-    const Pass first{
-        .clock = clock(), .rules = &rules_, .noted = &hindsight_, .inlined = detail.inlined};
-    Tracker tracker(functions_, start(), is_first ? first : last_pass(detail));
+    const Pass first{.clock = clock(), .rules = &rules_, .noted = &hindsight_};
+    Tracker tracker(functions_, start(), is_first ? first : last_pass({}));
     tracker.watch(watcher);
     functions_.forget_shown();
     IndexBuilder builder(session_, functions_);
+    tracker.keep_long_calls(&builder.long_calls());
     Feed feed{.filter = kEverything, .detail = detail, .builder = &builder};
     try {
       statistics = feed_tracker(session_, functions_, tracker, feed);
@@ -211,6 +238,25 @@ std::vector<const Function*> Walk::functions_that_ran() {
   return functions;
 }
 
+void Walk::read_long_calls(LongCalls& calls) {
+  need_index();
+  calls.unpack(index_->long_calls, *numbers_);
+}
+
+void Walk::run_stretches(size_t first, size_t last, Observer& observer, LongCalls* long_calls) {
+  const std::span<const index::Checkpoint> checkpoints = index_->checkpoints;
+  Tracker tracker(functions_, observer, last_pass({}));
+  tracker.keep_long_calls(long_calls);
+  tracker.restore(checkpoints.first(first), *numbers_, true);
+  const engine::Cut cut = first != 0 ? checkpoints[first - 1].cut() : engine::Cut();
+  Feed feed{
+      .filter = kEverything,
+      .selection = {.end = last < checkpoints.size() ? checkpoints[last].time() : trace::kEndOfTime,
+                    .from = first != 0 ? &cut : nullptr}};
+  feed_tracker(session_, functions_, tracker, feed);
+  if (last == checkpoints.size()) tracker.finish();
+}
+
 // Takes the stretches between checkpoints in which a wanted function is entered, and goes on from
 // each until its calls have returned. The last stretch is always taken, for the tracker's totals.
 engine::Statistics Walk::run_search(Tracker& tracker, Search& search) {
@@ -223,15 +269,22 @@ engine::Statistics Walk::run_search(Tracker& tracker, Search& search) {
     return stretch >= checkpoints.size() || index_->entered[stretch].has_any(wanted);
   };
 
+  const input::TraceSource& trace = trace_of(session_);
   size_t done = 0;    // of the stretches
-  size_t length = 1;  // doubles while a call lasts, since each new start costs some decoding
+  size_t length = 1;  // doubles while a call lasts
   engine::Cut cut;
   const auto select = [&] {
+    const uint64_t bytes = done != 0 ? bytes_before(checkpoints[done - 1].cut(), trace) : 0;
     size_t first = done;
     length = search.is_between_calls() ? 1 : 2 * length;
     while (length == 1 && !is_needed(first)) ++first;
     if (first != done) tracker.restore(checkpoints.subspan(done, first - done), *numbers_, true);
-    for (done = first + length; done <= checkpoints.size() && is_needed(done);) ++done;
+    done = first + length;
+    while (done <= checkpoints.size() &&
+           (is_needed(done) ||
+            (first != 0 && !repays_a_stop(checkpoints[done - 1].cut(), bytes, trace)))) {
+      ++done;
+    }
     return engine::Selection{
         .end = done <= checkpoints.size() ? checkpoints[done - 1].time() : trace::kEndOfTime,
         .from = first != 0 ? &(cut = checkpoints[first - 1].cut()) : nullptr};

@@ -57,6 +57,13 @@ class Walk {
   // Builds the index unless one holds, and keeps it. Returns its size on disk. Throws Error.
   uint64_t keep_index();
 
+  // For looking around: this comes first.
+  void read_long_calls(LongCalls& calls);
+  const index::Index& index() const { return *index_; }
+  // From the checkpoint before the first stretch to the one after the last, with all selected. The
+  // observer is not told of the frames that are there at the start, but is when they are left.
+  void run_stretches(size_t first, size_t last, Observer& observer, LongCalls* long_calls);
+
   Functions& functions() { return functions_; }
   Clock clock() const { return clock_of(session_.source()); }
 
