@@ -49,6 +49,7 @@ uint64_t Executed::without_line() const {
 }
 
 std::string share_without_line(const Counts& ran, const Target& target, TaskPool& pool) {
+  target.source_lines();  // finding them is not safe on several threads
   const Edges ranges = ran.ranges(target);
   const std::vector<std::span<const Edge>> slices = slices_of(ranges);
   std::mutex mutex;
