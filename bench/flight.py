@@ -13,7 +13,7 @@ from settings import Settings
 
 PLAIN = "--keep 1"
 # Each case's options, and the program's further arguments.
-TRIGGERS = {
+TRIGGERS: dict[str, tuple[str, Command]] = {
     "plain snapshot mode": (PLAIN, []),
     "`--trigger`, never reached": (f"{PLAIN} --trigger never", []),
     "`--trigger`, reached in one call of 5,000": (f"{PLAIN} --trigger rare", []),

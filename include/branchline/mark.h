@@ -59,20 +59,20 @@ __attribute__((cold, noinline, unused)) static void branchline_ask_for_snapshot(
  * lowest bit is set, and back while bits remain; a last jump ends it. Any trace of branches holds
  * that, with or without PTWRITE. */
 #if defined(__x86_64__)
-#define branchline_mark(number)                                 \
-  __asm__ __volatile__(                                         \
-      "cmpl $0, branchline_marks_on(%%rip)\n\t"                 \
-      "je 4f\n\t"                                               \
-      "movq %q0, %%r11\n\t"                                     \
-      ".byte 0xeb, 8, 0x0f, 0x1f, 0x84, 0, 109, 97, 114, 107\n" \
-      "2: shrq $1, %%r11\n\t"                                   \
-      "jc 3f\n\t"                                               \
-      "nop\n"                                                   \
-      "3: jnz 2b\n\t"                                           \
-      ".byte 0xeb, 1, 0x90\n"                                   \
-      "4:"                                                      \
-      :                                                         \
-      : "r"(BRANCHLINE_WORD_(number))                           \
+#define branchline_mark(number)                                                                \
+  __asm__ __volatile__(                                                                        \
+      "{cmpl $0, branchline_marks_on(%%rip)|cmp dword ptr [rip + branchline_marks_on], 0}\n\t" \
+      "je 4f\n\t"                                                                              \
+      "{movq %q0, %%r11|mov r11, %q0}\n\t"                                                     \
+      ".byte 0xeb, 8, 0x0f, 0x1f, 0x84, 0, 109, 97, 114, 107\n"                                \
+      "2: {shrq $1, %%r11|shr r11, 1}\n\t"                                                     \
+      "jc 3f\n\t"                                                                              \
+      "nop\n"                                                                                  \
+      "3: jnz 2b\n\t"                                                                          \
+      ".byte 0xeb, 1, 0x90\n"                                                                  \
+      "4:"                                                                                     \
+      :                                                                                        \
+      : "r"(BRANCHLINE_WORD_(number))                                                          \
       : "r11", "cc")
 #else
 #define branchline_mark(number)                        \

@@ -16,6 +16,8 @@
 namespace branchline::record {
 namespace {
 
+// A write is two or three times as fast as a mapping, but a file takes only one at a time.
+constexpr int kMostWriters = 2;
 constexpr size_t kSlice = 1 << 20;
 constexpr size_t kWorthWaking = 256 << 10;
 
@@ -60,8 +62,9 @@ Copiers::Copiers(const std::vector<ThreadCpus>& layout,
     });
     const size_t index =
         named != layout.end() ? named - layout.begin() : copier_of_.size() % layout.size();
-    copier_of_.push_back(index);
     Copier& copier = copiers_[index];
+    copier.buffers.push_back(copier_of_.size());
+    copier_of_.push_back(index);
     if (copier.thread.joinable()) continue;
     copier.is_bound = !layout[index].affinity.empty();
     copier.thread = std::thread(
@@ -84,9 +87,9 @@ void Copiers::add(size_t buffer, Piece piece) {
   copiers_[copier_of_[buffer]].pieces.push_back(std::move(piece));
 }
 
-// The calling thread takes the small shares, which are not worth waking another for, and one large
-// one unless that has its own CPUs.
-bool Copiers::run(int file, uint64_t file_size) {
+// The calling thread takes the shares that are not worth waking another for: the small ones, and as
+// many large ones as would only take turns to write, unless those have their own CPUs.
+bool Copiers::run(int file, uint64_t file_size, Release release) {
   std::vector<Copier*> own;
   std::vector<Copier*> others;
   for (Copier& copier : copiers_) {
@@ -94,11 +97,12 @@ bool Copiers::run(int file, uint64_t file_size) {
     for (const Piece& piece : copier.pieces) size += piece.bytes.size();
     (size >= kWorthWaking ? others : own).push_back(&copier);
   }
-  if (!others.empty() && !others.back()->is_bound) {
-    own.insert(own.begin(), others.back());
-    others.pop_back();
+  if (others.size() <= kMostWriters && std::ranges::none_of(others, &Copier::is_bound)) {
+    own.insert(own.begin(), others.begin(), others.end());
+    others.clear();
   }
   file_ = file;
+  release_ = std::move(release);
   if (!others.empty()) {
     if (ftruncate(file, static_cast<off_t>(file_size)) != 0 && errno != EINVAL) return false;
     mappable_ = Descriptor(open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDWR | O_CLOEXEC));
@@ -109,7 +113,7 @@ bool Copiers::run(int file, uint64_t file_size) {
   lock.unlock();
   for (Copier* copier : others) copier->asked.notify_one();
   int error = 0;
-  for (Copier* copier : own) error = std::max(error, copy(std::exchange(copier->pieces, {})));
+  for (Copier* copier : own) error = std::max(error, copy(*copier));
 
   lock.lock();
   finished_.wait(lock, [this] { return busy_ == 0; });
@@ -125,7 +129,7 @@ void Copiers::serve(Copier& copier, const std::vector<int32_t>& affinity) {
     copier.asked.wait(lock, [&] { return copier.is_asked || is_stopping_; });
     if (!std::exchange(copier.is_asked, false)) return;
     lock.unlock();
-    const int error = copy(std::exchange(copier.pieces, {}));
+    const int error = copy(copier);
     lock.lock();
     if (error != 0) error_ = error;
     if (--busy_ == 0) finished_.notify_one();
@@ -133,25 +137,27 @@ void Copiers::serve(Copier& copier, const std::vector<int32_t>& affinity) {
 }
 
 // The head comes last, so that a reader of a killed recording stops at a piece that is not whole.
-int Copiers::copy(const std::vector<Piece>& pieces) {
-  for (const auto& [place, head, bytes] : pieces) {
+int Copiers::copy(Copier& copier) {
+  for (const auto& [place, head, bytes] : std::exchange(copier.pieces, {})) {
     const uint64_t first = place + head.size();
-    if (!copy(bytes.first, first) || !copy(bytes.second, first + bytes.first.size())) return errno;
-    const std::lock_guard lock(writing_);
-    if (!write_at(file_, head, place)) return errno;
+    if (!copy(bytes.first, first) || !copy(bytes.second, first + bytes.first.size()) ||
+        !write_at(file_, head, place)) {
+      return errno;
+    }
   }
+  for (const size_t buffer : copier.buffers) release_(buffer);
   return 0;
 }
 
-// A write is the fastest way, but file systems take only one at a time for each file. Whoever would
-// have to wait for that copies into a mapping instead.
+// Whoever would have to wait long for its turn to write copies into a mapping instead.
 bool Copiers::copy(Bytes bytes, uint64_t place) {
   while (!bytes.empty()) {
     const Bytes slice = bytes.first(std::min(bytes.size(), kSlice));
-    std::unique_lock lock(writing_, std::try_to_lock);
-    if ((lock.owns_lock() || !copy_by_mapping(mappable_.get(), slice, place)) &&
-        !write_at(file_, slice, place)) {
-      return false;
+    if (writers_ < kMostWriters || !copy_by_mapping(mappable_.get(), slice, place)) {
+      ++writers_;
+      const bool is_written = write_at(file_, slice, place);
+      --writers_;
+      if (!is_written) return false;
     }
     bytes = bytes.subspan(slice.size());
     place += slice.size();

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -27,11 +29,14 @@ class Copiers {
   ~Copiers();
 
   void add(size_t buffer, Piece piece);
-  // Copies all that was added. False on failure, with errno set.
-  [[nodiscard]] bool run(int file, uint64_t file_size);
+  // Copies all that was added. `release` is called for each buffer once its bytes are no longer
+  // needed, on any thread. False on failure, with errno set.
+  using Release = std::function<void(size_t buffer)>;
+  [[nodiscard]] bool run(int file, uint64_t file_size, Release release);
 
  private:
   struct Copier {
+    std::vector<size_t> buffers;
     std::vector<Piece> pieces;
     bool is_bound = false;  // to CPUs
     bool is_asked = false;
@@ -40,14 +45,15 @@ class Copiers {
   };
 
   void serve(Copier& copier, const std::vector<int32_t>& affinity);
-  int copy(const std::vector<Piece>& pieces);
+  int copy(Copier& copier);
   bool copy(Bytes bytes, uint64_t place);
 
   std::deque<Copier> copiers_;
   std::vector<size_t> copier_of_;  // by buffer
   int file_ = -1;
   Descriptor mappable_;  // the same, while several threads copy
-  std::mutex writing_;
+  std::atomic<int> writers_ = 0;
+  Release release_;
 
   std::mutex mutex_;
   std::condition_variable finished_;

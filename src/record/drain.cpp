@@ -61,9 +61,9 @@ void Drain::run() {
   }
   std::vector<Taken> taken(progress_.size());
   for (size_t buffer = 0; buffer < taken.size(); ++buffer) taken[buffer] = take(buffer);
-  output_.writer()->fill_reserved(
-      [&](int file, uint64_t size) { return copiers_->run(file, size); });
-  for (size_t buffer = 0; buffer < taken.size(); ++buffer) release(buffer, taken[buffer]);
+  output_.writer()->fill_reserved([&](int file, uint64_t size) {
+    return copiers_->run(file, size, [&](size_t buffer) { release(buffer, taken[buffer]); });
+  });
 }
 
 void Drain::take_snapshot() {
