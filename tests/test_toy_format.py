@@ -76,6 +76,9 @@ def test_every_command_has_a_test_here():
     ("latency work --json", f": {LAPS},"),
     ("timeline --format speedscope -o -", "work"),
     ("profile --format autofdo --binary {program} -o -", f":{LAPS - 1}"),
+    ("annotate main", f"({LAPS - 1} of {LAPS})"),
+    ("branches --json", f'"taken": {LAPS - 1},'),
+    ("diff perf.data", "Nothing changed"),
     ("buildid-list", ""),
 ])
 def test_results_equal_those_for_intel_pt(recording, same_run, code, command, words):

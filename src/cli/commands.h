@@ -29,7 +29,10 @@ int report_command(Arguments arguments, Warnings& warnings);
 int script_command(Arguments arguments, Warnings& warnings);
 int top_command(Arguments arguments, Warnings& warnings);
 
+int annotate_command(Arguments arguments, Warnings& warnings);
+int branches_command(Arguments arguments, Warnings& warnings);
 int check_command(Arguments arguments, Warnings& warnings);
+int diff_command(Arguments arguments, Warnings& warnings);
 int flame_command(Arguments arguments, Warnings& warnings);
 int last_command(Arguments arguments, Warnings& warnings);
 int latency_command(Arguments arguments, Warnings& warnings);

@@ -39,6 +39,9 @@ const std::vector<Command> kCommands = {
     {"last", "print what led to the end of the trace", last_command},
     {"latency", "measure the calls of a function, and explain the slowest", latency_command},
     {"marks", "list the program's marks, and why a flight recorder kept the file", marks_command},
+    {"annotate", "show a function's source and disassembly, with exact counts", annotate_command},
+    {"branches", "show how predictable branches were, and how long loops ran", branches_command},
+    {"diff", "show what changed between two recordings", diff_command},
     {"timeline", "write every call for Perfetto or speedscope", timeline_command},
     {"index", "prepare a long recording for quick questions", index_command},
 
@@ -53,8 +56,9 @@ const std::vector<Command> kCommands = {
 
 // These print text for a reader who may have seen enough, as `head` has. Any other command has a
 // result that must be whole, or a status that means something.
-constexpr std::array<std::string_view, 9> kListings = {
-    "buildid-list", "evlist", "last", "latency", "list", "marks", "report", "script", "top"};
+constexpr std::array<std::string_view, 12> kListings = {
+    "annotate", "branches", "buildid-list", "diff",   "evlist", "last",
+    "latency",  "list",     "marks",        "report", "script", "top"};
 
 void print_usage(std::FILE* stream) {
   fmt::print(stream, "usage: branchline COMMAND [OPTIONS]\n\n");
@@ -117,8 +121,10 @@ int run(Arguments command_line) {
     write_manual(kCommands, arguments[1]);
     return 0;
   }
-  // Those who ask perf for an archive expect its tar file.
-  if (as_perf && name == "archive") hand_to_real_perf(command_line);
+  // Ours of these names do not give what perf's callers expect.
+  if (as_perf && (name == "annotate" || name == "archive" || name == "diff")) {
+    hand_to_real_perf(command_line);
+  }
   for (const Command& command : kCommands) {
     if (command.name != name) continue;
     try {

@@ -4,6 +4,7 @@
 
 #include "isa/arm.h"
 #include "isa/instruction.h"
+#include "isa/syntax.h"
 
 namespace branchline::isa {
 namespace {
@@ -114,10 +115,15 @@ std::optional<Instruction> decode_instruction(Bytes bytes, InstructionSet set) {
 }
 
 std::string disassemble(Bytes bytes, uint64_t address, InstructionSet set) {
+  return disassemble(bytes, address, set, Syntax::kAtt);
+}
+
+std::string disassemble(Bytes bytes, uint64_t address, InstructionSet set, Syntax syntax) {
   if (is_arm(set)) return disassemble_arm(bytes, address, set);
   const ZydisDecoder decoder = make_decoder(set);
   ZydisFormatter formatter;
-  ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
+  ZydisFormatterInit(&formatter, syntax == Syntax::kIntel ? ZYDIS_FORMATTER_STYLE_INTEL
+                                                          : ZYDIS_FORMATTER_STYLE_ATT);
   ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
   for (const auto padding : {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
                              ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_FORMATTER_PROP_IMM_PADDING}) {
