@@ -116,12 +116,26 @@ void compare_calls(const JointTree& tree, const Counterparts& counterparts, Weig
       });
 }
 
+// Binaries without build IDs are compared in full, so each answer is kept.
+class Builds {
+ public:
+  bool differ(const symbols::Image& one, const symbols::Image& other) {
+    const std::string& id = one.file().build_id;
+    if (!id.empty() && !other.file().build_id.empty()) return id != other.file().build_id;
+    const auto [known, is_new] = known_.try_emplace({&one, &other});
+    if (is_new) known->second = as_text(one.bytes()) != as_text(other.bytes());
+    return known->second;
+  }
+
+ private:
+  std::map<Both<const symbols::Image*>, bool> known_;
+};
+
 bool ran_alike(const code::FunctionCounts& one, const code::FunctionCounts& other, bool by_time) {
   const auto facts = [by_time](const code::Instruction* instruction) {
     return std::tuple(instruction->position(), instruction->count, by_time ? instruction->time : 0);
   };
-  return std::ranges::equal(one.instructions, other.instructions, {}, facts, facts) &&
-         is_same_build(*one.image, *other.image);
+  return std::ranges::equal(one.instructions, other.instructions, {}, facts, facts);
 }
 
 std::vector<LineChange> changed_lines(const Both<Side*>& sides, const Counterparts& counterparts,
@@ -135,11 +149,12 @@ std::vector<LineChange> changed_lines(const Both<Side*>& sides, const Counterpar
     }
   }
   std::vector<LineChange> changes;
+  Builds builds;
   for (const auto& ran : functions) {
     for (size_t i = 0; i < std::max(ran[0].size(), ran[1].size()); ++i) {
-      if (i < ran[0].size() && i < ran[1].size() && ran_alike(*ran[0][i], *ran[1][i], has_times)) {
-        continue;
-      }
+      const bool is_in_both = i < ran[0].size() && i < ran[1].size();
+      const bool is_rebuilt = is_in_both && builds.differ(*ran[0][i]->image, *ran[1][i]->image);
+      if (is_in_both && !is_rebuilt && ran_alike(*ran[0][i], *ran[1][i], has_times)) continue;
       Both<FunctionVersion> versions;
       for (size_t side = 0; side < sides.size(); ++side) {
         if (i >= ran[side].size() || ran[side][i]->image->source_lines().empty()) continue;
@@ -152,7 +167,7 @@ std::vector<LineChange> changed_lines(const Both<Side*>& sides, const Counterpar
       const auto lacks_lines = [&](size_t side) {
         return i < ran[side].size() && versions[side].annotation.lines.empty();
       };
-      if (!lacks_lines(0) && !lacks_lines(1)) compare_lines(versions, changes);
+      if (!lacks_lines(0) && !lacks_lines(1)) compare_lines(versions, is_rebuilt, changes);
     }
   }
   return changes;

@@ -110,16 +110,9 @@ std::map<std::string_view, Both<Lines>> lines_by_file(const Both<FunctionVersion
 
 }  // namespace
 
-bool is_same_build(const symbols::Image& one, const symbols::Image& other) {
-  const std::string& id = one.file().build_id;
-  if (!id.empty() && !other.file().build_id.empty()) return id == other.file().build_id;
-  return as_text(one.bytes()) == as_text(other.bytes());
-}
-
-void compare_lines(const Both<FunctionVersion>& function, std::vector<LineChange>& changes) {
+void compare_lines(const Both<FunctionVersion>& function, bool is_rebuilt,
+                   std::vector<LineChange>& changes) {
   constexpr size_t kMostComparisons = 1 << 22;
-  const bool is_rebuilt = function[0].counts != nullptr && function[1].counts != nullptr &&
-                          !is_same_build(*function[0].counts->image, *function[1].counts->image);
   for (auto& [file, lines] : lines_by_file(function, is_rebuilt)) {
     const size_t comparisons = lines[0].size() * lines[1].size();
     const bool may_have_moved = is_rebuilt && comparisons != 0;

@@ -32,9 +32,9 @@ struct FunctionVersion {
   code::Annotation annotation;
 };
 
-bool is_same_build(const symbols::Image& one, const symbols::Image& other);
-
 // Pairs the lines of a function, which may have moved, and adds those that differ to `changes`.
-void compare_lines(const Both<FunctionVersion>& function, std::vector<LineChange>& changes);
+// It `is_rebuilt` if it ran in both recordings, from binaries that differ.
+void compare_lines(const Both<FunctionVersion>& function, bool is_rebuilt,
+                   std::vector<LineChange>& changes);
 
 }  // namespace branchline::query::diff

@@ -90,8 +90,11 @@ class Protocol final : public trace::Protocol {
 
   // A count of cycles is a sum over all trace before it.
   std::optional<size_t> warm_up(const trace::Request& request) const override {
-    const bool is_serial = request.cycles != trace::Request::Cycles::kNone ||
-                           std::ranges::any_of(source_->units(), &Unit::is_legacy);
+    constexpr uint32_t kCountsCycles = 1 << 4;  // in TRCCONFIGR
+    const bool is_serial = std::ranges::any_of(source_->units(), [&](const Unit& unit) {
+      return unit.is_legacy() || (request.cycles != trace::Request::Cycles::kNone &&
+                                  (unit.config & kCountsCycles) != 0);
+    });
     return is_serial ? std::nullopt : std::optional<size_t>(512);
   }
 
