@@ -19,8 +19,22 @@ constexpr std::string_view kUsage =
     "Prints a profile, as perf report --stdio does. On trace it counts every instruction.";
 
 void add_row_options(Options& options, Request& request) {
-  options.value("s,sort", "KEYS", "comm, pid, dso, symbol, cpu; or symbol_from, dso_to and so on",
+  options.value("s,sort", "KEYS",
+                "comm, pid, dso, symbol, srcline, cpu; or symbol_from, dso_to and so on",
                 request.sort);
+  options.value("F,fields", "KEYS",
+                "the columns: keys, overhead, overhead_children, sample, period", request.fields);
+  options.flag("inline", "give inlined functions rows and frames of their own",
+               request.settings.inlined);
+  options.flag("U,hide-unresolved", "leave out code without a symbol",
+               request.settings.hides_unresolved);
+  options.value("percentage", "relative|absolute",
+                "of what the filters keep, or of all (the default)", [&](std::string_view text) {
+                  if (text != "relative" && text != "absolute") {
+                    throw UsageError("write relative or absolute");
+                  }
+                  request.settings.relative = text == "relative";
+                });
   options.flag("children", "count the samples of callees too", [&] { request.children = true; });
   options.flag("no-children", "count a function's own samples only",
                [&] { request.children = false; });
@@ -29,6 +43,9 @@ void add_row_options(Options& options, Request& request) {
                   request.settings.graph.parse(text);
                   request.wants_graph = true;
                 });
+  options.flag("G,inverted", "start call graphs at the callers", [&] {
+    request.settings.graph.order = perf_compat::report::CallGraphSettings::Order::kCaller;
+  });
   options.value("max-stack", "N", "at most N frames of a call chain",
                 [&](std::string_view text) { request.max_depth = number(text, 1, 1 << 16); });
   options.value("percent-limit", "N", "hide what is under N percent", [&](std::string_view text) {
@@ -46,6 +63,7 @@ void add_row_options(Options& options, Request& request) {
 void add_layout_options(Options& options, perf_compat::report::Settings& settings) {
   options.flag("stdio", "accepted for perf's sake; the output is always text", [] {});
   options.flag("n,show-nr-samples", "add the number of samples", settings.show_samples);
+  options.flag("show-total-period", "add the sum of the periods", settings.show_period);
   options.flag("q,quiet", "rows only", settings.quiet);
   options.value("t,field-separator", "TEXT", "put this between columns",
                 [&](std::string_view text) {
@@ -103,6 +121,7 @@ int report_command(Arguments arguments, Warnings& warnings) {
   std::vector<char*> words = with_call_graph_value(arguments, default_graph);
   options.parse_all(words);
   options.exclude("raw-pt", {"header", "header-only", "show-info"});
+  options.exclude("inline", {"no-inline"});
   header = header || full_header;
   if (header_only) decoding.skip_trace();
 

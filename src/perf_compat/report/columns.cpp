@@ -73,15 +73,17 @@ std::string_view mispredicted(uint64_t flags) {
 Columns::Columns(const Settings& settings, const history::History& history, const Table& table)
     : settings_(settings), history_(history), totals_(table.totals()) {
   const size_t members = totals_.size();
-  if (settings.children)
-    columns_.push_back({"Children", kPercentWidth * members, Figure::kChildren});
-  columns_.push_back(
-      {settings.children ? "Self" : "Overhead", kPercentWidth * members, Figure::kSelf});
-  if (settings.show_samples)
-    columns_.push_back({"Samples", kSamplesWidth * members, Figure::kSamples});
-  for (const Key key : settings.keys) {
-    if (std::ranges::count(settings.elided, key) != 0) continue;
-    columns_.push_back({heading_of(key), heading_of(key).size(), Figure::kNone, key});
+  for (const auto [figure, key] : settings.fields) {
+    if (figure == Figure::kSamples || figure == Figure::kPeriod) {
+      columns_.push_back(
+          {figure == Figure::kSamples ? "Samples" : "Period", kSamplesWidth * members, figure});
+    } else if (figure != Figure::kNone) {
+      const std::string_view own = settings.children ? "Self" : "Overhead";
+      columns_.push_back(
+          {figure == Figure::kChildren ? "Children" : own, kPercentWidth * members, figure});
+    } else if (std::ranges::count(settings.elided, key) == 0) {
+      columns_.push_back({heading_of(key), heading_of(key).size(), figure, key});
+    }
   }
   table.for_each_face([this](const Face& face) {
     for (Column& column : columns_) {
@@ -115,6 +117,8 @@ size_t Columns::width_needed(Key key, const Face& face) const {
     case Key::kDsoTo: return image_width(*face.place, false);
     case Key::kSymbol:
     case Key::kSymbolTo: return symbol_width(*face.place);
+    case Key::kSourceLine: return face.place->source_name().line.size();
+    case Key::kSourceFile: return face.place->source_name().file.size();
     case Key::kSymbolFrom: return symbol_width(*face.origin->source);
     case Key::kDataDso: {
       const FunctionOrAddress& data = *face.origin->access->place;
@@ -141,8 +145,9 @@ void Columns::append_figure(std::string& out, Figure figure, const Row& row) con
   const bool aligned = settings_.separator.empty();
   for (size_t member = 0; member < totals_.size(); ++member) {
     const Row::Share& share = row.share(member);
-    if (figure == Figure::kSamples) {
-      append(out, " {:{}}", share.self.samples, aligned ? kSamplesWidth - 1 : 1);
+    if (figure == Figure::kSamples || figure == Figure::kPeriod) {
+      append(out, " {:{}}", figure == Figure::kSamples ? share.self.samples : share.self.period,
+             aligned ? kSamplesWidth - 1 : 1);
       continue;
     }
     const uint64_t period = figure == Figure::kChildren ? share.with_children : share.self.period;
@@ -168,6 +173,8 @@ void Columns::append_key(std::string& out, const Column& column, const Row& row)
       const FunctionOrAddress& end = column.key == Key::kSymbolFrom ? *origin.source : *face.place;
       return append_symbol(out, end, branch_level(end), end.relative_address);
     }
+    case Key::kSourceLine: out += face.place->source_name().line; return;
+    case Key::kSourceFile: out += face.place->source_name().file; return;
     case Key::kCpu:
       return append(out, "{:0{}}", origin.cpu, column.width + (origin.cpu < 0 ? 1 : 0));
     case Key::kIpc: return append_left(out, settings_.branches ? "-" : "-      -", column.width);
@@ -187,7 +194,8 @@ bool Columns::differs_in_address_alone(const Row& row) const {
   if (!laid_out_ || totals_.size() != 1 || settings_.branches) return false;
   const Face& last = laid_out_->face;
   return row.leader == laid_out_->leader && row.face.origin == last.origin &&
-         row.face.place->image == last.place->image && row.face.place->symbol == nullptr &&
+         row.face.place->image == last.place->image &&
+         row.face.place->source == last.place->source && row.face.place->symbol == nullptr &&
          last.place->symbol == nullptr && row.face.level == last.level && row.face.address != 0 &&
          last.address != 0 && settings_.separator.empty();
 }
@@ -220,7 +228,8 @@ void Columns::lay_out(const Row& row) {
       if (column.key == Key::kSymbol) address_ends_.push_back(out.size());
       if (!separator.empty()) std::replace(out.begin() + start, out.end(), separator[0], '.');
     }
-    const bool last = column.figure == Figure::kNone && column.key == settings_.keys.back();
+    const bool last = &column == &columns_.back() &&
+                      (column.figure != Figure::kNone || column.key == settings_.keys.back());
     if (!last) out.resize(std::max(out.size(), start + column.width), ' ');
   }
   out += '\n';

@@ -19,7 +19,6 @@ class Columns {
   void append_row(std::string& out, const Row& row);
 
  private:
-  enum class Figure { kNone, kChildren, kSelf, kSamples };
   struct Column {
     std::string_view heading;
     size_t width;

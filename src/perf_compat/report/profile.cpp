@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <tuple>
+#include <utility>
 #include <variant>
 
 #include "perf_compat/report/instruction_counts.h"
@@ -17,7 +18,11 @@ using perfdata::CpuMode;
 
 struct Hash {
   size_t operator()(const FunctionOrAddress& place) const {
-    return mix(bits(place.symbol) + bits(place.image), place.address);
+    return mix(bits(place.symbol) + bits(place.image), place.address + bits(place.source));
+  }
+
+  size_t operator()(const std::pair<const FunctionOrAddress*, uint64_t>& code) const {
+    return mix(bits(code.first), code.second);
   }
 
   size_t operator()(const Stack& stack) const {
@@ -60,7 +65,7 @@ bool precedes(const FunctionOrAddress& left, const FunctionOrAddress& right) {
     const bool mapped = place.image != nullptr;
     return std::tuple(named ? place.symbol->name : Text(), named ? place.symbol->start : 0,
                       place.address, mapped ? place.image->file().index + 1 : 0,
-                      place.relative_address, place.mode);
+                      place.relative_address, place.mode, Text(place.source_name().line));
   };
   return facts(left) < facts(right);
 }
@@ -70,17 +75,20 @@ struct Profile::Part {
 
   InstructionCounts instructions;
   StableMap<FunctionOrAddress, std::monostate, Hash> places;
+  StableMap<std::pair<const FunctionOrAddress*, uint64_t>, Stack, Hash> with_source;  // by position
   StableMap<Stack, std::monostate, Hash> stacks;
   StableMap<Access, std::monostate, Hash> accesses;
   StableMap<Origin, Tally, Hash> tallies;
 };
 
-Profile::Profile(const Settings& settings, symbols::ImageStore& images)
+Profile::Profile(const Settings& settings, symbols::ImageStore& images, SourcePlaces& sources)
     : settings_(settings),
       wants_cpu_(settings.has(Key::kCpu)),
       wants_stacks_(settings.children || settings.graph.style != CallGraphSettings::Style::kNone),
       wants_access_(settings.memory || std::ranges::any_of(settings.keys, is_about_access)),
-      images_(images) {
+      looks_at_each_address_(settings.hides_unresolved || sources.adds_anything()),
+      images_(images),
+      sources_(sources) {
   parts_.push_back(std::make_unique<Part>(images));
 }
 
@@ -92,20 +100,49 @@ const FunctionOrAddress* Profile::intern(const symbols::Location& location) {
   return &parts_[0]->places[place].first;
 }
 
+std::span<const FunctionOrAddress* const> Profile::places_at(const symbols::Location& location,
+                                                             bool is_return_address) {
+  plain_place_ = intern(location);
+  if (!sources_.adds_anything() || location.image == nullptr) return {&plain_place_, 1};
+  const uint64_t position = location.relative_address - (is_return_address ? 1 : 0);
+  Stack& places = parts_[0]->with_source[{plain_place_, position}].second;
+  if (!places.empty()) return places;
+  for (const FunctionOrAddress& place : sources_.expand(*plain_place_, position)) {
+    places.push_back(&parts_[0]->places[place].first);
+  }
+  return places;
+}
+
+// A function that only the unwind table knows has no name either.
+bool Profile::is_hidden(const symbols::Location& location) const {
+  return settings_.hides_unresolved &&
+         (location.image == nullptr || location.image->find_symbol(location.position()) == nullptr);
+}
+
 bool Profile::has_same_callers(const samples::Sample& sample) const {
   return sample.callchain.size() == last_chain_.size() && starts_at_sample(sample) &&
          sample.thread->memory.version == last_version_ && sample.callchain[0] == last_chain_[0] &&
          std::equal(last_chain_.begin() + 2, last_chain_.end(), sample.callchain.begin() + 2);
 }
 
-const Stack* Profile::stack_of(const samples::Sample& sample, const FunctionOrAddress* place) {
+const Stack* Profile::stack_of(const samples::Sample& sample,
+                               std::span<const FunctionOrAddress* const> own) {
+  const size_t last_own = std::exchange(own_frames_, own.size());
   if (has_same_callers(sample)) {
-    if (last_.stack != nullptr && stack_[0] == place) return last_.stack;
-    stack_[0] = place;
+    if (last_.stack != nullptr && std::ranges::equal(own, std::span(stack_).first(last_own))) {
+      return last_.stack;
+    }
+    if (own.size() > last_own) stack_.insert(stack_.begin(), own.size() - last_own, nullptr);
+    if (own.size() < last_own)
+      stack_.erase(stack_.begin(), stack_.begin() + (last_own - own.size()));
+    std::ranges::copy(own, stack_.begin());
   } else {
     resolver_->resolve_callchain(sample.thread->memory, sample.callchain, SIZE_MAX, frames_);
     stack_.clear();
-    for (const symbols::Location& frame : frames_) stack_.push_back(intern(frame));
+    for (const symbols::Location& frame : frames_) {
+      if (is_hidden(frame)) continue;
+      for (const auto* place : places_at(frame, &frame != frames_.data())) stack_.push_back(place);
+    }
     last_chain_.clear();
     if (stack_.empty()) return nullptr;
     if (starts_at_sample(sample)) {
@@ -151,7 +188,7 @@ bool Profile::is_bare_instruction(const samples::Sample& sample) const {
 }
 
 void Profile::add_instructions(samples::Sample& sample, std::span<const uint16_t> starts) {
-  if (is_bare_instruction(sample)) {
+  if (is_bare_instruction(sample) && !looks_at_each_address_) {
     return parts_[0]->instructions.add(origin_of(sample), sample, starts);
   }
   const uint64_t first = sample.ip;
@@ -163,29 +200,40 @@ void Profile::add_instructions(samples::Sample& sample, std::span<const uint16_t
 
 void Profile::add(const samples::Sample& sample) {
   Origin origin = origin_of(sample);
-  if (is_bare_instruction(sample)) {
+  const bool is_bare = is_bare_instruction(sample);
+  if (is_bare && !looks_at_each_address_) {
     return parts_[0]->instructions.add(origin, sample, std::array<uint16_t, 1>{0});
   }
   if (!resolver_) resolver_.emplace(images_, symbols::resolve_function);
   if (wants_access_) origin.access = access_of(sample);
   if (settings_.branches) return add_branches(sample, origin);
 
-  origin.place = intern(resolver_->resolve(sample.thread->memory, sample.ip, sample.mode));
-  if (wants_stacks_ && !sample.callchain.empty()) origin.stack = stack_of(sample, origin.place);
+  const symbols::Location& location =
+      resolver_->resolve(sample.thread->memory, sample.ip, sample.mode);
+  if (is_hidden(location)) return;
+  const auto own = places_at(location);
+  origin.place = own[0];
+  if (wants_stacks_ && !sample.callchain.empty()) origin.stack = stack_of(sample, own);
   if (origin != last_) {
     last_ = origin;
     last_tally_ = &parts_[0]->tallies[origin].second;
   }
   count(*last_tally_, sample,
         settings_.memory ? std::max<uint64_t>(sample.weight, 1) : sample.period);
+  if (is_bare) last_tally_->first_time = Tally().first_time;
 }
 
 void Profile::add_branches(const samples::Sample& sample, Origin origin) {
   uint64_t wanted_flags = settings_.has(Key::kCycles) ? kCyclesMask << kCyclesShift : 0;
   if (settings_.has(Key::kMispredict)) wanted_flags |= kPredictionMask;
   for (const perfdata::BranchEntry& branch : sample.branches) {
-    origin.source = intern(resolver_->resolve_anywhere(sample.thread->memory, branch.from));
-    origin.place = intern(resolver_->resolve_anywhere(sample.thread->memory, branch.to));
+    const auto place_at = [&](uint64_t address) {
+      const symbols::Location& end = resolver_->resolve_anywhere(sample.thread->memory, address);
+      return is_hidden(end) ? nullptr : places_at(end)[0];
+    };
+    origin.source = place_at(branch.from);
+    origin.place = place_at(branch.to);
+    if (origin.source == nullptr || origin.place == nullptr) continue;
     origin.branch_flags = branch.flags & wanted_flags;
     count(parts_[0]->tallies[origin].second, sample, 1);
   }

@@ -102,7 +102,7 @@ void render(const Profile& profile, const Settings& settings, const input::Sourc
     group.table.for_each_row([&](Row& row) {
       const uint64_t period = row.leader.with_children;
       const float percent = total != 0 ? period * 100.0 / total : 0;
-      if (percent < settings.percent_limit) return false;
+      if (percent < settings.percent_limit) return !settings.order.empty();
       columns.append_row(out, row);
       if (row.extra != nullptr && !row.extra->paths.empty())
         append_call_graph(out, std::move(row.extra->paths), period, total, settings);

@@ -15,7 +15,8 @@ class Report::Feeder final : public samples::Consumer {
   void begin(unsigned worker) override {
     std::unique_ptr<Profile>& profile = report_.profiles_[worker];
     if (profile == nullptr) {
-      profile = std::make_unique<Profile>(report_.settings_, report_.session_.images());
+      profile = std::make_unique<Profile>(report_.settings_, report_.session_.images(),
+                                          *report_.sources_);
     }
     profile_ = profile.get();
   }
@@ -33,7 +34,8 @@ class Report::Feeder final : public samples::Consumer {
 Report::Report(const Request& request, samples::SampleSession& session)
     : session_(session), settings_(request.settings), profiles_(session.options().jobs) {
   choose_modes(request);
-  settings_.set_keys(request.sort);
+  settings_.set_columns(request.sort, request.fields);
+  sources_.emplace(settings_);
   filter_notes_ = elide_filtered_columns();
   settings_.dso_filter = !session.options().filter.dsos.empty();
   for (const std::string& time : session.options().times) {
@@ -110,16 +112,18 @@ std::string Report::elide_filtered_columns() {
 
 samples::Needs Report::needs() {
   const auto is_name = [](Key key) {
-    return key == Key::kComm || key == Key::kDso || key == Key::kSymbol || key == Key::kIpc;
+    return key == Key::kComm || key == Key::kDso || key == Key::kSymbol || key == Key::kIpc ||
+           key == Key::kSourceLine || key == Key::kSourceFile;
   };
   return {.make_consumer = [this] { return std::make_unique<Feeder>(*this); },
-          .hidden_samples = true,
+          .hidden_samples = !settings_.relative,
           .adds_up = true,
-          .merges_threads = std::ranges::all_of(settings_.keys, is_name)};
+          .merges_threads = std::ranges::all_of(settings_.keys, is_name),
+          .takes_added_stacks = true};
 }
 
 bool Report::print(const Write& write) {
-  Profile sum(settings_, session_.images());
+  Profile sum(settings_, session_.images(), *sources_);
   for (const auto& profile : profiles_) {
     if (profile != nullptr) sum.merge(std::move(*profile));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,7 @@ class Report {
 
   samples::SampleSession& session_;
   Settings settings_;
+  std::optional<SourcePlaces> sources_;
   std::string filter_notes_;
   std::vector<std::unique_ptr<Profile>> profiles_;  // by worker, each made when first needed
 };

@@ -19,12 +19,14 @@ struct KeyName {
 };
 
 // An abbreviation means the first key that it fits.
-constexpr std::array<KeyName, 25> kKeys = {{
+constexpr std::array<KeyName, 27> kKeys = {{
     {Key::kPid, "pid", "    Pid:Command"},
     {Key::kComm, "comm", "Command"},
     {Key::kDso, "dso", "Shared Object"},
     {Key::kSymbol, "symbol", "Symbol"},
     {Key::kCpu, "cpu", "CPU"},
+    {Key::kSourceLine, "srcline", "Source:Line"},
+    {Key::kSourceFile, "srcfile", "Source File"},
     {Key::kPid, "tid", ""},  // perf's "pid" is in truth the thread
     {Key::kLocalWeight, "local_weight", "Local Weight"},
     {Key::kWeight, "weight", "Weight"},
@@ -52,14 +54,14 @@ bool abbreviates(std::string_view word, std::string_view name) {
   return std::ranges::equal(word, name.substr(0, word.size()), {}, lower);
 }
 
-Key key_named(std::string_view word, const Settings& settings) {
+Key key_named(std::string_view word, const Settings& settings, std::string_view option) {
   for (const KeyName& entry : kKeys) {
     if (!abbreviates(word, entry.name)) continue;
     if (entry.key >= Key::kDsoFrom && !settings.branches) {
-      throw UsageError("--sort: '{}' needs branch stacks", word);
+      throw UsageError("{}: '{}' needs branch stacks", option, word);
     }
     if (is_about_access(entry.key) && entry.key >= Key::kDataSymbol && !settings.memory) {
-      throw UsageError("--sort: '{}' needs --mem-mode", word);
+      throw UsageError("{}: '{}' needs --mem-mode", option, word);
     }
     return entry.key;
   }
@@ -67,7 +69,15 @@ Key key_named(std::string_view word, const Settings& settings) {
   for (const KeyName& entry : kKeys) {
     if (!entry.name.empty()) append(names, " {}", entry.name);
   }
-  throw UsageError("--sort: unknown key '{}'; the keys are{}", word, names);
+  throw UsageError("{}: unknown key '{}'; the keys are{}", option, word, names);
+}
+
+Field field_named(std::string_view word, const Settings& settings) {
+  if (word == "overhead") return {Figure::kSelf};
+  if (word == "overhead_children") return {Figure::kChildren};
+  if (word == "sample" || word == "samples") return {Figure::kSamples};
+  if (word == "period") return {Figure::kPeriod};
+  return {.key = key_named(word, settings, "--fields")};
 }
 
 template <typename Choice>
@@ -145,7 +155,7 @@ void Settings::set_keys(std::string_view text) {
   std::ranges::replace(list, ' ', ',');
   keys.clear();
   for (const std::string_view word : split(list, ',')) {
-    if (const Key key = key_named(word, *this); !has(key)) keys.push_back(key);
+    if (const Key key = key_named(word, *this, "--sort"); !has(key)) keys.push_back(key);
   }
   if (keys.empty()) throw UsageError("--sort: no key in '{}'", text);
   if (text.find("symbol") != std::string_view::npos) {
@@ -153,6 +163,39 @@ void Settings::set_keys(std::string_view text) {
     sort_order += ",ipc_null";
   }
   sorted_by_symbol = text.starts_with("sym");
+}
+
+void Settings::set_columns(std::string_view sort, std::string_view chosen) {
+  const bool adds = chosen.empty() || chosen[0] == '+';
+  if (adds || !sort.empty()) set_keys(sort);
+  const auto add = [](std::vector<Field>& list, Field field) {
+    if (std::ranges::count(list, field) == 0) list.push_back(field);
+  };
+  const auto add_counts = [&] {
+    if (show_samples) add(fields, {Figure::kSamples});
+    if (show_period) add(fields, {Figure::kPeriod});
+  };
+  if (adds) {
+    if (children) add(fields, {Figure::kChildren});
+    add(fields, {Figure::kSelf});
+    add_counts();
+  } else {
+    // As in perf, chosen fields also take the place of the overhead in the order of the rows.
+    for (const Key key : keys) add(order, {.key = key});
+  }
+  for (const std::string_view word : split(chosen.substr(chosen.starts_with('+') ? 1 : 0), ',')) {
+    const Field field = field_named(word, *this);
+    add(fields, field);
+    if (!adds) add(order, field);
+  }
+  if (fields.empty()) throw UsageError("--fields: no field in '{}'", chosen);
+  add_counts();
+  for (const Key key : keys) add(fields, {.key = key});
+  keys.clear();
+  for (const Field& field : fields) {
+    if (field.figure == Figure::kNone) keys.push_back(field.key);
+  }
+  if (!adds) children = children && std::ranges::count(fields, Field{Figure::kChildren}) != 0;
 }
 
 bool Settings::has(Key key) const { return std::ranges::find(keys, key) != keys.end(); }

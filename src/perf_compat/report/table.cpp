@@ -67,6 +67,8 @@ std::strong_ordering Table::Cell::operator<=>(const Cell& other) const {
     case Key::kSymbolTo:
     case Key::kIpc: return code(*face.place, image_name(*face.place), face.address);
     case Key::kCpu: return {{}, static_cast<uint32_t>(origin.cpu)};
+    case Key::kSourceLine: return {face.place->source_name().line};
+    case Key::kSourceFile: return {face.place->source_name().file};
     case Key::kDsoFrom: return {image_name(*origin.source)};
     case Key::kSymbolFrom:
       return code(*origin.source, image_name(*origin.source), origin.source->address);
@@ -142,7 +144,7 @@ void Table::add(const perfdata::Event& event, AddressCounts counts) {
     if (origin.event != &event || origin.hidden) continue;
     faces.back() = {&origin, &site->place, 0, level_of(origin.sample_mode), Tally().first_time};
   }
-  const bool row_each = settings_.has(Key::kSymbol);
+  const bool row_each = settings_.has(Key::kSymbol) && settings_.order.empty();
   for (const AddressCount& count : counts.counts) {
     if (counts.sites[count.site]->origin->event == &event) totals_[0] += count.weight;
     if (row_each || !faces[count.site]) continue;
@@ -175,7 +177,27 @@ void Table::add(size_t member, Face face, Weight weight) {
   }
 }
 
+// Figures fall, and keys rise.
+std::strong_ordering Table::compare_field(Field field, const Row& left, const Row& right) {
+  switch (field.figure) {
+    case Figure::kChildren: return right.leader.with_children <=> left.leader.with_children;
+    case Figure::kSamples: return right.leader.self.samples <=> left.leader.self.samples;
+    case Figure::kSelf:
+    case Figure::kPeriod: return right.leader.self.period <=> left.leader.self.period;
+    case Figure::kNone: break;
+  }
+  const auto name = [&](const Row& row) {
+    const symbols::Symbol* symbol = row.face.place->symbol;
+    return field.key == Key::kSymbol && symbol != nullptr ? symbol->name : std::string_view();
+  };
+  const auto order = name(left) <=> name(right);
+  return order != 0 ? order : cell(field.key, left.face) <=> cell(field.key, right.face);
+}
+
 bool Table::comes_before(const Row& left, const Row& right) const {
+  for (const Field field : settings_.order) {
+    if (const auto order = compare_field(field, left, right); order != 0) return order < 0;
+  }
   const auto weight = [this](const Row& row) {
     const bool callers_first = settings_.graph.order == CallGraphSettings::Order::kCaller;
     const int64_t depth = settings_.children && row.extra != nullptr ? row.extra->depth : 0;
@@ -195,7 +217,8 @@ void Table::sort() {
   // What decides most comparisons is copied out, so that they touch no row.
   std::vector<std::pair<uint64_t, Row*>> items;
   items.reserve(rows_.size());
-  for (Row& row : rows_) items.emplace_back(row.leader.with_children, &row);
+  for (Row& row : rows_)
+    items.emplace_back(settings_.order.empty() ? row.leader.with_children : 0, &row);
   std::ranges::sort(items, [this](const auto& left, const auto& right) {
     return left.first != right.first ? left.first > right.first
                                      : comes_before(*left.second, *right.second);

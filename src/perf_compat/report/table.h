@@ -28,7 +28,8 @@ class Table {
 
   const std::vector<Weight>& totals() const { return totals_; }  // by member
 
-  // Heaviest first. Of equal rows, callers come before their callees, then low addresses first.
+  // By Settings::order, and then heaviest first. Of equal rows, callers come before their callees,
+  // then low addresses first.
   void sort();
   // These are for a sorted table. It visits rows for as long as `visit` returns true.
   void for_each_row(const std::function<bool(Row&)>& visit);
@@ -52,6 +53,7 @@ class Table {
   static Cell cell(Key key, const Face& face);
   std::strong_ordering compare_cells(const Face& left, const Face& right) const;
   uint64_t hash_cells(const Face& face);
+  static std::strong_ordering compare_field(Field field, const Row& left, const Row& right);
   bool comes_before(const Row& left, const Row& right) const;
   void add(size_t member, Face face, Weight weight);
   Row& row_for(const Face& face);

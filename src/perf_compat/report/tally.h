@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,14 @@
 // What a profile holds: samples added up by all that a report can tell apart.
 namespace branchline::perf_compat::report {
 
+// As the keys srcline and srcfile show it.
+struct SourceName {
+  std::string line = "??:0";
+  std::string file;
+
+  auto operator<=>(const SourceName&) const = default;
+};
+
 // A function, or one address if it is in none.
 struct FunctionOrAddress {
   const symbols::Image* image = nullptr;
@@ -19,6 +28,12 @@ struct FunctionOrAddress {
   uint64_t address = 0;                             // 0 if there is a symbol, and likewise the next
   uint64_t relative_address = 0;
   perfdata::CpuMode mode = perfdata::CpuMode::kUnknown;
+  const SourceName* source = nullptr;  // if it is known, and a key shows it
+
+  const SourceName& source_name() const {
+    static const SourceName unknown;
+    return source != nullptr ? *source : unknown;
+  }
 
   static FunctionOrAddress of(const symbols::Location& location) {
     if (location.symbol != nullptr) return {location.image, location.symbol, 0, 0, location.mode};

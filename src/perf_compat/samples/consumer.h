@@ -62,6 +62,7 @@ struct Needs {
   bool adds_up = false;      // the order of samples does not matter, and they may have `repeats`
   // With `adds_up`: threads and CPUs are not told apart, except by name.
   bool merges_threads = false;
+  bool takes_added_stacks = false;  // see Itrace::adds_callchains
   bool in_order = false;  // each stretch must be finished before the next begins, all on worker 0
 };
 

@@ -112,19 +112,19 @@ void Itrace::add(std::string_view letters) {
       case 't': traits |= 1 << kTlbMiss | 1 << kTlbAccess; break;
       case 'a': traits |= 1 << kRemoteAccess; break;
       case 'M': traits |= 1 << kMemoryAccess; break;
+      case 'G': adds_callchains = true; [[fallthrough]];
       case 'g':
         chose_callchain_size = !letters.empty() && letters[0] >= '0' && letters[0] <= '9';
         callchain_size = take_size(letters, letter, kDefaultCallchain);
         break;
+      case 'L': adds_branch_stacks = true; [[fallthrough]];
       case 'l': branch_stack_size = take_size(letters, letter, kDefaultBranchStack); break;
       case 'q': ++quickness; break;
       case 'A': approximate_ipc = true; break;
       case 'T': trusts_timestamps = true; break;
       case 'Z': ignore_time = true; break;
       case 'd':
-      case 'G':
-      case 'I':
-      case 'L': throw UsageError("'{}' is not supported", letter);
+      case 'I': throw UsageError("'{}' is not supported", letter);
       default: throw UsageError("unknown letter '{}'", letter);
     }
   }

@@ -34,6 +34,9 @@ struct Itrace {
   unsigned callchain_size = 0;
   bool chose_callchain_size = false;
   unsigned branch_stack_size = 0;
+  // The recording's own samples get them too, unless they have their own.
+  bool adds_callchains = false;
+  bool adds_branch_stacks = false;
   uint64_t skip = 0;
   int quickness = 0;
   bool approximate_ipc = false;
@@ -45,6 +48,7 @@ struct Itrace {
   bool adds_up = false;     // the periods will be added up to totals
   bool is_default = false;  // the command chose these, not the user
 
+  bool adds_stacks() const { return adds_callchains || adds_branch_stacks; }
   // Adds to what is set, as perf does when the option is repeated. Throws UsageError.
   void add(std::string_view letters);
 };

@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "base/error.h"
+#include "query/calls/clock.h"
+
 namespace branchline::perf_compat::samples {
 namespace {
 
@@ -36,6 +39,11 @@ void fit_to_content(Itrace& itrace, input::TraceSource::Content content, Warning
 void fit_to_trace(Itrace& itrace, const input::Source& source, Warnings& warnings) {
   if (itrace.quickness != 0 && !source.format()->decodes_quickly) {
     warnings.add("'q' is for Intel PT, so this trace is decoded in full");
+  }
+  if (itrace.adds_stacks() && (source.trace()->content != input::TraceSource::Content::kFlow ||
+                               query::calls::clock_of(source) == query::calls::Clock::kNone)) {
+    throw UsageError(
+        "--itrace: 'G' and 'L' need instruction trace with times, to place the samples");
   }
   fit_to_content(itrace, source.trace()->content, warnings);
 }

@@ -37,6 +37,7 @@ engine::RecordFilter RecordedSamples::record_filter() const {
 }
 
 bool RecordedSamples::needs_order() const {
+  if (itrace_.adds_stacks()) return true;
   const perfdata::Recording* recording = source_.recording();
   return recording != nullptr &&
          std::any_of(recording->events().begin(), recording->events().end(),
@@ -64,7 +65,23 @@ void RecordedSamples::take(const engine::PlacedRecord& placed, SampleFilter& sam
   }
 }
 
+void RecordedSamples::add_stacks(Sample& sample) {
+  const ThreadStack& stack = stack_of_(*sample.thread);
+  const uint64_t kernel_start = source_.trace()->kernel_start;
+  if (itrace_.adds_callchains && !sample.event->has(PERF_SAMPLE_CALLCHAIN)) {
+    stack.fill_callchain(has_true_chains_, sample.ip, itrace_.callchain_size, kernel_start,
+                         callchain_,
+                         stack.frames_of_interrupt(has_true_chains_, sample.ip, kernel_start));
+    sample.callchain = callchain_;
+  }
+  if (itrace_.adds_branch_stacks && !sample.event->has(PERF_SAMPLE_BRANCH_STACK)) {
+    const auto branches = stack.branches_before_interrupt(sample.ip, kernel_start);
+    sample.branches = branches.first(std::min<size_t>(branches.size(), itrace_.branch_stack_size));
+  }
+}
+
 void RecordedSamples::take_sample(Sample& sample, SampleFilter& sample_filter) {
+  if (stack_of_) add_stacks(sample);
   sample_filter.set_thread(*sample.thread);
   const bool counts =
       sample.event->has(PERF_SAMPLE_READ) && (sample.event->attr.read_format & PERF_FORMAT_ID) != 0;

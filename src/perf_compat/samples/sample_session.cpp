@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/error.h"
 #include "engine/pipeline.h"
 #include "perf_compat/samples/itrace_fit.h"
 #include "perf_compat/samples/sampling.h"
@@ -55,8 +56,9 @@ void choose_stacks(SampleSettings& settings, const Needs& needs) {
   const bool has_flow =
       settings.source.content == input::TraceSource::Content::kFlow && itrace.quickness == 0;
   const bool has_chains =
-      itrace.callchain_size != 0 && (itrace.instructions || itrace.power || itrace.transactions ||
-                                     itrace.ptwrites || !settings.events.aux_output().empty());
+      itrace.callchain_size != 0 &&
+      (itrace.adds_callchains || itrace.instructions || itrace.power || itrace.transactions ||
+       itrace.ptwrites || !settings.events.aux_output().empty());
   settings.true_depths = needs.stacks == Needs::Stacks::kTrue && needs.call_depth;
   settings.true_chains =
       settings.true_depths || (needs.stacks != Needs::Stacks::kPerfs && has_chains && has_flow);
@@ -136,14 +138,25 @@ void SampleSession::set_itrace(const Itrace& wanted) {
   if (source().trace() == nullptr) return;
   fit_to_trace(itrace, source(), warnings());
   itrace.flushes_branch_stacks = itrace.flushes_branch_stacks && itrace.branch_stack_size != 0 &&
-                                 itrace.instructions &&
+                                 itrace.instructions && !itrace.adds_branch_stacks &&
                                  itrace.unit == Itrace::Unit::kInstructions &&
                                  source().format()->in_perf.flushes_branch_stacks;
+  if (itrace.adds_stacks() && recording() != nullptr) {
+    with_added_stacks_.assign(recording()->events().begin(), recording()->events().end());
+    for (perfdata::Event& event : with_added_stacks_) {
+      if (itrace.adds_callchains) event.attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+      if (itrace.adds_branch_stacks) event.attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+      events_[event.index] = &event;
+    }
+  }
   trace_events_.emplace(*source().trace(), itrace_, recording());
   for (const perfdata::Event& event : trace_events_->all()) events_.push_back(&event);
 }
 
 engine::Statistics SampleSession::run(const Needs& needs) {
+  if (itrace_.adds_stacks() && !needs.takes_added_stacks) {
+    throw UsageError("--itrace: 'G' and 'L' are for script and report");
+  }
   itrace_.adds_up = needs.adds_up;
   RecordedSamples recorded(source(), itrace_, options().filter, needs);
   engine::Plan plan{.wants_record = recorded.record_filter(),

@@ -38,6 +38,7 @@ class SampleSession : public query::Session {
   std::unique_ptr<OpenedFiles> opened_files_;  // it is filled while the base is made
   Itrace itrace_;
   std::optional<TraceEvents> trace_events_;
+  std::vector<perfdata::Event> with_added_stacks_;  // in place of the recording's events
   std::vector<const perfdata::Event*> events_;
 };
 

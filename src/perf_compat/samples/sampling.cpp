@@ -60,6 +60,12 @@ Sampling::Sampling(const SampleSettings* settings, query::calls::StackEditor* ed
       sample_filters_(plan.jobs) {
   if (plan.request.depth == trace::Depth::kCounts)
     block_counts_.emplace(plan.request.merges_threads);
+  if (settings == nullptr || !settings->itrace.adds_stacks()) return;
+  recorded.find_stacks_with(
+      [this](const history::Thread& thread) -> const ThreadStack& {
+        return state_.stacks[query::calls::key_of(trace::Context{thread})];
+      },
+      settings->true_chains);
 }
 
 SampleFilter& Sampling::begin(Consumer& consumer, unsigned worker) {

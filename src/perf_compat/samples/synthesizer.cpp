@@ -1,5 +1,7 @@
 #include "perf_compat/samples/synthesizer.h"
 
+#include <algorithm>
+
 namespace branchline::perf_compat::samples {
 
 using trace::Step;
@@ -219,7 +221,9 @@ void Synthesizer::take_branch(const Step& step) {
     stack_->enter_epoch(context_->epoch);
     if (const size_t most = settings_.itrace.branch_stack_size;
         most != 0 && enters_branch_stack(step)) {
-      stack_->remember_branch(step, most, settings_.source.branch_entry_flags);
+      // Those of the interrupt that takes a sample will be left out.
+      const size_t kept = settings_.itrace.adds_branch_stacks ? most + Itrace::kLongestStack : most;
+      stack_->remember_branch(step, kept, settings_.source.branch_entry_flags);
     }
     if (settings_.keeps_perfs_calls && (step.flags & branch::kCallOrReturn) != 0) {
       stack_->take_call_or_return(step);
@@ -263,7 +267,9 @@ void Synthesizer::add_stacks() {
                          callchain_);
     sample_.callchain = callchain_;
   }
-  sample_.branches = stack.last_branches();
+  const auto branches = stack.last_branches();
+  sample_.branches =
+      branches.first(std::min<size_t>(branches.size(), settings_.itrace.branch_stack_size));
 }
 
 void Synthesizer::add_cycles(StreamState::Totals& at_last) {

@@ -80,14 +80,15 @@ void ThreadStack::remember_branch(const trace::Step& step, size_t most, uint64_t
 }
 
 void ThreadStack::fill_callchain(bool truly, uint64_t ip, size_t most, uint64_t kernel_start,
-                                 std::vector<uint64_t>& chain) const {
+                                 std::vector<uint64_t>& chain, size_t left_out) const {
   const auto context_of = [&](uint64_t address) -> uint64_t {
     return address >= kernel_start ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
   };
   uint64_t context = context_of(ip);
   chain = {context, ip};
   const std::vector<Frame>& frames = truly ? true_frames_ : frames_;
-  for (auto frame = frames.rbegin(); frame != frames.rend() && chain.size() <= most; ++frame) {
+  for (auto frame = frames.rbegin() + left_out; frame != frames.rend() && chain.size() <= most;
+       ++frame) {
     if (context_of(frame->return_address) != context) {
       if (chain.size() == most) break;
       context = context_of(frame->return_address);
@@ -95,6 +96,30 @@ void ThreadStack::fill_callchain(bool truly, uint64_t ip, size_t most, uint64_t 
     }
     chain.push_back(frame->return_address);
   }
+}
+
+size_t ThreadStack::frames_of_interrupt(bool truly, uint64_t ip, uint64_t kernel_start) const {
+  const std::vector<Frame>& frames = truly ? true_frames_ : frames_;
+  size_t count = 0;
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame, ++count) {
+    const bool is_in_kernel = frame->return_address >= kernel_start;
+    if (frame->return_address == ip && (is_in_kernel || count != 0)) return count + 1;
+    if (!is_in_kernel) break;
+  }
+  return ip >= kernel_start ? 0 : count;
+}
+
+std::span<const perfdata::BranchEntry> ThreadStack::branches_before_interrupt(
+    uint64_t ip, uint64_t kernel_start) const {
+  const std::span<const perfdata::BranchEntry> all = last_branches();
+  if (ip >= kernel_start) {
+    const auto interrupt = std::ranges::find(all, ip, &perfdata::BranchEntry::from);
+    return interrupt != all.end() ? std::span(interrupt + 1, all.end()) : all;
+  }
+  const auto stays_in_program = [&](const perfdata::BranchEntry& branch) {
+    return branch.to != 0 && branch.to < kernel_start;
+  };
+  return {std::ranges::find_if(all, stays_in_program), all.end()};
 }
 
 }  // namespace branchline::perf_compat::samples

@@ -34,8 +34,14 @@ class ThreadStack {
     return std::span(branches_).subspan(newest_, branch_count_);
   }
   // In the kernel's form: context markers, `ip`, then return addresses; at most `most` + 1 words.
+  // The innermost frames may be `left_out`.
   void fill_callchain(bool truly, uint64_t ip, size_t most, uint64_t kernel_start,
-                      std::vector<uint64_t>& chain) const;
+                      std::vector<uint64_t>& chain, size_t left_out = 0) const;
+
+  // The kernel takes a sample at `ip` in an interrupt, which the trace may have followed by then.
+  size_t frames_of_interrupt(bool truly, uint64_t ip, uint64_t kernel_start) const;
+  std::span<const perfdata::BranchEntry> branches_before_interrupt(uint64_t ip,
+                                                                   uint64_t kernel_start) const;
 
  private:
   struct Frame {

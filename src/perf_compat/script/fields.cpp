@@ -39,6 +39,8 @@ constexpr FieldName kFieldNames[] = {
     {"brstack", kBranchStack},
     {"brstacksym", kBranchStackSymbols},
     {"brstackoff", kBranchStackOffsets},
+    {"brstackinsn", kBranchCode},
+    {"srccode", kSourceCode},
     {"data_src", kDataSource, PERF_SAMPLE_DATA_SRC, true},
     {"weight", kWeight, PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT, true},
     {"bpf-output", kBpfOutput},
@@ -70,6 +72,13 @@ size_t type_of(const perfdata::Event& event) {
 bool is_software(const perfdata::Event& event, std::initializer_list<uint64_t> configs) {
   return event.attr.type == PERF_TYPE_SOFTWARE &&
          std::find(configs.begin(), configs.end(), event.attr.config) != configs.end();
+}
+
+bool has_all_branches(const perfdata::Event* event) {
+  const uint64_t kinds = event->attr.branch_sample_type & ~uint64_t{PERF_SAMPLE_BRANCH_PLM_ALL};
+  return event->has(PERF_SAMPLE_BRANCH_STACK) &&
+         ((kinds & PERF_SAMPLE_BRANCH_ANY) != 0 ||
+          (kinds & ~uint64_t{PERF_SAMPLE_BRANCH_HW_INDEX}) == 0);
 }
 
 Field field_named(std::string_view name) {
@@ -137,6 +146,7 @@ void FieldChoice::disassemble() {
   for (TypeChoice& type : types_) {
     if (type.fields.has(kInsn)) type.fields.set(kDisassembly, true);
     type.fields.set(kInsn, false);
+    type.fields.set(kBranchCodeAsText, type.fields.has(kBranchCode));
   }
 }
 
@@ -166,6 +176,9 @@ std::vector<Layout> FieldChoice::layouts(const Events& events) const {
   auto types = types_;
   std::array<bool, kTypes> seen{};
   size_t name_width = 0;
+  if (any_has(kBranchCode) && std::ranges::none_of(events.all, has_all_branches)) {
+    throw Error("'brstackinsn' needs every branch: record with -b, or give --itrace=il");
+  }
   bool callchains = events.known_at_start == 0;
   for (const perfdata::Event* event : events.all) {
     callchains = callchains || event->has(PERF_SAMPLE_CALLCHAIN);

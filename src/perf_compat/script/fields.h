@@ -34,6 +34,9 @@ enum class Field : uint8_t {
   kBranchStack,
   kBranchStackSymbols,
   kBranchStackOffsets,
+  kBranchCode,
+  kBranchCodeAsText,  // which --xed adds to that
+  kSourceCode,
   kDataSource,
   kWeight,
   kBpfOutput,

@@ -7,6 +7,7 @@
 #include "base/wording.h"
 #include "perf_compat/records/notation.h"
 #include "perf_compat/records/sample_fields.h"
+#include "perf_compat/script/branch_code.h"
 #include "perf_compat/script/source_text.h"
 #include "perf_compat/script/trace_text.h"
 #include "symbols/fetch.h"
@@ -35,6 +36,7 @@ constexpr FieldSet kUncached = {kTrace,
                                 kInterruptRegisters,
                                 kBranchStackSymbols,
                                 kBranchStackOffsets,
+                                kBranchCode,
                                 kInstructionLatency};
 
 void append_hex(std::string& out, uint64_t value, size_t width = 0) {
@@ -193,6 +195,10 @@ void LineBody::append_other(Page& page, const Sample& sample, const Layout& layo
   append_branch_stack(out, sample, layout);
   if (layout.has(kBpfOutput)) append_bpf_output(out, sample.raw);
   append_instruction(out, sample, layout);
+  if (layout.has(kBranchCode)) {
+    append_branch_code(out, sample, layout, resolver_,
+                       layout.has(kSourceCode) ? shared_.source_code : nullptr);
+  }
   if (layout.has(kPhysAddr)) append_phys_addr(out, sample.phys_addr);
   if (layout.has(kDataPageSize)) append_page_size(out, sample.data_page_size);
   if (layout.has(kCodePageSize)) append_page_size(out, sample.code_page_size);

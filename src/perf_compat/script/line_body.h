@@ -14,6 +14,8 @@
 
 namespace branchline::perf_compat::script {
 
+class SourceCode;
+
 // What the workers share. It does not change while they run.
 struct Shared {
   const Settings& settings;
@@ -22,6 +24,7 @@ struct Shared {
   const Tracepoints* tracepoints;
   std::string arch;
   size_t max_stack;
+  SourceCode* source_code = nullptr;  // which does change, so there is then only one worker
 };
 
 constexpr FieldSet kInstructionFields = {Field::kInsn, Field::kInsnLength, Field::kDisassembly};

@@ -43,12 +43,17 @@ class Script::Printer final : public samples::Consumer {
     if (shown && !layout.fields.empty()) {
       page_.text += worker_->start.of_sample(sample, layout);
       worker_->body.append(page_, sample, layout);
+      if (layout.has(Field::kSourceCode)) {
+        script_.source_code_->append(
+            page_.text, *sample.thread,
+            worker_->body.resolver().resolve(sample.thread->memory, sample.ip, sample.mode));
+      }
     }
     if (settings_.dump && !sample.aux.empty()) dump_trace("\n", sample.aux);
   }
 
   bool takes_branches(const perfdata::Event& event) const override {
-    return has_plain_branch_lines(settings_, layouts_[event.index]);
+    return !script_.source_code_ && has_plain_branch_lines(settings_, layouts_[event.index]);
   }
 
   void branches(Sample& sample, std::span<const samples::Branch> branches) override {
@@ -137,6 +142,9 @@ Script::Script(const Settings& settings, samples::SampleSession& session, Write 
     shared_.max_stack =
         std::max<size_t>(symbols::Resolver::kDefaultMaxDepth, session.itrace().callchain_size);
   }
+  if (settings.fields.any_has(Field::kSourceCode)) {
+    shared_.source_code = &source_code_.emplace(session);
+  }
   const perfdata::Recording* recording = session.recording();
   if (recording == nullptr) return;
   shared_.arch = recording->features().arch;
@@ -155,12 +163,13 @@ samples::Needs Script::needs() {
   using Stacks = samples::Needs::Stacks;
   const Settings& settings = shared_.settings;
   const bool graphs = !settings.graph_functions.empty();
-  samples::Needs needs{
-      .make_consumer = [this] { return std::make_unique<Printer>(*this); },
-      .call_depth = graphs || settings.fields.any_has(Field::kCallIndent),
-      .stacks = settings.true_stacks ? Stacks::kTrue : Stacks::kTrueChains,
-      .cycles = settings.fields.any_has(Field::kIpc),
-      .in_order = graphs || settings.dump || settings.time_base != Settings::TimeBase::kClock};
+  samples::Needs needs{.make_consumer = [this] { return std::make_unique<Printer>(*this); },
+                       .call_depth = graphs || settings.fields.any_has(Field::kCallIndent),
+                       .stacks = settings.true_stacks ? Stacks::kTrue : Stacks::kTrueChains,
+                       .cycles = settings.fields.any_has(Field::kIpc),
+                       .takes_added_stacks = true,
+                       .in_order = graphs || source_code_ || settings.dump ||
+                                   settings.time_base != Settings::TimeBase::kClock};
   if (settings.dump || !settings.shown_records.empty()) {
     needs.wants_record = [&settings](const perfdata::Record& record) {
       return settings.dump || settings.shown_records.contains(record.type);

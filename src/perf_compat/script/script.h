@@ -9,6 +9,7 @@
 #include "perf_compat/samples/sample_session.h"
 #include "perf_compat/script/line_body.h"
 #include "perf_compat/script/line_start.h"
+#include "perf_compat/script/source_code.h"
 #include "query/symbol_filter.h"
 
 namespace branchline::perf_compat::script {
@@ -35,6 +36,7 @@ class Script {
   samples::SampleSession& session_;
   Write write_;
   std::optional<Tracepoints> tracepoints_;
+  std::optional<SourceCode> source_code_;
   Shared shared_;
   std::vector<std::unique_ptr<Worker>> workers_;
   ColumnWidths widths_;
