@@ -21,10 +21,22 @@ long trace(__ptrace_request request, int32_t thread, uintptr_t data = 0) {
   return ptrace(request, thread, nullptr, data);
 }
 
-bool is_from_hook(int32_t thread) {
+bool is_from_hook(const siginfo_t& info) {
+  return info.si_signo == SIGSTOP && info.si_code == POLL_IN;
+}
+
+bool is_stopped_by_hook(int32_t thread) {
   siginfo_t info{};
-  return ptrace(PTRACE_GETSIGINFO, thread, nullptr, &info) == 0 && info.si_signo == SIGSTOP &&
-         info.si_code == POLL_IN;
+  return ptrace(PTRACE_GETSIGINFO, thread, nullptr, &info) == 0 && is_from_hook(info);
+}
+
+bool has_pending_hook(int32_t thread) {
+  siginfo_t info{};
+  __ptrace_peeksiginfo_args next{.off = 0, .flags = 0, .nr = 1};
+  for (; ptrace(PTRACE_PEEKSIGINFO, thread, &next, &info) == 1; ++next.off) {
+    if (is_from_hook(info)) return true;
+  }
+  return false;
 }
 
 // The loader, or else a static program, which has one within.
@@ -123,7 +135,7 @@ void LoaderWatch::resume(const Change& change, const Look& look) {
   Traced& traced = threads_.try_emplace(thread, Traced{pid}).first->second;
   traced.is_leaving = traced.is_leaving || is_released_ || joins_leavers;
 
-  const bool has_loaded = event == PTRACE_EVENT_EXEC || (event == 0 && is_from_hook(thread));
+  const bool has_loaded = event == PTRACE_EVENT_EXEC || (event == 0 && is_stopped_by_hook(thread));
   if (!traced.is_leaving && has_loaded && look(pid)) {
     traced.is_leaving = true;
     leave(pid);
@@ -137,10 +149,11 @@ void LoaderWatch::resume(const Change& change, const Look& look) {
     }
   }
   const int passed_on = event == 0 && !has_loaded ? signal : 0;
-  if (traced.is_leaving) {
+  // A hook's signal must be taken first, since without us it would stop the program.
+  if (traced.is_leaving && !has_pending_hook(thread)) {
     threads_.erase(thread);
     trace(PTRACE_DETACH, thread, passed_on);
-  } else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
+  } else if (!traced.is_leaving && event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
     trace(PTRACE_LISTEN, thread);  // job control has stopped it
   } else {
     trace(PTRACE_CONT, thread, passed_on);
