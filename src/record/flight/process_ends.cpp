@@ -32,10 +32,16 @@ std::optional<int> status_of_reaped(int process) {
   return is_told ? std::optional(info.status) : std::nullopt;
 }
 
-std::optional<int> status_of_zombie(int32_t pid) {
-  constexpr size_t kStatusField = 49;  // after the name, which may hold anything
+// Those of /proc/PID/stat after the name, which may hold anything.
+std::vector<std::string> stat_fields(int32_t pid) {
   const std::string text = read_text(fmt::format("/proc/{}/stat", pid));
   const auto fields = split(std::string_view(text).substr(text.rfind(')') + 1), ' ');
+  return {fields.begin(), fields.end()};
+}
+
+std::optional<int> status_of_zombie(int32_t pid) {
+  constexpr size_t kStatusField = 49;
+  const std::vector<std::string> fields = stat_fields(pid);
   if (fields.size() <= kStatusField || fields[0] != "Z") return std::nullopt;
   return parse_unsigned(fields[kStatusField]);
 }
@@ -69,6 +75,14 @@ std::optional<int> ProcessEnds::take_status(int32_t pid) {
   const auto unreaped = status_of_zombie(pid);
   const auto reaped = process ? status_of_reaped(process.mapped().get()) : std::nullopt;
   return reaped ? reaped : unreaped;
+}
+
+bool is_exiting(int32_t pid) {
+  constexpr size_t kFlagsField = 6;
+  constexpr uint64_t kExiting = 4;  // PF_EXITING
+  const std::vector<std::string> fields = stat_fields(pid);
+  return fields.size() <= kFlagsField ||
+         (parse_unsigned(fields[kFlagsField]).value_or(0) & kExiting) != 0;
 }
 
 bool is_crash_of_child(int signal) {

@@ -28,6 +28,10 @@ class ProcessEnds {
   std::map<int32_t, Descriptor> processes_;
 };
 
+// Whether it has begun to end, or is gone. That holds before its events end, which on newer kernels
+// is before its maps go.
+bool is_exiting(int32_t pid);
+
 // For a process that the program started. Pipelines and supervisors end those with such signals as
 // SIGPIPE and SIGTERM when all is well.
 bool is_crash_of_child(int signal);

@@ -167,7 +167,6 @@ void Triggers::release() {
 // A process's events end a little before the process does.
 std::vector<perfdata::Trigger> Triggers::finish() {
   constexpr int kPatienceMilliseconds = 5000;
-  const auto is_exiting = [](int32_t pid) { return read_code_maps(pid).empty(); };
   while (ends_ && std::ranges::any_of(targets_, is_exiting)) {
     pollfd ended{ends_->descriptor(), POLLIN, 0};
     if (::poll(&ended, 1, kPatienceMilliseconds) <= 0) break;
