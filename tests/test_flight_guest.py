@@ -20,7 +20,8 @@ RUNS = {
     "asked": (f"{PT} --per-thread -T -S {CONTROL}", "FLIGHT play /short ask 0 wait / play /short"),
     "switched": (f"{PT} --switch-output {CONTROL}", "taskset -c 1 FLIGHT wait / signal 12 wait / play /short"),
     "overwritten": (f"{PT} --overwrite --snapshot=e", "taskset -c 1 FLIGHT play /short"),
-    "threads": (f"{PT} --threads", "sh -c 'taskset -c 1 FLIGHT play /short & taskset -c 2 FLIGHT play /short; wait'"),
+    "threads": (f"{PT} --threads",
+                "taskset -c 0 sh -c 'taskset -c 1 FLIGHT play /short & taskset -c 2 FLIGHT play /short; wait'"),
 }
 SHORT = 4000  # requests
 
@@ -40,9 +41,10 @@ def out(tmp_path_factory):
 
 
 def test_one_slow_request_in_5000_is_kept_whole_and_explained(out):
-    """A busy host can stall the guest, and so make other requests slow too."""
+    """A busy host can stall the guest, and so make other requests slow too. With coarse times, the mark of 3777 can
+    seem to lie in one just before it, but never in one after it."""
     assert "warning" not in (out / "slow.text").read_text()
-    path = next(path for path in kept(out / "slow.data") if 3777 in marks_during(path, trigger_of(path)))
+    path = next(path for path in reversed(kept(out / "slow.data")) if 3777 in marks_during(path, trigger_of(path)))
     latency = ask("latency handle --explain", path)
     assert latency["max"] > 200_000_000 and "rehash" in latency["cause"]
     assert "rehash" in perf("script", "-f", "-i", path, "--itrace=b", "-F", "ip,sym").stdout
