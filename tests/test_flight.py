@@ -69,6 +69,7 @@ def test_a_hole_in_a_threads_trace_is_a_gap(data):
     """The rings of the CPUs start at different times. Each call has one mark."""
     record(data, "--noise -m ,64K --snapshot=e --keep 1", "relays 300")
     marks = ask("marks", data)["marks"]
+    checked = 0
     for call in ask("latency relay", data, "-n", 10_000)["slowest"]:
         start, end = (int(time.replace(".", "")) for time in call["time"].split(","))
         own = [mark for mark in marks if mark["tid"] == call["tid"]]
@@ -76,6 +77,8 @@ def test_a_hole_in_a_threads_trace_is_a_gap(data):
         # Nothing waits between two calls, so a mark that comes at once is the next call's.
         if after and own[after]["time"] - end < 400 and own[after - 1]["time"] >= start:
             assert own[after]["number"] == own[after - 1]["number"] + 1
+            checked += 1
+    assert checked > 0
 
 
 @both
@@ -133,6 +136,20 @@ def test_only_the_newest_files_stay_and_an_earlier_recording_is_not_lost(data):
     assert data.with_name("perf.data.old").read_text() == "earlier" and len(list(data.parent.iterdir())) == 5
 
 
+def test_a_recording_that_is_made_meanwhile_is_not_lost(data):
+    steps = f"{flight()} pass 1 wait {data.parent}; rm {data}; echo other >{data}; {flight()} pass 2 pass 3"
+    branchline("record", "--emulate", "-o", data, "--trigger", "landmark", control(data), "sh", "-c", steps)
+    assert data.with_name("perf.data.old").read_text() == "other\n" and numbers(data) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("option", ["--switch-output", "--keep=1"])
+@pytest.mark.parametrize("target", ["/dev/null", "/proc/self/fd/1"])
+def test_a_series_does_not_take_the_name_of_a_device(data, option, target):
+    data.symlink_to(target)
+    assert "is no file" in branchline("record", "-e", "cpu-clock:u", option, "-o", data, "true", status=2).stderr
+    assert list(data.parent.iterdir()) == [data]
+
+
 def test_a_trigger_that_fires_all_the_time_has_its_last_kept_and_the_rest_counted(data):
     result = record(data, "--trigger landmark --keep 1 -S32K", "passes 1500")
     written = int(re.search(r"in (\d+) snapshots", result.stderr)[1])
@@ -168,7 +185,8 @@ def test_ten_times_the_run_takes_no_more_memory_or_disk(tmp_path, options, step,
     for times in (1, 10):
         (folder := tmp_path / str(times)).mkdir()
         data = folder / "perf.data"
-        result = record(data, f"{options} --keep 1", f"slow 100000 {step} {count * times} memory RssAnon")
+        result = record(data, f"{options} --keep 1 {control(data)}",
+                        f"slow 100000 {step} {count * times} wait {folder} memory RssAnon")
         used.append((int(result.stdout.split()[1]), sum(path.stat().st_size for path in kept(data))))
     (memory, disk), (more_memory, more_disk) = used
     swing = 25_000 if "slower" in options else 2000  # in KiB; each batch has a decoder's tables
@@ -229,7 +247,7 @@ def test_the_header_costs_at_most_five_instructions_when_nobody_traces(tmp_path,
 @pytest.mark.parametrize("options, words", [
     ("--trigger-slower handle", "FUNCTION=DURATION"), ("--trigger-slower handle=5", "no duration"),
     ("--trigger-slower handle=-1s", "no duration"), ("--keep 0", "--keep"), ("--trigger f -o -", "exclude each other"),
-    ("--trigger f -o /dev/null", "is no file"), ("--trigger-slower f=1s -e intel_pt/tsc=0/u --per-thread", "need times"),
+    ("--trigger-slower f=1s -e intel_pt/tsc=0/u --per-thread", "need times"),
     ("--overwrite", "does not work with --emulate"), ("--switch-max-files 2", "needs --switch-output"),
     ("--switch-output=5", "write signal"), ("--threads=0/0:0/1", "two threads"), ("--threads=x", "write cpu")])
 def test_refusals(tmp_path, options, words):

@@ -5,9 +5,11 @@
 #include <climits>
 #include <cstdio>
 #include <ctime>
+#include <filesystem>
 #include <set>
 
 #include "base/error.h"
+#include "base/links.h"
 #include "base/text.h"
 #include "cli/flight_options.h"
 #include "cli/sample_options.h"
@@ -167,6 +169,16 @@ const char* kernel_only_option(const Settings& settings) {
   return nullptr;
 }
 
+// A series of files is named after the output and takes its name away, which /dev/null and
+// /dev/stdout must keep.
+void require_plain_name(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (!follow_links(path) || (fs::exists(path, error) && !fs::is_regular_file(path, error))) {
+    throw UsageError("the files of a series are named after -o, and {} is no file", path);
+  }
+}
+
 }  // namespace
 
 void RecordOptions::add_to(Options& options) {
@@ -215,6 +227,7 @@ void RecordOptions::check() {
     throw UsageError("--delay=-1 needs --control");
   }
   check_flight_options(settings);
+  if (settings.flight || settings.switch_output) require_plain_name(settings.path);
   if (verbosity >= 2) settings.log = [](const auto& text) { std::fputs(text.c_str(), stderr); };
 }
 

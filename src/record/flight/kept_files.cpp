@@ -51,14 +51,16 @@ class Draft {
   bool is_hidden_ = false;
 };
 
+KeptFiles::Identity identity_of(const std::string& path) {
+  struct stat status{};
+  stat(path.c_str(), &status);
+  return {status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
 }  // namespace
 
 KeptFiles::KeptFiles(std::string path, uint64_t most)
     : path_(std::move(path)), series_(path_, most) {
-  std::error_code error;
-  if (fs::exists(path_, error) && !fs::is_regular_file(path_, error)) {
-    throw UsageError("a flight recorder's files are named after -o, and {} is no file", path_);
-  }
   const Draft trial(path_);
 }
 
@@ -78,12 +80,18 @@ std::string KeptFiles::add(const std::function<void(perfdata::Writer&)>& fill) {
 void KeptFiles::name_newest(const std::string& name) {
   const std::string newest = follow_links(path_).value_or(path_);
   std::error_code error;
-  if (series_.added() == 0 && fs::is_regular_file(newest, error) && !fs::is_empty(newest, error)) {
+  // Another recording may have been made there at any time.
+  if (fs::is_regular_file(newest, error) && !fs::is_empty(newest, error) &&
+      identity_of(newest) != linked_) {
     fs::rename(newest, newest + ".old", error);
     if (error) return;
   }
   const std::string spare = name + ".link";
-  if (link(name.c_str(), spare.c_str()) == 0 && std::rename(spare.c_str(), newest.c_str()) != 0) {
+  if (link(name.c_str(), spare.c_str()) != 0) return;
+  const Identity identity = identity_of(spare);
+  if (std::rename(spare.c_str(), newest.c_str()) == 0) {
+    linked_ = identity;
+  } else {
     unlink(spare.c_str());
   }
 }

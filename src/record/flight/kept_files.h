@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <tuple>
 
 #include "perfdata/writer.h"
 #include "record/file_series.h"
@@ -13,6 +14,8 @@ namespace branchline::record {
 // name for the newest.
 class KeptFiles {
  public:
+  using Identity = std::tuple<uint64_t, int64_t, int64_t>;  // an inode, and when it was written
+
   // Throws Error if no file can be made there.
   KeptFiles(std::string path, uint64_t most);
 
@@ -27,6 +30,7 @@ class KeptFiles {
 
   std::string path_;
   FileSeries series_;
+  Identity linked_;  // of the file that was last given the name PATH
   uint64_t last_size_ = 0;
 };
 
