@@ -32,6 +32,7 @@ enum class Notice : uint8_t {
   kFork,         // sent by parent and child alike. first: the parent's tid; second: the child
   kRename,       // first, second: the name
   kSystemCall,   // a CallStart
+  kCallNumber,   // first: of that call; second: its machine, as EM_*
   kCloning,      // the call makes a thread
   kCloned,       // first: that thread; second: where the C library keeps its ID
   kAlsoCloses,   // first: a Condition, which the call brings about too
@@ -45,6 +46,7 @@ enum class Notice : uint8_t {
   kAboutToRun,   // first: an address
   kCheckpoint,   // first: CLOCK_MONOTONIC; second: the processor's counter. The thread waits
   kExit,         // first: whether the whole process does
+  kDies,         // first: the signal that the thread has got, and that ends its process
 
   // A WatchedFunction starts. first: its address; second: its first argument; third: the real time.
   kJoins,

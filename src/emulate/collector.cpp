@@ -46,6 +46,11 @@ void Collector::handle_in_thread(Thread& thread, const Message& message) {
       thread.flow.system_call();
       return machine_.begin_call(
           task, {Condition::from_word(first), Condition::from_word(second), third});
+    case Notice::kCallNumber:
+      task.call_note = {
+          .kind = perfdata::ThreadNote::Kind::kSystemCall, .value = first, .machine = second};
+      return;
+    case Notice::kDies: return machine_.note_death(task, static_cast<int>(first));
     case Notice::kCloning: thread.call = Thread::Call::kClone; return;
     case Notice::kCloned: return tracees_.confirm_thread(thread, first, second);
     case Notice::kUntraced: thread.call = Thread::Call::kUntracedExec; return;

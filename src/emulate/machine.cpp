@@ -94,6 +94,10 @@ uint64_t Machine::exit(Task& task, uint64_t not_before) {
   return end;
 }
 
+void Machine::note_death(Task& task, int signal) {
+  file_.death({task.id, task.cpu, std::max(task.clock, horizon_)}, signal);
+}
+
 void Machine::enter_user(Task& task) {
   // Not only at ticks: threads that never run for long must not hold up the output.
   if (work_ >= kTickCycles) finish_round();
@@ -170,12 +174,18 @@ void Machine::end_call(Task& task, const CallEnd& end) {
     switch_out(task, Leaves::kToWait);
     has_waited_ = true;
   }
-  wait_until(task, wakes_.finish(*call, end));
+  const auto [time, waker] = wakes_.finish(*call, end);
+  wait_until(task, time);
+  task.call_note.reset();
+  if (!task.on_cpu && waker != 0) {
+    file_.explain_switch({task.id, task.cpu, std::max(task.clock, horizon_)},
+                         {.kind = perfdata::ThreadNote::Kind::kWoken, .value = id_of(waker)});
+  }
   if (end.ending == Ending::kWorked) spend(task, cycles_in(end.length));
   if (end.has_waited() && call->start.awaits.kind() != Condition::Kind::kLock) {
     task.last_wait = {task.clock, end.real_time};
   }
-  if (noise_.preempts_in_call()) give_way(task, Leaves::kInKernel);
+  if (noise_.preempts_in_call()) give_way(task, Leaves::kPreempted);
 }
 
 void Machine::give_way(Task& task, Leaves how) {
@@ -269,6 +279,7 @@ void Machine::switch_out(Task& task, Leaves how) {
   // perf writes no switches for a thread's own buffer, but a wait must not look like work.
   task.has_left_to_wait = how == Leaves::kToWait || how == Leaves::kHeldUp;
   if (!settings_.per_thread || task.has_left_to_wait) {
+    if (task.call_note) file_.explain_switch(origin_of(task), *task.call_note);
     file_.switch_out(origin_of(task), how == Leaves::kHeldUp || how == Leaves::kPreempted);
   }
   spend(task, kSwitchCycles);

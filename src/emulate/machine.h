@@ -29,6 +29,7 @@ class Machine {
   void rename(Task& task, const std::string& name, bool exec);
   // Returns the time of its end.
   uint64_t exit(Task& task, uint64_t not_before);
+  void note_death(Task& task, int signal);
   void end_process(int32_t pid, uint64_t time) { wakes_.end_process(pid, time); }
 
   // Goes to user space at task.address.

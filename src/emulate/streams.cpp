@@ -11,10 +11,10 @@ constexpr size_t kMostWrites = 4096;
 
 }  // namespace
 
-void Streams::begin_write(uint64_t stream, uint64_t call, uint64_t time) {
+void Streams::begin_write(uint64_t stream, uint64_t call, Deed deed) {
   Stream& state = streams_[stream];
   state.is_idle = false;
-  state.unread.push_back({call, time});
+  state.unread.push_back({call, deed});
 }
 
 void Streams::end_write(uint64_t stream, uint64_t call, uint64_t bytes) {
@@ -34,42 +34,42 @@ void Streams::end_write(uint64_t stream, uint64_t call, uint64_t bytes) {
   }
 }
 
-void Streams::signal(uint64_t stream, uint64_t time) {
+void Streams::signal(uint64_t stream, Deed deed) {
   Stream& state = streams_[stream];
   state.is_idle = false;
-  state.signalled_at = std::min(state.signalled_at.value_or(time), time);
+  state.signalled_at = std::min(state.signalled_at.value_or(deed), deed);
 }
 
-std::optional<uint64_t> Streams::first_signal(uint64_t stream, bool takes) {
+std::optional<Deed> Streams::first_signal(uint64_t stream, bool takes) {
   const auto found = streams_.find(stream);
   if (found == streams_.end()) return std::nullopt;
-  std::optional<uint64_t>& time = found->second.signalled_at;
-  return takes ? std::exchange(time, std::nullopt) : time;
+  std::optional<Deed>& deed = found->second.signalled_at;
+  return takes ? std::exchange(deed, std::nullopt) : deed;
 }
 
-void Streams::close(uint64_t stream, uint64_t time) {
+void Streams::close(uint64_t stream, Deed deed) {
   Stream& state = streams_[stream];
   state.is_idle = false;
-  state.closed_at = std::max(state.closed_at.value_or(0), time);
+  state.closed_at = std::max(state.closed_at.value_or(deed), deed);
 }
 
-std::optional<uint64_t> Streams::read(uint64_t stream, uint64_t bytes) {
+std::optional<Deed> Streams::read(uint64_t stream, uint64_t bytes) {
   const auto found = streams_.find(stream);
   if (found == streams_.end() || found->second.unread.empty()) return std::nullopt;
   std::list<Write>& unread = found->second.unread;
-  uint64_t time = unread.front().time;
+  Deed deed = unread.front().deed;
   while (bytes != 0 && !unread.empty()) {
     Write& write = unread.front();
-    time = std::max(time, write.time);
+    deed = std::max(deed, write.deed);
     const uint64_t taken = write.size ? std::min(bytes, *write.size - write.taken) : bytes;
     bytes -= taken;
     write.taken += taken;
     if (write.taken == write.size) unread.pop_front();
   }
-  return time;
+  return deed;
 }
 
-std::optional<uint64_t> Streams::closed_at(uint64_t stream) const {
+std::optional<Deed> Streams::closed_at(uint64_t stream) const {
   const auto found = streams_.find(stream);
   return found != streams_.end() ? found->second.closed_at : std::nullopt;
 }

@@ -5,6 +5,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "emulate/wait.h"
+
 namespace branchline::emulate {
 
 // Knows when the bytes in each pipe and connection were written, in simulated time. The answers
@@ -12,17 +14,17 @@ namespace branchline::emulate {
 class Streams {
  public:
   // A write counts from its start, since its bytes can be read before it returns.
-  void begin_write(uint64_t stream, uint64_t call, uint64_t time);
+  void begin_write(uint64_t stream, uint64_t call, Deed deed);
   void end_write(uint64_t stream, uint64_t call, uint64_t bytes);
   // For what has no count of bytes, such as an eventfd.
-  void signal(uint64_t stream, uint64_t time);
-  void close(uint64_t stream, uint64_t time);
+  void signal(uint64_t stream, Deed deed);
+  void close(uint64_t stream, Deed deed);
 
   // Takes bytes out, and returns when the last of them came. For 0 it tells of the first one there.
-  std::optional<uint64_t> read(uint64_t stream, uint64_t bytes);
+  std::optional<Deed> read(uint64_t stream, uint64_t bytes);
   // The earliest since the last one that was taken.
-  std::optional<uint64_t> first_signal(uint64_t stream, bool takes);
-  std::optional<uint64_t> closed_at(uint64_t stream) const;
+  std::optional<Deed> first_signal(uint64_t stream, bool takes);
+  std::optional<Deed> closed_at(uint64_t stream) const;
 
   // Forgets the streams that nobody has written since the call before.
   void forget_idle();
@@ -30,14 +32,14 @@ class Streams {
  private:
   struct Write {
     uint64_t call;
-    uint64_t time;
+    Deed deed;
     std::optional<uint64_t> size;  // once it has returned
     uint64_t taken = 0;
   };
   struct Stream {
     std::list<Write> unread;
-    std::optional<uint64_t> signalled_at;
-    std::optional<uint64_t> closed_at;
+    std::optional<Deed> signalled_at;
+    std::optional<Deed> closed_at;
     bool is_idle = false;
   };
 

@@ -7,6 +7,7 @@
 
 #include "emulate/protocol.h"
 #include "emulate/wakes.h"
+#include "perfdata/thread_note.h"
 
 namespace branchline::emulate {
 
@@ -40,6 +41,8 @@ struct Task {
   TraceBuffer buffer;  // with --per-thread
 
   std::optional<PendingCall> call;
+  std::optional<perfdata::ThreadNote>
+      call_note;  // names that call, should the thread leave its CPU
   LastWait last_wait;
   std::optional<uint64_t> asleep_since;  // the real time at which it was seen to wait in the call
 };

@@ -1,6 +1,7 @@
 #include "emulate/trace_file.h"
 
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <utility>
@@ -156,6 +157,14 @@ void TraceFile::begin(int32_t pid) {
 }
 
 void TraceFile::finish(int wait_status) {
+  // No thread gets to see SIGKILL.
+  if (writer_ && WIFSIGNALED(wait_status) && !has_told_death_) {
+    const perfdata::ThreadNote note{.pid = first_pid_,
+                                    .tid = -1,
+                                    .kind = perfdata::ThreadNote::Kind::kDied,
+                                    .value = static_cast<uint64_t>(WTERMSIG(wait_status))};
+    write(RecordType::kRead, 0, Payload().add(note), Event::kTracking, {kIdle, 0, 0});
+  }
   writer_ ? write_end(*writer_) : settings_.keeper->finish(first_pid_, wait_status);
 }
 
@@ -251,6 +260,22 @@ void TraceFile::switch_in(const Origin& origin) {
 
 void TraceFile::switch_out(const Origin& origin, bool preempted) {
   switch_between(origin, kIdle, preempted ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0);
+}
+
+void TraceFile::write_note(const Origin& origin, perfdata::ThreadNote note) {
+  note.pid = origin.task.pid;
+  note.tid = origin.task.tid;
+  write(RecordType::kRead, 0, Payload().add(note), Event::kTracking, origin);
+}
+
+void TraceFile::explain_switch(const Origin& origin, perfdata::ThreadNote note) {
+  if (hardware_.timed && settings_.switch_records) write_note(origin, note);
+}
+
+void TraceFile::death(const Origin& origin, int signal) {
+  if (origin.task.pid == first_pid_) has_told_death_ = true;
+  write_note(origin,
+             {.kind = perfdata::ThreadNote::Kind::kDied, .value = static_cast<uint64_t>(signal)});
 }
 
 void TraceFile::trace(const Origin& origin, TracePlace place, std::vector<uint8_t> bytes) {

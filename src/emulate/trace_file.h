@@ -12,6 +12,7 @@
 #include "emulate/keeper.h"
 #include "emulate/processes.h"
 #include "emulate/protocol.h"
+#include "perfdata/thread_note.h"
 #include "perfdata/writer.h"
 
 namespace branchline::emulate {
@@ -59,6 +60,9 @@ class TraceFile {
   // Each CPU goes from idle to a thread and back.
   void switch_in(const Origin& origin);
   void switch_out(const Origin& origin, bool preempted);
+  // The note is about the origin's thread.
+  void explain_switch(const Origin& origin, perfdata::ThreadNote note);
+  void death(const Origin& origin, int signal);
 
   // Says what could not be traced.
   void loss(std::string_view message);
@@ -99,6 +103,7 @@ class TraceFile {
   void write_end(perfdata::Writer& writer) const;
   void write(perfdata::RecordType type, uint16_t misc, perfdata::Payload body, Event event,
              const Origin& origin);
+  void write_note(const Origin& origin, perfdata::ThreadNote note);
   void switch_between(const Origin& leaving, TaskId entering, uint16_t misc);
 
   const FileSettings& settings_;
@@ -107,6 +112,7 @@ class TraceFile {
   std::optional<perfdata::Writer> writer_;
   std::optional<Backlog> backlog_;
   int32_t first_pid_ = 0;
+  bool has_told_death_ = false;  // of that process
   size_t cpu_count_ = 0;
   // For the header, which has one for each path, in the order in which they came.
   std::map<std::string, std::pair<size_t, std::vector<uint8_t>>> build_ids_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 
 // What the plugin tells of a system call, so that the recorder can give it its time.
@@ -45,6 +46,14 @@ class Condition {
 };
 
 constexpr uint64_t id_of(int32_t task) { return static_cast<uint32_t>(task); }
+
+// When something came to be, in cycles.
+struct Deed {
+  uint64_t time = 0;
+  int32_t tid = 0;  // of the thread that brought it about; 0 if none is known to have
+
+  auto operator<=>(const Deed&) const = default;
+};
 
 // Real times are CLOCK_MONOTONIC's, and lengths are in nanoseconds.
 struct CallStart {

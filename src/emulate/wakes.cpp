@@ -35,13 +35,14 @@ bool is_on_stream(Condition condition) {
 
 // Until the call returns, it may yet wake one that began after it. An exit never returns.
 void Wakes::bring(const PendingCall& call, Condition brought, LastWait last_wait) {
-  Wake wake{call.time, call.start.real_time, call.number, kAllCalls, last_wait};
+  const Deed deed{call.time, call.task.tid};
+  Wake wake{deed, call.start.real_time, call.number, kAllCalls, last_wait};
   latest_[key_of(brought)] = wake;
   if (brought.kind() == Kind::kChildEnd)
     latest_[key_of({Kind::kRelease, id_of(call.task.pid)})] = wake;
-  if (brought.kind() == Kind::kBytes) streams_.begin_write(brought.value(), call.number, call.time);
-  if (brought.kind() == Kind::kEvent) streams_.signal(brought.value(), call.time);
-  if (brought.kind() == Kind::kClosed) streams_.close(brought.value(), call.time);
+  if (brought.kind() == Kind::kBytes) streams_.begin_write(brought.value(), call.number, deed);
+  if (brought.kind() == Kind::kEvent) streams_.signal(brought.value(), deed);
+  if (brought.kind() == Kind::kClosed) streams_.close(brought.value(), deed);
   if (!is_on_stream(brought)) return;
   wake.last_call = call.number;
   latest_[key_of(Kind::kAnyStream)] = wake;
@@ -75,35 +76,37 @@ const Wakes::Wake* Wakes::signal_for(const PendingCall& call, uint64_t real_time
 }
 
 // When the very thing that a call returns came to be, if that is known.
-std::optional<uint64_t> Wakes::take(Condition condition, uint64_t bytes) {
+std::optional<Deed> Wakes::take(Condition condition, uint64_t bytes) {
   switch (condition.kind()) {
     case Kind::kBytes:
-      if (const auto time = streams_.read(condition.value(), bytes); time || bytes != 0)
-        return time;
+      if (const auto deed = streams_.read(condition.value(), bytes); deed || bytes != 0)
+        return deed;
       [[fallthrough]];
     case Kind::kClosed: return streams_.closed_at(condition.value());
     case Kind::kEvent: return streams_.first_signal(condition.value(), bytes != 0);
     case Kind::kProcessEnd: {
       const auto found = process_ends_.find(static_cast<int32_t>(condition.value()));
-      return found != process_ends_.end() ? std::optional(found->second) : std::nullopt;
+      if (found == process_ends_.end()) return std::nullopt;
+      return Deed{found->second, found->first};
     }
     case Kind::kRelease: {
       const auto found = latest_.find(key_of(condition));
-      return found != latest_.end() ? std::optional(found->second.time) : std::nullopt;
+      return found != latest_.end() ? std::optional(found->second.deed) : std::nullopt;
     }
     default: return std::nullopt;
   }
 }
 
-uint64_t Wakes::end_by(const PendingCall& call, Condition cause, const CallEnd& end) {
-  const std::optional<uint64_t> made = take(cause, end.bytes);
-  if (!end.has_waited()) return end.blocks ? made.value_or(0) : 0;
+Deed Wakes::end_by(const PendingCall& call, Condition cause, const CallEnd& end) {
+  const std::optional<Deed> made = take(cause, end.bytes);
+  if (!end.has_waited()) return end.blocks ? made.value_or(Deed()) : Deed();
   const Wake* wake = wake_of(call, cause, end.real_time);
   const bool is_exact =
       cause.kind() == Kind::kProcessEnd || (wake != nullptr && cause.kind() != Kind::kEvent);
   if (made && is_exact) return *made;
-  if (wake == nullptr) return std::max(made.value_or(0), call.time + cycles_in(end.length));
-  if (cause.kind() != Kind::kLock || wake->time <= call.time) return wake->time;
+  if (wake == nullptr) return std::max(made.value_or(Deed()), {call.time + cycles_in(end.length)});
+  const auto [time, waker] = wake->deed;
+  if (cause.kind() != Kind::kLock || time <= call.time) return wake->deed;
 
   // A thread that has slept is far ahead of one that has computed meanwhile. That the two then meet
   // at a lock must not make the wait much longer than it can have been: the holder can have waited
@@ -111,46 +114,46 @@ uint64_t Wakes::end_by(const PendingCall& call, Condition cause, const CallEnd& 
   const uint64_t start = end.real_time - end.length;
   const uint64_t waited = std::max(wake->last_wait.real_time, start) - start;
   const uint64_t longest =
-      std::min(cycles_in(end.length), cycles_in(waited) + wake->time - wake->last_wait.time);
-  return wake->time - call.time > 2 * longest ? call.time + longest : wake->time;
+      std::min(cycles_in(end.length), cycles_in(waited) + time - wake->last_wait.time);
+  return {time - call.time > 2 * longest ? call.time + longest : time, waker};
 }
 
-uint64_t Wakes::end_of(const PendingCall& call, const CallEnd& end) {
+Deed Wakes::end_of(const PendingCall& call, const CallEnd& end) {
   if (end.ending == Ending::kTimedOut || end.ending == Ending::kInterrupted) {
     const bool may_be_sent = end.ending == Ending::kInterrupted && end.has_waited();
     const Wake* signal = may_be_sent ? signal_for(call, end.real_time) : nullptr;
-    return signal != nullptr ? signal->time : call.time + cycles_in(end.length);
+    return signal != nullptr ? signal->deed : Deed{call.time + cycles_in(end.length)};
   }
   if (call.found.empty()) return end_by(call, call.start.awaits, end);
   // After a wait they have all just come. Without one, the first would have been enough.
-  uint64_t time = end.has_waited() ? 0 : UINT64_MAX;
+  Deed deed{end.has_waited() ? 0 : UINT64_MAX};
   for (const Condition cause : call.found) {
-    const uint64_t one = end_by(call, cause, end);
-    time = end.has_waited() ? std::max(time, one) : std::min(time, one);
+    const Deed one = end_by(call, cause, end);
+    deed = end.has_waited() ? std::max(deed, one) : std::min(deed, one);
   }
-  return time;
+  return deed;
 }
 
-uint64_t Wakes::finish(const PendingCall& call, const CallEnd& end) {
+Deed Wakes::finish(const PendingCall& call, const CallEnd& end) {
   const Condition brought = call.start.brings;
   if (brought.kind() == Kind::kBytes) streams_.end_write(brought.value(), call.number, end.bytes);
   if (const auto found = latest_.find(key_of(brought));
       found != latest_.end() && found->second.call == call.number) {
     found->second.last_call = calls_;
   }
-  const uint64_t time = std::max({call.time, call.not_before, end_of(call, end)});
+  const auto [time, waker] = end_of(call, end);
   // A child is waited for once.
   if (call.start.awaits.kind() == Kind::kChildEnd && end.ending == Ending::kWoken) {
     latest_.erase(key_of(call.start.awaits));
   }
-  return time;
+  return {std::max({call.time, call.not_before, time}), waker};
 }
 
 uint64_t Wakes::earliest_end_of(const PendingCall& call, uint64_t length) const {
   uint64_t time = call.time + cycles_in(length);
   for (const Wake* wake :
        {wake_of(call, call.start.awaits, real_time_), signal_for(call, real_time_)}) {
-    if (wake != nullptr) time = std::min(time, std::max(wake->time, call.time));
+    if (wake != nullptr) time = std::min(time, std::max(wake->deed.time, call.time));
   }
   return time;
 }

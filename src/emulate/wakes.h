@@ -38,8 +38,8 @@ class Wakes {
   PendingCall begin(TaskId task, const CallStart& start, uint64_t time, LastWait last_wait);
   // The call closes this stream too, at some time after it has begun.
   void close(const PendingCall& call, Condition closed);
-  // Returns the time of its end.
-  uint64_t finish(const PendingCall& call, const CallEnd& end);
+  // Returns the time of its end, and the thread that it waited for.
+  Deed finish(const PendingCall& call, const CallEnd& end);
   // For one that has waited for `length` so far. A thread that has yet to wake it may be earlier.
   uint64_t earliest_end_of(const PendingCall& call, uint64_t length) const;
 
@@ -51,7 +51,7 @@ class Wakes {
 
  private:
   struct Wake {
-    uint64_t time;
+    Deed deed;
     uint64_t real_time;
     uint64_t call;
     uint64_t last_call;  // of those that it may have woken
@@ -61,9 +61,9 @@ class Wakes {
   void bring(const PendingCall& call, Condition brought, LastWait last_wait);
   const Wake* wake_of(const PendingCall& call, Condition condition, uint64_t real_time) const;
   const Wake* signal_for(const PendingCall& call, uint64_t real_time) const;
-  std::optional<uint64_t> take(Condition condition, uint64_t bytes);
-  uint64_t end_by(const PendingCall& call, Condition cause, const CallEnd& end);
-  uint64_t end_of(const PendingCall& call, const CallEnd& end);
+  std::optional<Deed> take(Condition condition, uint64_t bytes);
+  Deed end_by(const PendingCall& call, Condition cause, const CallEnd& end);
+  Deed end_of(const PendingCall& call, const CallEnd& end);
 
   std::unordered_map<uint64_t, Wake> latest_;  // by condition
   std::unordered_map<int32_t, uint64_t> process_ends_;

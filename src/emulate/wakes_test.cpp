@@ -40,13 +40,15 @@ class WakesTest : public testing::Test {
   void end_process(int32_t pid, uint64_t time) { wakes_.end_process(pid, cycles(time)); }
 
   uint64_t end_at(uint64_t real_time, Ending ending = Ending::kWoken) {
-    return wakes_.finish(call_, {.ending = ending,
-                                 .length = (real_time - 100) * kMillisecond,
-                                 .real_time = real_time * kMillisecond}) /
+    return wakes_
+               .finish(call_, {.ending = ending,
+                               .length = (real_time - 100) * kMillisecond,
+                               .real_time = real_time * kMillisecond})
+               .time /
            cycles(1);
   }
   uint64_t end_at_once(uint32_t bytes, bool blocks = true) {
-    return wakes_.finish(call_, {.blocks = blocks, .bytes = bytes}) / cycles(1);
+    return wakes_.finish(call_, {.blocks = blocks, .bytes = bytes}).time / cycles(1);
   }
 
  private:

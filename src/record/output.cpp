@@ -11,6 +11,7 @@
 #include "perfdata/build_id_field.h"
 #include "perfdata/jitdump.h"
 #include "perfdata/records.h"
+#include "perfdata/thread_note.h"
 #include "record/clock_pair.h"
 #include "record/hardware.h"
 #include "record/header.h"
@@ -101,6 +102,14 @@ void Output::write_made_up(RecordType type, uint16_t misc, Payload body) {
   if (log_ == nullptr) return writer_->write(type, misc, body);
   const auto size = static_cast<uint16_t>(sizeof(RecordHeader) + body.bytes().size());
   log_->add_records(Payload().add(RecordHeader{type, misc, size}).add_bytes(body.bytes()).bytes());
+}
+
+void Output::write_death(int32_t process, int signal) {
+  const perfdata::ThreadNote note{.pid = process,
+                                  .tid = -1,
+                                  .kind = perfdata::ThreadNote::Kind::kDied,
+                                  .value = static_cast<uint64_t>(signal)};
+  write_made_up(RecordType::kRead, 0, Payload().add(note));
 }
 
 void Output::write_clocks() {

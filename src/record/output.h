@@ -42,6 +42,7 @@ class Output {
   void write_kernel();
   void write_process(int32_t process);
   void write_name(int32_t process, int32_t thread, std::string_view name);
+  void write_death(int32_t process, int signal);
 
   // For a file that goes on from another: who runs on each CPU, and the IDs of their trace.
   void repeat_ring_states();

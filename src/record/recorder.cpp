@@ -359,6 +359,10 @@ Outcome Recorder::run() {
   mark_switches_.clear();
   if (triggers_) take_last_snapshot();
   drain();
+  const std::optional<int> end = workload_ ? workload_->status() : std::nullopt;
+  if (end && WIFSIGNALED(*end) && !flight_ && !told_to_stop_ && output_->totals().traced) {
+    output_->write_death(workload_->pid(), WTERMSIG(*end));
+  }
   close_file();
 
   Outcome outcome{.totals = output_->totals(), .reached_max_size = reached_max_size_};

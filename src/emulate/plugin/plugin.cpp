@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "emulate/plugin/checkpoints.h"
+#include "emulate/plugin/death.h"
 #include "emulate/plugin/ended_threads.h"
 #include "emulate/plugin/known_code.h"
 #include "emulate/plugin/log.h"
@@ -93,6 +94,7 @@ Translation describe_signal_return(uint64_t address) {
 
 void start_program() {
   keep_ignoring_signals();
+  watch_for_death();
   // As in the kernel's records, the program comes before its loader.
   if (&qemu_plugin_start_code != nullptr) announce_code(qemu_plugin_start_code());
   if (program_descriptor >= 0) close(program_descriptor);

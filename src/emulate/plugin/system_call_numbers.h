@@ -56,6 +56,7 @@ struct Call {
   SystemCall kind = SystemCall::kOther;
   std::array<uint64_t, 6> arguments{};
   const Architecture* architecture = nullptr;
+  int64_t number = 0;
 };
 
 SystemCall system_call_of(const Architecture& architecture, int64_t number);

@@ -110,7 +110,8 @@ void on_call(QemuPluginId /*id*/, unsigned /*cpu*/, int64_t number, uint64_t fir
              uint64_t third, uint64_t fourth, uint64_t fifth, uint64_t sixth, uint64_t, uint64_t) {
   call = {system_call_of(*emulator->architecture, number),
           {first, second, third, fourth, fifth, sixth},
-          emulator->architecture};
+          emulator->architecture,
+          number};
   begin_call(call);
   prepare_effects();
 }

@@ -169,6 +169,7 @@ void begin_call(const Call& call) {
   const auto [awaits, brings] = conditions_of(call);
   send(Notice::kSystemCall, awaits.word(), brings.word(),
        brings ? perfdata::read_monotonic_clock() : 0);
+  send(Notice::kCallNumber, call.number, call.architecture->elf_machine);
   const bool is_exec = call.kind == kExecve || call.kind == kExecveat;
   if (is_exec || call.kind == kExitGroup) send_closings(is_exec);
   if (!awaits) return;

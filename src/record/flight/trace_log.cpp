@@ -8,6 +8,7 @@
 #include "perfdata/marks.h"
 #include "perfdata/records.h"
 #include "perfdata/sample_layout.h"
+#include "perfdata/thread_note.h"
 
 namespace branchline::record {
 namespace {
@@ -46,7 +47,7 @@ void TraceLog::add(const perfdata::Record& record) {
               .pid = sample.pid,
               .tid = sample.tid,
               .type = record.type};
-  if (TaskLog::takes(record.type)) {
+  if (TaskLog::takes(record.type) && !perfdata::read_thread_note(record)) {
     tasks_.add(entry, record);
     const bool ends_ring = record.type == RecordType::kExit && !layout_.per_cpu;
     if (ends_ring) rings_[key].ended = added_;
