@@ -155,7 +155,7 @@ def test_perfetto_has_a_track_for_each_thread_and_a_slice_for_each_call(threads,
     tids = set(branchline("script", "-i", threads.path, "--itrace=c", "-F", "tid").stdout.split())
     assert {str(tid) for tid, _, _ in slices} == tids
     assert "simulated" in tracks[0].process.process_name
-    assert any(name == "[off CPU]" and length > 0 for _, name, length in slices)
+    assert any(name == "[preempted]" and length > 0 for _, name, length in slices)
     assert (sorted((name, length) for _, name, length in slices)
             == sorted((one.name, one.end - one.start) for one in timeline(threads.path)))
 

@@ -192,7 +192,8 @@ enum {
 enum {
   BRANCHLINE_FRAME_CODE = 0,
   BRANCHLINE_FRAME_OFF_CPU = 1, /* on top of the stack, while the thread does not run */
-  BRANCHLINE_FRAME_GAP = 2      /* on an empty stack, while trace is missing */
+  BRANCHLINE_FRAME_GAP = 2,     /* on an empty stack, while trace is missing */
+  BRANCHLINE_FRAME_KERNEL = 3   /* on top of the stack, in an untraced system call or interrupt */
 };
 
 /* A change to a thread's true stack, as in `branchline timeline`. Every frame that is entered is

@@ -20,6 +20,7 @@ uint32_t cause_of(Edge edge) {
 
 uint32_t frame_of(const Function& function) {
   if (function.is_code()) return BRANCHLINE_FRAME_CODE;
+  if (function.is_on_cpu()) return BRANCHLINE_FRAME_KERNEL;
   return function.role == Function::Role::kOffCpu ? BRANCHLINE_FRAME_OFF_CPU : BRANCHLINE_FRAME_GAP;
 }
 

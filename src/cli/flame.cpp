@@ -8,12 +8,25 @@
 #include "cli/terminal.h"
 
 namespace branchline::cli {
+namespace {
+
+using query::Weight;
+
+Weight weight_named(std::string_view name) {
+  if (name == "time") return Weight::kTime;
+  if (name == "wall") return Weight::kWall;
+  if (name == "instructions") return Weight::kInstructions;
+  throw UsageError("write time, wall or instructions");
+}
+
+}  // namespace
 
 int flame_command(Arguments arguments, Warnings& warnings) {
   using output::Clock;
-  using query::Weight;
   std::string path;
   bool folded = false;
+  bool by_thread = false;
+  bool reverses = false;
   std::optional<Weight> asked;
   Options options(
       "usage: branchline flame [OPTIONS]\n\n"
@@ -21,13 +34,11 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   options.value("o,output", "FILE", "default: flame.html, or - (standard output) with --folded",
                 path);
   options.flag("folded", "lines of 'a;b;c WEIGHT' in place of HTML", folded);
-  options.value("weight", "time|instructions",
-                "default: nanoseconds on CPU, if the trace has times", [&](std::string_view text) {
-                  if (text != "time" && text != "instructions") {
-                    throw UsageError("write time or instructions");
-                  }
-                  asked = text == "time" ? Weight::kTime : Weight::kInstructions;
-                });
+  options.value("weight", "time|wall|instructions",
+                "default: nanoseconds on CPU, if the trace has times; wall adds the waits",
+                [&](std::string_view text) { asked = weight_named(text); });
+  options.flag("by-thread", "keep the threads apart", by_thread);
+  options.flag("reverse", "start from the innermost frames, with their callers below", reverses);
   StackOptions stacks(options);
   options.parse_all(arguments);
   if (path.empty()) path = folded ? "-" : "flame.html";
@@ -39,11 +50,13 @@ int flame_command(Arguments arguments, Warnings& warnings) {
   query::calls::Walk& walk = stacks.open(warnings);
   const Weight weight =
       asked.value_or(walk.clock() == Clock::kNone ? Weight::kInstructions : Weight::kTime);
-  if (weight == Weight::kTime && walk.clock() == Clock::kNone) {
+  if (weight != Weight::kInstructions && walk.clock() == Clock::kNone) {
     throw Error("{}: the trace has no times; give --weight instructions", stacks.input());
   }
   std::optional<query::StackWeights> weights;
-  stacks.run(weights, walk.functions(), weight);
+  stacks.run(weights, stacks.session(), walk.functions(), weight, by_thread);
+  if (by_thread) weights->name_threads();
+  if (reverses) weights->reverse();
 
   const auto write = [&file](std::string_view text) { file.write(text); };
   folded ? output::flame::write_folded(*weights, write)

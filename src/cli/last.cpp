@@ -10,11 +10,13 @@ int last_command(Arguments arguments, Warnings& warnings) {
   size_t count = 20;
   Options options(
       "usage: branchline last [OPTIONS]\n\n"
-      "Prints what each thread did before the trace ended, and its final stack.");
+      "Prints any crash, what each thread did before the trace ended, and its final stack.");
   options.value("n,count", "N", "how many calls or lines (default: 20)",
                 [&](std::string_view text) { count = number(text, 1, 100'000'000); });
   bool lines = false;
   options.flag("lines", "source lines in place of calls", lines);
+  bool json = false;
+  options.flag("json", "print one JSON object", json);
   StackOptions stacks(options);
   options.parse_all(arguments);
   stacks.detail.lines = lines;
@@ -22,7 +24,9 @@ int last_command(Arguments arguments, Warnings& warnings) {
   query::calls::Walk& walk = stacks.open(warnings);
   std::optional<query::LastCalls> last;
   stacks.run(last, count, lines);
-  write_output(output::last::as_text(*last, walk.functions(), stacks.detail.inlined, walk.clock()));
+  const auto render = json ? output::last::as_json : output::last::as_text;
+  write_output(render(last->account(stacks.session(), walk.functions(), stacks.detail.inlined),
+                      walk.clock()));
   return 0;
 }
 

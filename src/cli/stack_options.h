@@ -17,6 +17,7 @@ class StackOptions {
 
   // Call once the command line has been parsed.
   query::calls::Walk& open(Warnings& warnings);
+  query::Session& session() { return *session_; }
   const std::string& input() const { return session_->options().source.path; }
   query::SessionOptions session_options() const { return decoding_.session_options(); }
 

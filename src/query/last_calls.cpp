@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "query/calls/clock.h"
+
 namespace branchline::query {
 
 using namespace calls;
@@ -49,16 +51,29 @@ void LastCalls::line(const Thread& thread, const Origin& origin) {
 
 void LastCalls::stop(const Thread& thread) { past_of(thread).end = thread; }
 
-std::vector<const LastCalls::Past*> LastCalls::pasts(bool by_time) const {
-  std::vector<const Past*> order;
+LastCalls::Account LastCalls::account(Session& session, Functions& functions, bool inlined) const {
+  Account account{lines_};
+  std::vector<const Thread*> threads;
   for (const Past& past : pasts_) {
-    if (!past.end.stack.frames.empty()) order.push_back(&past);
+    if (!past.end.stack.frames.empty()) threads.push_back(&past.end);
   }
-  if (by_time) {
-    std::stable_sort(order.begin(), order.end(),
-                     [](const Past* a, const Past* b) { return a->end.now < b->end.now; });
+  if (clock_of(session.source()) != Clock::kNone)
+    std::ranges::stable_sort(threads, {}, &Thread::now);
+  account.crashes = find_crashes(session, functions, threads);
+
+  const auto crash_of = [&](const Thread* thread) {
+    return std::ranges::find(account.crashes, thread, &Crash::thread);
+  };
+  std::ranges::stable_sort(threads, {}, crash_of);
+  for (const Thread* thread : threads) {
+    const Past& past = pasts_[thread->index];
+    const auto crash = crash_of(thread);
+    const uint64_t address = crash != account.crashes.end() ? crash->address : thread->address;
+    Ending& ending = account.endings.emplace_back(
+        Ending{thread, past.ring, address, final_stack(*thread, address, functions, inlined)});
+    std::ranges::rotate(ending.items, ending.items.begin() + past.next);
   }
-  return order;
+  return account;
 }
 
 }  // namespace branchline::query

@@ -5,6 +5,7 @@
 
 #include "query/calls/inline_passes.h"
 #include "query/calls/thread.h"
+#include "query/crashes.h"
 
 namespace branchline::query {
 
@@ -25,6 +26,20 @@ class LastCalls final : public calls::Observer {
     calls::Thread end = {};
   };
 
+  struct Ending {
+    const calls::Thread* thread;
+    std::vector<Item> items;  // the oldest first
+    uint64_t address;
+    std::vector<FinalFrame> stack;
+  };
+
+  struct Account {
+    bool has_lines;
+    std::vector<Crash> crashes;
+    // Those that crashed come first. Of the others, the one that ran last comes last.
+    std::vector<Ending> endings;
+  };
+
   LastCalls(size_t most, bool lines) : most_(most), lines_(lines) {}
 
   void enter(const calls::Thread& thread, const calls::Function& function,
@@ -37,9 +52,8 @@ class LastCalls final : public calls::Observer {
   void stop(const calls::Thread& thread) override;
   void line(const calls::Thread& thread, const calls::Origin& origin) override;
 
-  bool has_lines() const { return lines_; }
-  // Of the threads that ran. If `by_time`, the one that ran last comes last.
-  std::vector<const Past*> pasts(bool by_time) const;
+  // It points into this object. `inlined` adds inlined frames to the final stacks.
+  Account account(Session& session, calls::Functions& functions, bool inlined) const;
 
  private:
   Past& past_of(const calls::Thread& thread);

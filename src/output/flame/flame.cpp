@@ -3,14 +3,45 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "output/flame/page.h"
 #include "output/json.h"
+#include "symbols/short_names.h"
 
 namespace branchline::output::flame {
 
 using query::StackWeights;
 using query::calls::Function;
 using Node = StackWeights::Node;
+
+namespace {
+
+// "2 threads (a 7/7, b 7/8), --time 1.5,2.5"
+std::string scope_of(const StackWeights& weights, Clock clock) {
+  constexpr size_t kMostNamed = 6;
+  const std::vector<StackWeights::Lifetime> threads = weights.threads();
+  std::string text = counted(threads.size(), "thread");
+  if (threads.empty()) return text;
+  uint64_t start = UINT64_MAX;
+  uint64_t end = 0;
+  for (size_t at = 0; at < threads.size(); ++at) {
+    if (at < kMostNamed) text.append(at == 0 ? " (" : ", ").append(threads[at].name());
+    start = std::min(start, threads[at].start);
+    end = std::max(end, threads[at].end);
+  }
+  text += threads.size() > kMostNamed ? ", …)" : ")";
+  if (clock == Clock::kNone) return text;
+  return fmt::format("{} during {} (--time {})", text, duration_text(end - start, clock),
+                     window_text(start, end));
+}
+
+std::string measure_of(query::Weight weight, Clock clock) {
+  if (weight == query::Weight::kInstructions) return "instructions";
+  return fmt::format("{}{}", clock == Clock::kSimulated ? "simulated " : "",
+                     weight == query::Weight::kWall ? "time on and off CPU" : "time on CPU");
+}
+
+}  // namespace
 
 void write_folded(const StackWeights& weights, const Write& write) {
   std::string text;
@@ -51,15 +82,14 @@ void write_html(const StackWeights& weights, std::string_view title, Clock clock
     if (is_new) names.emplace_back(weights.tree().function(node).name);
     boxes.insert(boxes.end(), {depth, number->second, totals[node]});
   });
-  const bool timed = weights.weight() == query::Weight::kTime;
-  const std::string_view measure = !timed                       ? "instructions"
-                                   : clock == Clock::kSimulated ? "simulated time on CPU"
-                                                                : "time on CPU";
   CompactJson json;
   json.member("title", title);
-  json.member("measure", measure);
-  json.member("timed", timed);
+  json.member("measure", measure_of(weights.weight(), clock));
+  json.member("scope", scope_of(weights, clock));
+  json.member("timed", weights.weight() != query::Weight::kInstructions);
+  json.member("reversed", weights.is_reversed());
   json.member("names", names);
+  json.member("labels", symbols::short_names(names));
   json.member("boxes", boxes);
   write(kPageStart);
   write(json.finish());

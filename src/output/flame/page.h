@@ -3,8 +3,8 @@
 #include <string_view>
 
 // The flame graph's page, before and after its data. `boxes` has three numbers for each box,
-// parents first: its depth, the index of its name, and its weight. Names only ever become text
-// nodes.
+// parents first: its depth, the index of its name, and its weight. `labels` has the short form of
+// each name. Names only ever become text nodes.
 namespace branchline::output::flame {
 
 constexpr std::string_view kPageStart = R"html(<!DOCTYPE html>
@@ -20,6 +20,7 @@ constexpr std::string_view kPageStart = R"html(<!DOCTYPE html>
            align-items: baseline; padding: 12px 0; background: Canvas; }
   h1 { margin: 0; font-size: 18px; }
   #summary { flex: 1; opacity: .7; }
+  #scope { flex-basis: 100%; margin-top: -6px; opacity: .7; font-size: 13px; }
   input, button { font: inherit; padding: 3px 8px; }
   #graph { position: relative; }
   .box { position: absolute; height: 19px; box-sizing: border-box; overflow: hidden;
@@ -40,9 +41,10 @@ constexpr std::string_view kPageStart = R"html(<!DOCTYPE html>
   <span id="matched" role="status"></span>
   <input id="search" type="search" placeholder="Search ( / )" aria-label="Search">
   <button id="reset">Reset zoom</button>
+  <span id="scope"></span>
 </header>
 <div id="graph"></div>
-<div id="detail">Click a box to zoom in. Callers are above their callees.</div>
+<div id="detail"></div>
 <script id="data" type="application/json">)html";
 
 constexpr std::string_view kPageEnd = R"html(</script>
@@ -71,6 +73,8 @@ const share = weight => `${(100 * weight / (root.weight || 1)).toFixed(2)}%`;
 const describe = box => `${data.names[box.name]}: ${amount(box.weight)} (${share(box.weight)})`;
 
 function colour(name) {
+  if (/^\[(blocked: |preempted)/.test(name)) return "#9cc4ee";
+  if (name === "[syscall]" || name === "[interrupt]") return "#a9d8b8";
   if (name === "all" || name.startsWith("[")) return "#c9ccd1";
   let hash = 0;
   for (const letter of name) hash = (hash * 31 + letter.codePointAt(0)) % 9973;
@@ -88,7 +92,7 @@ function draw() {
     div.classList.toggle("match", matches[box.name] === true);
     div.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${ROW * box.depth}px;` +
                         `background:${colour(name)}`;
-    if (box.weight >= 16 * least) div.textContent = name;
+    if (box.weight >= 16 * least) div.textContent = data.labels[box.name];
     div.title = describe(box);
     div.onclick = () => zoom(box);
     div.onmouseenter = () => { element("detail").textContent = div.title; };
@@ -130,6 +134,9 @@ function search() {
 
 document.title = element("title").textContent = data.title;
 element("summary").textContent = `${amount(root.weight)} ${data.timed ? "of " : ""}${data.measure}`;
+element("scope").textContent = data.scope;
+element("detail").textContent = "Click a box to zoom in. " +
+    (data.reversed ? "Callees are above their callers." : "Callers are above their callees.");
 element("search").oninput = search;
 element("reset").onclick = () => zoom(root);
 onresize = draw;

@@ -7,8 +7,7 @@
 
 namespace branchline::output::last {
 
-// `inlined` adds inlined frames to the final stacks.
-std::string as_text(const query::LastCalls& last, query::calls::Functions& functions, bool inlined,
-                    Clock clock);
+std::string as_text(const query::LastCalls::Account& account, Clock clock);
+std::string as_json(const query::LastCalls::Account& account, Clock clock);
 
 }  // namespace branchline::output::last

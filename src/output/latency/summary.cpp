@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/text.h"
+#include "output/function_names.h"
 #include "output/json.h"
+#include "output/latency/causes.h"
 
 namespace branchline::output::latency {
 namespace {
@@ -26,6 +27,7 @@ std::vector<Cost> inclusive(const CallTree& tree, std::vector<Cost> costs) {
 
 struct Split {
   std::vector<std::pair<std::string_view, Cost>> callees;  // the longest first
+  Path functions;                                          // the same, in any order
   uint64_t total = 0;
   uint64_t off_cpu = 0;
 
@@ -33,110 +35,22 @@ struct Split {
     const CallTree& tree = measured.tree;
     const std::vector<Cost> costs = inclusive(tree, measured.costs);
     total = costs[CallTree::kRoot].time;
-    if (measured.outermost != 0) callees.emplace_back("[self]", measured.costs[CallTree::kRoot]);
+    if (measured.outermost.count() != 0)
+      callees.emplace_back("[self]", measured.costs[CallTree::kRoot]);
     for (Node node = 1; node < tree.size(); ++node) {
       if (measured.reached[node] == 0) continue;
-      if (!tree.function(node).is_code()) off_cpu += costs[node].time;
-      if (tree.parent(node) == CallTree::kRoot)
-        callees.emplace_back(tree.function(node).name, costs[node]);
+      if (!tree.function(node).is_on_cpu()) off_cpu += costs[node].time;
+      if (tree.parent(node) != CallTree::kRoot) continue;
+      callees.emplace_back(tree.function(node).name, costs[node]);
+      functions.push_back(&tree.function(node));
     }
     // The order of the nodes depends on how the work was shared out.
-    std::sort(callees.begin() + (measured.outermost != 0 ? 1 : 0), callees.end(),
+    std::sort(callees.begin() + (measured.outermost.count() != 0 ? 1 : 0), callees.end(),
               [](const auto& a, const auto& b) { return a.first < b.first; });
     std::stable_sort(callees.begin(), callees.end(),
                      [](const auto& a, const auto& b) { return a.second.time > b.second.time; });
   }
 };
-
-// A place in the slowest call, beside the mean of the other calls.
-struct Difference {
-  std::vector<std::string_view> path;  // from the function down
-  Cost slowest;
-  uint64_t others_calls;  // in all
-  uint64_t others_reached;
-  uint64_t typical_time;
-};
-
-// The nodes that account for a good part of the slowest call's excess: parents first, and among
-// siblings the greatest first. The first is the whole call.
-std::vector<Difference> differences(std::string_view function, const Measurements& measured) {
-  constexpr size_t kMostRows = 24;
-  constexpr int64_t kLeastShare = 20;  // one part in so many
-  if (measured.outermost < 2) return {};
-  const CallTree& tree = measured.tree;
-  std::vector<Cost> own(tree.size());
-  for (const auto& [node, cost] : measured.worst_costs) own[node] = cost;
-  const std::vector<Cost> worst = inclusive(tree, own);
-  const std::vector<Cost> all = inclusive(tree, measured.costs);
-  const auto typical = [&](Node node) {
-    return (all[node].time - worst[node].time) / (measured.outermost - 1);
-  };
-  const auto excess = [&](Node node) {
-    return static_cast<int64_t>(worst[node].time - typical(node));
-  };
-
-  std::vector<Difference> rows;
-  std::vector<std::pair<Node, std::vector<std::string_view>>> waiting = {
-      {CallTree::kRoot, {function}}};
-  while (!waiting.empty() && rows.size() < kMostRows) {
-    const auto [node, path] = waiting.back();
-    waiting.pop_back();
-    rows.push_back({path, worst[node], all[node].calls - worst[node].calls,
-                    measured.reached[node] - 1, typical(node)});
-    const size_t before = waiting.size();
-    for (const auto& [child, cost] : measured.worst_costs) {
-      if (child == CallTree::kRoot || tree.parent(child) != node) continue;
-      if (excess(child) <= excess(CallTree::kRoot) / kLeastShare) continue;
-      waiting.emplace_back(child, path).second.push_back(tree.function(child).name);
-    }
-    std::stable_sort(waiting.begin() + before, waiting.end(), [&](const auto& a, const auto& b) {
-      return excess(a.first) < excess(b.first);
-    });
-  }
-  return rows;
-}
-
-uint64_t excess_of(const Difference& row) {
-  return row.slowest.time - std::min(row.typical_time, row.slowest.time);
-}
-
-// The deepest place that still holds most of the excess.
-const Difference& culprit(const std::vector<Difference>& rows) {
-  size_t at = 0;
-  while (at + 1 < rows.size() && rows[at + 1].path.size() > rows[at].path.size() &&
-         excess_of(rows[at + 1]) > excess_of(rows[0]) / 2) {
-    ++at;
-  }
-  return rows[at];
-}
-
-double per_other_call(uint64_t count, const Measurements& measured) {
-  return static_cast<double>(count) / static_cast<double>(measured.outermost - 1);
-}
-
-void append_explanation(std::string& out, std::string_view function, const Measurements& measured,
-                        Clock clock) {
-  const std::vector<Difference> rows = differences(function, measured);
-  if (rows.empty()) {
-    out += "\nThere is no other call to compare the slowest with.\n";
-    return;
-  }
-  append(out, "\nThe slowest call against the mean of the other {}\n", measured.outermost - 1);
-  constexpr std::string_view kRow = "  {:>11} {:>11} {:>11} {:>7} {:>8}  {:{}}{}{}\n";
-  append(out, kRow, "extra", "slowest", "typical", "calls", "typical", "", 0, "path", "");
-  for (const Difference& row : rows) {
-    append(out, kRow, '+' + duration_text(excess_of(row), clock),
-           duration_text(row.slowest.time, clock), duration_text(row.typical_time, clock),
-           row.slowest.calls, fmt::format("{:.1f}", per_other_call(row.others_calls, measured)), "",
-           2 * (row.path.size() - 1), row.path.back(),
-           row.others_reached == 0 ? "  (in no other call)" : "");
-  }
-  const Difference& cause = culprit(rows);
-  append(out, "\n{:.0f}% of the extra time is in ", percent(excess_of(cause), excess_of(rows[0])));
-  for (const std::string_view& name : cause.path)
-    out.append(&name == cause.path.data() ? "" : " > ") += name;
-  out += '\n';
-}
 
 void append_histogram(std::string& out, const Distribution& durations, Clock clock) {
   constexpr uint64_t kWidth = 40;
@@ -161,10 +75,11 @@ void append_histogram(std::string& out, const Distribution& durations, Clock clo
 void append_split(std::string& out, const Split& split, Clock clock) {
   constexpr size_t kMostCallees = 12;
   append(out, "\nBy callee\n  {:>11} {:>6} {:>9}\n", "total", "share", "calls");
+  const FunctionNames shortened(split.functions);
   Cost rest;
   const auto append_row = [&](std::string_view name, const Cost& cost) {
     append(out, "  {:>11} {:>5.1f}% {:>9}  {}\n", duration_text(cost.time, clock),
-           percent(cost.time, split.total), cost.calls, name);
+           percent(cost.time, split.total), cost.calls, shortened(name));
   };
   for (size_t i = 0; i < split.callees.size(); ++i) {
     i < kMostCallees ? append_row(split.callees[i].first, split.callees[i].second)
@@ -228,19 +143,6 @@ void append_matches(std::string& out, const Measurements& measured, Clock clock)
   }
 }
 
-void add_explanation(IndentedJson& json, std::string_view function, const Measurements& measured) {
-  const std::vector<Difference> rows = differences(function, measured);
-  json.member("cause", rows.empty() ? std::nullopt : std::optional(culprit(rows).path));
-  json.objects("differences", rows, [&](const Difference& row) {
-    json.member("path", row.path);
-    json.member("slowest", row.slowest.time);
-    json.member("typical", row.typical_time);
-    json.member("calls", row.slowest.calls);
-    json.member("typical_calls",
-                std::round(per_other_call(row.others_calls, measured) * 1e3) / 1e3);
-  });
-}
-
 }  // namespace
 
 std::string short_list(std::span<const std::string> names) {
@@ -253,15 +155,28 @@ std::string short_list(std::span<const std::string> names) {
   return out;
 }
 
-std::string as_text(std::string_view function, const Measurements& measured,
-                    std::span<const std::string> inlined_into, Clock clock, bool explains) {
-  const Distribution& durations = measured.durations;
-  std::string out =
-      fmt::format("{}: {}", function, calls_text(durations.count(), entries_seen(measured)));
+std::string count_of_calls(const Measurements& measured, Clock clock) {
+  std::string out = calls_text(measured.durations.count(), entries_seen(measured));
   if (measured.incomplete != 0)
     append(out, ", and {} not seen from start to end", measured.incomplete);
   if (measured.uncertain != 0) append(out, ", and {} uncertain", measured.uncertain);
-  append(out, ".{}{}\n", clock == Clock::kReal ? "" : " ", clock_caveat(clock));
+  append(out, ".{}{}", clock == Clock::kReal ? "" : " ", clock_caveat(clock));
+  return out;
+}
+
+std::string percentiles(const Distribution& durations, Clock clock) {
+  std::string out = "min " + duration_text(durations.least(), clock);
+  for (const auto& [name, rank] : kPercentiles) {
+    append(out, "  {} {}", name, duration_text(durations.percentile(rank), clock));
+  }
+  return out + "  mean " + duration_text(durations.mean(), clock);
+}
+
+std::string as_text(std::string_view function, const Measurements& measured,
+                    std::span<const std::string> inlined_into, Clock clock,
+                    const Explanation* explanation) {
+  const Distribution& durations = measured.durations;
+  std::string out = fmt::format("{}: {}\n", function, count_of_calls(measured, clock));
   if (!inlined_into.empty()) {
     append(out, "It was also inlined into {}. Those calls are counted only with --inline.\n",
            short_list(inlined_into));
@@ -271,26 +186,21 @@ std::string as_text(std::string_view function, const Measurements& measured,
     return out;
   }
 
-  append(out, "\n  min {}", duration_text(durations.least(), clock));
-  for (const auto& [name, rank] : kPercentiles) {
-    append(out, "  {} {}", name, duration_text(durations.percentile(rank), clock));
-  }
-  append(out, "  mean {}\n", duration_text(durations.mean(), clock));
+  append(out, "\n  {}\n", percentiles(durations, clock));
   append_matches(out, measured, clock);
   append_histogram(out, durations, clock);
-  if (measured.outermost != 0) append_split(out, Split(measured), clock);
+  if (measured.outermost.count() != 0) append_split(out, Split(measured), clock);
   out += "\nSlowest calls\n";
-  for (const auto& [start, end, duration, tid] : measured.slowest) {
-    append(out, "  {:>11}  --tid {}", duration_text(duration, clock), tid);
-    out += clock == Clock::kNone ? fmt::format(", from its instruction {}\n", start)
-                                 : fmt::format(" --time {}\n", window_text(start, end));
+  for (const Call& call : measured.slowest) {
+    append(out, "  {:>11}  {}\n", duration_text(call.duration, clock), options_for(call, clock));
   }
-  if (explains) append_explanation(out, function, measured, clock);
+  if (explanation != nullptr) out += causes_as_text(function, *explanation, clock);
   return out;
 }
 
 std::string as_json(std::string_view function, const Measurements& measured,
-                    std::span<const std::string> inlined_into, Clock clock, bool explains) {
+                    std::span<const std::string> inlined_into, Clock clock,
+                    const Explanation* explanation) {
   const Distribution& durations = measured.durations;
   const Split split(measured);
   IndentedJson json;
@@ -326,12 +236,8 @@ std::string as_json(std::string_view function, const Measurements& measured,
     json.member("total", callee.second.time);
     json.member("instructions", callee.second.instructions);
   });
-  json.objects("slowest", measured.slowest, [&](const Call& call) {
-    json.member("duration", call.duration);
-    json.member("tid", call.tid);
-    json.member("time", if_known(clock != Clock::kNone, window_text(call.start, call.end)));
-  });
-  if (explains) add_explanation(json, function, measured);
+  json.objects("slowest", measured.slowest, [&](const Call& call) { add_call(json, call, clock); });
+  if (explanation != nullptr) add_causes(json, function, *explanation, clock);
   return json.finish();
 }
 

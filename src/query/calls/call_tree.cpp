@@ -1,6 +1,15 @@
 #include "query/calls/call_tree.h"
 
+#include <algorithm>
+
 namespace branchline::query::calls {
+
+std::vector<const Function*> CallTree::path_to(Node node) const {
+  std::vector<const Function*> path;
+  for (; node != kRoot; node = parent(node)) path.push_back(&function(node));
+  std::ranges::reverse(path);
+  return path;
+}
 
 CallTree::Node CallTree::find(Node parent, const Function& function) {
   for (size_t at = slot_of(parent, function.index);; at = (at + 1) & (slots_.size() - 1)) {

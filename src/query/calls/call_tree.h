@@ -17,6 +17,7 @@ class CallTree {
   size_t size() const { return nodes_.size(); }
   Node parent(Node node) const { return nodes_[node].parent; }
   const Function& function(Node node) const { return *nodes_[node].function; }  // not of the root
+  std::vector<const Function*> path_to(Node node) const;                        // callers first
 
   // A function mostly makes its calls in the order of last time, and siblings lie close together,
   // so guessing saves most of the table's cache misses.

@@ -35,7 +35,7 @@ struct Crew {
     if (!own) {
       own.reset(new Worker{
           {session.source(), session.images(), feed.filter, functions, feed.detail, &paths},
-          SubtreeFinder(clock_of(session.source()) == Clock::kNone)});
+          SubtreeFinder(functions, clock_of(session.source()) == Clock::kNone)});
     }
     return *own;
   }

@@ -38,7 +38,8 @@ struct Function {
   std::string bare_name;
   std::optional<uint64_t> position;  // in its image, where it was first met; see Functions::at()
 
-  bool is_code() const { return role < Role::kOffCpu; }
+  bool is_code() const { return role < Role::kKernel; }
+  bool is_on_cpu() const { return role < Role::kOffCpu; }
   // Asks the workers to leave its calls out of their subtrees from now on. That only saves time.
   void single_out() const {
     std::atomic_ref(is_singled_out).store(true, std::memory_order_relaxed);

@@ -13,6 +13,10 @@ void Tracker::take_unusual(const Transfer& transfer) {
   Tracked& thread = *running_;
   if (transfer.to != 0) thread.address = transfer.to;
   if (transfer.kind == Kind::kProgress) return;
+  if (thread.absence.away != Away::kNo) {
+    tell_kernel_time(thread);
+    thread.absence = {};
+  }
   if (follows_notes_ && follow_noted_switch(transfer)) return;
   if (frames().empty()) {
     if (transfer.kind == Kind::kEnd || transfer.kind == Kind::kOrigin) return;
@@ -155,12 +159,13 @@ void Tracker::take_return(const Transfer& transfer) {
 
 void Tracker::end_trace(const Transfer& transfer) {
   running_->resumes_at = transfer.link;
-  running_->interrupted = transfer.is_interrupt;
+  running_->interrupted = transfer.is_interrupt();
   Frame& top = frames().back();
   if (transfer.link != 0) {
+    begin_absence(transfer);
     const bool forks =
         top.function->role == Role::kForks || pass_.rules->forks.contains(top.function);
-    if (forks && !transfer.is_interrupt) note_fork(transfer.link);
+    if (forks && !transfer.is_interrupt()) note_fork(transfer.link);
     return;
   }
   // The branch led out of the code that an address filter lets through.

@@ -25,6 +25,7 @@ enum class Role : uint8_t {
   kResumesGoroutine,  // it ends by jumping from the scheduler's stack
   kPreempts,          // a signal makes the goroutine call it, and it may return by a jump
   // The rest are not code.
+  kKernel,  // on CPU, but not traced
   kOffCpu,
   kGap,
 };

@@ -56,10 +56,9 @@ void TransferExtractor::take_records_and_link_runs(std::span<const Item> items) 
       out_->parts[index] = {first, static_cast<uint32_t>(out_->list.size())};
       if (out_->list.size() == first) continue;
       const Notice& notice = out_->notices.back();
-      const bool switches =
-          notice.kind == Notice::Kind::kSwitchIn || notice.kind == Notice::Kind::kSwitchOut;
+      const bool is_its_own = notice.kind >= Notice::Kind::kSystemCall;
       std::erase_if(open_runs_, [&](const OpenRun& open) {
-        return !switches || open.tid == notice.context.thread.tid;
+        return !is_its_own || open.tid == notice.context.thread.tid;
       });
       continue;
     }

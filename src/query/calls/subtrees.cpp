@@ -1,4 +1,5 @@
-// The rules here are those of tracker.cpp and landing.cpp, as far as plain functions need them.
+// The rules here are those of tracker.cpp, landing.cpp and outside.cpp, as far as plain functions
+// need them.
 
 #include "query/calls/subtrees.h"
 
@@ -198,6 +199,8 @@ void SubtreeFinder::add_up(const Stretch& stretch) {
   uint32_t node = root;
   const uint64_t start = list[stretch.first].time;
   uint64_t now = start;
+  const Function* kernel = nullptr;  // the frame of the latest end of trace
+  uint64_t left_at = 0;
   slices_.resize(std::max<size_t>(slices_.size(), stretch.end - stretch.first));
   slice_count_ = 0;
   for (uint32_t index = stretch.first; index < stretch.end; ++index) {
@@ -228,7 +231,18 @@ void SubtreeFinder::add_up(const Stretch& stretch) {
       }
     }
     if (transfer.to != 0) subtree.address = transfer.to;
-    if (transfer.kind == Kind::kEnd) subtree.interrupted = transfer.is_interrupt;
+    if (transfer.kind == Kind::kEnd) {
+      subtree.interrupted = transfer.is_interrupt();
+      kernel = kernel_frames_.of(transfer.away);
+      left_at = now;
+    } else if (transfer.kind == Kind::kBegin && kernel != nullptr) {
+      const uint32_t visit = child(root, node, kernel);
+      nodes[node].time -= now - left_at;
+      nodes[visit].time += now - left_at;
+      ++nodes[visit].calls;
+      enter_slice(kernel, left_at - start);
+      leave_slice(now - start);
+    }
   }
   subtree.end_node = nodes.size();
   subtree.time = now - start;

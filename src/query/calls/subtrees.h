@@ -17,7 +17,8 @@ namespace branchline::query::calls {
 // Each worker has its own.
 class SubtreeFinder {
  public:
-  explicit SubtreeFinder(bool timeless) : timeless_(timeless) {}
+  SubtreeFinder(Functions& functions, bool timeless)
+      : timeless_(timeless), kernel_frames_(functions, timeless) {}
 
   // Fills in the subtrees and their nodes. With a threshold, also their slices.
   void find(Transfers& transfers, std::optional<uint64_t> threshold = {});
@@ -59,6 +60,7 @@ class SubtreeFinder {
   uint32_t child(uint32_t root, uint32_t parent, const Function* function);
 
   bool timeless_;
+  KernelFrames kernel_frames_;
   Transfers* transfers_ = nullptr;
   std::vector<Effect> effects_;  // by transfer
   std::vector<Call> calls_;

@@ -9,6 +9,7 @@
 #include "history/history.h"
 #include "query/calls/doubt.h"
 #include "query/calls/functions.h"
+#include "query/calls/outside.h"
 #include "query/calls/thread_key.h"
 #include "query/calls/thunks.h"
 
@@ -101,6 +102,8 @@ struct Thread {
   uint64_t address = 0;            // the latest that is known; exact in Observer::stop()
   const Origin* origin = nullptr;  // of the latest instruction, with Detail::inlined or lines
   Stack stack;
+  Absence absence;
+  uint64_t exited_at = 0;   // 0 unless that time is known and selected
   uint32_t depth = 0;       // the frames that observers have been told of, inlined ones included
   bool moves_veil = false;  // so calls are cut because they are uncertain, not for lack of trace
 };
@@ -141,8 +144,8 @@ class Search {
   virtual bool is_between_calls() const = 0;
 };
 
-// Is told how the selected part of each thread's stack changes. Time off CPU is a frame on top of
-// the stack, and a gap is a frame on an empty one.
+// Is told how the selected part of each thread's stack changes. Time in the untraced kernel or off
+// CPU is one frame on top of the stack, and a gap is a frame on an empty one.
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -165,6 +168,9 @@ class Observer {
   virtual void leave_inlined(const Thread& thread, const Inlined& /*copy*/, Edge edge) {
     leave(thread, edge);
   }
+  // A wait has ended, or the pass has and `end` is Wait::kUnended. Unlike its frame, this comes
+  // whether or not any of the wait is selected. The stack is still that of the wait.
+  virtual void waited(const Thread& /*thread*/, const Wait& /*wait*/, uint64_t /*end*/) {}
   // The thread's trace breaks off or ends. Its frames are about to be left.
   virtual void stop(const Thread& /*thread*/) {}
   // With Detail::lines. The same line may be reported again.

@@ -15,7 +15,7 @@ Tracker::Tracker(Functions& functions, Observer& observer, const Pass& pass)
       pass_(pass),
       timeless_(pass.clock == Clock::kNone),
       follows_notes_(pass.known != nullptr && pass.rules->notes_switches),
-      off_cpu_(functions.named("[off CPU]", Role::kOffCpu)),
+      kernel_frames_(functions, timeless_),
       unknown_(functions.named("[unknown]", Role::kPlain)),
       switches_(pass.rules->switches),
       stamp_(functions.next_stamp()) {}
@@ -145,8 +145,10 @@ void Tracker::finish() {
     give_up_waiting();
     release_ready();
   }
-  for (Tracked& thread : threads_)
+  for (Tracked& thread : threads_) {
+    end_wait(thread, Wait::kUnended);
     drop_stack(thread, thread.exit_is_selected ? Edge::kCall : Edge::kCut);
+  }
 }
 
 void Tracker::offer_notice(const Notice& notice, const Transfer& transfer) {
@@ -252,13 +254,11 @@ void Tracker::take_fork(Tracked& child, const Notice& notice) {
 void Tracker::take_notice(Tracked& thread, const Notice& notice, uint64_t time) {
   switch (notice.kind) {
     case Notice::Kind::kGap: open_gap(thread, notice.reason, notice.selected); break;
+    case Notice::Kind::kSystemCall: thread.absence.call = notice.call; break;
     case Notice::Kind::kSwitchOut:
-      if (!notice.selected || thread.off_cpu || thread.stack.frames.empty()) break;
-      thread.now = std::max(thread.now, time);
-      thread.off_cpu = true;
-      tell_enter(thread, off_cpu_, Edge::kCall);
-      break;
+    case Notice::Kind::kPreemption: switch_out(thread, notice, time); break;
     case Notice::Kind::kSwitchIn:
+      end_wait(thread, time);
       if (!notice.selected || !thread.off_cpu) break;
       thread.now = std::max(thread.now, time);
       end_pause(thread);
@@ -270,7 +270,9 @@ void Tracker::take_notice(Tracked& thread, const Notice& notice, uint64_t time) 
       start_process(thread);
       break;
     case Notice::Kind::kExit:
+      end_wait(thread, time);
       thread.exited = true;
+      thread.exited_at = notice.selected ? time : 0;
       thread.exit_is_selected = notice.selected;
       break;
     case Notice::Kind::kRun: begin_run(thread, notice, time); break;
@@ -278,10 +280,12 @@ void Tracker::take_notice(Tracked& thread, const Notice& notice, uint64_t time) 
 }
 
 void Tracker::begin_run(Tracked& thread, const Notice& notice, uint64_t time) {
+  end_wait(thread, time);
   thread.context = notice.context;
   if (thread.selected && !notice.selected) {
     if (!thread.stack.frames.empty()) observer_.stop(thread);
     end_pause(thread);
+    if (thread.now > thread.in_kernel_since) tell_kernel_time(thread);
     hide(thread, Edge::kCut);
     thread.selected = false;
   }
@@ -291,6 +295,7 @@ void Tracker::begin_run(Tracked& thread, const Notice& notice, uint64_t time) {
   if (thread.off_cpu || appears) {
     thread.now = std::max(thread.now, time);
     end_pause(thread);
+    thread.in_kernel_since = thread.now;
   }
   thread.selected = notice.selected;
   if (appears) show(thread, Edge::kCut);
@@ -330,12 +335,16 @@ void Tracker::open_gap(Tracked& thread, std::string_view reason, bool selected) 
 
 void Tracker::end_pause(Tracked& thread) {
   if (thread.off_cpu || thread.in_gap) tell_leave(thread, Edge::kCall);
+  if (thread.off_cpu) thread.in_kernel_since = thread.now;
   thread.off_cpu = thread.in_gap = false;
 }
 
 void Tracker::drop_stack(Tracked& thread, Edge edge) {
   if (thread.selected && !thread.stack.frames.empty()) observer_.stop(thread);
   end_pause(thread);
+  end_wait(thread, thread.now);
+  if (thread.now > thread.in_kernel_since) tell_kernel_time(thread);
+  thread.absence = {};
   hide(thread, edge);
   if (const auto kept = std::exchange(thread.kept, nullptr)) {
     end_turn(thread, kept->course, kept->stack, {});

@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 
 #include "index/index.h"
@@ -109,8 +110,10 @@ class Tracker {
     bool lost_stack = false;
     bool exited = false;
     bool exit_is_selected = false;
-    bool interrupted = false;  // is why trace last ended
-    uint64_t resumes_at = 0;   // once trace has ended
+    bool interrupted = false;      // is why trace last ended
+    uint64_t resumes_at = 0;       // once trace has ended
+    uint64_t in_kernel_since = 0;  // as far as observers have not been told of that
+    Wait wait;
     size_t stream = SIZE_MAX;  // where it ran last
     Chain at_fork;             // its last one
     Chain starts_with;         // its parent's at_fork
@@ -125,7 +128,7 @@ class Tracker {
     void fields(auto& io) {
       io(who.pid, who.tid, now, instructions, address, stack, depth, key, course, kept, next_turn,
          time_waited, selected, off_cpu, in_gap, lost_stack, exited, exit_is_selected, interrupted,
-         resumes_at, stream, at_fork, starts_with);
+         resumes_at, stream, at_fork, starts_with, absence, exited_at, in_kernel_since, wait);
     }
   };
 
@@ -200,6 +203,13 @@ class Tracker {
   void pop(Edge edge);
   void pop_certain(Edge edge);
 
+  // outside.cpp: time in the kernel and off CPU
+  void begin_absence(const Transfer& transfer);
+  void tell_kernel_time(Tracked& thread);
+  const Function& frame_of_wait(const Tracked& thread, bool is_preempted);
+  void switch_out(Tracked& thread, const Notice& notice, uint64_t time);
+  void end_wait(Tracked& thread, uint64_t time);
+
   // landing.cpp: what each transfer does to the running thread's stack
   void take_unusual(const Transfer& transfer);
   void call(const Transfer& transfer, uint64_t return_address);
@@ -267,7 +277,8 @@ class Tracker {
   Pass pass_;
   bool timeless_;
   bool follows_notes_;  // which then tell every switch, and the pools stay empty
-  const Function& off_cpu_;
+  KernelFrames kernel_frames_;
+  std::map<std::optional<SystemCall>, const Function*> wait_frames_;  // no call if preempted
   const Function& unknown_;
   Watcher watcher_;
   LongCalls* long_calls_ = nullptr;

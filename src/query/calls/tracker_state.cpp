@@ -62,6 +62,7 @@ void Tracker::restore(std::span<const index::Checkpoint> checkpoints, FunctionNu
     if (as_selected) continue;
     thread.selected = thread.off_cpu = thread.in_gap = thread.exit_is_selected = false;
     thread.depth = 0;
+    thread.exited_at = 0;
   }
   if (!as_selected) unknown_stacks_ = unknown_landings_ = 0;
 }

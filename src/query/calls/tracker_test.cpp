@@ -118,7 +118,8 @@ class Program {
                     static_cast<uint32_t>(random_() % 9),
                     kind,
                     at_entry,
-                    kind == Kind::kEnd && random_() % 2 == 0});
+                    kind == Kind::kEnd ? static_cast<Away>(random_() % 4) : Away::kNo});
+    if (kind == Kind::kEnd) list.back().call = {};
   }
 
   void step(std::vector<Call>& stack, std::vector<Transfer>& list) {
@@ -175,7 +176,7 @@ TEST_P(TrackerTest, SubtreesAddUpToTheirCalls) {
   for (unsigned seed = 0; seed < kSeeds; ++seed) {
     Functions functions(images_, UINT64_MAX);
     Program program(functions, seed);
-    SubtreeFinder finder(GetParam() == Clock::kNone);
+    SubtreeFinder finder(functions, GetParam() == Clock::kNone);
     Tally singly;
     Tally summed;
     Tracker one(functions, singly, pass_);

@@ -98,7 +98,7 @@ const uint64_t* TransferExtractor::follow_paths(const uint64_t* word, const uint
                       instructions,
                       kind,
                       next->at_entry,
-                      false,
+                      Away::kNo,
                       next->thunk});
     } else {
       instructions_ = instructions;

@@ -8,6 +8,7 @@
 #include "base/huge_pages.h"
 #include "input/survey.h"
 #include "perfdata/records.h"
+#include "perfdata/thread_note.h"
 #include "query/calls/clock.h"
 
 namespace branchline::query::calls {
@@ -84,6 +85,10 @@ bool TransferExtractor::wants(const perfdata::Record& record) {
     case RecordType::kFork:
     case RecordType::kExit: return true;
     case RecordType::kComm: return perfdata::read_comm(record).exec;
+    case RecordType::kRead: {
+      const auto note = perfdata::read_thread_note(record);
+      return note && note->kind == perfdata::ThreadNote::Kind::kSystemCall;
+    }
     default: return input::reports_lost_trace(record);
   }
 }
@@ -97,7 +102,8 @@ void TransferExtractor::take_record(const engine::PlacedRecord& placed) {
   const auto thread_of = [&](int32_t pid, int32_t tid) {
     return source_.history().thread(pid, tid, placed.moment);
   };
-  Notice notice{.context = {thread_of(sample.pid, sample.tid), sample.cpu}};
+  Notice notice{.context = {thread_of(sample.pid, sample.tid), sample.cpu},
+                .moment = placed.moment};
   if (record.type == RecordType::kFork || record.type == RecordType::kExit) {
     const perfdata::Task task = perfdata::read_task(record);
     notice.kind = record.type == RecordType::kFork ? Notice::Kind::kFork : Notice::Kind::kExit;
@@ -108,9 +114,14 @@ void TransferExtractor::take_record(const engine::PlacedRecord& placed) {
   } else if (record.type == RecordType::kAux) {
     notice.kind = Notice::Kind::kGap;
     notice.reason = trace::error_text(trace::ErrorCode::kLostData);
+  } else if (const auto note = perfdata::read_thread_note(record)) {
+    notice.kind = Notice::Kind::kSystemCall;
+    notice.call = {static_cast<uint16_t>(note->machine), static_cast<uint32_t>(note->value)};
   } else {
-    notice.kind =
-        perfdata::read_switch(record).out ? Notice::Kind::kSwitchOut : Notice::Kind::kSwitchIn;
+    const perfdata::Switch change = perfdata::read_switch(record);
+    notice.kind = !change.out        ? Notice::Kind::kSwitchIn
+                  : change.preempted ? Notice::Kind::kPreemption
+                                     : Notice::Kind::kSwitchOut;
   }
   const uint64_t time = timeless_ || sample.time == perfdata::Sample::kNoTime ? 0 : sample.time;
   notice.selected = filter_.keeps_time(time);
@@ -239,6 +250,20 @@ void TransferExtractor::take_origins(const Step& step) {
   }
 }
 
+[[gnu::noinline]] void TransferExtractor::take_end(const engine::Run& run, const Step& step) {
+  Transfer& end = add(Kind::kEnd, step.from, goes_on_at(*run.batch, step));
+  here_ = {};
+  const auto has = [&](isa::BranchFlags flags) { return (step.flags & flags) != 0; };
+  const bool is_user = step.from < trace_.kernel_start;
+  if (step.instruction().empty() && !has(branch::kSystemCall)) {
+    const bool traps = is_user && has(branch::kAsync | branch::kInterrupt);
+    end.away = traps ? Away::kInterrupt : Away::kStopped;
+  } else if (is_user && (has(branch::kSystemCall) || as_text(step.instruction()) == "\xcd\x80")) {
+    end.away = Away::kSystemCall;
+    end.call = system_call_of(step);
+  }
+}
+
 void TransferExtractor::take_branch(const engine::Run& run, const Step& step) {
   const isa::BranchFlags flags = step.flags;
   constexpr isa::BranchFlags kCrossing = branch::kAsync | branch::kSystemCall | branch::kInterrupt |
@@ -248,9 +273,7 @@ void TransferExtractor::take_branch(const engine::Run& run, const Step& step) {
   if ((flags & branch::kTraceBegin) != 0 || step.from == 0) {
     add_arrival(Kind::kBegin, step.to);
   } else if ((flags & branch::kTraceEnd) != 0 || step.to == 0) {
-    add(Kind::kEnd, step.from, goes_on_at(*run.batch, step)).is_interrupt =
-        step.instruction().empty() && (flags & branch::kSystemCall) == 0;
-    here_ = {};
+    take_end(run, step);
   } else if ((flags & branch::kAbort) != 0) {
     add_arrival(Kind::kIndirectJump, step.to);  // back to where the transaction began
   } else if ((flags & kCrossing) != 0) {

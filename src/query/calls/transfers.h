@@ -45,28 +45,43 @@ struct Transfer {
   union {
     const Function* function;
     const Origin* origin;
+    SystemCall call;  // with Away::kSystemCall
   };
   uint32_t instructions;  // since the transfer before
   Kind kind;
-  bool at_entry;      // `to` is the function's first instruction
-  bool is_interrupt;  // that ends the trace
-  Thunk thunk;        // at `to`
+  bool at_entry;  // `to` is the function's first instruction
+  Away away;      // of kEnd
+  Thunk thunk;    // at `to`
 
   bool is_branch() const { return kind <= Kind::kEnd; }
+  bool is_interrupt() const { return away >= Away::kInterrupt; }
 };
 
 // What is too rare and too large for a Transfer.
 struct Notice {
-  enum class Kind : uint8_t { kRun, kGap, kSwitchOut, kSwitchIn, kFork, kExec, kExit };
+  enum class Kind : uint8_t {
+    kRun,
+    kGap,
+    kFork,
+    kExec,
+    kExit,
+    // The rest concern no other thread.
+    kSystemCall,  // names the one that the thread is in
+    kSwitchOut,
+    kPreemption,
+    kSwitchIn,
+  };
 
   Kind kind;
   bool selected;  // by the filters
   trace::Context context;
-  size_t stream = 0;        // of a run
-  std::string_view reason;  // for a gap
-  history::Thread parent;   // of a fork
-  bool midway = false;      // see is_midway()
-  bool goes_on = false;     // the run is the rest of the one before it in the list
+  size_t stream = 0;           // of a run
+  std::string_view reason;     // for a gap
+  history::Thread parent;      // of a fork
+  bool midway = false;         // see is_midway()
+  bool goes_on = false;        // the run is the rest of the one before it in the list
+  history::Moment moment = 0;  // of a record
+  SystemCall call{};
 };
 
 // Whether a step that comes first in its stream, or after a break, finds a thread already running,
@@ -179,6 +194,7 @@ class TransferExtractor {
   void take_steps(const engine::Run& run, std::span<const trace::Step> steps, bool selected);
   void take_step(const engine::Run& run, const trace::Step& step);
   void take_origins(const trace::Step& step);
+  void take_end(const engine::Run& run, const trace::Step& step);
   void take_branch(const engine::Run& run, const trace::Step& step);
   Transfer& add(Transfer::Kind kind, uint64_t to, uint64_t link = 0);
   void add_arrival(Transfer::Kind kind, uint64_t to, uint64_t link = 0);

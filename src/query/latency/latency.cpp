@@ -9,9 +9,10 @@ namespace branchline::query::latency {
 
 using namespace calls;
 
-Latency::Latency(Functions& functions, Targets& targets, size_t slowest)
+Latency::Latency(Functions& functions, Targets& targets, size_t slowest, Watcher watcher)
     : targets_(targets),
       most_slowest_(slowest),
+      watcher_(std::move(watcher)),
       suspended_(functions.named("[suspended]", Function::Role::kOffCpu)) {}
 
 inline uint32_t& Latency::entry_for(const Function& function) {
@@ -119,6 +120,7 @@ void Latency::resume(Activity& activity, const Thread& thread, Paused paused) {
   open(activity, thread, paused.open.target, paused.open.copy);
   activity.open.back().call.start = paused.open.call.start;
   activity.open.back().call.duration = paused.open.call.duration;
+  activity.open.back().longest = paused.open.longest;
 }
 
 inline void Latency::descend(Activity& activity, const Function& function, uint32_t target,
@@ -239,6 +241,14 @@ void Latency::leave_inlined(const Thread& thread, const Inlined& copy, Edge edge
 
 void Latency::line(const Thread& thread, const Origin& origin) { passes_.line(thread, origin); }
 
+void Latency::waited(const Thread& thread, const Wait& wait, uint64_t end) {
+  if (!watcher_ || end == Wait::kUnended || is_disturbance(*wait.function)) return;
+  const auto activity = activities_.find(thread.stack.id);
+  if (activity == activities_.end() || activity->second.open.empty()) return;
+  Blockage& longest = activity->second.open.front().longest;
+  if (end - wait.start > longest.duration()) longest = {wait.start, end, thread.who.tid};
+}
+
 void Latency::abandon(uint64_t stack) {
   const auto activity = activities_.find(stack);
   if (activity == activities_.end()) return;
@@ -303,10 +313,8 @@ void Latency::record(const Open& ended, Costs* costs) {
     result_.costs[node] += cost;
     ++result_.reached[node];
   }
-  if (result_.outermost++ == 0 || call.duration > result_.worst.duration) {
-    result_.worst = call;
-    result_.worst_costs = *costs;
-  }
+  result_.outermost.add(call.duration);
+  if (watcher_) watcher_(call, *costs, ended.longest);
 }
 
 void Latency::finish() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -35,6 +36,15 @@ struct Call {
   int32_t tid;
 };
 
+// A time for which a thread was blocked.
+struct Blockage {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  int32_t tid = 0;
+
+  uint64_t duration() const { return end - start; }
+};
+
 // One of the functions that the name means.
 struct Matched {
   const calls::Function* function;
@@ -56,11 +66,9 @@ struct Measurements {
   // The rest is of outermost calls, so that recursion counts no time twice. The root of the tree is
   // the function itself.
   calls::CallTree tree;
-  uint64_t outermost = 0;
+  Distribution outermost;
   std::vector<Cost> costs;        // by node
   std::vector<uint64_t> reached;  // by node: how many of the calls got there
-  Call worst = {};
-  Costs worst_costs;
 };
 
 // Measures the calls of the targets. A call lasts until it returns, through any tail calls.
@@ -71,7 +79,10 @@ class Latency final : public calls::Observer, private calls::Search {
   using Inlined = calls::Inlined;
   using Thread = calls::Thread;
 
-  Latency(calls::Functions& functions, Targets& targets, size_t slowest);
+  // Gets each outermost call, with its costs and the longest time for which it was blocked.
+  using Watcher = std::function<void(const Call&, const Costs&, const Blockage&)>;
+
+  Latency(calls::Functions& functions, Targets& targets, size_t slowest, Watcher watcher = {});
 
   void enter(const Thread& thread, const Function& function, Edge edge) override;
   void leave(const Thread& thread, Edge edge) override;
@@ -79,6 +90,7 @@ class Latency final : public calls::Observer, private calls::Search {
   void leave_inlined(const Thread& thread, const Inlined& copy, Edge edge) override;
   void line(const Thread& thread, const calls::Origin& origin) override;
   void abandon(uint64_t stack) override;
+  void waited(const Thread& thread, const calls::Wait& wait, uint64_t end) override;
   bool takes_sums() const override { return true; }
   bool take_sums(const Thread& thread, const calls::CallSums& sums) override;
   Search* as_search() override { return this; }
@@ -99,6 +111,7 @@ class Latency final : public calls::Observer, private calls::Search {
     uint32_t target;  // in Measurements::matched
     const Inlined* copy;
     Call call;  // so far; `end` is when it was last brought up to date
+    Blockage longest;
   };
 
   // A pass through an inlined copy whose caller is running. It may yet go on.
@@ -151,6 +164,7 @@ class Latency final : public calls::Observer, private calls::Search {
 
   Targets& targets_;
   size_t most_slowest_;
+  Watcher watcher_;
   const Function& suspended_;
   std::vector<uint32_t> targets_by_function_;
   calls::InlinePasses passes_;
