@@ -101,7 +101,8 @@ def test_every_command_has_the_same_functions(namesakes):
     assert expected <= report.keys() & flame.keys()
     assert not any(".cold" in name or "_label" in name for name in [*report, *flame])
     assert expected <= {one.name for one in timeline(namesakes)}
-    assert expected <= set(re.findall(r"^ +[\d.]+ +(.*)$", branchline("last", "-i", namesakes, "-n", "99999").stdout, re.M))
+    thread, = json.loads(branchline("last", "-i", namesakes, "-n", "99999", "--json").stdout)["threads"]
+    assert expected <= {call["function"] for call in thread["last"]}
     assert rows(namesakes, "--itrace=i1ig", "--no-children", "-g", "none") == report
     assert rows(namesakes, "-j", "1") == report
 
