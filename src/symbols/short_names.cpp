@@ -119,9 +119,8 @@ std::string shortened(std::string_view name, Words kept) {
   }
   // Rust may write the arguments of a generic function as a scope of their own.
   if (scopes.size() > 1 && scopes.back().starts_with('<')) {
-    const std::string_view arguments = scopes.back();
     scopes.pop_back();
-    scopes.back() = {scopes.back().data(), arguments.data() + arguments.size()};
+    scopes.back() = name.substr(scopes.back().data() - name.data());
   }
   size_t first = scopes.size() - 1;
   if (first != 0) --first;
