@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 
 import hardware
+import viewing
 from commands import FLAME, JOBS, TIMELINE, ours, title
 from measure import Command, Failure, best_in_turns, best_seconds, run
 from memory import TRACE_BYTES
@@ -57,6 +58,8 @@ def measure_one(name: str, recording: Recording, settings: Settings, results: Re
         results.judge(f"{added:.0%}", added <= MOST_ADDED, f"time to build the index of {name}"))
     put("The index, as a share of the recording", f"{MOST_SIZE:.0%}",
         results.judge(f"{size:.2%}", size <= MOST_SIZE, f"size of the index of {name}"))
+
+    viewing.measure(name, cached(["view", "--no-open"], recording), whole, results)
 
     times = windows(recording)
     question = [*FLAME, "--time", times[-1]]

@@ -101,6 +101,18 @@ def test_inlined_frames_and_lines(tmp_path, question):
     assert answer(tmp_path, *words, *DENSE) == answer(None, *words, *NO_CHECKPOINTS)
 
 
+def test_one_that_a_pass_with_inlined_frames_left(tmp_path):
+    path = traced("coroutines")
+    ask(tmp_path, "last", "--inline", "-i", path, *DENSE)
+    question = ["latency", "work", "--json", "-i", path]
+    assert len(entries(tmp_path)) == 1 and answer(tmp_path, *question) == answer(None, *question, *NO_CHECKPOINTS)
+
+
+def test_a_search_that_stops_often_decodes_little_more_than_all(tmp_path):
+    whole = decoded(tmp_path, "flame", "--folded", "-i", traced("threads"), *DENSE)
+    assert decoded(tmp_path, "latency", "start_thread", "-i", traced("threads")) < 2 * whole
+
+
 def test_answers_from_real_hardware(tmp_path, external):
     folder = external / "skylake/faa-6567809d"
     source = ["-i", folder / "perf.data", "--symfs", folder / "symfs"]

@@ -15,6 +15,7 @@ import pytest
 from support import pt
 from support.perfdata import PerfData
 from support.run import BUILD, ENVIRONMENT, branchline, run
+from support.viewer import serving
 
 TOY, PMU, LAPS = 99, 42, 50
 PROGRAM = """
@@ -102,6 +103,12 @@ def test_check(recording):
 def test_index(recording, tmp_path):
     toy("index", "-i", recording, env={**ENVIRONMENT, "XDG_CACHE_HOME": str(tmp_path)})
     assert len(list(tmp_path.glob("branchline/*"))) == 1
+
+
+def test_view(recording, tmp_path):
+    assert "--port" in toy("view", "--help").stdout
+    with serving(tmp_path, "-i", recording, program="branchline-toy") as server:
+        assert server.ask("flame", weight="instructions")["total"] == 1 + 5 * LAPS
 
 
 def test_packets_are_listed(recording, code):

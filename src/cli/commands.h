@@ -38,5 +38,6 @@ int last_command(Arguments arguments, Warnings& warnings);
 int latency_command(Arguments arguments, Warnings& warnings);
 int marks_command(Arguments arguments, Warnings& warnings);
 int timeline_command(Arguments arguments, Warnings& warnings);
+int view_command(Arguments arguments, Warnings& warnings);
 
 }  // namespace branchline::cli

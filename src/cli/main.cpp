@@ -34,6 +34,7 @@ const std::vector<Command> kCommands = {
     {"script", "print samples, branches, calls or instructions", script_command},
     {"top", "show a running program's busiest functions", top_command},
 
+    {"view", "explore a recording in the browser", view_command},
     {"check", "say whether a recording can be trusted", check_command},
     {"flame", "draw a flame graph of true call stacks", flame_command},
     {"last", "print what led to the end of the trace", last_command},

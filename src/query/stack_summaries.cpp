@@ -11,7 +11,7 @@ using calls::Function;
 using Node = CallTree::Node;
 
 // Each stack is at one of its frames. Those at one function make a box, and all move on outwards.
-std::vector<Box> reversed_boxes(const StackWeights& weights, uint64_t least) {
+std::vector<Box> reversed_boxes(const StackWeights& weights, uint64_t least, uint32_t deepest) {
   struct Stack {
     Node frame;
     uint64_t weight;
@@ -42,6 +42,7 @@ std::vector<Box> reversed_boxes(const StackWeights& weights, uint64_t least) {
     const auto [box, stacks] = waiting.back();
     waiting.pop_back();
     boxes.push_back(box);
+    if (box.depth == deepest) continue;
     for (Stack& stack : stacks) stack.frame = tree.parent(stack.frame);
     const auto ended = std::ranges::remove(stacks, CallTree::kRoot, &Stack::frame);
     divide({stacks.begin(), ended.begin()}, box.depth + 1);
@@ -77,12 +78,13 @@ std::vector<FunctionWeight> add_up(const StackWeights& weights, const auto& key_
 
 }  // namespace
 
-std::vector<Box> boxes_of(const StackWeights& weights, bool reversed, uint64_t least) {
-  if (reversed) return reversed_boxes(weights, least);
+std::vector<Box> boxes_of(const StackWeights& weights, bool reversed, uint64_t least,
+                          uint32_t deepest) {
+  if (reversed) return reversed_boxes(weights, least, deepest);
   const std::vector<uint64_t> totals = weights.totals();
   std::vector<Box> boxes;
   weights.visit(totals, least, [&](Node node, uint32_t depth) {
-    boxes.push_back({depth, &weights.tree().function(node), totals[node]});
+    if (depth <= deepest) boxes.push_back({depth, &weights.tree().function(node), totals[node]});
   });
   return boxes;
 }

@@ -15,9 +15,10 @@ struct Box {
   uint64_t weight;
 };
 
-// The boxes of a flame graph that weigh at least `least`: parents first, and siblings by name. If
-// `reversed`, each stack is read from its innermost frame.
-std::vector<Box> boxes_of(const StackWeights& weights, bool reversed, uint64_t least);
+// The boxes of a flame graph that weigh at least `least`, down to a depth: parents first, and
+// siblings by name. If `reversed`, each stack is read from its innermost frame.
+std::vector<Box> boxes_of(const StackWeights& weights, bool reversed, uint64_t least,
+                          uint32_t deepest);
 
 struct FunctionWeight {
   const calls::Function* function;

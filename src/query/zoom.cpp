@@ -101,7 +101,7 @@ bool Zoom::is_detail_near(const View& view) const {
   return last - first < kMostStretches;
 }
 
-Zoom::Picture Zoom::outline(const View& view) const { return draw(view, nullptr); }
+Zoom::Picture Zoom::outline(const View& view) const { return draw_to_fit(view, nullptr); }
 
 Zoom::Picture Zoom::detail(const View& view) {
   const uint64_t threshold = std::min(view.resolution, long_calls_.threshold());
@@ -110,7 +110,7 @@ Zoom::Picture Zoom::detail(const View& view) {
   const auto [first, last] = stretches_for(view.start, view.end);
   Blind blind;
   walk_.run_stretches(first, last, blind, &decoded);
-  return draw(view, &decoded);
+  return draw_to_fit(view, &decoded);
 }
 
 Zoom::Picture Zoom::draw(const View& view, const LongCalls* decoded) const {
@@ -121,7 +121,6 @@ Zoom::Picture Zoom::draw(const View& view, const LongCalls* decoded) const {
     return std::tie(a.end, a.start) < std::tie(b.end, b.start);
   };
   Picture picture;
-  size_t size = 0;
   for (size_t track = view.first_track;
        track < tracks().size() && track - view.first_track < view.tracks; ++track) {
     const std::vector<Slice>& known = tracks()[track].slices;
@@ -140,12 +139,18 @@ Zoom::Picture Zoom::draw(const View& view, const LongCalls* decoded) const {
       std::ranges::stable_sort(slices, is_earlier);
       for (const Slice& slice : slices) rows.add(slice);
     }
-    size += picture.emplace_back(rows.joined()).size();
+    picture.push_back(rows.joined());
   }
-  if (size <= kMostSlices) return picture;
-  View coarser = view;
-  coarser.resolution = 2 * view.resolution + 1;
-  return draw(coarser, decoded);
+  return picture;
+}
+
+Zoom::Picture Zoom::draw_to_fit(View view, const LongCalls* decoded) const {
+  for (;; view.resolution = 2 * view.resolution + 1) {
+    Picture picture = draw(view, decoded);
+    size_t size = 0;
+    for (const std::vector<Slice>& track : picture) size += track.size();
+    if (size <= kMostSlices || view.resolution > view.end - view.start) return picture;
+  }
 }
 
 std::optional<Zoom::Call> Zoom::find_call(size_t function, const Call& from, Direction direction) {
@@ -181,15 +186,19 @@ std::optional<Zoom::Call> Zoom::find_call(size_t function, const Call& from, Dir
     }
     if (!index.entered[stretch].has_any(wanted)) continue;
     Finder finder(*functions_[function], offer);
-    if (clock() == Clock::kNone) {
-      walk_.run_stretches(0, count - 1, finder, nullptr);
-      break;
-    }
-    const uint64_t end = stretch + 1 < count
-                             ? trace_->scale.to_nanoseconds(index.checkpoints[stretch].time())
-                             : end_;
-    walk_.run_stretches(stretch, std::max(stretch, stretches_for(end, end).second), finder,
-                        nullptr);
+    // Calls that end in the stretches around it are whole only in a longer run. That run then
+    // settles those stretches too.
+    const auto around = [&](size_t middle) {
+      const uint64_t end = middle + 1 < count
+                               ? trace_->scale.to_nanoseconds(index.checkpoints[middle].time())
+                               : end_;
+      const auto [first, last] = stretches_for(end, end);
+      return std::pair(std::min(first, middle), std::max(last, middle));
+    };
+    const auto [first, last] = around(stretch);
+    walk_.run_stretches(backwards ? first : stretch, around(backwards ? stretch : last).second,
+                        finder, nullptr);
+    stretch = backwards ? first : last;
   }
   return best;
 }

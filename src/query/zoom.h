@@ -58,6 +58,7 @@ class Zoom {
  private:
   std::pair<size_t, size_t> stretches_for(uint64_t start, uint64_t end) const;
   Picture draw(const View& view, const calls::LongCalls* decoded) const;
+  Picture draw_to_fit(View view, const calls::LongCalls* decoded) const;
 
   const input::TraceSource* trace_;
   calls::Walk walk_;

@@ -8,6 +8,12 @@
 
 namespace branchline::query::calls {
 
+namespace {
+
+const Function kFromBefore{};
+
+}  // namespace
+
 LongCalls::Track& LongCalls::track_of(const Thread& thread) {
   if (thread.index >= tracks_.size()) tracks_.resize(thread.index + 1);
   return tracks_[thread.index];
@@ -17,6 +23,7 @@ void LongCalls::enter(const Thread& thread, const Function& function) {
   std::vector<Slice>& open = track_of(thread).open;
   if (open.size() != thread.depth) [[unlikely]]
     open.resize(thread.depth);
+  most_open_ = std::max(most_open_, ++open_);
   open.push_back({thread.now, 0, &function, thread.depth, function.role == Role::kGap ? 1U : 0, 1});
 }
 
@@ -27,11 +34,14 @@ void LongCalls::leave(const Thread& thread) {
     track.tid = thread.who.tid;
     track.comm = thread.who.comm;
   }
-  if (track.open.size() <= thread.depth) return;
+  if (track.open.size() <= thread.depth) track.open.resize(thread.depth + 1);
   Slice slice = track.open.back();
   track.open.pop_back();
+  --open_;
+  // It needs a slice too, or the next short one would take in its callees.
+  if (slice.function == nullptr) slice = {.function = &kFromBefore, .depth = thread.depth};
   slice.end = thread.now;
-  if (slice.function != nullptr) add(track, slice);
+  add(track, slice);
 }
 
 void LongCalls::add(const Thread& thread, std::span<const Slice> slices) {
@@ -50,14 +60,15 @@ void LongCalls::add(Track& track, const Slice& slice) {
   track.slices.push_back(slice);
   track.slices.resize(add_slice(track.slices.data(), before, slice, threshold()));
   size_ += track.slices.size() - before;
-  // Each thread needs some, however high the threshold.
-  if (size_ > bounds_.most && size_ - bounds_.most > 2 * tracks_.size()) raise_threshold();
+  // A call that is open has a slice to come and one within it, however high the threshold.
+  if (size_ > bounds_.most && size_ - bounds_.most > 2 * (tracks_.size() + most_open_))
+    raise_threshold();
 }
 
 void LongCalls::raise_threshold() {
   constexpr uint64_t kHighest = uint64_t{1} << 62;
   if (threshold() >= kHighest) {
-    bounds_.most = 2 * size_;  // the rest are in calls that have not returned yet
+    bounds_.most = 2 * size_;
     return;
   }
   const uint64_t threshold = threshold_ = std::max<uint64_t>(2 * this->threshold(), 1);

@@ -22,7 +22,7 @@ class LongCalls {
     int32_t tid = -1;
     std::string comm;
     std::vector<Slice> slices;  // each after those within it
-    // By depth. Those that began before the pass have no function, and give no slice.
+    // By depth. Those from before the pass start at 0, and get a function without a name.
     std::vector<Slice> open;
   };
 
@@ -57,6 +57,8 @@ class LongCalls {
   std::atomic<uint64_t> threshold_;
   std::vector<Track> tracks_;
   size_t size_ = 0;
+  ptrdiff_t open_ = 0;  // in all tracks
+  ptrdiff_t most_open_ = 0;
 };
 
 }  // namespace branchline::query::calls
