@@ -11,7 +11,7 @@ PYTEST := $(PYTHON) -m pytest -rs --numprocesses $(shell nproc)
 # $(call configure-sanitized,FOLDER,SANITIZER,OPTIMISATION)
 configure-sanitized = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DBRANCHLINE_SANITIZE=$(2) \
   -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_CXX_FLAGS=$(3) \
-  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold -DBRANCHLINE_PRECOMPILE=ON
+  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold
 # A file's tests share recordings, so each file stays with one worker.
 ALL_TESTS := --dist loadfile tests
 THREADED_TESTS := tests -m threads
@@ -80,8 +80,8 @@ bench: build-all
 
 lint:
 	@scripts/install-packages build test lint
-	@$(CONFIGURE) -DBRANCHLINE_TESTS=ON
-	scripts/lint $(BUILD)
+	@cmake -S . -B $(BUILD)-lint -G Ninja --log-level=WARNING -DBRANCHLINE_PRECOMPILE=OFF
+	scripts/lint $(BUILD)-lint
 
 cross-syntax:
 	@scripts/install-packages build cross

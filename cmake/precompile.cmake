@@ -1,5 +1,6 @@
-# Parsing the standard headers is most of an unoptimised build.
-option(BRANCHLINE_PRECOMPILE "Precompile the standard headers" OFF)
+# Parsing the standard headers is a third of the build. They hide a missing #include, so lint has
+# a build folder without them.
+option(BRANCHLINE_PRECOMPILE "Precompile the standard headers" ON)
 if(NOT BRANCHLINE_PRECOMPILE)
   return()
 endif()
