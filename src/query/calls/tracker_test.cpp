@@ -221,6 +221,23 @@ TEST_P(TrackerTest, OneThatIsRestoredGoesOnAlike) {
   }
 }
 
+TEST_P(TrackerTest, AnInterruptInAStubKeepsTheCall) {
+  Functions functions(images_, UINT64_MAX);
+  const auto named = [&](const char* name) { return &functions.named(name, Role::kPlain); };
+  const Function* stub = &functions.named("[plt]", Role::kStub);
+  Transfers transfers{.list = {{.kind = Kind::kNotice},
+                               {1, 0x10, 0, {named("main")}, 0, Kind::kBegin, true},
+                               {2, 0x20, 0x15, {stub}, 1, Kind::kCall},
+                               {3, 0x90, 0x20, {named("timer")}, 0, Kind::kKernelEntry, true},
+                               {4, 0x20, 0, {stub}, 1, Kind::kKernelExit},
+                               {5, 0x30, 0, {named("puts")}, 1, Kind::kIndirectJump, true}},
+                      .parts = {{0, 6}},
+                      .notices = {{.kind = Notice::Kind::kRun, .selected = true}}};
+  Tally tally;
+  Tracker(functions, tally, pass_).add(transfers);
+  EXPECT_TRUE(tally.totals.contains(";main;puts"));
+}
+
 INSTANTIATE_TEST_SUITE_P(, TrackerTest, testing::Values(Clock::kReal, Clock::kNone));
 
 }  // namespace
