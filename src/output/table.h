@@ -31,13 +31,14 @@ inline void append_table(std::string& out, std::string_view alignments, const Ta
   }
 }
 
-// A table with a title, unless there are no items. `rows` has its heading.
+// A table with a title, unless there are no items. `heading` may be empty.
 template <typename Item>
 void append_ranking(std::string& out, std::string_view title,
                     const query::code::Ranking<Item>& ranking, std::string_view alignments,
-                    TableRows rows, auto add_rows) {
+                    const TableRows& heading, auto add_rows) {
   if (ranking.size == 0) return;
   append(out, "{}{}\n", out.empty() ? "" : "\n", title);
+  TableRows rows = heading;
   for (const Item& item : ranking.first) add_rows(item, rows);
   append_table(out, alignments, rows);
   if (ranking.size > ranking.first.size()) {

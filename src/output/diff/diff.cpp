@@ -83,7 +83,7 @@ void append_totals(std::string& out, const Diff& diff, const Both<Input>& inputs
         [&](Measure measure) { return figure_text(diff.totals[side].*measure, measure); });
   }
   add("Change", "", [&](Measure measure) {
-    const std::string change = change_text(diff.totals, measure);
+    std::string change = change_text(diff.totals, measure);
     if (change == "=" || diff.totals[0].*measure == 0) return change;
     return fmt::format("{} ({:+.1f}%)", change,
                        percent(diff.totals[1].*measure, diff.totals[0].*measure) - 100);

@@ -46,7 +46,8 @@ std::vector<std::pair<uint64_t, Instruction>> list_instructions(const FunctionCo
       add_skipped(listing, **next, position, (*next)->position());
       listing.emplace_back((*next)->position(), **next);
       position = std::max(position, (*next)->position() + (*next)->bytes.size());
-    } while (++next != ran.end() && (*next)->position() < part.end);
+      ++next;
+    } while (next != ran.end() && (*next)->position() < part.end);
     add_skipped(listing, *next[-1], position, part.end);
   }
   return listing;

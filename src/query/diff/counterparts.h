@@ -7,13 +7,20 @@
 #include <unordered_map>
 #include <vector>
 
-#include "query/calls/functions.h"
+#include "query/calls/call_tree.h"
 
 namespace branchline::query::diff {
 
 // The recording before, and the one after.
 template <typename Value>
 using Both = std::array<Value, 2>;
+
+inline void add_functions(const calls::CallTree& tree,
+                          std::set<const calls::Function*>& functions) {
+  for (calls::CallTree::Node node = 1; node < tree.size(); ++node) {
+    functions.insert(&tree.function(node));
+  }
+}
 
 // Gives the same number to the functions of two recordings that stand for each other. They are
 // known by their names, since two builds differ in addresses, and perhaps in the program's name.

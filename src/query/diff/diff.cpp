@@ -186,10 +186,7 @@ Diff compare(Side& before, Side& after, Measure measure, size_t most) {
   const Both<Side*> sides = {&before, &after};
   Both<std::set<const calls::Function*>> functions;
   for (size_t side = 0; side < sides.size(); ++side) {
-    const CallTree& tree = sides[side]->stacks->tree();
-    for (CallTree::Node node = 1; node < tree.size(); ++node) {
-      functions[side].insert(&tree.function(node));
-    }
+    add_functions(sides[side]->stacks->tree(), functions[side]);
     for (const auto& one : sides[side]->counts.functions()) functions[side].insert(one.function);
   }
   const Counterparts counterparts(functions);
