@@ -197,6 +197,16 @@ def test_diff_needs_no_source_to_find_the_line(traced, rebuilt, tmp_path):
         ("code", line_of("twentieth") + 2, None)]
 
 
+def test_flame_shows_the_change(traced, rebuilt):
+    words = ["flame", "--diff", traced.path, "-i", rebuilt.path, "--weight", "instructions"]
+    lines = [line.rsplit(" ", 2) for line in branchline(*words, "--folded").stdout.splitlines()]
+    assert [sum(int(line[side]) for line in lines) for side in (1, 2)] == [traced.instructions, rebuilt.instructions]
+    [(before, after)] = [line[1:] for line in lines if line[0].endswith(";every_twentieth;hit")]
+    assert 2 * int(before) == int(after)
+    page = json.loads(re.search(r'application/json">(.*)', branchline(*words, "-o", "-").stdout)[1])
+    assert page["before"][0] == traced.instructions and 3 * len(page["before"]) == len(page["boxes"])
+
+
 def test_a_recording_does_not_differ_from_itself(traced):
     assert set(answer("diff", traced.path, traced.path)["changed"].values()) == {0}
 

@@ -104,13 +104,13 @@ void write_site(IndentedJson& json, const Branches::Site& site) {
 
 std::string as_text(const Branches& branches) {
   std::string out;
-  append_ranking(out, "Conditional branches, by misses", branches.conditionals, ">>>><<<",
+  append_ranking(out, "Conditional branches, by misses", branches.conditionals, ">>>><f<",
                  {{"Count", "Taken", "Misses", "Rate", "Pattern", "Branch", "Source"}},
                  add_conditional);
-  append_ranking(out, "Loops, and their trips from entry to exit", branches.loops, ">>>>>><<",
+  append_ranking(out, "Loops, and their trips from entry to exit", branches.loops, ">>>>>>f<",
                  {{"Iterations", "Entries", "Min", "Median", "Mean", "Max", "Branch", "Source"}},
                  add_loop);
-  append_ranking(out, "Indirect calls and jumps, by changes of target", branches.indirects, ">><<<",
+  append_ranking(out, "Indirect calls and jumps, by changes of target", branches.indirects, ">><f<",
                  {{"Count", "Changes", "Kind", "Branch", "Source"}}, add_indirect);
   if (out.empty()) return "No conditional or indirect branch ran.\n";
   if (branches.conditionals.size != 0) out.append("\n").append(kModel);

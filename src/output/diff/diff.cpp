@@ -58,7 +58,10 @@ std::string path_text(const std::vector<std::string>& frames) {
   constexpr size_t kMostFrames = 4;
   const size_t first = frames.size() - std::min(frames.size(), kMostFrames);
   std::string text = first != 0 ? "..." : "";
-  for (size_t i = first; i < frames.size(); ++i) text.append(i != 0 ? " > " : "") += frames[i];
+  const std::vector<std::string_view> shown(frames.begin() + first, frames.end());
+  for (const std::string& name : symbols::short_names(shown)) {
+    text.append(text.empty() ? "" : " > ") += name;
+  }
   return text;
 }
 
@@ -88,7 +91,7 @@ void append_totals(std::string& out, const Diff& diff, const Both<Input>& inputs
     return fmt::format("{} ({:+.1f}%)", change,
                        percent(diff.totals[1].*measure, diff.totals[0].*measure) - 100);
   });
-  append_table(out, "<>>><", rows);
+  append_table(out, "<>>><", std::move(rows));
 }
 
 void write_figures(IndentedJson& json, const Figures& figures, std::string_view count,
@@ -122,7 +125,7 @@ std::string as_text(const Diff& diff, const Both<Input>& inputs) {
   const bool timed = diff.has_times;
   std::string out;
   append_totals(out, diff, inputs);
-  append_ranking(out, "Lines that differ between the builds", diff.edits, "<<<<", {},
+  append_ranking(out, "Lines that differ between the builds", diff.edits, "<f<<", {},
                  [](const LineChange& line, TableRows& rows) {
                    rows.push_back({std::string(edit_name(line.edit)), line.function, "",
                                    source_text(latest(line))});
@@ -130,7 +133,7 @@ std::string as_text(const Diff& diff, const Both<Input>& inputs) {
                    rows.push_back({"", "", "was", source_text(*line.versions[0])});
                  });
   append_ranking(out, "Functions, without their callees: before, and the change", diff.functions,
-                 ">>>>>><", heading(timed, "Calls", {"Function"}),
+                 ">>>>>>f", heading(timed, "Calls", {"Function"}),
                  [&](const Diff::FunctionChange& function, TableRows& rows) {
                    rows.push_back(row_of(function.own, timed, {function.name}));
                  });
@@ -138,7 +141,7 @@ std::string as_text(const Diff& diff, const Both<Input>& inputs) {
                  [&](const Diff::PathChange& path, TableRows& rows) {
                    rows.push_back(row_of(path.own, timed, {path_text(path.frames)}));
                  });
-  append_ranking(out, "Lines", diff.lines, ">>>>>><<",
+  append_ranking(out, "Lines", diff.lines, ">>>>>>f<",
                  heading(diff.lines_have_times, "Count", {"Function", "Line"}),
                  [&](const LineChange& line, TableRows& rows) {
                    rows.push_back(row_of(line.figures, diff.lines_have_times,

@@ -1,6 +1,7 @@
 #include "output/flame/flame.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -41,13 +42,13 @@ std::string measure_of(query::Weight weight, Clock clock) {
                      weight == query::Weight::kWall ? "time on and off CPU" : "time on CPU");
 }
 
-}  // namespace
-
-void write_folded(const StackWeights& weights, const Write& write) {
+// A line for each stack that `figures_of` has any for.
+void write_stacks(const StackWeights& weights, uint64_t least, const Write& write,
+                  const std::function<std::string(Node)>& figures_of) {
   std::string text;
   std::string stack;
   std::vector<size_t> ends = {0};  // of `stack`, by depth
-  weights.visit(weights.totals(), 1, [&](Node node, uint32_t depth) {
+  weights.visit(weights.totals(), least, [&](Node node, uint32_t depth) {
     ends.resize(depth);
     stack.resize(ends.back());
     if (depth > 1) stack += ';';
@@ -55,15 +56,35 @@ void write_folded(const StackWeights& weights, const Write& write) {
     stack += name;
     std::replace(stack.end() - name.size(), stack.end(), ';', ':');
     ends.push_back(stack.size());
-    if (weights.own_weight(node) == 0) return;
-    text.append(stack).append(" ").append(std::to_string(weights.own_weight(node))) += '\n';
+    const std::string figures = figures_of(node);
+    if (figures.empty()) return;
+    text.append(stack).append(" ").append(figures) += '\n';
     write_if_large(text, write);
   });
   write(text);
 }
 
-void write_html(const StackWeights& weights, std::string_view title, Clock clock,
-                const Write& write) {
+}  // namespace
+
+void write_folded(const StackWeights& weights, const query::diff::Baseline* baseline,
+                  const Write& write) {
+  if (baseline == nullptr) {
+    return write_stacks(weights, 1, write, [&](Node node) {
+      return weights.own_weight(node) != 0 ? std::to_string(weights.own_weight(node)) : "";
+    });
+  }
+  const auto both = [](uint64_t before, uint64_t after) {
+    return before != 0 || after != 0 ? fmt::format("{} {}", before, after) : "";
+  };
+  write_stacks(weights, 0, write,
+               [&](Node node) { return both(baseline->own[node], weights.own_weight(node)); });
+  write_stacks(baseline->before, 1, write, [&](Node node) {
+    return both(baseline->is_gone[node] ? baseline->before.own_weight(node) : 0, 0);
+  });
+}
+
+void write_html(const StackWeights& weights, const query::diff::Baseline* baseline,
+                std::string_view title, Clock clock, const Write& write) {
   // A browser copes with this many. The narrowest are left out, and their parents keep the weight.
   constexpr size_t kMostBoxes = 200'000;
   const std::vector<uint64_t> totals = weights.totals();
@@ -76,7 +97,10 @@ void write_html(const StackWeights& weights, std::string_view title, Clock clock
   std::unordered_map<const Function*, size_t> numbers;
   std::vector<std::string_view> names = {"all"};
   std::vector<uint64_t> boxes = {0, 0, totals[0]};
+  std::vector<uint64_t> earlier;
+  if (baseline != nullptr) earlier.push_back(baseline->totals[0]);
   weights.visit(totals, least, [&](Node node, uint32_t depth) {
+    if (baseline != nullptr) earlier.push_back(baseline->totals[node]);
     const auto [number, is_new] =
         numbers.try_emplace(&weights.tree().function(node), numbers.size() + 1);
     if (is_new) names.emplace_back(weights.tree().function(node).name);
@@ -91,6 +115,7 @@ void write_html(const StackWeights& weights, std::string_view title, Clock clock
   json.member("names", names);
   json.member("labels", symbols::short_names(names));
   json.member("boxes", boxes);
+  if (baseline != nullptr) json.member("before", earlier);
   write(kPageStart);
   write(json.finish());
   write(kPageEnd);

@@ -4,7 +4,8 @@
 
 // The flame graph's page, before and after its data. `boxes` has three numbers for each box,
 // parents first: its depth, the index of its name, and its weight. `labels` has the short form of
-// each name. Names only ever become text nodes.
+// each name. In a comparison, `before` has each box's earlier weight. Names only ever become text
+// nodes.
 namespace branchline::output::flame {
 
 constexpr std::string_view kPageStart = R"html(<!DOCTYPE html>
@@ -70,7 +71,22 @@ function amount(weight) {
   return size ? `${(weight / size).toFixed(2)} ${unit}` : `${weight} ns`;
 }
 const share = weight => `${(100 * weight / (root.weight || 1)).toFixed(2)}%`;
-const describe = box => `${data.names[box.name]}: ${amount(box.weight)} (${share(box.weight)})`;
+const describe = box =>
+    `${data.names[box.name]}: ${amount(box.weight)} (${share(box.weight)})${change(box)}`;
+
+function change(box) {
+  if (!data.before) return "";
+  const before = data.before[box.index], growth = 100 * (box.weight / before - 1);
+  if (before === 0) return ", new";
+  return `, before ${amount(before)} (${growth < 0 ? "" : "+"}${growth.toFixed(1)}%)`;
+}
+
+// The root makes a change of a few percent visible.
+function changeColour(box) {
+  const before = data.before[box.index];
+  const strength = Math.sqrt(Math.abs(box.weight - before) / Math.max(box.weight, before, 1));
+  return `hsl(${box.weight > before ? 4 : 212} ${95 * Math.min(1, 4 * strength)}% ${88 - 24 * strength}%)`;
+}
 
 function colour(name) {
   if (/^\[(blocked: |preempted)/.test(name)) return "#9cc4ee";
@@ -91,7 +107,7 @@ function draw() {
     div.classList.toggle("ancestor", box.depth < zoomed.depth);
     div.classList.toggle("match", matches[box.name] === true);
     div.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${ROW * box.depth}px;` +
-                        `background:${colour(name)}`;
+                        `background:${data.before ? changeColour(box) : colour(name)}`;
     if (box.weight >= 16 * least) div.textContent = data.labels[box.name];
     div.title = describe(box);
     div.onclick = () => zoom(box);
@@ -133,10 +149,12 @@ function search() {
 }
 
 document.title = element("title").textContent = data.title;
-element("summary").textContent = `${amount(root.weight)} ${data.timed ? "of " : ""}${data.measure}`;
+element("summary").textContent = `${amount(root.weight)} ${data.timed ? "of " : ""}${data.measure}` +
+    change(root);
 element("scope").textContent = data.scope;
 element("detail").textContent = "Click a box to zoom in. " +
-    (data.reversed ? "Callees are above their callers." : "Callers are above their callees.");
+    (data.reversed ? "Callees are above their callers." : "Callers are above their callees.") +
+    (data.before ? " Red has grown, and blue has shrunk." : "");
 element("search").oninput = search;
 element("reset").onclick = () => zoom(root);
 onresize = draw;
