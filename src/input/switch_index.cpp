@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint64_t kSliceSize = InputFile::kFaultSize;
 constexpr uint64_t kManyRecords = 16 << 10;  // in bytes
-constexpr unsigned kMostScanners = 8;  // more would only wait for memory
+constexpr unsigned kMostScanners = 8;        // more would only wait for memory
 
 uint64_t end_of_slice_at(uint64_t offset) { return (offset / kSliceSize + 1) * kSliceSize; }
 

@@ -55,7 +55,9 @@ long syscall(long number, long a, long thread, long wide_cpu, long wide_leader, 
 }
 
 // perf looks for Intel PT only on an Intel processor, whose name it puts together in this format.
-int __vsnprintf_chk(char* out, size_t size, int flag, size_t room, const char* format, va_list rest) {
+int __vsnprintf_chk(char* out, size_t size, int flag, size_t room, const char* format,
+                    va_list rest) {
   if (strcmp(format, "%s,%u,%u,%u$") == 0) format = "GenuineIntel,6,94,3$";
-  return ((typeof(&__vsnprintf_chk))dlsym(RTLD_NEXT, __func__))(out, size, flag, room, format, rest);
+  return ((typeof(&__vsnprintf_chk))dlsym(RTLD_NEXT, __func__))(out, size, flag, room, format,
+                                                                rest);
 }

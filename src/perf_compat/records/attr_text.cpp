@@ -84,7 +84,9 @@ void append_fields(std::string& out, const perf_event_attr& attr, std::string_vi
 
 }  // namespace
 
-void append_attr(std::string& out, const perf_event_attr& attr, std::string_view equals) { append_fields(out, attr, equals); }
+void append_attr(std::string& out, const perf_event_attr& attr, std::string_view equals) {
+  append_fields(out, attr, equals);
+}
 
 void append_attr_lines(std::string& out, const perf_event_attr& attr) {
   append_fields(out, attr, {});

@@ -92,7 +92,8 @@ std::vector<std::string> Tracepoints::field_names(const Event& event) const {
   std::vector<std::string> names;
   const tep_event* format = formats_.at(event.index);
   if (format == nullptr) return names;
-  for (const tep_format_field* field = format->format.fields; field != nullptr; field = field->next) {
+  for (const tep_format_field* field = format->format.fields; field != nullptr;
+       field = field->next) {
     names.emplace_back(field->name);
   }
   return names;
