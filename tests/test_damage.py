@@ -381,7 +381,7 @@ def test_a_repair_that_fails_leaves_the_old_output(tmp_path):
 
 def writers(binary):
     return {"repair": ["repair"], "inject": ["inject", "--itrace=i100i"], "flame": ["flame"],
-            "archive": ["archive"],
+            "archive": ["archive"], "latency": ["latency", "main"],
             "timeline": ["timeline"], "profile": ["profile", "--binary", binary, "--format", "bolt"]}
 
 
