@@ -63,7 +63,8 @@ NumberSet::NumberSet(std::vector<uint32_t> numbers) {
 bool NumberSet::has_any(const std::vector<bool>& marked) const {
   uint64_t number = 0;
   for (const char *at = gaps_.data(), *end = at + gaps_.size(); at != end;) {
-    if (marked[number += protozero::decode_varint(&at, end)]) return true;
+    number += protozero::decode_varint(&at, end);
+    if (marked[number]) return true;
   }
   return false;
 }

@@ -96,7 +96,9 @@ std::vector<Crash> find_crashes(Session& session, Functions& functions,
     const auto death = std::ranges::find(deaths, pid, &Death::pid);
     const bool is_stored = death != deaths.end();
     // The emulator stores every death, and makes up the ends of processes that outlive it.
-    if (!is_stored && !(clock == Clock::kReal && has_all_threads && seems_killed(own))) continue;
+    const bool may_infer = clock == Clock::kReal && has_all_threads;
+    const bool has_crashed = is_stored || (may_infer && seems_killed(own));
+    if (!has_crashed) continue;
     const auto with_tid = [&own = own](int32_t tid) {
       const auto found =
           std::ranges::find(own, tid, [](const Thread* thread) { return thread->who.tid; });

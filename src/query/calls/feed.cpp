@@ -33,6 +33,7 @@ struct Crew {
   Worker& worker(unsigned number) {
     std::unique_ptr<Worker>& own = workers[number];
     if (!own) {
+      // NOLINTNEXTLINE(modernize-make-unique): it would have to move the members
       own.reset(new Worker{
           {session.source(), session.images(), feed.filter, functions, feed.detail, &paths},
           SubtreeFinder(functions, clock_of(session.source()) == Clock::kNone)});
