@@ -188,7 +188,7 @@ class HotLoop {
         stepper_.template decide<false>(place, true);
       } else {
         const bool begun = all.begun || bits.size() != all.bits.size();
-        if (begun && exit > Exit::kReturn && take_deferred_tip(safe)) continue;
+        if (begun && may_defer_tip(exit) && take_deferred_tip(safe)) continue;
         unused = {bits, begun};
         return false;
       }
@@ -219,6 +219,8 @@ class HotLoop {
   }
 
   static bool needs_tip(Exit exit) { return exit >= Exit::kReturn && exit <= Exit::kFar; }
+  // Not an undecoded block: another worker may find it to be a return before we look again.
+  static bool may_defer_tip(Exit exit) { return exit != Exit::kReturn && needs_tip(exit); }
 
   void use_return_stack(LoadedBlock place) {
     const Exit exit = place.block->plain_exit;

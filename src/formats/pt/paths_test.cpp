@@ -8,6 +8,8 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <future>
+#include <latch>
 #include <map>
 #include <tuple>
 
@@ -36,11 +38,12 @@ uint64_t offset_of(uint64_t address) {
 // A program's trace, with two processes that take turns at it.
 class Specimen {
  public:
-  explicit Specimen(uint32_t seed)
+  explicit Specimen(uint32_t seed, size_t pads_before_deferred = 0)
       : random_(seed),
         program_(random_),
         path_(std::filesystem::temp_directory_path() / fmt::format("paths-test-{}", getpid())),
-        trace(program_, seed % 5 == 0 ? path_ : "", seed % 7 != 0, 12000, random_),
+        trace(program_, seed % 5 == 0 ? path_ : "", seed % 7 != 0, 12000, random_,
+              pads_before_deferred),
         is_damaged(seed % 2 == 0) {
     std::ofstream(path_, std::ios::binary)
         .write(reinterpret_cast<const char*>(program_.bytes.data()), std::ssize(program_.bytes));
@@ -115,8 +118,11 @@ class Specimen {
 // All that a consumer could learn from a specimen.
 class Outcome final : public trace::BranchRangeSink {
  public:
-  Outcome(Specimen& specimen, Request request, Path path)
-      : request_(request), is_timed_(specimen.trace.config.tsc), shared_(specimen.images, 1) {
+  Outcome(Specimen& specimen, Request request, Path path, trace::SharedBlocks* shared = nullptr)
+      : request_(request),
+        is_timed_(specimen.trace.config.tsc),
+        own_(specimen.images, 1),
+        blocks_(shared != nullptr ? *shared : own_) {
     request.path = path;
     const auto protocol = make_protocol(specimen.trace.config);
     const auto decoder = protocol->make_decoder(request, specimen.timeline, blocks_);
@@ -224,8 +230,8 @@ class Outcome final : public trace::BranchRangeSink {
 
   Request request_;
   bool is_timed_;  // if not, nothing shows the estimates
-  trace::SharedBlocks shared_;
-  trace::BlockCache blocks_{shared_};
+  trace::SharedBlocks own_;
+  trace::BlockCache blocks_;
   const trace::PathTable* table_ = nullptr;
   std::vector<uint64_t> hits_;
   Step arrival_{};
@@ -285,6 +291,30 @@ TEST(Paths, AgreeOnTraceOfEveryMix) {
   }
   EXPECT_GT(errors, kSpecimens);
   EXPECT_GT(tuned_bytes, sound_bytes / 10 * 9);
+}
+
+// Two workers on one trace meet each block together, so one often decodes it under the other's
+// eyes.
+TEST(Paths, AgreeWhileAnotherWorkerDecodesTheBlocks) {
+  const Request request{.depth = Depth::kBranches};
+  for (uint32_t seed = 1; seed < 40; seed += 2) {
+    Specimen specimen(seed, 4000);  // the search for a deferred TIP gives the other one time
+    Outcome alone(specimen, request, Path::kGeneral);
+    for (int round = 0; round < 10; ++round) {
+      trace::SharedBlocks shared(specimen.images, 2);
+      std::latch ready(2);
+      const auto decode = [&] {
+        ready.arrive_and_wait();
+        return std::make_unique<Outcome>(specimen, request, Path::kHotLoop, &shared);
+      };
+      auto other = std::async(std::launch::async, decode);
+      // Each worker's memory holds parts of the shared blocks, so both live until both are done.
+      const std::array outcomes{decode(), other.get()};
+      for (const auto& outcome : outcomes) {
+        ASSERT_TRUE(outcome->steps == alone.steps) << "seed " << seed;
+      }
+    }
+  }
 }
 
 }  // namespace

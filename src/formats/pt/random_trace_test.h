@@ -30,8 +30,8 @@ class RandomTrace {
 
   // With a `filtered_file`, only the middle of the program is traced.
   RandomTrace(const RandomProgram& program, const std::string& filtered_file, bool timed,
-              size_t branches, std::mt19937& random)
-      : program_(program), random_(random) {
+              size_t branches, std::mt19937& random, size_t pads_before_deferred = 0)
+      : program_(program), random_(random), pads_before_deferred_(pads_before_deferred) {
     config.tsc = timed;
     config.return_compression = !one_in(3);
     config.cyc = timed && one_in(3);
@@ -212,6 +212,7 @@ class RandomTrace {
     pad();
     bits_ >> 7 == 0 ? put(bits_ << 1, 1) : put(0xa302 | bits_ << 16, 8);
     bits_ = 1;
+    if (!deferred_.empty()) bytes.resize(bytes.size() + pads_before_deferred_);
     for (const uint64_t target : std::exchange(deferred_, {})) put_compressed(kTipOpcode, target);
   }
 
@@ -254,6 +255,7 @@ class RandomTrace {
 
   const RandomProgram& program_;
   std::mt19937& random_;
+  const size_t pads_before_deferred_;
   const bool pads_ = one_in(2);
   const bool long_tnts_ = one_in(4);
   const bool defers_ = one_in(3);
