@@ -1,6 +1,13 @@
 #pragma once
 
+// RapidJSON 1.1 adds to a null pointer to find that its stack is empty, which UBSan would stop at.
+#ifdef __clang__
+#pragma clang attribute push([[clang::no_sanitize("pointer-overflow")]], apply_to = function)
+#endif
 #include <rapidjson/prettywriter.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include <concepts>
 #include <optional>
