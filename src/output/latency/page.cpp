@@ -76,8 +76,9 @@ void append_histogram(std::string& out, const Distribution& durations,
     append(out, "<tr><td>{}<td>{}<td>{}<td class=wide>", duration_text(from, clock),
            duration_text(to, clock), count);
     if (count == 0) continue;
-    append(out, "<div class=\"bar{}\" style=\"width:{:.1f}%\"></div>\n",
-           to > shortest && from <= longest ? " slow" : "",
+    // The bar in which the slow calls begin is mostly ordinary ones, unless it is their only one.
+    const bool is_slow = from <= longest && (from >= shortest || to > longest);
+    append(out, "<div class=\"bar{}\" style=\"width:{:.1f}%\"></div>\n", is_slow ? " slow" : "",
            100 * std::log1p(count) / std::log1p(durations.count()));
   }
   out += "</table>\n";
