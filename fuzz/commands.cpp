@@ -67,7 +67,7 @@ const std::map<std::string, int (*)(cli::Arguments, Warnings&)> kCommands = {
     {"plan-recording", plan_recording},  {"profile", cli::profile_command},
     {"repair", cli::repair_command},     {"report", cli::report_command},
     {"script", cli::script_command},     {"seal-archive", seal_archive},
-    {"timeline", cli::timeline_command},
+    {"timeline", cli::timeline_command}, {"evlist", cli::evlist_command},
 };
 
 void start_capture() {
