@@ -73,7 +73,8 @@ def test_calls_are_chosen_by_rank_percentile_or_duration(server):
     long = sum(call["duration"] >= 1_500_000 for call in slowest)
     assert answer("latency", server, "handle", "--above", "1.5ms")["slow_calls"] == long >= 4
     tenth = answer("latency", server, "handle", "--above", "p90")
-    assert tenth["slow_calls"] == sum(call["duration"] >= tenth["p90"] for call in slowest) >= 55
+    assert tenth["slow_calls"] == sum(call["duration"] >= tenth["p90"] for call in slowest) > 0
+    assert 0.995 * slowest[60]["duration"] <= tenth["p90"] <= 1.005 * slowest[59]["duration"]
     assert "only 600 calls" in branchline("latency", "handle", "--call", "601", "-i", server, status=1).stderr
     for wrong in ("p", "p100", "p99.99", "fast", "5ins"):
         assert "--above" in branchline("latency", "handle", "--above", wrong, "-i", server, status=2).stderr
