@@ -37,7 +37,7 @@ def with_hostile_name(path):
 CASES = {
     "requests": (lambda path: record(path, BUILD / "slow_request", terms="cyc", noise=False), "handle_request"),
     "threads": (lambda path: record(path, program("threads.c"), 40, terms="cyc,psb_period=0"), "work"),
-    "coresight": (lambda path: record_arm(path, arm_program("threads.c"), 20, cpus="0-3"), "collatz_steps"),
+    "coresight": (lambda path: record_arm(path, arm_program("threads.c"), 400, cpus="0-3"), "collatz_steps"),
     "gaps": (lambda path: path.write_bytes(damaged(traced("requests").read_bytes(), 5)), "handle_request"),
     "untimed": (lambda path: record(path, BUILD / "slow_request", terms="tsc=0,mtc=0", options=["--per-thread"]),
                 "handle_request"),
