@@ -198,6 +198,22 @@ def test_a_binary_or_its_symbols_may_turn_up_later(tmp_path):
     assert len(seen) == 3 and ";main;" in expected[0]
 
 
+def test_a_link_from_perfs_cache_to_a_binary_changes_nothing(tmp_path):
+    binary, path = tmp_path / "calls", tmp_path / "perf.data"
+    shutil.copy(program("calls.c"), binary)
+    record(path, binary, 30, terms="psb_period=0")
+
+    def kept():
+        answer(tmp_path, *WINDOW, path)
+        return entries(tmp_path)[0].stat().st_ino
+
+    first = kept()
+    (tmp_path / "link").hardlink_to(binary)
+    assert kept() == first
+    os.utime(binary, (1, 1))
+    assert kept() != first
+
+
 def full_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 

@@ -17,11 +17,12 @@ Fingerprint& Fingerprint::add(std::string_view bytes) {
   return add(std::hash<std::string_view>()(bytes));
 }
 
-Fingerprint& Fingerprint::add_status_of(const std::string& path) {
+Fingerprint& Fingerprint::add_status_of(const std::string& path, bool counts_links) {
   struct stat status = {};
   if (stat(path.c_str(), &status) != 0) return add(0);
   add(status.st_dev).add(status.st_ino).add(status.st_size);
-  for (const timespec time : {status.st_mtim, status.st_ctim}) add(time.tv_sec).add(time.tv_nsec);
+  add(status.st_mtim.tv_sec).add(status.st_mtim.tv_nsec);
+  if (counts_links) add(status.st_ctim.tv_sec).add(status.st_ctim.tv_nsec);
   return *this;
 }
 

@@ -12,7 +12,9 @@ class Fingerprint {
   Fingerprint& add(uint64_t number);
   Fingerprint& add(std::string_view bytes);
   // Which file lies at `path`, and when it was last changed. Its bytes are not read.
-  Fingerprint& add_status_of(const std::string& path);
+  // Without `counts_links`, a new hard link is no change, but neither is a write with its date
+  // undone.
+  Fingerprint& add_status_of(const std::string& path, bool counts_links = true);
 
   uint64_t value() const { return value_; }
 

@@ -26,7 +26,9 @@ void add_binary(Fingerprint& print, const files::Binary* binary) {
   if (binary == nullptr || binary->file() == nullptr) return;
   const Contents& file = *binary->file();
   print.add(binary->build_id());
-  file.path().empty() ? print.add(file.text()) : print.add_status_of(file.path());
+  // perf links each file with a build ID into its cache, and that must not cost us the index.
+  const bool counts_links = binary->build_id().empty();
+  file.path().empty() ? print.add(file.text()) : print.add_status_of(file.path(), counts_links);
 }
 
 }  // namespace
