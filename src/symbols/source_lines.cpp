@@ -174,7 +174,8 @@ SourceUnit SourceLines::unit_at(uint64_t position) const {
   if (unit == nullptr) return {};
   const dwarf::Unit& whole = reader().whole(*unit);
   return {whole.text(whole.root().find(Field::kProducer)),
-          &whole == unit->linked ? whole.text(whole.root().find(Field::kDwoName)) : ""};
+          &whole == unit->linked ? whole.text(whole.root().find(Field::kDwoName)) : "",
+          whole.text(whole.root().find(Field::kName))};
 }
 
 std::optional<uint64_t> SourceLines::body_of(const SourceFrame& inlined, uint64_t position) const {

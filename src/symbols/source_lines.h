@@ -19,6 +19,7 @@ namespace branchline::symbols {
 struct SourceUnit {
   std::string_view producer;      // the compiler, with its version
   std::string_view missing_file;  // the .dwo file with its functions, if that was not found
+  std::string_view name;          // of its source file, as the compiler was given it
 };
 
 // The DWARF of one image, read a compilation unit at a time. Positions are those of
