@@ -69,6 +69,8 @@ int archive_command(Arguments arguments, Warnings& warnings) {
   options.value("o,output", "FILE", "the archive, or - for a pipe (default: INPUT.bla)", output);
   options.value("z,compression-level", "N", "from 1, the fastest, to 19, the smallest",
                 [&](std::string_view text) { settings.level = number(text, 1, kHighestLevel); });
+  options.value("time", "START,END", "only this window, with the call stacks at its start",
+                [&](std::string_view text) { input.times = {std::string(text)}; });
   options.flag("all", "also the files that no sample fell in", settings.all_files);
   add_image_options(options, input);
   options.value("j,jobs", "N", "compress on N cores (default: all available)",
@@ -85,7 +87,7 @@ int archive_command(Arguments arguments, Warnings& warnings) {
   }
 
   for (const char* reading : {"list", "unpack"}) {
-    options.exclude(reading, {"compression-level", "all", "symfs", "vmlinux", "kallsyms"});
+    options.exclude(reading, {"compression-level", "time", "all", "symfs", "vmlinux", "kallsyms"});
   }
 
   if (lists || folder) {
@@ -95,13 +97,16 @@ int archive_command(Arguments arguments, Warnings& warnings) {
     return 0;
   }
   if (named) input.source.path = *named;
+  // The default name may be that of the whole recording's archive.
+  if (output.empty() && !input.times.empty()) throw UsageError("name the window's archive with -o");
   if (output.empty()) output = default_output(input.source.path);
   const auto [files, original_size, size] = pack(input, output, settings, warnings);
   hide_progress();
   if (!quiet) {
-    print_message(fmt::format("packed the recording and {} into {} ({:.3f} MB, from {:.3f} MB)",
-                              counted(files, "file"), output == "-" ? "standard output" : output,
-                              size / 1e6, original_size / 1e6));
+    print_message(fmt::format("packed the {} and {} into {} ({:.3f} MB, from {:.3f} MB)",
+                              input.times.empty() ? "recording" : "window", counted(files, "file"),
+                              output == "-" ? "standard output" : output, size / 1e6,
+                              original_size / 1e6));
   }
   return 0;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "trace/sync_search.h"
+
 namespace branchline::engine {
 
 using trace::Position;
@@ -44,23 +46,6 @@ ChunkSize choose_chunk_size(const trace::Request& request, size_t streams, uint6
           ? std::min(size, 4 * kKibibyte)
           : size;
   return {least, 4 * size};
-}
-
-// The last sync point before a time, found by halving since times rise along a stream.
-Position find_start(const trace::Protocol& protocol, const trace::Stream& stream, uint64_t time) {
-  Position start;
-  for (uint64_t low = 0, high = stream.size(); low < high;) {
-    const uint64_t middle = low + (high - low) / 2;
-    const auto sync =
-        protocol.find_sync(stream, stream.position_of(middle), stream.position_of(high));
-    if (sync && sync->time != 0 && sync->time < time) {
-      start = sync->position;
-      low = stream.offset_of(start) + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return start;
 }
 
 // Without times, steps are ordered by the moment at which perf would decode them.
@@ -115,8 +100,10 @@ void Chunks::add_feeds() {
     if (!cpus.empty() && stream.cpu >= 0 && std::count(cpus.begin(), cpus.end(), stream.cpu) == 0) {
       continue;
     }
-    const Position begin =
-        selection_.start != 0 ? find_start(*trace.protocol, stream, selection_.start) : Position();
+    const auto sync = selection_.start != 0
+                          ? trace::last_sync_before(*trace.protocol, stream, selection_.start)
+                          : std::nullopt;
+    const Position begin = sync ? sync->position : Position();
     feeds_.push_back({.stream = streams_seen_, .end = begin, .begin = begin});
     if (selection_.from != nullptr) restart(feeds_.back(), selection_.from->heads[streams_seen_]);
   }

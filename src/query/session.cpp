@@ -2,7 +2,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
+#include "base/wording.h"
 #include "formats/table.h"
+#include "perfdata/excerpt_notes.h"
 #include "query/losses.h"
 #include "query/provenance.h"
 #include "query/suitability.h"
@@ -15,6 +18,22 @@ input::SourceOptions source_options(const SessionOptions& options) {
   source.jobs = options.jobs;
   source.search = options.images;
   return source;
+}
+
+// An archive of a window has some trace around it, which is there only for the decoder.
+void keep_to_window(const input::Source& source, std::vector<TimeRange>& times) {
+  const auto window =
+      source.recording() != nullptr ? perfdata::window_of(*source.recording()) : std::nullopt;
+  if (!window || (source.trace() != nullptr && source.trace()->timeless)) return;
+  if (times.empty()) times.emplace_back();
+  for (TimeRange& range : times) {
+    range = {std::max(range.start, window->start), std::min(range.end, window->end)};
+  }
+  std::erase_if(times, [](const TimeRange& range) { return range.start > range.end; });
+  if (times.empty()) {
+    throw UsageError("--time: {} holds only the window from {} to {}", source.recording()->name(),
+                     seconds_text(window->start), seconds_text(window->end));
+  }
 }
 
 }  // namespace
@@ -48,6 +67,7 @@ Session::Session(SessionOptions options, Warnings& warnings)
     return recording() != nullptr ? time_span(*recording()) : TimeRange{0, 0};
   };
   options_.filter.times = parse_time_ranges(options_.times, span);
+  keep_to_window(source_, options_.filter.times);
 }
 
 void Session::warn_about_losses(const engine::Statistics& statistics, bool lists_errors) const {

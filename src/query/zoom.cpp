@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "perfdata/excerpt_notes.h"
+
 namespace branchline::query {
 namespace {
 
@@ -77,6 +79,11 @@ Zoom::Zoom(Session& session) : trace_(session.source().trace()), walk_(session, 
       start_ = std::min(start_, slice.start);
       end_ = std::max(end_, slice.end);
     }
+  }
+  if (const auto window = session.recording() != nullptr ? perfdata::window_of(*session.recording())
+                                                         : std::nullopt) {
+    start_ = std::max(start_, window->start);
+    end_ = std::min(end_, window->end);
   }
   start_ = std::min(start_, end_);
 }

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <set>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include "archive/archive.h"
 #include "base/error.h"
+#include "output/pack/excerpt_file.h"
 #include "output/pack/needs.h"
 
 namespace branchline::output::pack {
@@ -70,6 +72,14 @@ class Packer {
     }
   }
 
+  void add_excerpt(const InputFile& file) {
+    const int level = settings_.level.value_or(kRecordingLevel);
+    const auto done = [&](Bytes bytes) { file.release(bytes); };
+    writer_.add_member({role::kRecording, "perf.data"},
+                       writer_.add_file(file.bytes(), level, file.modified(), done));
+    totals_.original_size += file.bytes().size();
+  }
+
   void add(const Found& found) {
     if (!keys_.emplace(found.role, found.name, found.build_id).second) return;
     const Contents& contents = *found.contents;
@@ -106,11 +116,30 @@ class Packer {
   PackTotals totals_;
 };
 
+void require_recording(const query::Session& session) {
+  if (session.recording() != nullptr) return;
+  throw Error("{}: only a perf.data recording can be archived", session.options().source.path);
+}
+
+// Nothing if all of the recording is wanted.
+std::optional<InputFile> cut_window(const query::SessionOptions& input, Warnings& warnings) {
+  if (input.times.empty()) return std::nullopt;
+  std::error_code missing;
+  if (input.source.path == "-" || std::filesystem::is_other(input.source.path, missing)) {
+    throw UsageError("--time reads the recording twice, so save it in a file first");
+  }
+  query::Session session(input, warnings);
+  require_recording(session);
+  return write_excerpt(*session.recording(), query::plan_excerpt(session), warnings);
+}
+
 }  // namespace
 
 PackTotals pack(query::SessionOptions input, const PackSettings& settings,
                 const archive::ArchiveWriter::Sink& sink, Warnings& warnings) {
+  const std::optional<InputFile> excerpt = cut_window(input, warnings);
   std::vector<Found> found;
+  input.times.clear();
   input.source.decode = false;
   input.images.provider.on_found = [&](const FileKey& key,
                                        std::shared_ptr<const Contents> contents) {
@@ -118,13 +147,15 @@ PackTotals pack(query::SessionOptions input, const PackSettings& settings,
                      std::move(contents)});
   };
   query::Session session(input, warnings);
-  if (session.recording() == nullptr) {
-    throw Error("{}: only a perf.data recording can be archived", input.source.path);
-  }
+  require_recording(session);
   const std::vector<NeededFile> needed = needed_files(session.source(), settings.all_files);
 
   Packer packer(settings, sink, input.jobs);
-  packer.add_recording(*session.recording(), input.on_progress);
+  if (excerpt) {
+    packer.add_excerpt(*excerpt);
+  } else {
+    packer.add_recording(*session.recording(), input.on_progress);
+  }
   const auto add_found = [&](bool is_code) {
     for (const Found& one : std::exchange(found, {})) {
       // A database that was mapped has neither code nor symbols, and is not ours to pass on.

@@ -21,7 +21,8 @@ struct PackTotals {
   uint64_t size = 0;
 };
 
-// Writes the recording and all that decoding it needs. What cannot be found is a warning.
+// Writes the recording, or the window of `input.times`, and all that decoding it needs. What cannot
+// be found is a warning.
 PackTotals pack(query::SessionOptions input, const PackSettings& settings,
                 const archive::ArchiveWriter::Sink& sink, Warnings& warnings);
 

@@ -9,12 +9,12 @@
 #include "base/wording.h"
 #include "formats/table.h"
 #include "perfdata/cursor.h"
+#include "perfdata/header_copy.h"
 #include "perfdata/records.h"
 
 namespace branchline::perf_compat::repair {
 namespace {
 
-using perfdata::Feature;
 using perfdata::Payload;
 using perfdata::Record;
 using perfdata::Recording;
@@ -104,9 +104,8 @@ class SoundRecords {
 
 // What the records tell of a recording whose header may not.
 struct Stock {
-  std::string_view arch;
+  perfdata::MachineFacts machine;
   input::Format::InPerf in_perf;
-  int32_t highest_cpu = 0;
   std::map<std::pair<int32_t, int32_t>, int64_t> ring_ends;  // by CPU, or else by tid
 };
 
@@ -119,7 +118,7 @@ Stock take_stock(const Recording& recording, Warnings& warnings) {
       const perfdata::AuxtraceInfo info = perfdata::read_auxtrace_info(*record);
       if (const input::Format* format = input::find_format(formats::all(), info.type)) {
         stock.in_perf = format->in_perf;
-        if (format->machine != nullptr) stock.arch = format->machine(info.words);
+        if (format->machine != nullptr) stock.machine.arch = format->machine(info.words);
       }
     } else if (record->type == RecordType::kAuxtrace) {
       const perfdata::Auxtrace trace = perfdata::read_auxtrace(*record);
@@ -127,68 +126,9 @@ Stock take_stock(const Recording& recording, Warnings& warnings) {
       int64_t& end = stock.ring_ends[{cpu, cpu == -1 ? trace.tid : -1}];
       end = std::max(end, static_cast<int64_t>(trace.offset + record->payload.size()));
     }
-    if (cpu < kMostCpus) stock.highest_cpu = std::max(stock.highest_cpu, cpu);
+    if (cpu < kMostCpus) stock.machine.highest_cpu = std::max(stock.machine.highest_cpu, cpu);
   }
   return stock;
-}
-
-// perf refuses a file with a tracepoint whose format it lacks.
-void add_events(const Recording& recording, Writer& writer, Warnings& warnings) {
-  const perfdata::Features& features = recording.features();
-  for (perfdata::Event event : recording.events()) {
-    if (event.attr.type == PERF_TYPE_TRACEPOINT &&
-        !features.tracing_data.formats.contains(event.attr.config)) {
-      event.attr.type = PERF_TYPE_RAW;
-      if (features.described_events.empty()) {
-        event.name = fmt::format("tracepoint_{}", event.attr.config);
-      }
-      warnings.add("tracepoints whose formats are missing become raw events");
-    }
-    if (event.has(PERF_SAMPLE_BRANCH_STACK)) writer.set_feature(Feature::kBranchStack, {});
-    writer.add_event(event.name, event.attr, event.ids);
-  }
-}
-
-// The others are written anew, or tell how the old file was stored.
-bool carries_over(Feature feature) {
-  constexpr uint32_t kBits = 8 * sizeof perfdata::FileHeader::features;
-  return static_cast<uint32_t>(feature) < kBits && feature != Feature::kBuildId &&
-         feature != Feature::kEventDesc && feature != Feature::kAuxtrace &&
-         feature != Feature::kDirFormat && feature != Feature::kCompressed;
-}
-
-// Opening the recording has warned of one that is not.
-bool is_readable(Feature feature, const perfdata::Features::Section& section) {
-  try {
-    perfdata::Features().add(feature, section);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-void add_features(const Recording& recording, const Stock& stock, Writer& writer,
-                  Warnings& warnings) {
-  const perfdata::Features& features = recording.features();
-  const auto set_text = [&](Feature feature, std::string_view text) {
-    if (!text.empty()) writer.set_feature(feature, Payload().add_string(text));
-  };
-  set_text(Feature::kOsRelease, features.os_release);
-  set_text(Feature::kCpuId, features.cpuid);
-  // perf would take its own for the architecture, and accept no CPU for -C.
-  set_text(Feature::kArch, features.arch.empty() ? stock.arch : features.arch);
-  const uint32_t cpus = std::max<uint32_t>(features.cpus_available, stock.highest_cpu + 1);
-  writer.set_feature(Feature::kNrCpus, Payload().add(cpus, cpus));
-
-  for (const auto& [feature, section] : features.sections) {
-    if (!carries_over(feature) || !is_readable(feature, section)) continue;
-    // Tracing data states its own byte order.
-    if (!recording.is_swapped() || feature == Feature::kTracingData) {
-      writer.set_feature(feature, Payload().add_bytes(section.fields.rest()));
-    } else {
-      warnings.add("the copy has this machine's byte order, and only the main facts of the header");
-    }
-  }
 }
 
 // perf decodes some kinds of trace only where an AUX record lies wholly within a buffer.
@@ -213,24 +153,13 @@ void write_aux_within_trace(const Record& record, const Sample& sample, const St
 
 Salvage repair(const Recording& recording, Writer& writer, Warnings& warnings) {
   const Stock stock = take_stock(recording, warnings);
-  add_events(recording, writer, warnings);
-  add_features(recording, stock, writer, warnings);
-  writer.begin();
-  for (const perfdata::BuildId& entry : recording.features().build_ids) {
-    writer.add_build_id(entry.path, entry.id, static_cast<uint16_t>(entry.mode), entry.pid);
-  }
+  perfdata::begin_copy(recording, stock.machine, writer, warnings);
 
   Salvage salvage;
   SoundRecords records(recording, warnings);
   while (const Record* record = records.next()) {
+    if (perfdata::belongs_in_header(record->type)) continue;
     switch (record->type) {
-      // The header has these now.
-      case RecordType::kAttr:
-      case RecordType::kEventType:
-      case RecordType::kFeature:
-      case RecordType::kTracingData:
-      // perf 6.1 would stop reading at it.
-      case RecordType::kBpfMetadata: continue;
       case RecordType::kAuxtrace:
         writer.copy_auxtrace(perfdata::read_auxtrace(*record), record->payload);
         recording.release(record->payload);

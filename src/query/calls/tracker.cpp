@@ -275,6 +275,7 @@ void Tracker::take_notice(Tracked& thread, const Notice& notice, uint64_t time) 
       thread.exited_at = notice.selected ? time : 0;
       thread.exit_is_selected = notice.selected;
       break;
+    case Notice::Kind::kStack: take_stack_note(thread, notice, time); break;
     case Notice::Kind::kRun: begin_run(thread, notice, time); break;
   }
 }

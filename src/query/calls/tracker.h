@@ -65,6 +65,9 @@ class Tracker {
   // told nothing. It must already know of the frames if `as_selected`, or else have seen none.
   void restore(std::span<const index::Checkpoint> checkpoints, FunctionNumbers& numbers,
                bool as_selected);
+  // Of the threads that are alive, for a part of the recording that starts here.
+  std::vector<perfdata::StackNote> stack_notes(const history::History& history,
+                                               history::Moment moment);
   bool has_held_a_thread() const { return has_held_a_thread_; }
 
   // How often a stack was resumed whose callers are unknown.
@@ -170,6 +173,10 @@ class Tracker {
   // tracker_state.cpp
   void shared_fields(auto& io);
   void restore_part(uint64_t key, std::string_view bytes, FunctionNumbers& numbers);
+
+  // stack_notes.cpp
+  void take_stack_note(Tracked& thread, const Notice& notice, uint64_t time);
+  void set_stack(Tracked& thread, const perfdata::StackNote& note);
 
   // tracker.cpp: threads, their order, and what observers are told
   void take(const Transfer& transfer);

@@ -87,7 +87,8 @@ bool TransferExtractor::wants(const perfdata::Record& record) {
     case RecordType::kComm: return perfdata::read_comm(record).exec;
     case RecordType::kRead: {
       const auto note = perfdata::read_thread_note(record);
-      return note && note->kind == perfdata::ThreadNote::Kind::kSystemCall;
+      return note ? note->kind == perfdata::ThreadNote::Kind::kSystemCall
+                  : perfdata::is_stack_note(record);
     }
     default: return input::reports_lost_trace(record);
   }
@@ -114,6 +115,10 @@ void TransferExtractor::take_record(const engine::PlacedRecord& placed) {
   } else if (record.type == RecordType::kAux) {
     notice.kind = Notice::Kind::kGap;
     notice.reason = trace::error_text(trace::ErrorCode::kLostData);
+  } else if (perfdata::is_stack_note(record)) {
+    notice.kind = Notice::Kind::kStack;
+    notice.stack = std::make_shared<perfdata::StackNote>(perfdata::read_stack_note(record));
+    notice.context.thread = thread_of(notice.stack->pid, notice.stack->tid);
   } else if (const auto note = perfdata::read_thread_note(record)) {
     notice.kind = Notice::Kind::kSystemCall;
     notice.call = {static_cast<uint16_t>(note->machine), static_cast<uint32_t>(note->value)};

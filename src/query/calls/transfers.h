@@ -4,6 +4,7 @@
 // must be done in order sees about one step in five.
 
 #include <cstdint>
+#include <memory>
 #include <memory_resource>
 #include <optional>
 #include <span>
@@ -11,6 +12,7 @@
 
 #include "base/published.h"
 #include "engine/merger.h"
+#include "perfdata/excerpt_notes.h"
 #include "query/calls/functions.h"
 #include "query/calls/slice.h"
 #include "query/calls/thread.h"
@@ -65,6 +67,7 @@ struct Notice {
     kFork,
     kExec,
     kExit,
+    kStack,  // as an archive of a window has stored it
     // The rest concern no other thread.
     kSystemCall,  // names the one that the thread is in
     kSwitchOut,
@@ -82,6 +85,7 @@ struct Notice {
   bool goes_on = false;        // the run is the rest of the one before it in the list
   history::Moment moment = 0;  // of a record
   SystemCall call{};
+  std::shared_ptr<const perfdata::StackNote> stack;
 };
 
 // Whether a step that comes first in its stream, or after a break, finds a thread already running,
