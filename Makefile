@@ -17,11 +17,12 @@ ALL_TESTS := --dist loadfile tests
 THREADED_TESTS := tests -m threads
 
 .PHONY: build build-all test test-asan test-tsan test-external fuzz demo bench lint format clean
-.PHONY: package cross-syntax cross-check check-qemu-10 check-new-kernel
+.PHONY: package tarball check-debian-13 cross-syntax cross-check check-qemu-10 check-new-kernel
 .NOTPARALLEL:
 
 build:
 	@scripts/install-packages build
+	@scripts/provide-qemu $(BUILD)/qemu
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -DBRANCHLINE_TESTS=OFF
 	cmake --build $(BUILD) --target distribution
 
@@ -29,8 +30,12 @@ package: build
 	@scripts/install-packages package
 	cd $(BUILD) && cpack
 
+tarball: build
+	packaging/make-tarball $(BUILD) $(BUILD)
+
 build-all:
 	@scripts/install-packages build test
+	@scripts/provide-qemu $(BUILD)/qemu
 	@$(CONFIGURE) -DBRANCHLINE_TESTS=ON
 	cmake --build $(BUILD)
 
@@ -80,7 +85,7 @@ bench: build-all
 
 lint:
 	@scripts/install-packages build test lint
-	@cmake -S . -B $(BUILD)-lint -G Ninja --log-level=WARNING -DBRANCHLINE_PRECOMPILE=OFF
+	@cmake -S . -B $(BUILD)-lint -G Ninja --log-level=WARNING -DBRANCHLINE_PRECOMPILE=OFF -DBRANCHLINE_UNITY=OFF
 	scripts/lint $(BUILD)-lint
 
 cross-syntax:
@@ -97,9 +102,13 @@ check-qemu-10: build-all
 check-new-kernel: build-all
 	scripts/check-new-kernel $(BUILD)
 
+check-debian-13:
+	@scripts/install-packages debian-13
+	scripts/check-debian-13 $(BUILD)
+
 format:
 	@scripts/install-packages lint
-	find src include bench examples fuzz tests -name '*.[ch]pp' -o -name '*.[ch]' | xargs clang-format-19 -i
+	find src include packaging bench examples fuzz tests -name '*.[ch]pp' -o -name '*.[ch]' | xargs clang-format-19 -i
 
 clean:
 	rm -rf $(BUILD)

@@ -23,6 +23,8 @@ install(TARGETS branchline)
 # The program looks in ../lib/branchline, wherever other libraries go.
 cmake_path(SET plugin_folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../lib/branchline)
 install(TARGETS branchline-qemu DESTINATION ${plugin_folder})
+# From scripts/provide-qemu, where the system's will not do.
+install(DIRECTORY ${PROJECT_BINARY_DIR}/qemu DESTINATION ${plugin_folder} USE_SOURCE_PERMISSIONS OPTIONAL)
 
 install(TARGETS libbranchline EXPORT branchline INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/branchline TYPE INCLUDE)

@@ -1,5 +1,4 @@
 # The page of `branchline view`. It is bundled from viewer/, and becomes part of the program.
-find_program(ESBUILD esbuild REQUIRED)
 set(viewer ${PROJECT_BINARY_DIR}/viewer)
 set(viewer_files ${viewer}/index.html ${viewer}/main.js ${viewer}/style.css)
 file(GLOB viewer_sources CONFIGURE_DEPENDS viewer/*.ts viewer/*.css viewer/*.html)

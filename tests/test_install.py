@@ -165,3 +165,31 @@ def test_the_debian_package(tmp_path):
     for path in "man/man1/branchline-script.1.gz", "zsh/vendor-completions/_branchline", "doc/branchline/copyright":
         assert (root / "usr/share" / path).is_file()
     assert "recorded" in run(root / "usr/bin/branchline", "record", "--emulate", "true", cwd=tmp_path).stderr
+
+
+def test_the_tarball_runs_where_nothing_is_installed(tmp_path, recording):
+    root = tmp_path / "root"
+    for folder in "opt", "proc", "var/tmp":
+        (root / folder).mkdir(parents=True)
+    tarball = run(ROOT / "packaging/make-tarball", BUILD, tmp_path).stdout.strip()
+    run("tar", "--extract", "--strip-components", 1, "--file", tarball, "-C", root / "opt")
+    (root / "perf").symlink_to("opt/bin/branchline")
+    branchline("archive", "-z", 1, "-i", recording, "-o", root / "calls.bla")
+
+    def inside(*words):
+        return run("unshare", "--map-root-user", "--mount", "sh", "-c",
+                   'mount --rbind /proc "$0/proc" && exec chroot "$0" "$@"', root, *words).stdout
+
+    for question in "flame --folded", "script --itrace=i1000i -F ip,sym,insn,srcline", "latency main":
+        expected = branchline(*question.split(), "-i", recording).stdout
+        assert expected and inside("/opt/bin/branchline", *question.split(), "-i", "/calls.bla") == expected
+    assert inside("/perf", "version").startswith("perf version")
+    assert (root / "opt/share/doc/branchline/licences/libc6").is_file()
+
+
+def test_the_build_names_all_that_is_missing(tmp_path):
+    hidden = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    message = run("cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja", *hidden, status=1).stderr
+    packages = run(ROOT / "scripts/install-packages", "--list", "libraries").stdout.split()
+    assert sorted(re.findall(r"Debian's ([\w-]+)", message)) == sorted(packages)
+    assert "Zydis 4: Zydis/Zydis.h (" in message

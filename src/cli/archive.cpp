@@ -14,7 +14,7 @@
 namespace branchline::cli {
 namespace {
 
-constexpr const char* kUsage =
+constexpr const char* kArchiveUsage =
     "usage: branchline archive [OPTIONS] [FILE]\n\n"
     "Packs a recording and all the code that it needs into one compressed file, which every "
     "command\nreads with -i, on any machine.";
@@ -63,7 +63,7 @@ int archive_command(Arguments arguments, Warnings& warnings) {
   bool lists = false;
   bool quiet = false;
 
-  Options options(kUsage);
+  Options options(kArchiveUsage);
   options.value("i,input", "FILE", "the recording (default: perf.data); - is standard input",
                 [&](std::string_view path) { named = path; });
   options.value("o,output", "FILE", "the archive, or - for a pipe (default: INPUT.bla)", output);

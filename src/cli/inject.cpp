@@ -14,7 +14,7 @@
 namespace branchline::cli {
 namespace {
 
-constexpr std::string_view kUsage =
+constexpr std::string_view kInjectUsage =
     "usage: branchline inject --itrace[=LETTERS] [--strip] [-i FILE] -o FILE\n\n"
     "Writes a recording again, with samples in the place of its trace.";
 
@@ -43,7 +43,7 @@ int inject_command(Arguments arguments, Warnings& warnings) {
   perf_compat::inject::Settings settings{.command_line = {"branchline"}};
   settings.command_line.insert(settings.command_line.end(), arguments.begin(), arguments.end());
   std::string output = "-";
-  Options options{std::string(kUsage)};
+  Options options{std::string(kInjectUsage)};
   DecodeOptions decoding(options, "ibxwpoefmtaM");
   options.value("o,output", "FILE", "the new recording (default: standard output)", output);
   options.flag("strip", "drop the recorded samples and the context switches", settings.strip);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/links.h"
+#include "base/own_program.h"
 #include "base/text.h"
 
 namespace branchline::cli {
@@ -24,7 +25,7 @@ void hand_to_real_perf(Arguments command_line) {
   const char* path = std::getenv("PATH");
   for (const std::string_view folder : split(path != nullptr ? path : "/usr/bin:/bin", ':')) {
     std::string perf = fmt::format("{}/perf", folder);
-    if (is_same_file(perf, "/proc/self/exe") || tried.find(':' + perf + ':') != std::string::npos ||
+    if (is_same_file(perf, own_program()) || tried.find(':' + perf + ':') != std::string::npos ||
         access(perf.c_str(), X_OK) != 0) {
       continue;
     }

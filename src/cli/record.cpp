@@ -23,7 +23,7 @@
 namespace branchline::cli {
 namespace {
 
-constexpr const char* kUsage =
+constexpr const char* kRecordUsage =
     "usage: branchline record [OPTIONS] [-- PROGRAM [ARGUMENTS]]\n\n"
     "Records with this machine's trace hardware, or samples with the events that -e names.\n"
     "Without either, or with --emulate, it runs the program under QEMU and writes every branch it\n"
@@ -142,7 +142,7 @@ int record_command(Arguments arguments, Warnings& warnings) {
   settings.command_line = {"branchline"};
   settings.command_line.insert(settings.command_line.end(), arguments.begin(), arguments.end());
 
-  Options options(kUsage);
+  Options options(kRecordUsage);
   options.value("o,output", "FILE", "the recording, or - for a pipe (default: perf.data)",
                 settings.path);
   options.optional_value(

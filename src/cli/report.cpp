@@ -12,13 +12,13 @@
 namespace branchline::cli {
 namespace {
 
-using perf_compat::report::Request;
+namespace report = perf_compat::report;
 
-constexpr std::string_view kUsage =
+constexpr std::string_view kReportUsage =
     "usage: branchline report [OPTIONS]\n\n"
     "Prints a profile, as perf report --stdio does. On trace it counts every instruction.";
 
-void add_row_options(Options& options, Request& request) {
+void add_row_options(Options& options, report::Request& request) {
   options.value("s,sort", "KEYS",
                 "comm, pid, dso, symbol, srcline, cpu; or symbol_from, dso_to and so on",
                 request.sort);
@@ -89,7 +89,8 @@ std::vector<char*> with_call_graph_value(Arguments arguments, std::string& defau
 }
 
 // A chain that is cut short would take samples away from the outer callers.
-void ask_for_whole_chains(perf_compat::samples::SampleSession& session, const Request& request) {
+void ask_for_whole_chains(perf_compat::samples::SampleSession& session,
+                          const report::Request& request) {
   using Style = perf_compat::report::CallGraphSettings::Style;
   const input::TraceSource* trace = session.source().trace();
   perf_compat::samples::Itrace itrace = session.itrace();
@@ -106,11 +107,11 @@ void ask_for_whole_chains(perf_compat::samples::SampleSession& session, const Re
 }  // namespace
 
 int report_command(Arguments arguments, Warnings& warnings) {
-  Request request;
+  report::Request request;
   bool header = false;
   bool header_only = false;
   bool full_header = false;
-  Options options{std::string(kUsage)};
+  Options options{std::string(kReportUsage)};
   DecodeOptions decoding(options, "i1i");
   add_row_options(options, request);
   add_layout_options(options, request.settings);

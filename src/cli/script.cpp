@@ -15,14 +15,14 @@
 namespace branchline::cli {
 namespace {
 
-using perf_compat::script::Settings;
+namespace script = perf_compat::script;
 
-constexpr std::string_view kUsage =
+constexpr std::string_view kScriptUsage =
     "usage: branchline script [OPTIONS]\n\n"
     "Prints a recording's samples, or what its trace decodes to, as perf script does.";
 
 // perf's three ready-made views of a trace.
-void add_view_options(Options& options, Settings& settings, DecodeOptions& decoding) {
+void add_view_options(Options& options, script::Settings& settings, DecodeOptions& decoding) {
   const auto view = [&](std::string_view fields, std::string_view itrace) {
     settings.fields.apply(fields);
     settings.nanoseconds = true;
@@ -43,7 +43,7 @@ void add_view_options(Options& options, Settings& settings, DecodeOptions& decod
                 [&](auto list) { add_listed_names(settings.graph_functions, list); });
 }
 
-void add_record_options(Options& options, Settings& settings) {
+void add_record_options(Options& options, script::Settings& settings) {
   using enum perfdata::RecordType;
   const auto add = [&](std::string_view name, std::string_view help,
                        std::vector<perfdata::RecordType> types) {
@@ -84,7 +84,7 @@ class FieldLists {
   std::map<std::string, std::string> last_;
 };
 
-void add_layout_options(Options& options, Settings& settings) {
+void add_layout_options(Options& options, script::Settings& settings) {
   options.value("F,fields", "LIST", "the fields to print, or changes such as +flags,-dso",
                 [&settings, lists = FieldLists()](auto list) mutable {
                   lists.add(list);
@@ -92,9 +92,9 @@ void add_layout_options(Options& options, Settings& settings) {
                 });
   options.flag("ns", "times in nanoseconds", settings.nanoseconds);
   options.flag("reltime", "times from the first sample",
-               [&] { settings.time_base = Settings::TimeBase::kFirstSample; });
+               [&] { settings.time_base = script::Settings::TimeBase::kFirstSample; });
   options.flag("deltatime", "times from the previous sample",
-               [&] { settings.time_base = Settings::TimeBase::kPreviousSample; });
+               [&] { settings.time_base = script::Settings::TimeBase::kPreviousSample; });
   options.flag("G,hide-call-graph", "no call chains", settings.hide_callchains);
   options.flag("inline", "add inlined frames to call chains", settings.inlined_frames);
   options.flag("true-stacks", "indent by true depths, which survive longjmp, exceptions and more",
@@ -113,12 +113,12 @@ void dump_raw_trace(const perf_compat::samples::SampleSession& session) {
 }  // namespace
 
 int script_command(Arguments arguments, Warnings& warnings) {
-  Settings settings;
+  script::Settings settings;
   bool header = false;
   bool header_only = false;
   bool full_header = false;
   bool disassemble = false;
-  Options options{std::string(kUsage)};
+  Options options{std::string(kScriptUsage)};
   DecodeOptions decoding(options, "cepwx");
   add_view_options(options, settings, decoding);
   options.flag("xed", "instructions as text, not bytes", disassemble);

@@ -11,6 +11,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/own_program.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
 #include "cli/screen.h"
@@ -22,7 +23,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::string_view kUsage =
+constexpr std::string_view kTopUsage =
     "usage: branchline top [OPTIONS] -- PROGRAM [ARGUMENTS]\n"
     "       branchline top [OPTIONS] -p PID | -t TID | -a\n"
     "       branchline top [OPTIONS] -i FILE\n\n"
@@ -42,7 +43,7 @@ class Recorder {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input.get(), STDOUT_FILENO);
-    errno = posix_spawn(&pid_, "/proc/self/exe", &actions, nullptr, words.data(), environ);
+    errno = posix_spawn(&pid_, own_program().c_str(), &actions, nullptr, words.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
     if (errno != 0) throw system_error("cannot start the recorder");
   }
@@ -144,7 +145,7 @@ int top_command(Arguments arguments, Warnings& warnings) {
   bool plain = false;
   size_t entries = 0;
   std::chrono::seconds delay(1);
-  Options options{std::string(kUsage)};
+  Options options{std::string(kTopUsage)};
   DecodeOptions decoding(options, "i1i");
   add_recorder_options(options, recording);
   options.flag("stdio", "print one table after another, as for a pipe", plain);

@@ -11,14 +11,14 @@
 namespace branchline::emulate {
 namespace {
 
-constexpr uint32_t kPmuType = 9;
+constexpr uint32_t kEtmPmuType = 9;
 
 constexpr Term kSink{"@", 0, 0};
 constexpr Term kCycles{"cycacc", 12, 1};
 constexpr Term kContextId{"contextid", 14, 1};
 constexpr Term kTimestamp{"timestamp", 28, 1};
 constexpr Term kReturnStack{"retstack", 29, 1};
-constexpr std::array kTerms = {kContextId, kCycles, kReturnStack, kTimestamp, kSink};
+constexpr std::array kEtmTerms = {kContextId, kCycles, kReturnStack, kTimestamp, kSink};
 
 // The kernel's fixed formula while it gives valid IDs, and otherwise the lowest free ones.
 std::vector<uint8_t> assign_trace_ids(const std::vector<uint32_t>& cpus) {
@@ -35,8 +35,8 @@ std::vector<uint8_t> assign_trace_ids(const std::vector<uint32_t>& cpus) {
 uint64_t config_of(std::string_view event, const FileSettings& settings) {
   const bool per_thread = settings.per_thread;
   const uint64_t cpu_wide = kTimestamp.mask() | kContextId.mask();
-  uint64_t config =
-      parse_config(event, kAArch64.pmu, kTerms, per_thread && !settings.needs_times ? 0 : cpu_wide);
+  uint64_t config = parse_config(event, kAArch64.pmu, kEtmTerms,
+                                 per_thread && !settings.needs_times ? 0 : cpu_wide);
   if (!per_thread && (config & cpu_wide) != cpu_wide) {
     throw UsageError("--cpu needs timestamp and contextid, to order CPUs and tell threads apart");
   }
@@ -62,7 +62,7 @@ class CoreSight final : public Protocol {
   Description describe() const override {
     return {.event = event_,
             .pmu = std::string(kAArch64.pmu),
-            .pmu_type = kPmuType,
+            .pmu_type = kEtmPmuType,
             .config = config_,
             .architecture = std::string(kAArch64.name),
             .cpuid = "0x00000000410fd0c0",  // Neoverse N1
@@ -79,7 +79,7 @@ class CoreSight final : public Protocol {
         0,           // TRCIDR8: no speculation
         0xcc,        // TRCAUTHSTATUS
         1};  // Timestamps are virtual. perf 6.1 skips this; later ones need it to convert them.
-    perfdata::CoreSightSetup info{.pmu_type = kPmuType,
+    perfdata::CoreSightSetup info{.pmu_type = kEtmPmuType,
                                   .options = {.cycle_counts = etm_.cycle_counts,
                                               .context_id = etm_.context_ids,
                                               .timestamps = etm_.timestamps,

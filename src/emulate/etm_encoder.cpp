@@ -12,7 +12,7 @@ namespace {
 
 // Packet headers. See the ETMv4 Architecture Specification, "Descriptions of Trace Protocols".
 constexpr uint8_t kTraceInfo = 0x01;
-constexpr uint8_t kTimestamp = 0x02;
+constexpr uint8_t kTimestampHeader = 0x02;
 constexpr uint8_t kTraceOn = 0x04;
 constexpr uint8_t kException = 0x06;
 constexpr uint8_t kCycleCount2 = 0x0c;
@@ -221,7 +221,7 @@ class EtmEncoder final : public Encoder {
   void put_timestamp(uint64_t time) {
     if (!settings_.timestamps) return;
     flush_atoms();
-    put(kTimestamp);
+    put(kTimestampHeader);
     uint64_t change = time ^ std::exchange(last_timestamp_, time);
     next_timestamp_ = time + kTimestampPeriod;
     unsigned groups = 0;

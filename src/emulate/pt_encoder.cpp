@@ -13,12 +13,12 @@ constexpr uint8_t kPad = 0x00;
 constexpr uint8_t kTipPgd = 0x01;
 constexpr uint8_t kTip = 0x0d;
 constexpr uint8_t kTipPge = 0x11;
-constexpr uint8_t kTsc = 0x19;
+constexpr uint8_t kTscHeader = 0x19;
 constexpr uint8_t kFup = 0x1d;
-constexpr uint8_t kMtc = 0x59;
+constexpr uint8_t kMtcHeader = 0x59;
 constexpr uint16_t kCbr = 0x0302;
 constexpr uint16_t kTma = 0x7302;
-constexpr uint16_t kLongTnt = 0xa302;
+constexpr uint16_t kLongTntHeader = 0xa302;
 constexpr uint16_t kPsbEnd = 0x2302;
 constexpr uint16_t kMode64Bit = 0x0199;
 constexpr uint16_t kModeNoTransaction = 0x2099;
@@ -153,7 +153,7 @@ class PtEncoder final : public Encoder {
     if (bits >> kShortTntBits <= kNoBits) {
       bytes_.push_back(bits << 1);
     } else {
-      put_short(kLongTnt | bits << 16, 8);
+      put_short(kLongTntHeader | bits << 16, 8);
     }
     for (const uint64_t address : deferred_tips_) put_address(kTip, address);
     deferred_tips_.clear();
@@ -208,7 +208,7 @@ class PtEncoder final : public Encoder {
   void advance(uint64_t time) {
     for (; next_mtc_ <= time; next_mtc_ += mtc_cycles_) {
       begin_packet(next_mtc_);
-      put_short(kMtc | next_mtc_ / mtc_cycles_ << 8, 2);
+      put_short(kMtcHeader | next_mtc_ / mtc_cycles_ << 8, 2);
       timed_in_kernel_ = true;
     }
   }
@@ -217,7 +217,7 @@ class PtEncoder final : public Encoder {
     if (!settings_.tsc) return;
     begin_packet(time);
     pad_to(kPlaceOfTime);
-    put(kTsc | time << 8, 8);
+    put(kTscHeader | time << 8, 8);
     pad_to(0);
     timed_in_kernel_ = true;
     if (!settings_.mtc) return;

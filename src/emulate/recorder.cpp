@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/own_program.h"
 #include "emulate/collector.h"
 #include "emulate/coresight.h"
 #include "emulate/intel_pt.h"
@@ -23,15 +24,8 @@ constexpr std::chrono::milliseconds kInspectionPeriod(20);
 
 std::string find_plugin() {
   constexpr const char* kName = "branchline-qemu.so";
-  char path[PATH_MAX] = {};
-  if (readlink("/proc/self/exe", path, sizeof path - 1) < 0) throw system_error("/proc/self/exe");
-  const std::string_view program = path;
-  const std::string_view folder = program.substr(0, program.rfind('/'));
-  for (const char* place : {"", "/../lib/branchline"}) {
-    std::string plugin = fmt::format("{}{}/{}", folder, place, kName);
-    if (access(plugin.c_str(), R_OK) == 0) return plugin;
-  }
-  throw Error("cannot find {0} in {1} or {1}/../lib/branchline", kName, folder);
+  if (const auto plugin = find_own_file(kName)) return *plugin;
+  throw Error("this installation lacks {}, so it cannot record under emulation", kName);
 }
 
 // The program may change its directory, and then execute another.
@@ -43,6 +37,8 @@ std::optional<std::string> absolute(const std::string& path) {
 
 std::string find_qemu(const Architecture& architecture) {
   const std::string name = fmt::format("qemu-{}", architecture.name);
+  // The build brings one along if the system's loads no plugins.
+  if (const auto own = find_own_file("qemu/" + name)) return *own;
   if (const auto qemu = absolute(search_path(name))) return *qemu;
   throw Error("cannot find {} in PATH: install the package qemu-user", name);
 }

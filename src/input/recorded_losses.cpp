@@ -10,7 +10,7 @@
 namespace branchline::input {
 namespace {
 
-using Kind = RecordedLosses::Loss::Kind;
+using LossKind = RecordedLosses::Loss::Kind;
 using perfdata::RecordType;
 
 // Such samples were dropped on purpose, by a BPF filter.
@@ -20,7 +20,7 @@ constexpr uint16_t kFilteredSamples = 1 << 15;
 
 void RecordedLosses::take(const perfdata::Record& record, const perfdata::Sample& sample,
                           history::Moment moment) {
-  const auto add = [&](Kind kind, uint64_t count, int32_t pid = -1, int32_t tid = -1) {
+  const auto add = [&](LossKind kind, uint64_t count, int32_t pid = -1, int32_t tid = -1) {
     if (count != 0) all.push_back({kind, 0, count, sample.time, sample.cpu, pid, tid, moment});
   };
   switch (record.type) {
@@ -29,23 +29,23 @@ void RecordedLosses::take(const perfdata::Record& record, const perfdata::Sample
       return;
     case RecordType::kAux: {
       const uint64_t flags = perfdata::read_aux(record).flags;
-      const auto add_if = [&](uint64_t flag, Kind kind) {
+      const auto add_if = [&](uint64_t flag, LossKind kind) {
         add(kind, (flags & flag) != 0 ? 1 : 0, sample.pid, sample.tid);
       };
-      add_if(PERF_AUX_FLAG_TRUNCATED, Kind::kTruncated);
+      add_if(PERF_AUX_FLAG_TRUNCATED, LossKind::kTruncated);
       // SPE sets both of these for one loss.
-      if ((flags & PERF_AUX_FLAG_TRUNCATED) == 0) add_if(PERF_AUX_FLAG_PARTIAL, Kind::kPartial);
-      return add_if(PERF_AUX_FLAG_COLLISION, Kind::kCollision);
+      if ((flags & PERF_AUX_FLAG_TRUNCATED) == 0) add_if(PERF_AUX_FLAG_PARTIAL, LossKind::kPartial);
+      return add_if(PERF_AUX_FLAG_COLLISION, LossKind::kCollision);
     }
-    case RecordType::kLost: return add(Kind::kRecords, perfdata::read_lost(record).count);
+    case RecordType::kLost: return add(LossKind::kRecords, perfdata::read_lost(record).count);
     case RecordType::kLostSamples:
       if ((record.misc & kFilteredSamples) != 0) return;
-      return add(Kind::kSamples, perfdata::read_lost_samples(record));
-    case RecordType::kThrottle: return add(Kind::kThrottle, 1);
+      return add(LossKind::kSamples, perfdata::read_lost_samples(record));
+    case RecordType::kThrottle: return add(LossKind::kThrottle, 1);
     case RecordType::kAuxtraceError: {
       const perfdata::AuxtraceError error = perfdata::read_auxtrace_error(record);
       all.push_back(
-          {Kind::kError, error.code, 1, error.time, error.cpu, error.pid, error.tid, moment});
+          {LossKind::kError, error.code, 1, error.time, error.cpu, error.pid, error.tid, moment});
       return;
     }
     case RecordType::kRead: {
@@ -56,7 +56,7 @@ void RecordedLosses::take(const perfdata::Record& record, const perfdata::Sample
       if (note.kind == EmulationNote::Kind::kTotal) instructions = note.count;
       if (note.kind == EmulationNote::Kind::kNotTraced) {
         const std::string message = printable(text_of(body.subspan(sizeof note)));
-        all.push_back({Kind::kNotTraced, 0, 1, 0, -1, -1, -1, moment, message});
+        all.push_back({LossKind::kNotTraced, 0, 1, 0, -1, -1, -1, moment, message});
       }
       return;
     }

@@ -10,8 +10,8 @@
 namespace branchline::perfdata {
 namespace {
 
-constexpr uint32_t kMagic = 0x4a695444;  // "JiTD"
-constexpr uint32_t kNewestVersion = 2;   // as OpenJDK writes it; the layout is that of version 1
+constexpr uint32_t kJitdumpMagic = 0x4a695444;  // "JiTD"
+constexpr uint32_t kNewestVersion = 2;  // as OpenJDK writes it; the layout is that of version 1
 constexpr uint64_t kCountsTicks = 1;
 constexpr uint64_t kLongestStart = 60'000'000'000;  // in nanoseconds, before the first function
 constexpr size_t kFileHeaderSize = 40;
@@ -103,9 +103,9 @@ size_t read_header(Bytes bytes, JitDump& dump) {
     return bytes.size();
   };
   if (bytes.size() < kFileHeaderSize) return refuse("it ends before its header does");
-  dump.swapped = load<uint32_t>(bytes.data()) == byte_swap(kMagic);
+  dump.swapped = load<uint32_t>(bytes.data()) == byte_swap(kJitdumpMagic);
   Fields header = fields_of(bytes, dump.swapped);
-  if (header.u32() != kMagic) return refuse("it is not a jitdump");
+  if (header.u32() != kJitdumpMagic) return refuse("it is not a jitdump");
   if (const uint32_t version = header.u32(); version > kNewestVersion) {
     return refuse(fmt::format("its version, {}, is not supported", version));
   }

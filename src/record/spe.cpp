@@ -33,7 +33,7 @@ void configure_event(Event& trace, const Plan& plan) {
   if (plan.per_cpu()) trace.set_default("ts_enable", 1);
 }
 
-void configure(Plan& plan, Warnings& /*warnings*/) {
+void configure_spe(Plan& plan, Warnings& /*warnings*/) {
   if (plan.settings.frequency != 0 && std::ranges::all_of(plan.events, &Event::traces)) {
     throw UsageError("'{}' takes a period (-c), not a frequency", plan.trace().name);
   }
@@ -56,7 +56,7 @@ const Pmu* pmu_on(const Plan& plan, int32_t cpu) {
 
 // The meaning of a sample's data source depends on the core. Version 1, which every perf reads,
 // leaves readers to go by the first CPU; version 2 describes each.
-perfdata::Payload describe(const Plan& plan, const perfdata::CounterClock& /*clock*/) {
+perfdata::Payload describe_spe(const Plan& plan, const perfdata::CounterClock& /*clock*/) {
   constexpr uint64_t kVersion = 2;
   constexpr uint64_t kHeaderWords = 4;
   constexpr uint64_t kMagic = 0x1010101010101010;
@@ -84,7 +84,7 @@ const TraceHardware kArmSpe{.pmu = "arm_spe",
                             .title = "Arm Statistical Profiling Extension",
                             .record_size = 1,
                             .least_pages = 2,
-                            .configure = configure,
-                            .describe = describe};
+                            .configure = configure_spe,
+                            .describe = describe_spe};
 
 }  // namespace branchline::record

@@ -15,7 +15,7 @@ namespace {
 using ElfSymbol = files::Binary::ElfSymbol;
 using Section = files::Binary::Section;
 using Definition = SymbolTable::Definition;
-using Kind = SymbolTable::Kind;
+using SymbolKind = SymbolTable::Kind;
 
 SymbolTable::Binding binding_of(const ElfSymbol& symbol) {
   if (symbol.binding == STB_WEAK) return SymbolTable::Binding::kWeak;
@@ -62,7 +62,7 @@ void for_each_symbol(const files::Binary& names, const Section* symbols,
     // Linkers make hidden symbols local, and may list them after some other file's.
     const bool is_static = symbol.binding == STB_LOCAL && symbol.visibility == STV_DEFAULT;
     take(Definition{symbol.name, symbol.value & ~thumb_bit, symbol.size, binding_of(symbol),
-                    symbol.type == STT_GNU_IFUNC ? Kind::kIfunc : Kind::kPlain,
+                    symbol.type == STT_GNU_IFUNC ? SymbolKind::kIfunc : SymbolKind::kPlain,
                     is_static ? unit : 0},
          *section);
   }
@@ -84,7 +84,7 @@ class ProgramReader {
  private:
   void add(Definition symbol, const Section& section) {
     if (is_plt_section(section.name)) return;  // mold's own names for the stubs
-    if (symbol.kind == Kind::kIfunc) note_ifunc(symbol);
+    if (symbol.kind == SymbolKind::kIfunc) note_ifunc(symbol);
     const uint64_t address = symbol.start;
     const files::Segment* segment = layout_.segment_at(address);
     symbol.start = segment != nullptr ? address - segment->address + segment->file_offset
@@ -126,11 +126,11 @@ class ProgramReader {
       if (!is_plt_section(section.name) || section.type == SHT_NOBITS || section.size == 0)
         continue;
       table_.add({section.name, section.file_offset, section.size, SymbolTable::Binding::kLocal,
-                  Kind::kStubs});
+                  SymbolKind::kStubs});
     }
     for (const PltStub& stub : read_plt_stubs(layout_)) {
-      table_.add(
-          {callee_of(stub), stub.start, stub.size, SymbolTable::Binding::kGlobal, Kind::kStub});
+      table_.add({callee_of(stub), stub.start, stub.size, SymbolTable::Binding::kGlobal,
+                  SymbolKind::kStub});
     }
   }
 

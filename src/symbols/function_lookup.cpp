@@ -6,20 +6,22 @@
 
 namespace branchline::symbols {
 
-using Kind = SymbolTable::Kind;
+using SymbolKind = SymbolTable::Kind;
 
 bool FunctionLookup::names(const Image& image, const FunctionTable::Function& function) const {
   if (typed_ == fmt::format("{}+{:#x}", image.short_name(), function.start)) return true;
-  if (function.kind == Kind::kStub || function.kind == Kind::kStubs) return typed_ == function.name;
+  if (function.kind == SymbolKind::kStub || function.kind == SymbolKind::kStubs)
+    return typed_ == function.name;
   const Identity identity = Identity::of(image, function);
   if (function.linkage_name.empty()) return pattern_.matches(function.name, identity);
   const auto is_named = [&](const SymbolTable::Entry& alias) {
-    if (alias.kind == Kind::kIfunc) return false;
+    if (alias.kind == SymbolKind::kIfunc) return false;
     // The demangler drops this suffix.
     if (alias.linkage_name.ends_with(".resolver") && typed_.find(".resolver") == typed_.npos) {
       return false;
     }
-    if (alias.kind == Kind::kGenerated && &alias != &function) return false;  // it was replaced
+    if (alias.kind == SymbolKind::kGenerated && &alias != &function)
+      return false;  // it was replaced
     if (pattern_.matches(alias.linkage_name, identity)) return true;
     // "f.avx2" and "f.default" are versions of f, which other versions call directly.
     const std::string_view stem = alias.linkage_name.substr(0, alias.linkage_name.find('.'));
@@ -27,7 +29,7 @@ bool FunctionLookup::names(const Image& image, const FunctionTable::Function& fu
       return false;
     }
     return std::ranges::any_of(image.symbols().entries(), [&](const SymbolTable::Entry& other) {
-      return other.kind == Kind::kIfunc &&
+      return other.kind == SymbolKind::kIfunc &&
              other.linkage_name.substr(0, other.linkage_name.find('.')) == stem;
     });
   };
@@ -39,7 +41,7 @@ const std::vector<FunctionLookup::Ifunc>& FunctionLookup::ifuncs(const Image& im
   std::vector<Ifunc>& found = known->second;
   if (!is_new) return found;
   for (const SymbolTable::Entry& entry : image.symbols().entries()) {
-    if (entry.kind != Kind::kIfunc ||
+    if (entry.kind != SymbolKind::kIfunc ||
         (!found.empty() && found.back().resolver->start == entry.start) ||
         !pattern_.matches(entry.linkage_name, Identity::of(image, entry))) {
       continue;

@@ -85,9 +85,9 @@ std::optional<Unit> read_unit(const Ini& device) {
               .idr1 = value("ETMCCER")};
 }
 
-class Reader {
+class SnapshotReader {
  public:
-  Reader(const fs::path& folder, history::History& history, Warnings& warnings)
+  SnapshotReader(const fs::path& folder, history::History& history, Warnings& warnings)
       : folder_(folder),
         history_(history),
         warnings_(warnings),
@@ -314,7 +314,8 @@ std::vector<std::string> snapshot_files(const std::string& path) {
 
 CoreSight read_snapshot(const std::string& path, history::History& history, Warnings& warnings) {
   const fs::path folder = folder_of(path);
-  return Reader(folder, history, warnings).read(folder == path ? "" : fs::path(path).filename());
+  return SnapshotReader(folder, history, warnings)
+      .read(folder == path ? "" : fs::path(path).filename());
 }
 
 }  // namespace branchline::formats::coresight

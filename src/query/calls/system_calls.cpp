@@ -11,7 +11,7 @@
 namespace branchline::query::calls {
 namespace {
 
-constexpr uint32_t kNone = ~uint32_t{0};
+constexpr uint32_t kNoNumber = ~uint32_t{0};
 
 struct Numbers {
   std::string_view name;
@@ -23,9 +23,9 @@ struct Numbers {
 constexpr Numbers kCalls[] = {
     {"read", 0, 63},
     {"write", 1, 64},
-    {"open", 2, kNone},
+    {"open", 2, kNoNumber},
     {"close", 3, 57},
-    {"poll", 7, kNone},
+    {"poll", 7, kNoNumber},
     {"mmap", 9, 222},
     {"mprotect", 10, 226},
     {"munmap", 11, 215},
@@ -34,11 +34,11 @@ constexpr Numbers kCalls[] = {
     {"pwrite64", 18, 68},
     {"readv", 19, 65},
     {"writev", 20, 66},
-    {"select", 23, kNone},
+    {"select", 23, kNoNumber},
     {"sched_yield", 24, 124},
     {"msync", 26, 227},
     {"madvise", 28, 233},
-    {"pause", 34, kNone},
+    {"pause", 34, kNoNumber},
     {"nanosleep", 35, 101},
     {"sendfile", 40, 71},
     {"connect", 42, 203},
@@ -48,7 +48,7 @@ constexpr Numbers kCalls[] = {
     {"sendmsg", 46, 211},
     {"recvmsg", 47, 212},
     {"clone", 56, 220},
-    {"vfork", 58, kNone},
+    {"vfork", 58, kNoNumber},
     {"execve", 59, 221},
     {"exit", 60, 93},
     {"wait4", 61, 260},
@@ -71,7 +71,7 @@ constexpr Numbers kCalls[] = {
     {"semtimedop", 220, 192},
     {"clock_nanosleep", 230, 115},
     {"exit_group", 231, 94},
-    {"epoll_wait", 232, kNone},
+    {"epoll_wait", 232, kNoNumber},
     {"tgkill", 234, 131},
     {"mq_timedsend", 242, 182},
     {"mq_timedreceive", 243, 183},
@@ -106,8 +106,8 @@ std::string_view listed_name(SystemCall call) {
   for (const auto& [name, x86, aarch64] : kCalls) {
     const uint32_t number = call.machine == EM_X86_64    ? x86
                             : call.machine == EM_AARCH64 ? aarch64
-                                                         : kNone;
-    if (number == call.number && number != kNone) return name;
+                                                         : kNoNumber;
+    if (number == call.number && number != kNoNumber) return name;
   }
   return {};
 }

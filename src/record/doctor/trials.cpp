@@ -15,6 +15,7 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/own_program.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "record/host.h"
@@ -47,6 +48,7 @@ std::optional<std::string> run_command(std::vector<std::string> words, std::stri
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
 
+  const std::string program = own_program();
   const Descriptor output(memfd_create("output", MFD_CLOEXEC));
   const Descriptor messages(memfd_create("messages", MFD_CLOEXEC));
   const pid_t child = output && messages ? fork() : -1;
@@ -55,7 +57,7 @@ std::optional<std::string> run_command(std::vector<std::string> words, std::stri
     dup2(output.get(), STDOUT_FILENO);
     dup2(messages.get(), STDERR_FILENO);
     alarm(kMostSeconds);
-    execv("/proc/self/exe", arguments.data());
+    execv(program.c_str(), arguments.data());
     _exit(EXIT_FAILURE);
   }
   int status = 0;
