@@ -1,5 +1,6 @@
 #include "query/calls/feed.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "engine/pipeline.h"
@@ -20,6 +21,8 @@ struct Worker {
   SubtreeFinder finder;
 };
 
+class Job;
+
 // What the jobs of one run share.
 struct Crew {
   Session& session;
@@ -29,13 +32,17 @@ struct Crew {
   bool finds_subtrees;
   std::vector<std::unique_ptr<Worker>> workers;
   PathEffects paths;
+  PieceCounter* counter = tracker.piece_counter();
+  PieceTable pieces;
+  std::vector<Job*> jobs;
 
   Worker& worker(unsigned number) {
     std::unique_ptr<Worker>& own = workers[number];
     if (!own) {
       // NOLINTNEXTLINE(modernize-make-unique): it would have to move the members
       own.reset(new Worker{
-          {session.source(), session.images(), feed.filter, functions, feed.detail, &paths},
+          {session.source(), session.images(), feed.filter, functions, feed.detail, &paths,
+           counter != nullptr ? &pieces : nullptr},
           SubtreeFinder(functions, clock_of(session.source()) == Clock::kNone)});
     }
     return *own;
@@ -44,11 +51,12 @@ struct Crew {
 
 class Job final : public engine::WindowJob {
  public:
-  explicit Job(Crew& crew) : crew_(crew) {}
+  explicit Job(Crew& crew) : crew_(crew) { crew.jobs.push_back(this); }
 
   void prepare(const engine::Window& window) override { window_ = &window; }
 
   void process(const engine::Window& window, unsigned number) override {
+    count_pieces(number);
     Worker& worker = crew_.worker(number);
     worker.extractor.extract(window.items, transfers_);
     if (!crew_.finds_subtrees) return;
@@ -60,17 +68,28 @@ class Job final : public engine::WindowJob {
   void finish() override {
     Feed& feed = crew_.feed;
     if (window_->cut) feed.builder->take_cut(*window_->cut, crew_.tracker, feed.progress);
-    crew_.tracker.add(transfers_);
+    if (crew_.counter != nullptr) {
+      accounts_.resize(std::max(accounts_.size(), transfers_.list.size()));
+      crew_.counter->follow(crew_.tracker, transfers_, accounts_);
+    } else {
+      crew_.tracker.add(transfers_);
+    }
     for (const auto& [stream, instructions, frequency] : transfers_.progress) {
       StreamProgress& total = feed.progress[stream];
       total = {stream, total.instructions + instructions, frequency ? frequency : total.frequency};
     }
   }
 
+  // Those of its last window, which had to wait for the tracker.
+  void count_pieces(unsigned worker) {
+    if (!transfers_.pieces.empty()) crew_.counter->count(transfers_.pieces, accounts_, worker);
+  }
+
  private:
   Crew& crew_;
   const engine::Window* window_ = nullptr;
   Transfers transfers_;
+  std::vector<uint32_t> accounts_;  // by transfer
 };
 
 }  // namespace
@@ -98,6 +117,13 @@ engine::Statistics feed_tracker(Session& session, Functions& functions, Tracker&
       .cut_spacing = feed.builder != nullptr ? feed.builder->cut_spacing() : 0,
   };
   plan.selection.has_all_records = false;
+  if (crew.counter != nullptr) {
+    plan.on_end = [&crew](TaskPool& pool) {
+      pool.for_each(crew.jobs.size(),
+                    [&](size_t index, unsigned worker) { crew.jobs[index]->count_pieces(worker); });
+      crew.counter->take_code(crew.pieces.spell_out(pool));
+    };
+  }
   if (feed.select_next) {
     plan.select_next = [&feed](const engine::Cut& end) {
       std::optional<engine::Selection> next = feed.select_next(end);

@@ -99,7 +99,9 @@ void Tracker::replace_top(const Transfer& transfer, bool is_call) {
 
 void Tracker::jump(const Transfer& transfer) {
   Frame& top = frames().back();
-  if (transfer.function->role == Role::kStub) return;
+  const bool is_to_stub = transfer.function->role == Role::kStub;
+  if (!std::exchange(running_->jumped_to_stub, is_to_stub)) running_->jumped_at = transfer.link;
+  if (is_to_stub) return;
   if (top.stub_return != 0) return call(transfer, std::exchange(top.stub_return, 0));
   // What a handler interrupted may be the first instruction of a function.
   const bool returns = top.function->role == Role::kPreempts ||

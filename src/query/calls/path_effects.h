@@ -36,6 +36,7 @@ struct PathEffect {
   // Of a call, where it returns to. Of an indirect jump, the extent that it is in.
   uint64_t link;
   uint32_t extent_size;
+  uint32_t jump_end;  // from `link` to the address after that jump
 
   // They follow it in memory.
   std::span<const Transfer> transfers() const {

@@ -103,6 +103,8 @@ struct Thread {
   const Origin* origin = nullptr;  // of the latest instruction, with Detail::inlined or lines
   Stack stack;
   Absence absence;
+  // The address after its latest jump out of a function that was not a stub; 0 if unknown.
+  uint64_t jumped_at = 0;
   uint64_t exited_at = 0;   // 0 unless that time is known and selected
   uint32_t depth = 0;       // the frames that observers have been told of, inlined ones included
   bool moves_veil = false;  // so calls are cut because they are uncertain, not for lack of trace
@@ -133,6 +135,8 @@ struct CallSums {
   uint64_t instructions;
 };
 
+class PieceCounter;
+
 // An observer that cares only about the calls of a few functions. The trace in which none of those
 // runs may be left out.
 class Search {
@@ -159,6 +163,8 @@ class Observer {
   // one. Sums can come before what other threads did at the same time.
   virtual bool take_sums(const Thread& /*thread*/, const CallSums& /*sums*/) { return false; }
   virtual Search* as_search() { return nullptr; }
+  // One that is gets no sums.
+  virtual PieceCounter* as_piece_counter() { return nullptr; }
   // A suspended stack can no longer be told from others. What goes on will have a new id.
   virtual void abandon(uint64_t /*stack*/) {}
   // With Detail::inlined. When a whole stack ends or is suspended, its frames all get leave().

@@ -53,6 +53,7 @@ class Tracker {
   void keep_long_calls(LongCalls* calls) { long_calls_ = calls; }
   const LongCalls* long_calls() const { return long_calls_; }
   bool takes_subtrees() const { return !watcher_ && observer_.takes_sums(); }
+  PieceCounter* piece_counter() const { return observer_.as_piece_counter(); }
   void add(Transfers& transfers, const AfterEach& after_each = {});
   void finish();
 
@@ -112,6 +113,7 @@ class Tracker {
     bool in_gap = false;
     bool lost_stack = false;
     bool exited = false;
+    bool jumped_to_stub = false;
     bool exit_is_selected = false;
     bool interrupted = false;      // is why trace last ended
     uint64_t resumes_at = 0;       // once trace has ended

@@ -36,12 +36,15 @@ std::span<const Step> TransferExtractor::unfold(const uint64_t* word, uint64_t t
   if (table_ != run.batch->trail_table) {
     table_ = static_cast<const trace::NumberedTrailTable*>(run.batch->trail_table);
     entries_ = paths_->entries_of(*table_);
+    takes_paths_ = pieces_ == nullptr || pieces_->adopts(*table_, entries_);
   }
   const uint64_t* word = &run.batch->paths.items()[trail.to];
   const uint64_t* const last = word + trail.last - 1;
   while (word != last) {
-    if (ticks_ >= trail.time && here_.covers(table_->start_of(*word))) {
-      while ((word = follow_paths(word, last)) != last) {
+    if (takes_paths_ && ticks_ >= trail.time && here_.covers(table_->start_of(*word))) {
+      while (true) {
+        word = pieces_ != nullptr ? follow_paths<true>(word, last) : follow_paths<false>(word, last);
+        if (word == last) break;
         if (PathEntry(entries_[number_of(*word)]).effect() != nullptr) break;
         learn_path(run, word);
       }
@@ -53,17 +56,25 @@ std::span<const Step> TransferExtractor::unfold(const uint64_t* word, uint64_t t
 }
 
 // Stops at a path that is unusual, or not known yet. Leaves `here_` behind.
+template <bool kListsPieces>
 const uint64_t* TransferExtractor::follow_paths(const uint64_t* word, const uint64_t* last) {
   const Published<PathEntry>* const entries = entries_;
   const uint64_t* const biases = table_->biases();
   const uint64_t time = nanoseconds();
   std::vector<Transfer>& list = out_->list;
   uint32_t instructions = instructions_;
+  std::vector<Piece>& pieces = out_->pieces;
+  const auto list_piece = [&](uint32_t code) {
+    if constexpr (kListsPieces) pieces.push_back({static_cast<uint32_t>(list.size() - 1), code});
+  };
   for (; word != last; ++word) {
     prefetch(&entries[number_of(word[std::min(kPathsAhead, last - word)])]);
     const PathEntry entry = entries[number_of(*word)];
     instructions += entry.plain_instructions();
-    if (entry.plain_instructions() != 0) continue;
+    if (entry.plain_instructions() != 0) {
+      list_piece(number_of(*word));
+      continue;
+    }
 
     const PathEffect* const effect = entry.effect();
     if (effect == nullptr || effect->ending == Ending::kUnusual) break;
@@ -75,13 +86,16 @@ const uint64_t* TransferExtractor::follow_paths(const uint64_t* word, const uint
       to = next != nullptr ? biases[word[1] >> 32] + next->start : table_->start_of(word[1]);
       if (effect->ending == Ending::kCall && to == bias + effect->link) break;
     }
+    uint32_t code = number_of(*word);
     for (const Transfer& known : effect->transfers()) {
+      list_piece(std::exchange(code, code + PieceTable::kNextPart));
       Transfer& transfer = list.emplace_back(known);
       transfer.time = time;
       transfer.to += bias;
-      transfer.link += known.kind == Kind::kCall ? bias : 0;
+      transfer.link += known.is_branch() ? bias : 0;
       transfer.instructions += std::exchange(instructions, 0);
     }
+    if (effect->rest != 0) list_piece(code);
     instructions += effect->rest;
     if (effect->ending == Ending::kKnown || to - bias - effect->link < effect->extent_size)
       continue;
@@ -89,7 +103,7 @@ const uint64_t* TransferExtractor::follow_paths(const uint64_t* word, const uint
     const Kind kind = effect->ending == Ending::kCall     ? Kind::kCall
                       : effect->ending == Ending::kReturn ? Kind::kReturn
                                                           : Kind::kIndirectJump;
-    const uint64_t link = kind == Kind::kCall ? bias + effect->link : 0;
+    const uint64_t link = kind != Kind::kReturn ? bias + effect->link + effect->jump_end : 0;
     if (next != nullptr && next->function != nullptr) [[likely]] {
       list.push_back({time,
                       to,
@@ -148,6 +162,7 @@ void TransferExtractor::learn_path(const engine::Run& run, const uint64_t* word)
     learnt_.list.clear();
   }
 
+  const uint64_t after = last.from + last.length();
   const bool jumps = ending == Ending::kIndirectJump;
   auto* const effect = new (arena_.allocate(
       sizeof(PathEffect) + learnt_.list.size() * sizeof(Transfer), alignof(PathEffect)))
@@ -158,12 +173,13 @@ void TransferExtractor::learn_path(const engine::Run& run, const uint64_t* word)
                  .ending = ending,
                  .transfer_count = static_cast<uint8_t>(learnt_.list.size()),
                  .rest = rest,
-                 .link = (jumps ? here_.start : last.from + last.length()) - bias,
-                 .extent_size = jumps ? here_.size : 0};
+                 .link = (jumps ? here_.start : after) - bias,
+                 .extent_size = jumps ? here_.size : 0,
+                 .jump_end = static_cast<uint32_t>(jumps ? after - here_.start : 0)};
   auto* kept = reinterpret_cast<Transfer*>(effect + 1);
   for (Transfer transfer : learnt_.list) {
     transfer.to -= bias;
-    transfer.link -= transfer.kind == Kind::kCall ? bias : 0;
+    transfer.link -= transfer.is_branch() ? bias : 0;
     new (kept++) Transfer(transfer);
   }
   const bool is_plain = ending == Ending::kKnown && learnt_.list.empty();

@@ -61,11 +61,12 @@ void Transfers::clear() {
   subtrees.clear();
   nodes.clear();
   slices.clear();
+  pieces.clear();
 }
 
 TransferExtractor::TransferExtractor(const input::Source& source, symbols::ImageStore& images,
                                      const Filter& filter, Functions& functions, Detail detail,
-                                     PathEffects* paths)
+                                     PathEffects* paths, PieceTable* pieces)
     : source_(source),
       trace_(*source.trace()),
       images_(images),
@@ -76,7 +77,9 @@ TransferExtractor::TransferExtractor(const input::Source& source, symbols::Image
       targets_(1 << kSlotBits, huge_pages()),
       origins_(detail.inlined || detail.lines ? 1 << kSlotBits : 0),
       paths_(paths),
-      arena_(huge_pages()) {}
+      arena_(huge_pages()),
+      pieces_(pieces),
+      known_steps_(pieces != nullptr ? 1 << kSlotBits : 0) {}
 
 bool TransferExtractor::wants(const perfdata::Record& record) {
   switch (record.type) {
@@ -181,7 +184,7 @@ void TransferExtractor::take_run(const engine::Run& run) {
   for (auto step = steps.begin(); step != steps.end(); ++step) {
     // Most steps stay within the function. Whether a branch was taken must not cost a
     // misprediction.
-    const Extent here = origins_.empty() ? here_ : Extent();
+    const Extent here = origins_.empty() && pieces_ == nullptr ? here_ : Extent();
     uint64_t ticks = ticks_;
     uint32_t instructions = instructions_;
     for (; step != steps.end(); ++step) {
@@ -232,6 +235,7 @@ void TransferExtractor::take_step(const engine::Run& run, const Step& step) {
   if (step.kind == Step::Kind::kDoubt) progress_.instructions += step.count;
   if (step.kind > Step::Kind::kRange) return;
   if (step.count != 0 && !here_.covers(step.from)) add_arrival(Kind::kInside, step.from);
+  if (pieces_ != nullptr && step.count != 0 && out_ != &learnt_) add_piece(step);
   if (origins_.empty()) {
     instructions_ += step.count;
   } else {
@@ -292,7 +296,7 @@ void TransferExtractor::take_branch(const engine::Run& run, const Step& step) {
     add_arrival(Kind::kReturn, step.to);
   } else if (!here_.covers(step.to)) {
     const bool direct = step.block != nullptr && step.block->exit <= isa::Exit::kJump;
-    add_arrival(direct ? Kind::kJump : Kind::kIndirectJump, step.to);
+    add_arrival(direct ? Kind::kJump : Kind::kIndirectJump, step.to, step.from + step.length());
   }
 }
 
@@ -345,6 +349,14 @@ void TransferExtractor::add_arrival(Kind kind, uint64_t to, uint64_t link) {
   transfer.function = here_.function;
   transfer.thunk = target.thunk;
   transfer.at_entry = here_.starts_function && to == here_.start;
+}
+
+[[gnu::noinline]] void TransferExtractor::add_piece(const Step& step) {
+  KnownStep& known = known_steps_[slot_of(reinterpret_cast<uintptr_t>(step.block) + step.count)];
+  if (known.block != step.block || known.last != step.last || known.count != step.count) {
+    known = {step.block, step.last, step.count, pieces_->code_of(step)};
+  }
+  out_->pieces.push_back({static_cast<uint32_t>(out_->list.size() - 1), known.code});
 }
 
 void TransferExtractor::add_notice(const Notice& notice) {

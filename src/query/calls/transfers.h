@@ -14,6 +14,7 @@
 #include "engine/merger.h"
 #include "perfdata/excerpt_notes.h"
 #include "query/calls/functions.h"
+#include "query/calls/pieces.h"
 #include "query/calls/slice.h"
 #include "query/calls/thread.h"
 #include "query/calls/thunks.h"
@@ -26,8 +27,8 @@ struct Transfer {
     // Branches. `to` lies in `function`.
     kCall,  // `link` is the return address
     kReturn,
-    kJump,  // direct, and out of the function
-    kIndirectJump,
+    kJump,          // direct, and out of the function. `link` is the address after it
+    kIndirectJump,  // likewise, unless it is a transaction's abort
     kKernelEntry,  // `link` is where the thread should go on
     kKernelExit,
     kBegin,  // of trace
@@ -133,6 +134,7 @@ struct Transfers {
   std::vector<Subtree> subtrees;         // in the order of the list
   std::vector<CallSums::Node> nodes;
   std::vector<Slice> slices;  // for LongCalls::add()
+  std::vector<Piece> pieces;  // if the extractor has a PieceTable
 
   void clear();
 };
@@ -151,7 +153,8 @@ class TransferExtractor {
  public:
   // `paths` is needed for trails. It points into all the extractors that share it.
   TransferExtractor(const input::Source& source, symbols::ImageStore& images, const Filter& filter,
-                    Functions& functions, Detail detail, PathEffects* paths = nullptr);
+                    Functions& functions, Detail detail, PathEffects* paths = nullptr,
+                    PieceTable* pieces = nullptr);
 
   static bool wants(const perfdata::Record& record);
   using Item = decltype(engine::Window::items)::value_type;
@@ -170,6 +173,13 @@ class TransferExtractor {
     Thunk thunk;
   };
 
+  struct KnownStep {
+    const trace::Block* block = nullptr;
+    uint16_t last = 0;
+    uint16_t count = 0;
+    uint32_t code = 0;
+  };
+
   struct OpenRun {
     size_t stream;
     int32_t tid;
@@ -182,6 +192,7 @@ class TransferExtractor {
   // trails.cpp
   void take_trail(const engine::Run& run, const trace::Step& trail);
   std::span<const trace::Step> unfold(const uint64_t* word, uint64_t time);
+  template <bool kListsPieces>
   const uint64_t* follow_paths(const uint64_t* word, const uint64_t* last);
   bool has_fixed_functions(const trace::Step& step, bool with_target) const;
   void learn_path(const engine::Run& run, const uint64_t* word);
@@ -203,6 +214,7 @@ class TransferExtractor {
   Transfer& add(Transfer::Kind kind, uint64_t to, uint64_t link = 0);
   void add_arrival(Transfer::Kind kind, uint64_t to, uint64_t link = 0);
   void add_notice(const Notice& notice);
+  void add_piece(const trace::Step& step);
 
   const input::Source& source_;
   const input::TraceSource& trace_;
@@ -223,6 +235,10 @@ class TransferExtractor {
   std::pmr::monotonic_buffer_resource arena_;
   std::vector<trace::Step> unfolded_;
   Transfers learnt_;
+
+  PieceTable* pieces_;
+  bool takes_paths_ = true;  // of `table_`, or else their steps
+  std::vector<KnownStep> known_steps_;
 
   Transfers* out_ = nullptr;
   std::optional<bool> selected_;  // of the run before, if this one goes on from it
