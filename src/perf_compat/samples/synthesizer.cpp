@@ -34,7 +34,9 @@ Synthesizer::Synthesizer(const SampleSettings& settings, SharedState& shared,
           (settings.itrace.returns ? branch::kReturn | branch::kTraceBegin : 0)),
       skips_intervals_(settings.events.instructions() != nullptr &&
                        settings.events.branches() == nullptr && !settings.period().takes_all() &&
-                       !settings.keeps_perfs_calls && settings.filter.times.empty()),
+                       !settings.keeps_perfs_calls &&
+                       (settings.filter.times.empty() ||
+                        (!settings.period().in_time() && settings.itrace.branch_stack_size == 0))),
       converted_time_(settings.source.scale.to_nanoseconds(0)) {}
 
 inline void Synthesizer::edit_stack(const Step* before) {
