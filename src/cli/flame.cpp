@@ -6,24 +6,12 @@
 #include "cli/output_name.h"
 #include "cli/stack_options.h"
 #include "cli/terminal.h"
+#include "cli/weight.h"
 
 namespace branchline::cli {
 namespace {
 
 using query::Weight;
-
-Weight weight_named(std::string_view name) {
-  if (name == "time") return Weight::kTime;
-  if (name == "wall") return Weight::kWall;
-  if (name == "instructions") return Weight::kInstructions;
-  throw UsageError("write time, wall or instructions");
-}
-
-void require_times(Weight weight, const query::calls::Walk& walk, std::string_view input) {
-  if (weight != Weight::kInstructions && walk.clock() == output::Clock::kNone) {
-    throw Error("{}: the trace has no times; give --weight instructions", input);
-  }
-}
 
 // The recording that --diff names.
 struct Earlier {
@@ -97,7 +85,9 @@ int flame_command(Arguments arguments, Warnings& warnings) {
 
   const auto write = [&file](std::string_view text) { file.write(text); };
   folded ? output::flame::write_folded(*weights, before, write)
-         : output::flame::write_html(*weights, before, stacks.input(), walk.clock(), write);
+         : output::flame::write_html(*weights, before, stacks.input(),
+                                     output::flame::scope_of(*weights, walk.clock()), walk.clock(),
+                                     write);
   file.publish();
   if (path != "-") print_message(fmt::format("wrote {}", path));
   if (asked != Weight::kInstructions && walk.clock() != Clock::kReal) {

@@ -15,17 +15,11 @@ std::string StackWeights::Lifetime::name() const { return fmt::format("{} {}/{}"
 
 StackWeights::StackWeights(const Session& session, Functions& functions, Weight weight,
                            bool by_thread)
-    : session_(session),
+    : StackTree(weight),
+      session_(session),
       functions_(functions),
-      weight_(weight),
       by_thread_(by_thread),
       after_gap_(functions.named("[gap]", Function::Role::kGap)) {}
-
-inline StackWeights::Node StackWeights::child(Node parent, const Function& function) {
-  const Node node = tree_.child(parent, function);
-  if (node >= weights_.size()) weights_.resize(tree_.size());
-  return node;
-}
 
 StackWeights::Node StackWeights::root_of(const Thread& thread) {
   Node node = CallTree::kRoot;
@@ -134,28 +128,8 @@ void StackWeights::name_threads() {
   thread_roots_.clear();
 }
 
-// Reversed stacks share few nodes, so deep ones are cut.
 void StackWeights::reverse() {
-  constexpr size_t kMostFrames = 128;
-  const Function& more = functions_.named("[more callers]", Role::kPlain);
-  const CallTree old = std::exchange(tree_, {});
-  const std::vector<uint64_t> weights = std::exchange(weights_, {0});
-  std::vector<Node> threads(old.size());  // by node: its thread's, or the root
-  for (Node own = 1; own < old.size(); ++own) {
-    const Node parent = old.parent(own);
-    const Node thread = threads[own] =
-        by_thread_ && parent == CallTree::kRoot ? own : threads[parent];
-    if (weights[own] == 0) continue;
-    Node node = by_thread_ ? child(CallTree::kRoot, old.function(thread)) : CallTree::kRoot;
-    Node frame = own;
-    for (size_t left = kMostFrames; frame != thread && left != 0; --left) {
-      node = child(node, old.function(frame));
-      frame = old.parent(frame);
-    }
-    if (frame != thread) node = child(node, more);
-    weights_[node] += weights[own];
-  }
-  is_reversed_ = true;
+  StackTree::reverse(functions_.named(kMoreCallers, Role::kPlain), by_thread_);
 }
 
 std::vector<StackWeights::Lifetime> StackWeights::threads() const {
@@ -176,37 +150,6 @@ bool StackWeights::take_sums(const Thread& thread, const CallSums& sums) {
     weights_[node] += by_time ? own.time : own.instructions;
   }
   return true;
-}
-
-std::vector<uint64_t> StackWeights::totals() const {
-  std::vector<uint64_t> totals = weights_;
-  for (Node node = tree_.size() - 1; node != CallTree::kRoot; --node) {
-    totals[tree_.parent(node)] += totals[node];
-  }
-  return totals;
-}
-
-void StackWeights::visit(const std::vector<uint64_t>& totals, uint64_t least,
-                         const std::function<void(Node, uint32_t depth)>& visit) const {
-  std::vector<Node> first_child(tree_.size());
-  std::vector<Node> next_sibling(tree_.size());
-  for (Node node = 1; node < tree_.size(); ++node) {
-    if (totals[node] >= least)
-      next_sibling[node] = std::exchange(first_child[tree_.parent(node)], node);
-  }
-  std::vector<std::pair<Node, uint32_t>> waiting = {{CallTree::kRoot, 0}};
-  while (!waiting.empty()) {
-    const auto [node, depth] = waiting.back();
-    waiting.pop_back();
-    if (node != CallTree::kRoot) visit(node, depth);
-    const size_t before = waiting.size();
-    for (Node child = first_child[node]; child != CallTree::kRoot; child = next_sibling[child]) {
-      waiting.emplace_back(child, depth + 1);
-    }
-    std::sort(waiting.begin() + before, waiting.end(), [this](const auto& a, const auto& b) {
-      return tree_.function(a.first).name > tree_.function(b.first).name;
-    });
-  }
 }
 
 }  // namespace branchline::query

@@ -1,27 +1,21 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "query/calls/call_tree.h"
 #include "query/calls/thread.h"
+#include "query/stack_tree.h"
 
 namespace branchline::query {
 
 class Session;
 
-// kTime is time on CPU, and kWall adds the waits.
-enum class Weight : uint8_t { kTime, kWall, kInstructions };
-
 // Adds up the time, or the instructions, of each distinct stack.
-class StackWeights final : public calls::Observer {
+class StackWeights final : public calls::Observer, public StackTree {
  public:
-  using Node = calls::CallTree::Node;
-
   // What was weighed of one thread.
   struct Lifetime {
     int32_t pid = -1;
@@ -49,17 +43,8 @@ class StackWeights final : public calls::Observer {
   // After that: puts the innermost frames first, or just after their threads.
   void reverse();
 
-  bool is_reversed() const { return is_reversed_; }
   // By tid.
   std::vector<Lifetime> threads() const;
-  Weight weight() const { return weight_; }
-  const calls::CallTree& tree() const { return tree_; }
-  uint64_t own_weight(Node node) const { return weights_[node]; }
-  // By node, with the weights of its children.
-  std::vector<uint64_t> totals() const;
-  // Visits the nodes whose total reaches `least`: parents first, and siblings by name.
-  void visit(const std::vector<uint64_t>& totals, uint64_t least,
-             const std::function<void(Node, uint32_t depth)>& visit) const;
 
  private:
   struct Position {
@@ -70,24 +55,19 @@ class StackWeights final : public calls::Observer {
 
   Position& charge(const calls::Thread& thread);
 
-  Node child(Node parent, const calls::Function& function);
   Node root_of(const calls::Thread& thread);
   Node node_of_stack(const calls::Thread& thread);
   void note_life(uint32_t index, const history::Thread& who, uint64_t time);
 
   const Session& session_;
   calls::Functions& functions_;
-  Weight weight_;
   bool by_thread_;
-  bool is_reversed_ = false;
   std::optional<uint64_t> end_of_recording_;
   std::vector<Lifetime> lifetimes_;  // by thread
   std::map<Node, uint32_t> thread_roots_;
   const calls::Function& after_gap_;
-  calls::CallTree tree_;
-  std::vector<uint64_t> weights_ = {0};  // by node
-  std::vector<Position> positions_;      // by thread
-  std::vector<Node> joined_;             // for each node of the latest sums
+  std::vector<Position> positions_;  // by thread
+  std::vector<Node> joined_;         // for each node of the latest sums
 };
 
 }  // namespace branchline::query

@@ -11,30 +11,12 @@
 
 namespace branchline::output::flame {
 
+using query::StackTree;
 using query::StackWeights;
 using query::calls::Function;
-using Node = StackWeights::Node;
+using Node = StackTree::Node;
 
 namespace {
-
-// "2 threads (a 7/7, b 7/8), --time 1.5,2.5"
-std::string scope_of(const StackWeights& weights, Clock clock) {
-  constexpr size_t kMostNamed = 6;
-  const std::vector<StackWeights::Lifetime> threads = weights.threads();
-  std::string text = counted(threads.size(), "thread");
-  if (threads.empty()) return text;
-  uint64_t start = UINT64_MAX;
-  uint64_t end = 0;
-  for (size_t at = 0; at < threads.size(); ++at) {
-    if (at < kMostNamed) text.append(at == 0 ? " (" : ", ").append(threads[at].name());
-    start = std::min(start, threads[at].start);
-    end = std::max(end, threads[at].end);
-  }
-  text += threads.size() > kMostNamed ? ", …)" : ")";
-  if (clock == Clock::kNone) return text;
-  return fmt::format("{} during {} (--time {})", text, duration_text(end - start, clock),
-                     window_text(start, end));
-}
 
 std::string measure_of(query::Weight weight, Clock clock) {
   if (weight == query::Weight::kInstructions) return "instructions";
@@ -43,7 +25,7 @@ std::string measure_of(query::Weight weight, Clock clock) {
 }
 
 // A line for each stack that `figures_of` has any for.
-void write_stacks(const StackWeights& weights, uint64_t least, const Write& write,
+void write_stacks(const StackTree& weights, uint64_t least, const Write& write,
                   const std::function<std::string(Node)>& figures_of) {
   std::string text;
   std::string stack;
@@ -66,7 +48,25 @@ void write_stacks(const StackWeights& weights, uint64_t least, const Write& writ
 
 }  // namespace
 
-void write_folded(const StackWeights& weights, const query::diff::Baseline* baseline,
+std::string scope_of(const StackWeights& weights, Clock clock) {
+  constexpr size_t kMostNamed = 6;
+  const std::vector<StackWeights::Lifetime> threads = weights.threads();
+  std::string text = counted(threads.size(), "thread");
+  if (threads.empty()) return text;
+  uint64_t start = UINT64_MAX;
+  uint64_t end = 0;
+  for (size_t at = 0; at < threads.size(); ++at) {
+    if (at < kMostNamed) text.append(at == 0 ? " (" : ", ").append(threads[at].name());
+    start = std::min(start, threads[at].start);
+    end = std::max(end, threads[at].end);
+  }
+  text += threads.size() > kMostNamed ? ", …)" : ")";
+  if (clock == Clock::kNone) return text;
+  return fmt::format("{} during {} (--time {})", text, duration_text(end - start, clock),
+                     window_text(start, end));
+}
+
+void write_folded(const StackTree& weights, const query::diff::Baseline* baseline,
                   const Write& write) {
   if (baseline == nullptr) {
     return write_stacks(weights, 1, write, [&](Node node) {
@@ -83,8 +83,8 @@ void write_folded(const StackWeights& weights, const query::diff::Baseline* base
   });
 }
 
-void write_html(const StackWeights& weights, const query::diff::Baseline* baseline,
-                std::string_view title, Clock clock, const Write& write) {
+void write_html(const StackTree& weights, const query::diff::Baseline* baseline,
+                std::string_view title, std::string_view scope, Clock clock, const Write& write) {
   // A browser copes with this many. The narrowest are left out, and their parents keep the weight.
   constexpr size_t kMostBoxes = 200'000;
   const std::vector<uint64_t> totals = weights.totals();
@@ -109,7 +109,7 @@ void write_html(const StackWeights& weights, const query::diff::Baseline* baseli
   CompactJson json;
   json.member("title", title);
   json.member("measure", measure_of(weights.weight(), clock));
-  json.member("scope", scope_of(weights, clock));
+  json.member("scope", scope);
   json.member("timed", weights.weight() != query::Weight::kInstructions);
   json.member("reversed", weights.is_reversed());
   json.member("names", names);
