@@ -10,19 +10,22 @@
 #include "base/error.h"
 #include "base/fingerprint.h"
 #include "base/input_watch.h"
+#include "base/own_program.h"
+#include "index/transient.h"
 
 namespace branchline::index {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The program, or the library if this is in one.
-std::string own_file() {
+bool are_transient = false;
+
+// Empty unless this is in a library.
+std::string own_library() {
   Dl_info unused;
   void* map = nullptr;
-  dladdr1(reinterpret_cast<void*>(&own_file), &unused, &map, RTLD_DL_LINKMAP);
-  const char* const name = map != nullptr ? static_cast<link_map*>(map)->l_name : "";
-  return *name != '\0' ? name : "/proc/self/exe";
+  dladdr1(reinterpret_cast<void*>(&own_library), &unused, &map, RTLD_DL_LINKMAP);
+  return map != nullptr ? static_cast<link_map*>(map)->l_name : "";
 }
 
 void add_options(Fingerprint& print, const input::SourceOptions& options,
@@ -81,16 +84,20 @@ void add_history(Fingerprint& print, const input::Source& source) {
 
 }  // namespace
 
+void make_indexes_transient() { are_transient = true; }
+
 Store::Store(const input::Source& source, const input::SourceOptions& options,
              symbols::ImageStore& images)
-    : source_(source), images_(images), cache_(Cache::of_user()) {
+    : source_(source), images_(images), cache_(are_transient ? std::nullopt : Cache::of_user()) {
   std::error_code failure;
   const fs::path path = fs::canonical(options.path, failure);
   if (!cache_ || options.path == "-" || failure || fs::is_other(path, failure)) return;
   Fingerprint print;
-  add_options(print.add(path.native()), options, source.search());
+  // The program and the library cannot read each other's, so each has its own slot.
+  const std::string library = own_library();
+  add_options(print.add(library).add(path.native()), options, source.search());
   const uint64_t slot = print.value();
-  add_input(print.add_status_of(own_file()), path, source);
+  add_input(print.add_status_of(library.empty() ? own_program() : library), path, source);
   add_history(print, source);
   key_ = {path, slot, print.value()};
 }
