@@ -48,6 +48,7 @@ std::shared_ptr<const Contents> read_whole(int file, const std::string& path) {
 
 // Merely opening a device or a FIFO has effects.
 Descriptor open_regular(const std::string& path, struct stat& status) {
+  InputWatch::note_search(path);
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return Descriptor();
   InputWatch::note_input(status);
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

@@ -1,6 +1,9 @@
 #include "base/input_watch.h"
 
+#include <chrono>
+
 #include "base/error.h"
+#include "base/fingerprint.h"
 
 namespace branchline {
 namespace {
@@ -44,6 +47,29 @@ void InputWatch::note_mapping(int file, const struct stat& status, const std::st
     if (status.st_size > known.size) known = {path, status.st_size};
   }
   if (own_watch->on_mapped_) own_watch->on_mapped_(file, status, start);
+}
+
+uint64_t InputWatch::stamp_of(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return 0;
+  Fingerprint print;
+  print.add(status.st_ino).add(status.st_size);
+  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
+    print.add(time.tv_sec).add(time.tv_nsec);
+  }
+  // Where dates are in whole seconds, a new file may change again under the same date.
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  if (status.st_ctim.tv_nsec == 0 && now < std::chrono::seconds(status.st_ctim.tv_sec + 2)) {
+    print.add(now.count());
+  }
+  return print.value();
+}
+
+void InputWatch::note_search(const std::string& path) {
+  if (own_watch == nullptr || own_watch->stamps_ == nullptr) return;
+  const std::lock_guard lock(own_watch->mutex_);
+  const auto [entry, is_new] = own_watch->stamps_->try_emplace(path);
+  if (is_new) entry->second = stamp_of(path);
 }
 
 void InputWatch::verify() {

@@ -42,6 +42,15 @@ class InputWatch {
   static void note_mapping(int file, const struct stat& status, const std::string& path,
                            void* start);
 
+  // Changes when a file is written, replaced or removed. 0 if there is none. Machines that share
+  // the file get the same number.
+  static uint64_t stamp_of(const std::string& path);
+  using Stamps = std::map<std::string, uint64_t>;
+  // Has note_search() fill `stamps`, which must outlive the watch.
+  void keep_searches(Stamps& stamps) { stamps_ = &stamps; }
+  // For every path at which an input is sought, before it is read, and even if nothing is there.
+  static void note_search(const std::string& path);
+
   // Throws Error if an output was an input too, or if a file has shrunk since it was mapped. What
   // was made of the inputs is then worthless.
   static void verify();
@@ -54,6 +63,7 @@ class InputWatch {
   };
 
   OnMapped on_mapped_;
+  Stamps* stamps_ = nullptr;
   std::mutex mutex_;
   std::map<FileId, std::string> outputs_;
   std::map<FileId, Mapped> mapped_;

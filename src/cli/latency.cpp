@@ -165,11 +165,13 @@ int latency_command(Arguments arguments, Warnings& warnings) {
     query::latency::add_marks(stacks.session(), *explanation);
     hide_progress();
   }
-  const auto render = request.json ? output::latency::as_json : output::latency::as_text;
-  file.write(request.html ? output::latency::as_page(function, stacks.input(), measured,
-                                                     *explanation, walk.clock())
-                          : render(function, measured, inlined_into, walk.clock(),
-                                   explanation ? &*explanation : nullptr));
+  const auto* explained = explanation ? &*explanation : nullptr;
+  file.write(
+      request.html
+          ? output::latency::as_page(function, stacks.input(), measured, *explanation, walk.clock())
+      : request.json
+          ? output::latency::as_json(function, measured, inlined_into, walk.clock(), explained)
+          : output::latency::as_text(function, measured, inlined_into, walk.clock(), explained));
   file.publish();
   if (request.path != "-") print_message(fmt::format("wrote {}", request.path));
   return 0;

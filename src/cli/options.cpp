@@ -2,6 +2,8 @@
 
 #include <getopt.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "base/text_lines.h"
@@ -47,6 +49,12 @@ void Options::value(std::string_view names, std::string_view value_name, std::st
 void Options::optional_value(std::string_view names, std::string_view value_name,
                              std::string_view help, Handler handler) {
   add(names, Value::kOptional, value_name, help, std::move(handler));
+}
+
+void Options::remove(std::initializer_list<std::string_view> names) {
+  std::erase_if(options_, [&](const Option& option) {
+    return std::ranges::find(names, option.name) != names.end();
+  });
 }
 
 int Options::code_of(const Option& option) const {
@@ -124,6 +132,8 @@ void Options::take(const Option& option, std::string_view value) const {
     }
     print_message(fmt::format("warning: --{}: '{}' replaces '{}'", option.name, value, first));
   }
+  words_.push_back(
+      fmt::format("--{}{}{}", option.name, option.value == Value::kNone ? "" : "=", value));
   option.handler(value);
 }
 

@@ -43,6 +43,9 @@ class Options {
   // warning.
   void overridable(std::string_view name) { overridable_.emplace(name); }
 
+  // Takes back options that a shared set has added.
+  void remove(std::initializer_list<std::string_view> names);
+
   // Runs the handlers in order, and returns the arguments from the first that is not an option.
   // Throws UsageError for an unknown option, and Help for --help.
   std::vector<std::string> parse(Arguments arguments) const;
@@ -51,6 +54,9 @@ class Options {
 
   // After parsing: throws UsageError if `name` was given with any of `others`.
   void exclude(std::string_view name, std::initializer_list<std::string_view> others) const;
+
+  // After parsing: the options in order, each as "--name" or "--name=value".
+  const std::vector<std::string>& words() const { return words_; }
 
   enum class Value { kNone, kRequired, kOptional };
   struct Option {
@@ -81,6 +87,7 @@ class Options {
   std::set<std::string, std::less<>> repeatable_;
   std::set<std::string, std::less<>> overridable_;
   mutable std::map<std::string, std::string, std::less<>> given_;  // the first value of each
+  mutable std::vector<std::string> words_;
 };
 
 }  // namespace branchline::cli

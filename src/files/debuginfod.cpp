@@ -50,6 +50,15 @@ class Client {
     return answer->second;
   }
 
+  std::vector<Question> unanswered() {
+    const std::lock_guard lock(mutex_);
+    std::vector<Question> questions;
+    for (const auto& [question, path] : answers_) {
+      if (path.empty()) questions.push_back(question);
+    }
+    return questions;
+  }
+
  private:
   using Find = decltype(&debuginfod_find_executable);
 
@@ -57,7 +66,7 @@ class Client {
   Find find_debug_info_ = nullptr;
   debuginfod_client* client_ = nullptr;
   std::mutex mutex_;
-  std::map<std::pair<Kind, std::string>, std::string> answers_;
+  std::map<Question, std::string> answers_;
 };
 
 Client& client() {
@@ -70,6 +79,10 @@ Client& client() {
 
 std::string fetch(Kind kind, std::string_view build_id) {
   return !build_id.empty() && is_wanted() ? client().fetch(kind, build_id) : std::string();
+}
+
+std::vector<Question> unanswered() {
+  return is_wanted() ? client().unanswered() : std::vector<Question>();
 }
 
 std::string_view remark() {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/input_watch.h"
 #include "base/text.h"
 #include "files/binary.h"
 #include "files/kallsyms.h"
@@ -38,8 +39,9 @@ std::vector<fs::path> cached_copies(const std::string& symfs, const std::string&
   const fs::path root = !symfs.empty() ? symfs : home != nullptr ? home : ".";
   std::vector<fs::path> folders;
   std::error_code error;
-  for (fs::directory_iterator entry(root / ".debug/[kernel.kcore]" / hex_digits(build_id), error);
-       entry != fs::directory_iterator(); entry.increment(error)) {
+  const fs::path copies = root / ".debug/[kernel.kcore]" / hex_digits(build_id);
+  InputWatch::note_search(copies);
+  for (fs::directory_iterator entry(copies, error), end; entry != end; entry.increment(error)) {
     folders.push_back(entry->path());
   }
   std::ranges::sort(folders, std::greater());

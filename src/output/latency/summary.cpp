@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/text.h"
 #include "output/function_names.h"
@@ -118,9 +119,9 @@ std::string location_of(const query::calls::Function& function) {
   const symbols::Identity& identity = function.identity;
   if (identity.image == nullptr) return {};
   return fmt::format("{}{}{}", identity.image->short_name(),
-                     function.symbol != nullptr ? "+"
-                     : identity.place.empty()   ? ""
-                                                : " ",
+                     identity.place.starts_with("0x") ? "+"
+                     : identity.place.empty()         ? ""
+                                                      : " ",
                      identity.place);
 }
 
@@ -141,6 +142,18 @@ void append_matches(std::string& out, const Measurements& measured, Clock clock)
   if (entries_seen(measured) != 0) {
     out += "  An entry is one pass through inlined code. The compiler may have merged calls.\n";
   }
+}
+
+// Users paste it into a command.
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("/._-+:,=@").find(letter) != std::string::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string word = "'";
+  for (const char letter : printable(text)) letter == '\'' ? word += "'\\''" : word += letter;
+  return word + '\'';
 }
 
 }  // namespace
@@ -174,7 +187,7 @@ std::string percentiles(const Distribution& durations, Clock clock) {
 
 std::string as_text(std::string_view function, const Measurements& measured,
                     std::span<const std::string> inlined_into, Clock clock,
-                    const Explanation* explanation) {
+                    const Explanation* explanation, std::span<const std::string> holders) {
   const Distribution& durations = measured.durations;
   std::string out = fmt::format("{}: {}\n", function, count_of_calls(measured, clock));
   if (!inlined_into.empty()) {
@@ -191,19 +204,21 @@ std::string as_text(std::string_view function, const Measurements& measured,
   append_histogram(out, durations, clock);
   if (measured.outermost.count() != 0) append_split(out, Split(measured), clock);
   out += "\nSlowest calls\n";
-  for (const Call& call : measured.slowest) {
-    append(out, "  {:>11}  {}\n", duration_text(call.duration, clock), options_for(call, clock));
+  for (size_t rank = 0; rank < measured.slowest.size(); ++rank) {
+    const Call& call = measured.slowest[rank];
+    append(out, "  {:>11}  {}{}\n", duration_text(call.duration, clock),
+           holders.empty() ? "" : fmt::format("-i {} ", shell_word(holders[rank])),
+           options_for(call, clock));
   }
   if (explanation != nullptr) out += causes_as_text(function, *explanation, clock);
   return out;
 }
 
-std::string as_json(std::string_view function, const Measurements& measured,
-                    std::span<const std::string> inlined_into, Clock clock,
-                    const Explanation* explanation) {
+void add_members(IndentedJson& json, std::string_view function, const Measurements& measured,
+                 std::span<const std::string> inlined_into, Clock clock,
+                 std::span<const std::string> holders) {
   const Distribution& durations = measured.durations;
   const Split split(measured);
-  IndentedJson json;
   json.member("function", function);
   json.member("calls", durations.count());
   json.member("incomplete", measured.incomplete);
@@ -236,7 +251,17 @@ std::string as_json(std::string_view function, const Measurements& measured,
     json.member("total", callee.second.time);
     json.member("instructions", callee.second.instructions);
   });
-  json.objects("slowest", measured.slowest, [&](const Call& call) { add_call(json, call, clock); });
+  json.objects("slowest", measured.slowest, [&](const Call& call) {
+    add_call(json, call, clock);
+    if (!holders.empty()) json.member("recording", holders[&call - measured.slowest.data()]);
+  });
+}
+
+std::string as_json(std::string_view function, const Measurements& measured,
+                    std::span<const std::string> inlined_into, Clock clock,
+                    const Explanation* explanation) {
+  IndentedJson json;
+  add_members(json, function, measured, inlined_into, clock, {});
   if (explanation != nullptr) add_causes(json, function, *explanation, clock);
   return json.finish();
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "output/json.h"
 #include "output/wording.h"
 #include "query/latency/explanation.h"
 
@@ -20,11 +21,16 @@ std::string count_of_calls(const Measurements& measured, Clock clock);
 std::string percentiles(const query::latency::Distribution& durations, Clock clock);
 
 // `inlined_into` has the functions in which calls were not measured. `explanation` may be null.
+// For calls from several recordings, `holders` has that of each of the slowest.
 std::string as_text(std::string_view function, const Measurements& measured,
                     std::span<const std::string> inlined_into, Clock clock,
-                    const query::latency::Explanation* explanation);
+                    const query::latency::Explanation* explanation,
+                    std::span<const std::string> holders = {});
 std::string as_json(std::string_view function, const Measurements& measured,
                     std::span<const std::string> inlined_into, Clock clock,
                     const query::latency::Explanation* explanation);
+void add_members(IndentedJson& json, std::string_view function, const Measurements& measured,
+                 std::span<const std::string> inlined_into, Clock clock,
+                 std::span<const std::string> holders);
 
 }  // namespace branchline::output::latency

@@ -27,6 +27,21 @@ class Distribution {
     total_ += value;
   }
 
+  // The result is as if each value had been added here.
+  void add(const Distribution& other) {
+    if (other.count_ == 0) return;
+    buckets_.resize(std::max(buckets_.size(), other.buckets_.size()));
+    for (size_t index = 0; index < other.buckets_.size(); ++index) {
+      buckets_[index].count += other.buckets_[index].count;
+      buckets_[index].largest = std::max(buckets_[index].largest, other.buckets_[index].largest);
+    }
+    least_ = count_ == 0 ? other.least_ : std::min(least_, other.least_);
+    count_ += other.count_;
+    total_ += other.total_;
+  }
+
+  void fields(auto& io) { io(buckets_, count_, total_, least_); }
+
   uint64_t count() const { return count_; }
   uint64_t mean() const { return total_ / std::max<uint64_t>(count_, 1); }
   uint64_t least() const { return least_; }
@@ -62,6 +77,8 @@ class Distribution {
   struct Bucket {
     uint64_t count = 0;
     uint64_t largest = 0;
+
+    void fields(auto& io) { io(count, largest); }
   };
 
   std::vector<Bucket> buckets_;

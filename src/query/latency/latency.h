@@ -27,6 +27,7 @@ struct Cost {
     instructions += other.instructions;
     calls += other.calls;
   }
+  void fields(auto& io) { io(time, instructions, calls); }
 };
 
 struct Call {
@@ -34,6 +35,8 @@ struct Call {
   uint64_t end;
   uint64_t duration;  // less than from start to end if the function is inlined and scattered
   int32_t tid;
+
+  void fields(auto& io) { io(start, end, duration, tid); }
 };
 
 // A time for which a thread was blocked.

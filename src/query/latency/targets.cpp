@@ -48,7 +48,7 @@ bool has_inlined(const symbols::Image& image, const symbols::Symbol& function,
 }  // namespace
 
 Targets::Match Targets::match(const Function& function) {
-  if (!function.is_code()) return Match::kNone;
+  if (!function.is_code() || (test_ && !test_(function))) return Match::kNone;
   ran_.insert(&function);
   const symbols::Identity& identity = function.identity;
   if (function.symbol == nullptr) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ class Targets {
   explicit Targets(std::string name) : name_(std::move(name)), lookup_(name_) {}
 
   Match match(const calls::Function& function);
+  // From now on, only functions that pass the test can be meant.
+  void narrow(std::function<bool(const calls::Function&)> test) { test_ = std::move(test); }
 
   // Call it after a walk. Returns whether match() has changed its mind.
   bool settle_ifuncs(calls::Walk& walk) { return ifuncs_.settle(walk); }
@@ -30,6 +33,7 @@ class Targets {
   std::string name_;
   symbols::FunctionLookup lookup_;
   calls::IfuncChoices ifuncs_{lookup_};
+  std::function<bool(const calls::Function&)> test_;
   std::set<const calls::Function*> ran_;
   std::set<const symbols::Image*> found_in_;
 };

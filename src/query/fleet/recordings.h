@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace branchline::query::fleet {
+
+struct Recording {
+  std::string path;
+  uint64_t size = 0;
+};
+
+// What files, folders and patterns stand for. It does not depend on their order.
+struct Found {
+  std::vector<Recording> recordings;           // by path
+  std::map<std::string, std::string> missing;  // why a name gave none
+  uint64_t repeated = 0;                       // further names of those recordings
+};
+Found find_recordings(const std::vector<std::string>& names);
+
+// The path, and whatever else the recording is made of.
+std::vector<std::string> parts_of(const std::string& recording);
+
+// Runs of recordings that are about equal work. There are a few for each worker, so that all end at
+// much the same time, and a lost one takes little with it.
+std::vector<std::span<const Recording>> in_batches(std::span<const Recording> recordings,
+                                                   size_t workers);
+
+}  // namespace branchline::query::fleet
