@@ -33,6 +33,15 @@ bool has_lines(const files::Binary& binary) {
   return binary.section(".debug_line") != nullptr || binary.section(".zdebug_line") != nullptr;
 }
 
+std::vector<std::string> spares_of(const files::ImageOptions& options) {
+  std::vector<std::string> paths;
+  for (std::string_view rest = options.spare_binary; !rest.empty();) {
+    paths.emplace_back(rest.substr(0, rest.find('\0')));
+    rest.remove_prefix(std::min(paths.back().size() + 1, rest.size()));
+  }
+  return paths;
+}
+
 // An archive's word is not taken for a file's ID either.
 std::unique_ptr<files::Binary> fitting(std::shared_ptr<const Contents> contents,
                                        std::string_view id) {
@@ -73,9 +82,10 @@ files::SearchPaths::Found Finder::search_for_code(const File& file) const {
   if (auto found = search_paths_.code(file)) return found;
   // The running kernel has its own symbols, which spares a download of hundreds of megabytes.
   if (file.kind == Kind::kKernel && is_running_kernel(file.build_id)) return nullptr;
-  const std::string& spare = options_.spare_binary;
-  if (auto found = file.build_id.empty() ? nullptr : files::SearchPaths::code_at(spare, file))
-    return found;
+  for (const std::string& spare : spares_of(options_)) {
+    if (auto found = file.build_id.empty() ? nullptr : files::SearchPaths::code_at(spare, file))
+      return found;
+  }
   return files::SearchPaths::download_code(file);
 }
 
@@ -104,8 +114,8 @@ Finder::Code Finder::seek_code(const File& file) const {
   files::SearchPaths::Found found =
       options_.provider.get({role::kCode, file.path, file.build_id}, search, is_named(file));
   if (options_.provider.archive != nullptr) found = vet(std::move(found), true);
-  const std::string& spare = options_.spare_binary;
-  if (found == nullptr && file.short_name == spare.substr(spare.rfind('/') + 1)) {
+  for (const std::string& spare : spares_of(options_)) {
+    if (found != nullptr || file.short_name != spare.substr(spare.rfind('/') + 1)) continue;
     // To name the recorded path again is not to vouch for what lies there now.
     std::error_code missing;
     found = vet(files::SearchPaths::code_at(spare, file),

@@ -17,7 +17,7 @@ def _code_address(header, address):
 
 
 def record(pc, operation="load", events=0, latency=1, time=None, context=None, address=None,
-           physical=None, target=None, source=None, size=0):
+           physical=None, target=None, source=None, size=0, previous_target=None):
     """One record, padded to `size`. It closes with a timestamp, or else with an End packet."""
     def packet(layout, header, value):
         return b"" if value is None else struct.pack("<B" + layout, header, value)
@@ -25,7 +25,8 @@ def record(pc, operation="load", events=0, latency=1, time=None, context=None, a
     body = (_code_address(0xB0, pc) + packet("I", 0x65, context) + OPERATIONS[operation]
             + packet("H", 0x52, events) + packet("H", 0x99, latency // 2)
             + packet("H", 0x98, latency) + packet("Q", 0xB2, address) + packet("Q", 0xB3, physical)
-            + (b"" if target is None else _code_address(0xB1, target)) + packet("B", 0x43, source))
+            + (b"" if target is None else _code_address(0xB1, target)) + packet("B", 0x43, source)
+            + (b"" if previous_target is None else _code_address(0xB4, previous_target)))
     end = packet("Q", 0x71, time) or b"\x01"
     return body.ljust(size - len(end), b"\0") + end
 

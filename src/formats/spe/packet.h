@@ -24,13 +24,14 @@ enum class PacketType : uint8_t {
 };
 
 // Values of Packet::index.
-enum AddressIndex : uint8_t { kInstruction, kTarget, kVirtualData, kPhysicalData };
+enum AddressIndex : uint8_t { kInstruction, kTarget, kVirtualData, kPhysicalData, kPreviousTarget };
 enum OperationClass : uint8_t { kOther, kLoadOrStore, kBranch };
 constexpr uint8_t kTotalLatency = 0;
 
 // Bits of an events packet.
 enum EventBit : uint8_t {
-  kL1Access = 2,
+  kRetired = 1,
+  kL1Access,
   kL1Refill,
   kTlbAccess,
   kTlbWalk,

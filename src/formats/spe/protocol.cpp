@@ -26,6 +26,10 @@ struct Record {
   int32_t tid = -1;
   uint64_t address = 0;
   uint64_t timestamp = 0;
+  uint64_t events = 0;
+  uint64_t previous_target = 0;
+  bool is_branch = false;
+  bool is_conditional = false;
   Operation operation;
 };
 
@@ -60,6 +64,7 @@ void take_address(Record& record, const Packet& packet) {
     case kTarget: operation.target = code_address(packet.payload); break;
     case kVirtualData: operation.data_address = data_address(packet.payload); break;
     case kPhysicalData: operation.physical_address = packet.payload & kAddressBits; break;
+    case kPreviousTarget: record.previous_target = code_address(packet.payload); break;
     default: break;
   }
 }
@@ -73,12 +78,14 @@ bool take_packet(Record& record, const Packet& packet) {
     case PacketType::kPad: break;
     case PacketType::kAddress: take_address(record, packet); break;
     case PacketType::kContext: record.tid = static_cast<int32_t>(packet.payload); break;
-    case PacketType::kEvents: record.operation.traits |= traits_of(packet.payload); break;
+    case PacketType::kEvents: record.events |= packet.payload; break;
     case PacketType::kDataSource: record.source = packet.payload; break;
     case PacketType::kCounter:
       if (packet.index == kTotalLatency) record.operation.latency = packet.payload;
       break;
     case PacketType::kOperation:
+      record.is_branch = packet.index == kBranch;
+      record.is_conditional = record.is_branch && (packet.payload & 1) != 0;
       if (packet.index != kLoadOrStore) break;
       record.access = (packet.payload & 1) != 0 ? Record::Access::kStore : Record::Access::kLoad;
       break;
@@ -107,6 +114,14 @@ Record read_record(const trace::Stream& stream, Position& position) {
   return record;
 }
 
+// A branch that did not retire ran only in speculation.
+isa::BranchFlags flags_of(const Record& record) {
+  const auto has = [&](EventBit bit) { return (record.events >> bit & 1) != 0; };
+  if (!record.is_branch || !has(kRetired)) return 0;
+  return (has(kNotTaken) ? 0 : isa::branch::kBranch) |
+         (record.is_conditional ? isa::branch::kConditional : 0);
+}
+
 uint64_t widen(uint64_t timestamp, const Config& config) {
   return config.counter_start + ((timestamp - config.counter_start) & config.counter_mask);
 }
@@ -122,8 +137,8 @@ struct State {
 
 class Decoder final : public ValueDecoder<State> {
  public:
-  Decoder(const Config& config, const trace::Timeline& timeline)
-      : config_(config), timeline_(timeline) {}
+  Decoder(const Config& config, const trace::Timeline& timeline, bool tells_branches)
+      : config_(config), timeline_(timeline), tells_branches_(tells_branches) {}
 
  private:
   State run(const trace::Stream& stream, State state, Position end, trace::Batch& batch) override {
@@ -165,9 +180,11 @@ class Decoder final : public ValueDecoder<State> {
     return state;
   }
 
-  static void add_operation(Record& record, uint64_t time, SourceCoding coding,
-                            trace::Batch& batch) {
+  void add_operation(Record& record, uint64_t time, SourceCoding coding,
+                     trace::Batch& batch) const {
     Operation& operation = record.operation;
+    operation.traits = traits_of(record.events);
+    if (tells_branches_) operation.data_address = record.previous_target;
     if (record.access != Record::Access::kNone) {
       operation.traits |= 1 << Operation::kMemoryAccess;
       operation.data_source = describe_access(operation, record.access == Record::Access::kStore,
@@ -176,12 +193,14 @@ class Decoder final : public ValueDecoder<State> {
     batch.add({.from = record.address,
                .to = batch.operations.size(),
                .time = time,
+               .flags = tells_branches_ ? flags_of(record) : isa::BranchFlags{0},
                .kind = Step::Kind::kOperation});
     batch.operations.push_back(operation);
   }
 
   const Config& config_;
   const trace::Timeline& timeline_;
+  bool tells_branches_;  // perf's samples have no flags
 };
 
 class Protocol final : public trace::Protocol {
@@ -214,10 +233,10 @@ class Protocol final : public trace::Protocol {
 
   std::optional<size_t> warm_up(const trace::Request& /*request*/) const override { return 256; }
 
-  std::unique_ptr<trace::Decoder> make_decoder(const trace::Request& /*request*/,
+  std::unique_ptr<trace::Decoder> make_decoder(const trace::Request& request,
                                                const trace::Timeline& timeline,
                                                trace::BlockCache& /*blocks*/) const override {
-    return std::make_unique<Decoder>(config_, timeline);
+    return std::make_unique<Decoder>(config_, timeline, request.adds_up_branches);
   }
 
  private:

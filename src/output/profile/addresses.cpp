@@ -76,22 +76,31 @@ std::string profgen_text(const Counts& ran, const Target& target, TaskPool& pool
 }
 
 std::string bolt_text(const Counts& ran, const Target& target, TaskPool& pool) {
-  const auto lines = [&](char kind, const Edges& edges, std::string_view end) {
+  const auto ranges = [&](char kind, const Edges& edges) {
     std::string text;
     for (const auto [from, to, count] : edges) {
       // BOLT does not disassemble the PLT, and would take a range there as a sign of a wrong
       // binary.
-      if (kind != 'B' && target.is_in_plt(from)) continue;
-      append(text, "{} {:x} {:x} {}{}\n", kind, target.address_of(from), target.address_of(to),
-             count, end);
+      if (target.is_in_plt(from)) continue;
+      append(text, "{} {:x} {:x} {}\n", kind, target.address_of(from), target.address_of(to),
+             count);
     }
     return text;
   };
-  // Trace does not tell of mispredictions. For a range that a return began, BOLT also counts the
-  // step from the call to what follows it.
-  return joined(pool, {[&] { return lines('B', ran.branches(), " 0"); },
-                       [&] { return lines('F', ran.ranges_begun(false), ""); },
-                       [&] { return lines('f', ran.ranges_begun(true), ""); }});
+  const auto branches = [&] {
+    std::string text;
+    const Edges& mispredicted = ran.list(Counts::kMispredicted);
+    auto next = mispredicted.begin();
+    for (const auto [from, to, count] : ran.branches()) {
+      const bool was_missed = next != mispredicted.end() && next->from == from && next->to == to;
+      append(text, "B {:x} {:x} {} {}\n", target.address_of(from), target.address_of(to), count,
+             was_missed ? next++->count : 0);
+    }
+    return text;
+  };
+  // For a range that a return began, BOLT also counts the step from the call to what follows it.
+  return joined(pool, {branches, [&] { return ranges('F', ran.ranges_begun(false)); },
+                       [&] { return ranges('f', ran.ranges_begun(true)); }});
 }
 
 }  // namespace branchline::output::profile

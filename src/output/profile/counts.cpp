@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "isa/x86_shapes.h"
+#include "output/profile/placement.h"
+#include "output/profile/sampled.h"
 #include "output/profile/scale.h"
 #include "symbols/fetch.h"
 
@@ -19,32 +21,39 @@ uint64_t instruction_before(uint64_t end, uint64_t start, const Target& target) 
 
 }  // namespace
 
+Counts::Counts(query::counts::CountSet& all, const Target& target, Warnings& warnings) {
+  for (auto part = all.binaries.lower_bound({target.build()});
+       part != all.binaries.end() && part->first.build == target.build(); ++part) {
+    move_into_file(part->second, part->first.anchor, target);
+    add(std::move(part->second));
+  }
+  if (is_sampled()) make_flow_of_samples(*this, target, warnings);
+}
+
 void Counts::fit(uint64_t limit, const Target& target, Warnings& warnings) {
   uint64_t sum = 0;
-  for (const Edges& list : ranges_) {
-    for (const Edge& range : list) sum += range.count;
+  for (unsigned marks = 0; marks <= kRangeMarks; ++marks) {
+    for (const Edge& range : list(marks)) sum += range.count;
   }
   if (sum <= limit) return;
   const Scale scale(InstructionCounts(ranges(target)).largest(), limit, warnings);
-  for (Edge& branch : branches_) scale.apply(branch.count);
-  for (Edges& list : ranges_) {
-    for (Edge& range : list) scale.apply(range.count);
+  for (unsigned number = 0; number < kLists; ++number) {
+    for (Edge& edge : list(number)) scale.apply(edge.count);
   }
 }
 
 const Counts::Callees& Counts::callees_outside(uint64_t from) const {
   static const Callees none;
-  const auto found = callees_outside_.find(from);
-  return found != callees_outside_.end() ? found->second : none;
+  const auto found = callees.find(from);
+  return found != callees.end() ? found->second : none;
 }
 
 Edges Counts::ranges(const Target& target) const {
   Edges shortened;
-  for (const auto [first, next, count] :
-       sum_of(ranges_[BranchRange::kCutShort], ranges_[kRangeMarks])) {
+  for (const auto [first, next, count] : sum_of(list(BranchRange::kCutShort), list(kRangeMarks))) {
     if (first != next) shortened.push_back({first, instruction_before(next, first, target), count});
   }
-  return sum_of(ranges_[0], sum_of(ranges_[BranchRange::kAfterReturn], shortened));
+  return sum_of(list(0), sum_of(list(BranchRange::kAfterReturn), shortened));
 }
 
 InstructionCounts::InstructionCounts(std::span<const Edge> ranges) {

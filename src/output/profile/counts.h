@@ -10,7 +10,7 @@
 
 #include "base/warnings.h"
 #include "output/profile/target.h"
-#include "query/counts/branch_counts.h"
+#include "query/counts/binary_counts.h"
 
 namespace branchline::output::profile {
 
@@ -20,23 +20,19 @@ using query::counts::Edges;
 using query::counts::kOutside;
 
 // What ran in the target, in all recordings.
-class Counts : public query::counts::BranchCounts {
+class Counts : public query::counts::BinaryCounts {
  public:
-  void add_callee_outside(uint64_t from, std::string_view name, uint64_t count) {
-    callees_outside_[from][std::string(name)] += count;
-  }
+  // Takes the target's counts out of the set. Throws Error if they cannot be of its code.
+  Counts(query::counts::CountSet& all, const Target& target, Warnings& warnings);
+
   // Scales the counts, if an instruction's would exceed the limit.
   void fit(uint64_t limit, const Target& target, Warnings& warnings);
 
   // The runs of instructions without a taken branch, from the first instruction to the last.
   Edges ranges(const Target& target) const;
 
-  using Callees = std::map<std::string, uint64_t>;
   // The functions of other files that an indirect branch led to, as far as they have names.
   const Callees& callees_outside(uint64_t from) const;
-
- private:
-  std::map<uint64_t, Callees> callees_outside_;
 };
 
 // How often each instruction ran.

@@ -62,8 +62,9 @@ std::string share_without_line(const Counts& ran, const Target& target, TaskPool
     total += executed.total;
     without_line += executed.without_line();
   });
-  return fmt::format("{} of the {} instructions that ran in {} have no source line",
-                     share_of(without_line, total), total, target.name());
+  return fmt::format("{} of the {} instructions that {} in {} have no source line",
+                     share_of(without_line, total), total,
+                     ran.is_sampled() ? "were sampled" : "ran", target.name());
 }
 
 }  // namespace branchline::output::profile

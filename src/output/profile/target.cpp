@@ -1,42 +1,108 @@
 #include "output/profile/target.h"
 
 #include <elf.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "base/write_all.h"
 #include "files/binary.h"
+#include "files/expand.h"
+#include "files/module.h"
 #include "output/profile/counts.h"
 #include "symbols/fetch.h"
 
 namespace branchline::output::profile {
 namespace {
 
-history::File file_at(const std::string& name, const files::Binary* binary) {
-  if (binary == nullptr) throw Error("--binary {}: not a file that can be read", name);
+bool has_code_segment(const files::Binary& binary) {
   const auto is_code = [](const files::Segment& one) {
     return one.executable && one.file_size != 0;
   };
-  const files::Binary::Section* text = binary->section(".text");
-  if (std::none_of(binary->segments().begin(), binary->segments().end(), is_code) ||
-      (text != nullptr && text->type == SHT_NOBITS)) {
-    throw Error("--binary {}: not an ELF program or library with code in it", name);
-  }
-  const std::filesystem::path path = std::filesystem::canonical(name);
-  return {.path = path,
-          .build_id = binary->build_id(),
-          .long_name = path,
-          .short_name = path.filename()};
+  return std::ranges::any_of(binary.segments(), is_code) &&
+         binary.section(".text", SHT_NOBITS) == nullptr;
+}
+
+// "snd-pcm.ko.xz" is "[snd_pcm]" to a recording.
+std::string recorded_module_name(const std::filesystem::path& path) {
+  std::string name = path.filename();
+  name.erase(std::min(name.rfind(".ko"), name.size()));
+  std::ranges::replace(name, '-', '_');
+  return '[' + name + ']';
 }
 
 }  // namespace
 
-Target::Target(const std::string& path) : name_(path), binary_(files::Binary::open(path)) {
-  copies_.emplace_back(file_at(path, binary_.get()), files::ImageOptions{.demangle = false});
+Target::Target(const std::string& path) : name_(path) {
+  auto binary = files::Binary::of(files::expand(Contents::open_stored(path)));
+  if (binary == nullptr) throw Error("--binary {}: not a file that can be read", path);
+  if (!has_code_segment(*binary) && !files::is_module(*binary)) {
+    throw Error("--binary {}: not an ELF program or library with code in it", path);
+  }
+  open(std::move(binary));
+}
+
+Target::Target(history::File recorded, files::ImageOptions places)
+    : name_(printable(recorded.path)) {
+  places.demangle = false;
+  const Copy& copy = copies_.emplace_back(std::move(recorded), std::move(places));
+  auto binary = copy.finder.find_code(copy.file);
+  if (binary == nullptr) {
+    const std::string problem = copy.finder.explain(copy.file);
+    throw Error("{}", problem.empty() ? name_ + " was not found; name it with --binary" : problem);
+  }
+  if (!has_code_segment(*binary) && !files::is_module(*binary)) {
+    throw Error("{}: not an ELF program or library with code in it", name_);
+  }
+  if (copy.file.kernel) {
+    // To a recording, the kernel's places are addresses.
+    copies_.clear();
+    open(std::move(binary));
+  } else {
+    binary_ = std::move(binary);
+    survey();
+  }
+}
+
+// Symbols and lines are found by path, so a file that was linked or expanded needs one.
+void Target::open(std::unique_ptr<files::Binary> binary) {
+  is_module_ = files::is_module(*binary);
+  std::filesystem::path path = binary->file()->path();
+  if (is_module_ || path.empty()) {
+    made_ = Descriptor(memfd_create("binary", MFD_CLOEXEC));
+    const std::string linked = is_module_ ? files::link_module(std::move(binary), name_) : "";
+    if (!made_ || !write_all(made_.get(), is_module_ ? linked : as_text(binary->bytes()))) {
+      throw system_error("cannot copy " + name_);
+    }
+    path = fmt::format("/proc/self/fd/{}", made_.get());
+    binary = files::Binary::open(path);
+    if (binary == nullptr) throw system_error("cannot copy " + name_);
+  } else {
+    path = std::filesystem::canonical(path);
+  }
+  binary_ = std::move(binary);
+  copies_.emplace_back(history::File{.path = path,
+                                     .build_id = binary_->build_id(),
+                                     .long_name = made_ ? name_ : path.native(),
+                                     .short_name = is_module_ ? recorded_module_name(name_)
+                                                              : path.filename().native()},
+                       files::ImageOptions{.demangle = false});
+  survey();
+}
+
+void Target::survey() {
+  build_ = query::counts::Build::of(*binary_);
   for (const files::Binary::Section& section : binary_->sections()) {
     if (section.name.starts_with(".plt") || section.name == ".iplt") plt_.push_back(&section);
   }
+}
+
+bool Target::is_kernel() const {
+  const files::Binary::Section* text = binary_->section(".text");
+  return is_module_ || (text != nullptr && text->address >> 63 != 0);
 }
 
 void Target::also_search(const files::ImageOptions& places, const history::File& recorded) {
@@ -85,29 +151,10 @@ const symbols::Image& Target::described() const {
   return described_->image;
 }
 
-bool Target::is(const symbols::Image& recorded) const {
-  if (const std::string& id = recorded.file().build_id; !id.empty()) {
-    // Old recorders pad a short ID with zeros.
-    return !build_id().empty() && id.starts_with(build_id()) &&
-           id.find_first_not_of('\0', build_id().size()) == std::string::npos;
-  }
-  // The recording does not say which build ran, so the file that it is decoded with decides.
-  const auto decoded = files::Binary::view(recorded.bytes());
-  if (recorded.bytes().empty() || decoded == nullptr || decoded->build_id() != build_id())
-    return false;
-  const auto has_same_code = [&](const files::Segment& segment) {
-    const auto code_in = [&](Bytes file) {
-      file = file.subspan(std::min<uint64_t>(segment.file_offset, file.size()));
-      return file.first(std::min<uint64_t>(segment.file_size, file.size()));
-    };
-    return !segment.executable ||
-           std::ranges::equal(code_in(recorded.bytes()), code_in(image().bytes()));
-  };
-  return !build_id().empty() || std::ranges::all_of(image().segments(), has_same_code);
-}
-
-bool Target::is_namesake(const symbols::Image& recorded) const {
-  return recorded.file().short_name == image().file().short_name;
+bool Target::is_namesake(const history::File& recorded) const {
+  return recorded.kind == history::File::Kind::kKernel
+             ? is_kernel() && !is_module_
+             : recorded.short_name == image().file().short_name;
 }
 
 uint64_t Target::address_of(uint64_t offset) const {
@@ -116,6 +163,25 @@ uint64_t Target::address_of(uint64_t offset) const {
     if (segment.executable && inside < segment.file_size) return segment.address + inside;
   }
   return 0;
+}
+
+uint64_t Target::offset_of(uint64_t address) const {
+  for (const files::Segment& segment : image().segments()) {
+    const uint64_t inside = address - segment.address;
+    if (segment.executable && inside < segment.file_size) return segment.file_offset + inside;
+  }
+  return kOutside;
+}
+
+uint64_t Target::address_of_anchor(std::string_view anchor) const {
+  if (anchor == query::counts::CountSet::kModuleAnchor) return files::kModuleAddress;
+  if (const files::Binary::Section* table = binary_->section(".symtab", SHT_SYMTAB)) {
+    for (const files::Binary::ElfSymbol& symbol : binary_->symbols(*table)) {
+      if (symbol.name == anchor) return symbol.value;
+    }
+  }
+  throw Error("{} has no symbol {}, by which the recording places the kernel", name_,
+              printable(anchor));
 }
 
 std::optional<isa::Instruction> Target::instruction_at(uint64_t offset) const {

@@ -10,8 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "isa/instruction.h"
-#include "query/counts/branch_counts.h"
+#include "query/counts/binary_counts.h"
 #include "symbols/finder.h"
 #include "symbols/function_table.h"
 #include "symbols/image.h"
@@ -23,11 +24,18 @@ namespace branchline::output::profile {
 // wherever it was loaded and whatever linked it.
 class Target {
  public:
-  // Throws Error unless it is an ELF file with code in it.
+  // Throws Error unless it is an ELF file with code in it. A kernel module is linked first, and
+  // places are then in that file.
   explicit Target(const std::string& path);
+  // Looks for a file of a recording. Throws Error if it is not found.
+  Target(history::File recorded, files::ImageOptions places);
 
   const std::string& name() const { return name_; }
-  const std::string& build_id() const { return image().file().build_id; }
+  const std::string& build_id() const { return binary_->build_id(); }
+  const query::counts::Build& build() const { return build_; }
+  bool is_module() const { return is_module_; }
+  // A module too. Its code is patched as it is loaded, and again as it runs.
+  bool is_kernel() const;
   const symbols::Image& image() const { return copies_.front().image; }
 
   // Has its debug information looked for where a recording's is, too: in the archive or under
@@ -37,13 +45,15 @@ class Target {
   const symbols::SymbolTable& symbols() const { return described().symbols(); }
   const symbols::FunctionTable& functions() const { return described().functions(); }
 
-  // Whether a file of a recording is this binary.
-  bool is(const symbols::Image& recorded) const;
-  // Whether it has this binary's name, at least.
-  bool is_namesake(const symbols::Image& recorded) const;
+  // Whether a file of a recording has this binary's name, or both are the kernel.
+  bool is_namesake(const history::File& recorded) const;
 
   // The address that the linker gave to an offset; 0 if there is no code there.
   uint64_t address_of(uint64_t offset) const;
+  // The other way round; kOutside if there is no code there.
+  uint64_t offset_of(uint64_t address) const;
+  // The address of a CountSet::Key's anchor. Throws Error if it has no such symbol.
+  uint64_t address_of_anchor(std::string_view anchor) const;
   std::optional<isa::Instruction> instruction_at(uint64_t offset) const;
   bool branches_indirectly(uint64_t offset) const;
   bool jumps_within_function(const query::counts::Edge& branch) const;
@@ -66,11 +76,16 @@ class Target {
     symbols::Image image;
   };
 
+  void open(std::unique_ptr<files::Binary> binary);
+  void survey();
   const symbols::Image& described() const;
   bool is_thumb(uint64_t offset) const;
 
   std::string name_;
+  Descriptor made_;  // holds the binary, if no file has it in this form
   std::unique_ptr<files::Binary> binary_;
+  query::counts::Build build_;
+  bool is_module_ = false;
   std::vector<const files::Binary::Section*> plt_;
   std::deque<Copy> copies_;
   mutable const Copy* described_ = nullptr;

@@ -67,39 +67,38 @@ Edges sum_of(const Edges& one, const Edges& other) {
 }
 
 void BranchCounts::reserve(size_t edges) {
-  branches_.reserve(edges);
-  ranges_[0].reserve(edges);
-  ranges_[BranchRange::kAfterReturn].reserve(edges);
+  lists_[kTaken].reserve(edges);
+  lists_[0].reserve(edges);
+  lists_[BranchRange::kAfterReturn].reserve(edges);
 }
 
-void BranchCounts::add(const BranchRangeTable& branch_ranges) {
-  for (const auto& [branch_range, count] : branch_ranges.slots()) {
-    if (count == 0) continue;
-    has_branch_ranges_ = true;
-    const bool is_excursion = (branch_range.marks & BranchRange::kInterruption) != 0 &&
-                              (branch_range.from == kOutside || branch_range.to == kOutside);
-    if (!is_excursion) add_branch({branch_range.from, branch_range.to, count});
-    if (branch_range.start != kOutside)
-      add_range({branch_range.start, branch_range.from, count}, branch_range.marks & kRangeMarks);
-  }
+void BranchCounts::add(const BranchRange& branch_range, uint64_t count) {
+  has_branch_ranges_ = true;
+  const bool is_excursion = (branch_range.marks & BranchRange::kInterruption) != 0 &&
+                            (branch_range.from == kOutside || branch_range.to == kOutside);
+  if (!is_excursion) add_branch({branch_range.from, branch_range.to, count});
+  if (branch_range.start != kOutside)
+    add_range({branch_range.start, branch_range.from, count}, branch_range.marks & kRangeMarks);
 }
 
 void BranchCounts::sort() {
   Edges spare(huge_pages());
-  sort_and_fold(branches_, spare);
-  for (Edges& ranges : ranges_) sort_and_fold(ranges, spare);
+  for (Edges& edges : lists_) sort_and_fold(edges, spare);
 }
 
 void BranchCounts::add(BranchCounts other) {
-  has_branch_ranges_ = has_branch_ranges_ || !other.empty();
-  add_to(branches_, other.branches_);
-  for (size_t marks = 0; marks < ranges_.size(); ++marks)
-    add_to(ranges_[marks], other.ranges_[marks]);
+  has_branch_ranges_ = has_branch_ranges_ || other.has_branch_ranges_;
+  for (size_t list = 0; list < kLists; ++list) add_to(lists_[list], other.lists_[list]);
+}
+
+bool BranchCounts::empty() const {
+  return !has_branch_ranges_ &&
+         std::ranges::all_of(lists_, [](const Edges& edges) { return edges.empty(); });
 }
 
 Edges BranchCounts::ranges_begun(bool by_return) const {
   const uint8_t marks = by_return ? BranchRange::kAfterReturn : 0;
-  return sum_of(ranges_[marks], ranges_[marks | BranchRange::kCutShort]);
+  return sum_of(lists_[marks], lists_[marks | BranchRange::kCutShort]);
 }
 
 }  // namespace branchline::query::counts

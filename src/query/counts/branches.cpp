@@ -1,9 +1,6 @@
 #include "query/counts/branches.h"
 
-#include <algorithm>
-#include <array>
 #include <memory>
-#include <unordered_map>
 
 #include "engine/pipeline.h"
 #include "query/counts/path_totals.h"
@@ -32,18 +29,6 @@ bool breaks_off(const Step& step, const engine::Run& run) {
   return step.kind == Step::Kind::kPause || error_in(step, run) != nullptr;
 }
 
-// A mapping, reduced to what turns its addresses into offsets of the target.
-struct Region {
-  uint64_t start = 0;
-  uint64_t size = 0;
-  uint64_t bias = 0;
-  bool is_target = false;
-  const symbols::Image* image = nullptr;
-
-  bool contains(uint64_t address) const { return address - start < size; }
-  uint64_t offset_of(uint64_t address) const { return is_target ? address + bias : kOutside; }
-};
-
 constexpr isa::BranchFlags kRareFlags =
     branch::kAsync | branch::kAbort | branch::kInterrupt | branch::kTraceBegin | branch::kTraceEnd;
 
@@ -52,7 +37,11 @@ uint8_t mark_of(const Arrival& arrival) {
                                                                         : 0;
 }
 
-bool may_call(isa::BranchFlags flags) { return (flags & (branch::kReturn | branch::kAsync)) == 0; }
+// Whether it may be a call from a target into another file.
+bool departs(uint64_t from, uint64_t to, isa::BranchFlags flags) {
+  return !in_one_target(from, to) && from != kOutside &&
+         (flags & (branch::kReturn | branch::kAsync)) == 0;
+}
 
 void qualify(BranchRange& branch_range, const Step& step, const Arrival& arrival,
              bool ends_at_last) {
@@ -60,7 +49,8 @@ void qualify(BranchRange& branch_range, const Step& step, const Arrival& arrival
   const bool interrupts = has(branch::kAsync) || has(branch::kAbort) ||
                           (has(branch::kCall | branch::kInterrupt) && step.block == nullptr);
   const bool resumes = (has(branch::kTraceBegin) && (arrival.flags & branch::kAsync) != 0) ||
-                       (has(branch::kReturn | branch::kInterrupt) && branch_range.from == kOutside);
+                       (has(branch::kReturn | branch::kInterrupt) &&
+                        !in_one_target(branch_range.from, branch_range.to));
   if (interrupts || resumes) branch_range.marks |= BranchRange::kInterruption;
   // Some trace ends at the last instruction that ran, even if that was the previous branch.
   if (interrupts && !(ends_at_last && has(branch::kTraceEnd)))
@@ -74,20 +64,23 @@ void qualify(BranchRange& branch_range, const Step& step, const Arrival& arrival
 class Worker final : public trace::BranchRangeSink {
  public:
   Worker(Session& session, const BranchQuery& query)
-      : session_(session), query_(query), trace_(*session.source().trace()) {}
+      : tally(session, query),
+        session_(session),
+        query_(query),
+        trace_(*session.source().trace()) {}
 
   void take(const engine::Run& run, Arrival arrival) {
     const Filter& filter = session_.options().filter;
     if (!filter.keeps_thread(run.context->thread)) return;
-    if (run.context->thread.memory.version != memory_.version) regions_ = {};
-    memory_ = run.context->thread.memory;
+    Places& places = tally.places;
+    places.use(run.context->thread.memory);
     const bool ends_at_last = session_.source().format()->ends_at_last_instruction;
     const bool any_time = filter.times.empty() || trace_.timeless;
     const auto is_in_time = [&](const Step& step) {
       return any_time || filter.keeps_time(trace_.scale.to_nanoseconds(step.time));
     };
 
-    Region here = region_of(arrival.address);
+    Region here = places.region_of(arrival.address);
     for (const Step& step : run.steps) {
       if (step.kind != Step::Kind::kBranch) [[unlikely]] {
         const trace::Event* error = error_in(step, run);
@@ -100,23 +93,23 @@ class Worker final : public trace::BranchRangeSink {
         }
         if (step.kind == Step::Kind::kCounted) {
           arrival = {step.to, step.flags};
-          here = region_of(arrival.address);
+          here = places.region_of(arrival.address);
         }
         continue;
       }
-      found.has_branches = true;
+      tally.found.has_branches = true;
       BranchRange branch_range;
       branch_range.start = arrival.address - here.start <= step.from - here.start
-                               ? here.offset_of(arrival.address)
+                               ? here.place_of(arrival.address)
                                : kOutside;
       if (!here.contains(step.from)) [[unlikely]] {
-        here = region_of(step.from);
+        here = places.region_of(step.from);
         branch_range.start = kOutside;
       }
-      branch_range.from = here.offset_of(step.from);
+      branch_range.from = here.place_of(step.from);
       if (!here.contains(step.to)) [[unlikely]]
-        here = region_of(step.to);
-      branch_range.to = here.offset_of(step.to);
+        here = places.region_of(step.to);
+      branch_range.to = here.place_of(step.to);
       branch_range.marks = mark_of(arrival);
       if ((step.flags & kRareFlags) != 0) [[unlikely]]
         qualify(branch_range, step, arrival, ends_at_last);
@@ -124,122 +117,82 @@ class Worker final : public trace::BranchRangeSink {
       if (branch_range.from == kOutside && branch_range.to == kOutside) continue;
       if (!is_in_time(step)) continue;
       branch_ranges_.add(branch_range);
-      if (query_.with_departures && branch_range.to == kOutside && here.image != nullptr &&
-          may_call(step.flags)) {
-        ++found.departures[{branch_range.from, here.image, step.to + here.bias}];
+      if (query_.with_departures && departs(branch_range.from, branch_range.to, step.flags) &&
+          here.image != nullptr) {
+        tally.add_departure(branch_range.from, *here.image, here.offset_of(step.to), 1);
       }
     }
   }
 
   void add_range(const trace::Block& first, const trace::Block& last, bool after_return,
                  uint64_t count) override {
-    if (!is_in_target(last)) return;
-    counts.add_range({first.offset, last.offset + last.last_offset, count},
-                     after_return ? BranchRange::kAfterReturn : 0);
+    tally.add_range({tally.places.place_of(first), place_of_last(last), count},
+                    after_return ? BranchRange::kAfterReturn : 0);
   }
 
   void add_branch(const trace::Block& source, const trace::Block& target, uint64_t count) override {
-    const uint64_t from = is_in_target(source) ? source.offset + source.last_offset : kOutside;
-    const uint64_t to = is_in_target(target) ? target.offset : kOutside;
-    if (from != kOutside || to != kOutside) counts.add_branch({from, to, count});
-    if (query_.with_departures && from != kOutside && to == kOutside && may_call(source.flags)) {
-      found.departures[{from, &target.image(), target.offset}] += count;
+    const uint64_t from = place_of_last(source);
+    const uint64_t to = tally.places.place_of(target);
+    tally.add(BranchCounts::kTaken, {from, to, count});
+    if (query_.with_departures && departs(from, to, source.flags)) {
+      tally.add_departure(from, target.image(), target.offset, count);
     }
   }
 
-  bool has_counts() const { return !branch_ranges_.empty() || !counts.empty(); }
+  bool has_steps() const { return !branch_ranges_.empty(); }
 
-  void finish() {
-    counts.add(branch_ranges_);
-    counts.sort();
+  void tally_steps() {
+    for (const auto& [branch_range, count] : branch_ranges_.slots()) {
+      if (count != 0) tally.add(branch_range, count);
+    }
   }
 
-  BranchCounts counts;
-  Branches found;  // but for the counts
+  Tally tally;
 
  private:
-  bool is_in_target(const trace::Block& block) {
-    if (block.region != last_region_) {
-      last_region_ = block.region;
-      last_region_is_target_ = is_target(block.image());
-    }
-    return last_region_is_target_;
+  uint64_t place_of_last(const trace::Block& block) {
+    const uint64_t place = tally.places.place_of(block);
+    return place != kOutside ? place + block.last_offset : kOutside;
   }
 
   // What ran between the last branch and `end`, where trace broke off.
   void add_last_run(const Arrival& arrival, uint64_t end, const Region& here) {
     if (!here.is_target || !here.contains(arrival.address)) return;
     if (end <= arrival.address || !here.contains(end - 1)) return;
-    branch_ranges_.add({here.offset_of(arrival.address), here.offset_of(end), kOutside,
+    branch_ranges_.add({here.place_of(arrival.address), here.place_of(end), kOutside,
                         static_cast<uint8_t>(mark_of(arrival) | BranchRange::kCutShort |
                                              BranchRange::kInterruption)});
   }
 
   void note(const trace::Event& error) {
     if (error.unreadable == nullptr) return;
-    found.unreadable.insert(error.unreadable);
-    found.images.insert(error.unreadable);
-  }
-
-  Region region_of(uint64_t address) {
-    if (address == 0) return {.size = 1};
-    for (const Region& region : regions_) {
-      if (region.contains(address)) return region;
-    }
-    const history::Mapping mapping =
-        address >= trace_.kernel_start ? memory_.find_kernel(address) : memory_.find_user(address);
-    if (mapping.file == nullptr) return {address, 1};
-    const symbols::Image& image = session_.images().image(*mapping.file);
-    Region region{mapping.start, mapping.end - mapping.start};
-    region.is_target = is_target(image);
-    region.image = &image;
-    region.bias = image.offset_of(mapping, address) - address;
-    return regions_[next_region_++ % regions_.size()] = region;
-  }
-
-  bool is_target(const symbols::Image& image) {
-    const auto [verdict, is_new] = verdicts_.try_emplace(&image);
-    if (is_new) {
-      verdict->second = query_.is_target(image);
-      found.images.insert(&image);
-    }
-    return verdict->second;
+    tally.found.unreadable.insert(error.unreadable);
+    tally.found.images.insert(error.unreadable);
   }
 
   Session& session_;
   const BranchQuery& query_;
   const input::TraceSource& trace_;
-  history::Memory memory_;
-  std::array<Region, 8> regions_{};  // the last that were looked up in `memory_`
-  size_t next_region_ = 0;
-  std::unordered_map<const symbols::Image*, bool> verdicts_;
   BranchRangeTable branch_ranges_;  // of the steps
-  const trace::Region* last_region_ = nullptr;
-  bool last_region_is_target_ = false;
 };
 
-// A worker that has counted nothing gets no task, which would start a thread.
-BranchCounts add_up(const std::vector<std::unique_ptr<Worker>>& workers, const PathTotals& paths,
-                    TaskPool& pool) {
+Branches add_up_workers(const std::vector<std::unique_ptr<Worker>>& workers,
+                        const PathTotals& paths, TaskPool& pool) {
   const std::vector<PathTotals::Part> parts = paths.parts();
   size_t all_paths = 0;
   for (const PathTotals::Part& part : parts) all_paths += part.totals.size();
   pool.for_each(parts.size(), [&](size_t index, unsigned worker) {
-    workers[worker]->counts.reserve(all_paths / workers.size());
+    workers[worker]->tally.reserve(all_paths / workers.size());
     parts[index].table->spell_out(parts[index].first, parts[index].totals, *workers[worker]);
   });
   std::vector<Worker*> busy;
+  std::vector<Tally*> tallies;
   for (const auto& worker : workers) {
-    if (worker->has_counts()) busy.push_back(worker.get());
+    if (worker->has_steps()) busy.push_back(worker.get());
+    tallies.push_back(&worker->tally);
   }
-  pool.for_each(busy.size(), [&](size_t index, unsigned) { busy[index]->finish(); });
-  for (size_t apart = 1; apart < busy.size(); apart *= 2) {
-    pool.for_each((busy.size() + apart - 1) / (2 * apart), [&](size_t pair, unsigned) {
-      const size_t first = 2 * apart * pair;
-      busy[first]->counts.add(std::move(busy[first + apart]->counts));
-    });
-  }
-  return busy.empty() ? BranchCounts() : std::move(busy[0]->counts);
+  pool.for_each(busy.size(), [&](size_t index, unsigned) { busy[index]->tally_steps(); });
+  return add_up(tallies, pool);
 }
 
 // All that carries from window to window is where each stream's last branch led.
@@ -298,7 +251,7 @@ Branches count_branches(Session& session, const BranchQuery& query) {
       filter.times.empty() && filter.pids.empty() && filter.tids.empty() && filter.comms.empty();
 
   Branches all;
-  all.statistics = engine::run_pipeline(
+  const engine::Statistics statistics = engine::run_pipeline(
       session.source(), session.images(),
       {.request = {.depth = trace::Depth::kBranches, .adds_up_branches = takes_all},
        .selection = selection_for(options.filter, *session.source().trace()),
@@ -307,15 +260,8 @@ Branches count_branches(Session& session, const BranchQuery& query) {
        .window_size = kStepsPerWindow,
        .make_job = [&] { return std::make_unique<Job>(workers, streams, paths); },
        .on_progress = options.on_progress,
-       .on_end = [&](TaskPool& pool) { all.counts = add_up(workers, paths, pool); }});
-
-  for (const auto& worker : workers) {
-    Branches& found = worker->found;
-    all.has_branches = all.has_branches || found.has_branches;
-    all.images.merge(found.images);
-    all.unreadable.merge(found.unreadable);
-    for (const auto& [branch, count] : found.departures) all.departures[branch] += count;
-  }
+       .on_end = [&](TaskPool& pool) { all = add_up_workers(workers, paths, pool); }});
+  all.statistics = statistics;
   return all;
 }
 

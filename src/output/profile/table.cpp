@@ -1,0 +1,91 @@
+#include <array>
+
+#include "base/error.h"
+#include "output/profile/format.h"
+#include "output/profile/formats.h"
+#include "output/profile/scale.h"
+
+namespace branchline::output::profile {
+namespace {
+
+using WriteAddresses = std::string(const Counts&, const Target&, TaskPool&);
+
+// For a reader that looks at the binary itself.
+template <WriteAddresses kWrite>
+Profile by_address(const Request& request) {
+  if (request.target.is_module()) {
+    throw Error("{} is a kernel module, which has no addresses; use --format llvm or gcc",
+                request.target.name());
+  }
+  return {kWrite(request.ran, request.target, request.pool)};
+}
+
+// For such a reader that makes a compiler's profile.
+template <WriteAddresses kWrite>
+Profile for_converter(const Request& request) {
+  const Target& target = request.target;
+  if (target.source_lines().empty()) {
+    request.warnings.add(target.name() +
+                         " has no line information, and the reader of this profile needs it; "
+                         "build it with -g");
+  }
+  request.ran.fit(kLargestLlvmCount, target, request.warnings);
+  return by_address<kWrite>(request);
+}
+
+// We walk the code and look its lines up.
+template <std::string kWrite(const Executed&, Warnings&)>
+Profile by_line(const Request& request) {
+  return {kWrite(Executed(request.ran, request.target), request.warnings)};
+}
+
+constexpr Format kAutofdo = {.name = "autofdo",
+                             .help = "for create_gcov and create_llvm_prof, with --profiler=text",
+                             .extension = "txt",
+                             .write = for_converter<autofdo_text>};
+constexpr Format kOldAutofdo = {
+    .name = "autofdo-0.19",
+    .help = "the same for AutoFDO 0.19, if lld or mold linked the binary",
+    .extension = "txt",
+    .write = for_converter<old_autofdo_text>};
+constexpr Format kGcc = {.name = "gcc",
+                         .help = "for gcc -fauto-profile",
+                         .extension = "afdo",
+                         .is_text = false,
+                         .needs = always < needs::kCode | needs::kCallees >,
+                         .write = by_line<gcc_bytes>};
+constexpr Format kLlvm = {.name = "llvm",
+                          .help = "for clang -fprofile-sample-use",
+                          .extension = "prof",
+                          .needs = always < needs::kCode | needs::kCallees >,
+                          .write = by_line<llvm_text>};
+constexpr Format kProfgen = {.name = "llvm-profgen",
+                             .help = "for llvm-profgen --unsymbolized-profile",
+                             .extension = "ranges",
+                             .write = for_converter<profgen_text>};
+constexpr Format kBolt = {.name = "bolt",
+                          .help = "for llvm-bolt and perf2bolt, with --pa",
+                          .extension = "branches",
+                          .write = by_address<bolt_text>};
+constexpr Format kLcov = {.name = "lcov",
+                          .help = "coverage of lines, functions and branches",
+                          .extension = "info",
+                          .needs = always < needs::kCode | needs::kTrace >,
+                          .write = by_line<lcov_text>};
+constexpr Format kPprof = {.name = "pprof",
+                           .help = "instructions by function and line",
+                           .extension = "pb.gz",
+                           .is_text = false,
+                           .needs = always<needs::kCode>,
+                           .write = by_line<pprof_bytes>};
+
+}  // namespace
+
+std::span<const Format* const> all_formats() {
+  static constexpr std::array kFormats = {
+      &kLlvm, &kProfgen, &kGcc, &kAutofdo, &kOldAutofdo, &kBolt, &kLcov, &kPprof,
+  };
+  return kFormats;
+}
+
+}  // namespace branchline::output::profile

@@ -1,0 +1,53 @@
+#include "query/counts/operations.h"
+
+#include "query/counts/sample_counter.h"
+
+namespace branchline::query::counts {
+namespace {
+
+// Each taken branch ends one range, so their samples are a fair sample of ranges. To add the ranges
+// of other operations would favour those that are long.
+void take_operation(const trace::Step& step, const trace::Operation& operation,
+                    uint64_t kernel_start, SampleCounter& counter) {
+  const bool is_taken = (step.flags & isa::branch::kBranch) != 0;
+  const bool knows_range = operation.data_address != 0;
+  if (!is_taken) {
+    if ((step.flags & isa::branch::kConditional) != 0 && !knows_range)
+      counter.add_not_taken(step.from);
+    return;
+  }
+  if (operation.target == 0 || (step.from >= kernel_start) != (operation.target >= kernel_start))
+    return;
+  SampledBranch branch{step.from, operation.target};
+  branch.is_counted = true;
+  branch.is_mispredicted = operation.has(trace::Operation::kMispredicted);
+  branch.is_lone = !knows_range;
+  counter.add(branch, {});
+  if (knows_range) counter.add({.to = operation.data_address}, branch);
+}
+
+}  // namespace
+
+Branches count_operations(Session& session, const BranchQuery& query) {
+  const Filter& filter = session.options().filter;
+  const input::TraceSource& trace = *session.source().trace();
+  const bool any_time = filter.times.empty() || trace.timeless;
+  const auto take = [&](const engine::Window& window, SampleCounter& counter) {
+    for (const auto& item : window.items) {
+      const auto& run = std::get<engine::Run>(item);
+      if (!filter.keeps_thread(run.context->thread)) continue;
+      counter.use(run.context->thread.memory);
+      for (const trace::Step& step : run.steps) {
+        if (step.kind != trace::Step::Kind::kOperation) continue;
+        if (!any_time && !filter.keeps_time(trace.scale.to_nanoseconds(step.time))) continue;
+        take_operation(step, run.batch->operations[step.to], trace.kernel_start, counter);
+      }
+    }
+  };
+  return count_samples(session, query,
+                       {.request = {.depth = trace::Depth::kBranches, .adds_up_branches = true},
+                        .selection = selection_for(filter, trace)},
+                       take);
+}
+
+}  // namespace branchline::query::counts

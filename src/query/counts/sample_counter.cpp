@@ -1,0 +1,93 @@
+#include "query/counts/sample_counter.h"
+
+#include <deque>
+#include <memory>
+
+#include "symbols/fetch.h"
+
+namespace branchline::query::counts {
+namespace {
+
+class SampleJob final : public engine::WindowJob {
+ public:
+  using Process = std::function<void(const engine::Window&, unsigned worker)>;
+
+  explicit SampleJob(Process process) : process_(std::move(process)) {}
+
+  void prepare(const engine::Window& /*window*/) override {}
+  void process(const engine::Window& window, unsigned worker) override { process_(window, worker); }
+  void finish() override {}
+
+ private:
+  Process process_;
+};
+
+}  // namespace
+
+// kInvalid where the code is not at hand.
+isa::Exit SampleCounter::exit_at(uint64_t place) const {
+  const symbols::Image& image = tally_.places.image_of(target_at(place));
+  if (image.file().kernel || offset_at(place) >= image.bytes().size()) return isa::Exit::kInvalid;
+  const auto instruction =
+      isa::decode_instruction(image.bytes().subspan(offset_at(place)),
+                              symbols::instruction_set_for(image, isa::InstructionSet::kOfImage));
+  return instruction ? instruction->exit : isa::Exit::kInvalid;
+}
+
+void SampleCounter::tally_range(uint64_t source, const Edge& range, bool is_interrupted) {
+  uint8_t marks = 0;
+  if (!in_one_target(source, range.from) || exit_at(source) == isa::Exit::kReturn)
+    marks |= BranchRange::kAfterReturn;
+  if (is_interrupted && exit_at(range.to) != isa::Exit::kFar) marks |= BranchRange::kCutShort;
+  tally_.add_range(range, marks);
+}
+
+void SampleCounter::fill_tally() {
+  for (const auto& [triple, count] : triples_.slots()) {
+    if (count == 0) continue;
+    const Edge branch{triple.start, triple.from, count};
+    const auto has = [marks = triple.marks](unsigned all) { return (marks & all) == all; };
+    if (has(kCounted)) tally_.add(BranchCounts::kTaken, branch);
+    if (has(kCounted | kMispredicted)) tally_.add(BranchCounts::kMispredicted, branch);
+    if (has(kLone)) tally_.add(BranchCounts::kLoneTaken, branch);
+    if (has(kNotTaken)) tally_.add(BranchCounts::kLoneNotTaken, branch);
+    if (triple.to != kOutside)
+      tally_range(branch.from, {branch.to, triple.to, count}, has(kInterrupted));
+  }
+  for (const auto& [departure, count] : departures_.slots()) {
+    if (count == 0) continue;
+    const history::File& file = session_.source().history().file(departure.to);
+    tally_.add_departure(departure.start, session_.images().image(file), departure.from, count);
+  }
+}
+
+Branches count_samples(Session& session, const BranchQuery& query, engine::Plan plan,
+                       const std::function<void(const engine::Window&, SampleCounter&)>& take) {
+  const SessionOptions& options = session.options();
+  std::deque<SampleCounter> counters;
+  while (counters.size() < options.jobs) counters.emplace_back(session, query);
+  Branches all;
+  plan.jobs = options.jobs;
+  plan.chunk_size = options.chunk_size;
+  plan.on_progress = options.on_progress;
+  plan.make_job = [&] {
+    return std::make_unique<SampleJob>(
+        [&](const engine::Window& window, unsigned worker) { take(window, counters[worker]); });
+  };
+  plan.on_end = [&](TaskPool& pool) {
+    std::vector<SampleCounter*> busy;
+    std::vector<Tally*> tallies;
+    for (SampleCounter& counter : counters) {
+      if (counter.has_counts()) busy.push_back(&counter);
+      tallies.push_back(&counter.tally());
+    }
+    pool.for_each(busy.size(), [&](size_t index, unsigned) { busy[index]->fill_tally(); });
+    all = add_up(tallies, pool);
+  };
+  const engine::Statistics statistics =
+      engine::run_pipeline(session.source(), session.images(), plan);
+  all.statistics = statistics;
+  return all;
+}
+
+}  // namespace branchline::query::counts
