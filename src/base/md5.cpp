@@ -22,7 +22,8 @@ std::array<uint32_t, 64> md5_sines() {
 }
 
 void digest_block(std::string_view block, Md5State& state) {
-  constexpr std::array<int, 16> kShifts = {7, 12, 17, 22, 5, 9, 14, 20, 4, 11, 16, 23, 6, 10, 15, 21};
+  constexpr std::array<int, 16> kShifts = {7, 12, 17, 22, 5, 9,  14, 20,
+                                           4, 11, 16, 23, 6, 10, 15, 21};
   static const std::array<uint32_t, 64> sines = md5_sines();
   std::array<uint32_t, 16> words{};
   for (size_t i = 0; i < kMd5Block; ++i) {

@@ -40,10 +40,9 @@ struct Crew {
     std::unique_ptr<Worker>& own = workers[number];
     if (!own) {
       // NOLINTNEXTLINE(modernize-make-unique): it would have to move the members
-      own.reset(new Worker{
-          {session.source(), session.images(), feed.filter, functions, feed.detail, &paths,
-           counter != nullptr ? &pieces : nullptr},
-          SubtreeFinder(functions, clock_of(session.source()) == Clock::kNone)});
+      own.reset(new Worker{{session.source(), session.images(), feed.filter, functions, feed.detail,
+                            &paths, counter != nullptr ? &pieces : nullptr},
+                           SubtreeFinder(functions, clock_of(session.source()) == Clock::kNone)});
     }
     return *own;
   }

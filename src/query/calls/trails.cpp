@@ -32,40 +32,19 @@ std::span<const Step> TransferExtractor::unfold(const uint64_t* word, uint64_t t
   return unfolded_;
 }
 
-[[gnu::noinline]] void TransferExtractor::take_trail(const engine::Run& run, const Step& trail) {
-  if (table_ != run.batch->trail_table) {
-    table_ = static_cast<const trace::NumberedTrailTable*>(run.batch->trail_table);
-    entries_ = paths_->entries_of(*table_);
-    takes_paths_ = pieces_ == nullptr || pieces_->adopts(*table_, entries_);
-  }
-  const uint64_t* word = &run.batch->paths.items()[trail.to];
-  const uint64_t* const last = word + trail.last - 1;
-  while (word != last) {
-    if (takes_paths_ && ticks_ >= trail.time && here_.covers(table_->start_of(*word))) {
-      while (true) {
-        word = pieces_ != nullptr ? follow_paths<true>(word, last) : follow_paths<false>(word, last);
-        if (word == last) break;
-        if (PathEntry(entries_[number_of(*word)]).effect() != nullptr) break;
-        learn_path(run, word);
-      }
-      here_ = slot_for(table_->start_of(*word)).extent;
-      if (word == last) return;
-    }
-    for (const Step& step : unfold(word++, trail.time)) take_step(run, step);
-  }
-}
-
 // Stops at a path that is unusual, or not known yet. Leaves `here_` behind.
 template <bool kListsPieces>
-const uint64_t* TransferExtractor::follow_paths(const uint64_t* word, const uint64_t* last) {
+[[gnu::flatten, gnu::noinline]] const uint64_t* TransferExtractor::follow_paths(
+    const uint64_t* word, const uint64_t* last) {
   const Published<PathEntry>* const entries = entries_;
   const uint64_t* const biases = table_->biases();
   const uint64_t time = nanoseconds();
   std::vector<Transfer>& list = out_->list;
   uint32_t instructions = instructions_;
   std::vector<Piece>& pieces = out_->pieces;
+  auto latest = static_cast<uint32_t>(list.size() - 1);
   const auto list_piece = [&](uint32_t code) {
-    if constexpr (kListsPieces) pieces.push_back({static_cast<uint32_t>(list.size() - 1), code});
+    if constexpr (kListsPieces) pieces.push_back({latest, code});
   };
   for (; word != last; ++word) {
     prefetch(&entries[number_of(word[std::min(kPathsAhead, last - word)])]);
@@ -90,6 +69,7 @@ const uint64_t* TransferExtractor::follow_paths(const uint64_t* word, const uint
     for (const Transfer& known : effect->transfers()) {
       list_piece(std::exchange(code, code + PieceTable::kNextPart));
       Transfer& transfer = list.emplace_back(known);
+      ++latest;
       transfer.time = time;
       transfer.to += bias;
       transfer.link += known.is_branch() ? bias : 0;
@@ -118,10 +98,35 @@ const uint64_t* TransferExtractor::follow_paths(const uint64_t* word, const uint
       instructions_ = instructions;
       add_arrival(kind, to, link);
     }
+    ++latest;
     instructions = 0;
   }
   instructions_ = instructions;
   return word;
+}
+
+[[gnu::noinline]] void TransferExtractor::take_trail(const engine::Run& run, const Step& trail) {
+  if (table_ != run.batch->trail_table) {
+    table_ = static_cast<const trace::NumberedTrailTable*>(run.batch->trail_table);
+    entries_ = paths_->entries_of(*table_);
+    takes_paths_ = pieces_ == nullptr || pieces_->adopts(*table_, entries_);
+  }
+  const uint64_t* word = &run.batch->paths.items()[trail.to];
+  const uint64_t* const last = word + trail.last - 1;
+  while (word != last) {
+    if (takes_paths_ && ticks_ >= trail.time && here_.covers(table_->start_of(*word))) {
+      while (true) {
+        word =
+            pieces_ != nullptr ? follow_paths<true>(word, last) : follow_paths<false>(word, last);
+        if (word == last) break;
+        if (PathEntry(entries_[number_of(*word)]).effect() != nullptr) break;
+        learn_path(run, word);
+      }
+      here_ = slot_for(table_->start_of(*word)).extent;
+      if (word == last) return;
+    }
+    for (const Step& step : unfold(word++, trail.time)) take_step(run, step);
+  }
 }
 
 // A kcore has the code of modules too, whose symbols come and go with their maps.

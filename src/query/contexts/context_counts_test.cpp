@@ -45,9 +45,9 @@ TEST(ContextCounts, KeepACallThatIsHotOnlyInSum) {
   const ContextCounts trimmed = sum_of({counts_of({10, 80, 90}, 4), counts_of({20, 80, 90}, 4),
                                         counts_of({30, 80, 90}, 4), counts_of({40, 50}, 5)})
                                     .trimmed(1);
-  const ContextCounts expected = sum_of({counts_of({10}, 0), counts_of({20}, 0), counts_of({30}, 0),
-                                         counts_of({40}, 0), counts_of({50}, 5),
-                                         counts_of({80, 90}, 12)});
+  const ContextCounts expected =
+      sum_of({counts_of({10}, 0), counts_of({20}, 0), counts_of({30}, 0), counts_of({40}, 0),
+              counts_of({50}, 5), counts_of({80, 90}, 12)});
   EXPECT_EQ(trimmed.encoded(), expected.encoded());
 }
 

@@ -40,7 +40,10 @@ class Projection {
   using Node = ContextTree::Node;
 
   Projection(const Follower& follower, const counts::TargetOf& target_of, bool has_times)
-      : follower_(follower), contexts_(follower.contexts()), target_of_(target_of), has_times_(has_times) {
+      : follower_(follower),
+        contexts_(follower.contexts()),
+        target_of_(target_of),
+        has_times_(has_times) {
     KnownTargets targets(target_of);
     places_.resize(contexts_.size());
     for (Node context = 1; context < contexts_.size(); ++context) {
@@ -186,7 +189,8 @@ void Projection::add_code(std::vector<PieceCounts> counted, const calls::PieceCo
           strays[target].push_back({start, end, count});
         }
       }
-      if (code.empty() || (at != sorted.size() && sorted[at].context() == entry.context())) continue;
+      if (code.empty() || (at != sorted.size() && sorted[at].context() == entry.context()))
+        continue;
       binaries_[place.target].tallies[place.node].code = flattened(code);
       code.clear();
     }

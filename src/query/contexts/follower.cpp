@@ -106,8 +106,7 @@ Follower::Callee& Follower::callee_for(const Thread& thread, const Function& fun
   if (std::exchange(callee.function, &function) == nullptr && function.symbol != nullptr) {
     // The kernel's symbols have addresses.
     const uint64_t start = function.symbol->start;
-    callee.start =
-        start >= session_.kernel_start() ? offset_of(thread.who.memory, start) : start;
+    callee.start = start >= session_.kernel_start() ? offset_of(thread.who.memory, start) : start;
   }
   return callee;
 }
