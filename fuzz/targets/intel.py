@@ -6,7 +6,7 @@ from typing import Any
 
 from folder import NO_FILE, Folder, reading
 from support import pt
-from support.perfdata import PerfData
+from support.perfdata import PerfData, Type
 from targets import views
 
 CODE = """
@@ -71,6 +71,19 @@ def per_cpu(c: Any, switches: int) -> Any:
     return data
 
 
+def of_a_window(c: Any) -> Any:
+    """With the notes of `archive --time`."""
+    data = per_cpu(c, 3)
+    start = pt.nanoseconds(pt.START + 100)
+    frames = [(c.main, 0), (c.leaf, c.back), (c.loop, c.after)]
+    stack = struct.pack("<QIHBBii4BI", c.loop, 202, 62, 1, 1, 0, 0, 0, 0, 0, 1, len(frames))
+    stack += b"".join(struct.pack("<QQ24x", *frame) for frame in frames)
+    for tag, body, time in (b"stack_at", stack, start), (b"!excerpt", struct.pack("<QQ", start, 2 * start), 0):
+        data.record(Type.READ, struct.pack("<ii16x8s8x", pt.PID, pt.PID, tag) + body, time=time)
+        data.records.insert(1, data.records.pop())
+    return data
+
+
 def in_samples(c: Any) -> Any:
     data = pt.empty_recording(c)
     event = data.event("cycles", "IP TID TIME IDENTIFIER AUX", aux_sample_size=256)
@@ -106,7 +119,7 @@ def fill(folder: Folder) -> None:
              per_thread(c, laps[0] + laps[1], laps[1] + laps[2], snapshot=True),
              per_thread(c, *laps, config=1 | pt.BRANCH, filters="filter 0x1000/0x20@/code"),
              per_cpu(c, 2), per_cpu(c, 3), in_samples(c), branch_records(c, False),
-             branch_records(c, True)]
+             branch_records(c, True), of_a_window(c)]
     pipes = [folder.relocated(data.as_pipe(), c.path) for data in built]
     pipes += [folder.record("program", "intel_pt/cyc/u", "--per-thread"),
               folder.record("program", "intel_pt/noretcomp/u", "-C", "0")]
