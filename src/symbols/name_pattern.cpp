@@ -1,11 +1,11 @@
 #include "symbols/name_pattern.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "base/text.h"
 #include "symbols/demangle.h"
+#include "symbols/identifiers.h"
 #include "symbols/source_lines.h"
 
 namespace branchline::symbols {
@@ -13,10 +13,6 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kGoWrapper = ".abi0";
-
-bool is_word(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
 
 void replace_all(std::string& text, std::string_view old, std::string_view with) {
   for (size_t at = 0; (at = text.find(old, at)) != kNowhere; at += with.size()) {

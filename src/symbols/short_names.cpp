@@ -1,9 +1,10 @@
 #include "symbols/short_names.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
+
+#include "symbols/identifiers.h"
 
 namespace branchline::symbols {
 namespace {
@@ -14,10 +15,6 @@ constexpr size_t kShortEnough = 24;
 constexpr size_t kShortGroup = 12;
 constexpr std::string_view kOperator = "operator";
 constexpr std::string_view kEllipsis = "…";
-
-bool is_word(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
 
 // Of what cannot open or close a bracket: a word, an arrow, or the name of an operator.
 size_t token_size(std::string_view text) {
