@@ -24,6 +24,10 @@ endif()
 
 # A fused multiply-add would round cycle-based times differently from perf.
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -ffp-contract=off)
+# GCC gives it for any function that takes a temporary and returns a reference.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  add_compile_options(-Wno-dangling-reference)
+endif()
 
 include(cmake/dependencies.cmake)
 if(BRANCHLINE_TESTS)

@@ -16,13 +16,13 @@
 namespace branchline::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using SteadyClock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 struct Bar {
   std::mutex mutex;
   bool visible = false;
-  Clock::time_point next_drawing = Clock::now() + 400ms;
+  SteadyClock::time_point next_drawing = SteadyClock::now() + 400ms;
 };
 
 Bar bar;
@@ -52,7 +52,7 @@ void write_output(std::string_view text) {
   if (text.empty()) return;
   if (output_is_terminal()) {
     hide_progress();
-    bar.next_drawing = Clock::now() + 400ms;
+    bar.next_drawing = SteadyClock::now() + 400ms;
   }
   if (!write_all(STDOUT_FILENO, text)) fail_to_write();
 }
@@ -74,8 +74,8 @@ void print_message(std::string_view text) {
 void show_progress(std::optional<double> share_done) {
   constexpr int kWidth = 40;
   static const bool wanted = isatty(STDERR_FILENO) != 0;
-  if (Clock::now() < bar.next_drawing) return;
-  bar.next_drawing = Clock::now() + 100ms;
+  if (SteadyClock::now() < bar.next_drawing) return;
+  bar.next_drawing = SteadyClock::now() + 100ms;
   if (needs_reader) check_reader();
   if (!wanted || !share_done) return;
   const std::lock_guard lock(bar.mutex);

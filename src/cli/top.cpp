@@ -21,7 +21,7 @@
 namespace branchline::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using SteadyClock = std::chrono::steady_clock;
 
 constexpr std::string_view kTopUsage =
     "usage: branchline top [OPTIONS] -- PROGRAM [ARGUMENTS]\n"
@@ -112,14 +112,14 @@ class Display {
   // Throws Quit if the user has had enough.
   void refresh(const engine::Statistics& statistics) {
     const bool quits = screen_ && screen_->wants_to_quit();
-    if (Clock::now() >= next_ || quits) show(statistics);
+    if (SteadyClock::now() >= next_ || quits) show(statistics);
     if (quits) throw Quit();
   }
 
   void show(const engine::Statistics& statistics) {
     constexpr size_t kHeadingRows = 2;
     constexpr size_t kPlainEntries = 20;
-    next_ = Clock::now() + delay_;
+    next_ = SteadyClock::now() + delay_;
     if (screen_) {
       const size_t rows = screen_->rows() - 1;
       const size_t wanted = entries_ != 0 ? entries_ + kHeadingRows : rows;
@@ -135,7 +135,7 @@ class Display {
   size_t entries_;
   std::chrono::seconds delay_;
   std::optional<Screen> screen_;
-  Clock::time_point next_ = Clock::now();
+  SteadyClock::time_point next_ = SteadyClock::now();
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ namespace branchline::record {
 namespace {
 
 // Something in an attr that we can do without.
-struct Feature {
+struct Dispensable {
   const char* name;
   void (*remove)(Attr&);
 };
@@ -39,7 +39,7 @@ void drop_from_branches(Attr& attr) {
 }
 
 // Newest first, with the version of Linux that brought each.
-constexpr std::array<Feature, 13> kFeatures = {{
+constexpr std::array<Dispensable, 13> kFeatures = {{
     {"inherit with the modifier S", drop_inherited_counts},    // 6.12
     {"branch counters", drop_from_branches<kBranchCounters>},  // 6.8
     {"PERF_FORMAT_LOST support", [](auto& attr) { attr.read_format &= ~PERF_FORMAT_LOST; }},  // 6.0
