@@ -46,7 +46,8 @@ struct Request {
 
 struct Profile {
   std::string bytes;
-  std::string second;  // for Format::second
+  std::string second;   // for Format::second
+  std::string summary;  // unless Format::uses_lines
 };
 
 // A row of the table of formats.
@@ -63,10 +64,13 @@ struct Format {
   std::string_view help;
   std::string_view extension;  // of its files in a folder, without the dot
   bool is_text = true;
+  bool uses_lines = true;  // so the summary says how much of what ran has none
   std::span<const Setting> settings;
   Second second;
   // Null if it needs nothing more. It may throw UsageError for settings that exclude each other.
   Needs (*needs)(const Settings&) = nullptr;
+  // Throws Error for a binary that will not do, before anything is decoded. It may be null.
+  void (*check)(const Target&) = nullptr;
   // Throws Error if the binary or the counts do not allow a profile.
   Profile (*write)(const Request&) = nullptr;
 };

@@ -61,8 +61,12 @@ Rendered render_one(CountSet& counts, const Target& target, const RenderOptions&
   Counts ran(counts, target, warnings);
   const Request request{ran, target, options.settings, pool, warnings};
   check_counts(request, options.format);
-  std::string summary = share_without_line(ran, target, pool);
-  return {target.build(), options.format.write(request), std::move(summary)};
+  // Writing may scale the counts.
+  std::string summary =
+      options.format.uses_lines ? share_without_line(ran, target, pool) : std::string();
+  Profile profile = options.format.write(request);
+  if (!options.format.uses_lines) summary = std::move(profile.summary);
+  return {target.build(), std::move(profile), std::move(summary)};
 }
 
 }  // namespace
@@ -73,6 +77,7 @@ void check_target(const Format& format, const Settings& settings, const Target& 
     throw Error("{} is 32-bit Arm code, for which --format {} is not supported", target.name(),
                 format.name);
   }
+  if (format.check != nullptr) format.check(target);
 }
 
 std::vector<Rendered> render(CountSet& counts, const Binaries& binaries,
