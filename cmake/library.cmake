@@ -4,7 +4,7 @@ target_include_directories(api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 set(exports ${PROJECT_SOURCE_DIR}/src/api/exports.map)
 add_library(libbranchline SHARED $<TARGET_OBJECTS:api>)
-target_link_libraries(libbranchline PRIVATE perf_compat)
+target_link_libraries(libbranchline PRIVATE tables)
 target_link_options(libbranchline PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
 target_include_directories(libbranchline INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 # The 1 stays: the interface only grows.

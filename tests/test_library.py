@@ -248,6 +248,12 @@ def test_stopping_exceptions_lifetimes_and_misuse(tmp_path):
     assert (result.stdout, result.stderr) == ("ok\n", "")
 
 
+def test_arrow_streams_keep_their_contract(tmp_path):
+    made = record(tmp_path / "perf.data", program("calls.c", "-static"), 40)
+    result = run(compiled(tmp_path, "library_tables.cpp", "c++17"), made.path.name, cwd=tmp_path)
+    assert (result.stdout, result.stderr) == (f"{made.instructions} instructions\n", "")
+
+
 def dynamic_symbols(which):
     return {line.split()[-1] for line in run("nm", "-D", which, LIBRARY).stdout.splitlines()}
 
@@ -259,6 +265,7 @@ def test_exactly_the_headers_functions_are_exported():
     exported = {name for name in dynamic_symbols("--defined-only") if "@@" in name}
     assert {name.split("@")[0] for name in exported} == set(declared)
     assert {f"branchline_{name}@@BRANCHLINE_1" for name in released.split()} <= exported
+    assert {f"branchline_{name}@@BRANCHLINE_2" for name in ("interrupt", "table", "table_name")} <= exported
     assert dynamic_symbols("--defined-only") - exported == {name.split("@@")[1] for name in exported}
     assert "[libbranchline.so.1]" in run("readelf", "-d", LIBRARY).stdout
 

@@ -215,6 +215,32 @@ typedef struct branchline_call {
 int branchline_walk_calls(branchline_recording* recording,
                           int (*visit)(void* state, const branchline_call* call), void* state);
 
+/* ---- Tables ---- */
+
+struct ArrowArrayStream; /* see branchline/arrow.h */
+
+/* The names of the tables, such as "calls", by an index from 0. Null past the last. tables.md
+ * describes their columns. Later releases may add columns at the end. */
+const char* branchline_table_name(size_t index);
+
+/* Starts a reading of a table, as an Arrow C stream. Decoding begins with the first get_next, and
+ * runs a few batches ahead on threads of its own. Releasing the stream stops it.
+ *
+ * `options` are as for branchline_open(), and take the place of the recording's of the same name.
+ * There are three more: "function=NAME", which may be repeated, "dsos=LIST" and "itrace=LETTERS".
+ *
+ * Each stream opens the input again, so that must not be a pipe. Any number may be read at once,
+ * each by one thread at a time. Streams and batches stay valid after the recording is closed.
+ *
+ * `poll` may be null. get_next calls it every 50 ms or so and at the end of the stream, but only on
+ * the thread that made the stream. Anything but 0 makes get_next fail with EINTR. */
+int branchline_table(branchline_recording* recording, const char* name, const char* const* options,
+                     int (*poll)(void* state), void* state, struct ArrowArrayStream* stream);
+
+/* Makes each get_next that is waiting for one of the recording's tables fail with EINTR, whichever
+ * thread it is on. Safe in a signal handler. */
+void branchline_interrupt(branchline_recording* recording);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -42,6 +42,14 @@ inline bool check(int status) {
   return status == BRANCHLINE_OK;
 }
 
+inline std::vector<const char*> list_of(const std::vector<std::string>& options) {
+  std::vector<const char*> list;
+  list.reserve(options.size() + 1);
+  for (const std::string& option : options) list.push_back(option.c_str());
+  list.push_back(nullptr);
+  return list;
+}
+
 // Carries the first exception of a callback past the C interface.
 class Relay {
  public:
@@ -112,12 +120,8 @@ inline const Symbol& resolve(const Thread* thread, std::uint64_t address) {
 class Recording {
  public:
   explicit Recording(const std::string& path, const std::vector<std::string>& options = {}) {
-    std::vector<const char*> list;
-    list.reserve(options.size() + 1);
-    for (const std::string& option : options) list.push_back(option.c_str());
-    list.push_back(nullptr);
     branchline_recording* opened = nullptr;
-    detail::check(branchline_open(path.c_str(), list.data(), &opened));
+    detail::check(branchline_open(path.c_str(), detail::list_of(options).data(), &opened));
     handle_.reset(opened);
   }
 
@@ -167,6 +171,13 @@ class Recording {
     const branchline_visitor callbacks = detail::callbacks<Visitor>();
     return context.relay.conclude(
         branchline_walk_parallel(handle(), &callbacks, &consumer, &context));
+  }
+
+  // Fills `stream`, which the caller has to release. See branchline_table().
+  void table(const std::string& name, ArrowArrayStream* stream,
+             const std::vector<std::string>& options = {}) {
+    detail::check(branchline_table(handle(), name.c_str(), detail::list_of(options).data(), nullptr,
+                                   nullptr, stream));
   }
 
   // `visitor` takes a const Call&.

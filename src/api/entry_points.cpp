@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -14,7 +13,9 @@
 #include <string_view>
 
 #include "api/options.h"
-#include "api/private_copies.h"
+#include "api/reader.h"
+#include "api/table_input.h"
+#include "api/table_stream.h"
 #include "api/walks.h"
 #include "base/error.h"
 #include "base/input_watch.h"
@@ -24,25 +25,6 @@
 using namespace branchline;
 
 namespace {
-
-// What has to be there before a recording's first file is opened.
-struct Reader {
-  explicit Reader(bool copies_files)
-      : warnings([this](const std::string& text) {
-          const std::lock_guard lock(warnings_mutex);
-          warning_texts.push_back(printable(text));
-        }),
-        watch([this, copies_files](int file, const struct stat& status, void* start) {
-          if (!copies_files || copies.replace(file, status, start)) return;
-          warnings.add("$TMPDIR has no room for a copy of each file, so none may be truncated");
-        }) {}
-
-  std::mutex warnings_mutex;
-  std::deque<std::string> warning_texts;
-  Warnings warnings;
-  api::PrivateCopies copies;
-  InputWatch watch;
-};
 
 uint32_t contents_of(const input::Source& source) {
   using query::calls::Clock;
@@ -61,14 +43,16 @@ uint32_t contents_of(const input::Source& source) {
 }  // namespace
 
 struct branchline_recording {  // NOLINT(readability-identifier-naming): as C knows it
-  branchline_recording(std::unique_ptr<Reader> own_reader,
+  branchline_recording(std::shared_ptr<api::Reader> own_reader, api::TableInput own_input,
                        const perf_compat::samples::SampleOptions& options)
       : reader(std::move(own_reader)),
+        input(std::move(own_input)),
         session(options, reader->warnings),
         catalog(session.images(), session.kernel_start(), reader->warnings),
         contents(contents_of(session.source())) {}
 
-  std::unique_ptr<Reader> reader;
+  std::shared_ptr<api::Reader> reader;
+  api::TableInput input;
   perf_compat::samples::SampleSession session;
   api::Catalog catalog;
   uint32_t contents;
@@ -192,9 +176,9 @@ int branchline_open(const char* path, const char* const* options,
     *recording = nullptr;
     require(path, "the path");
     api::Options parsed = api::parse_options(path, options);
-    auto reader = std::make_unique<Reader>(parsed.copies_files);
+    auto reader = std::make_shared<api::Reader>(parsed.copies_files);
     const InputWatch::Scope scope(&reader->watch);
-    *recording = new branchline_recording(std::move(reader), parsed.session);
+    *recording = new branchline_recording(reader, {path, options}, parsed.session);
   });
 }
 
@@ -243,4 +227,33 @@ int branchline_walk_calls(branchline_recording* recording,
     const Walking walking(recording, BRANCHLINE_HAS_CALLS);
     walking.run([&] { api::walk_calls(recording->session, recording->catalog, visit, state); });
   });
+}
+
+const char* branchline_table_name(size_t index) {
+  return index < tables::all_tables().size() ? tables::all_tables()[index]->name : nullptr;
+}
+
+int branchline_table(branchline_recording* recording, const char* name, const char* const* options,
+                     int (*poll)(void* state), void* state, ArrowArrayStream* stream) {
+  return status_of([&] {
+    require(stream, "the place for the stream");
+    *stream = {};
+    require(recording, "the recording");
+    require(name, "the name");
+    const tables::Table& table = tables::table_named(name);
+    const input::Source& source = recording->session.source();
+    const std::string_view obstacle =
+        recording->input.is_pipe() ? "a pipe cannot give tables; save the recording in a file"
+                                   : obstacle_to(table, source);
+    if (!obstacle.empty()) {
+      throw Unavailable("{}: {}", recording->session.options().source.path, obstacle);
+    }
+    const api::TableInput input = recording->input.with(options);
+    input.check(table, source);
+    *stream = api::stream_of(table, recording->reader, input, poll, state);
+  });
+}
+
+void branchline_interrupt(branchline_recording* recording) {
+  if (recording != nullptr) ++recording->reader->interrupts;
 }

@@ -8,17 +8,35 @@
 #include "base/error.h"
 #include "base/option_values.h"
 #include "base/task_pool.h"
+#include "base/text.h"
 
 namespace branchline::api {
 namespace {
 
 bool is_filter(std::string_view name) {
-  return name == "time" || name == "cpu" || name == "pid" || name == "tid" || name == "comms";
+  return name == "time" || name == "cpu" || name == "pid" || name == "tid" || name == "comms" ||
+         name == "function" || name == "dsos";
 }
 
 bool yes_or_no(std::string_view value) {
   if (value != "yes" && value != "no") throw UsageError("write yes or no");
   return value == "yes";
+}
+
+// False if it is not one of those that only tables take.
+bool set_for_table(perf_compat::samples::SampleOptions& session, std::string_view name,
+                   std::string_view value) {
+  if (name != "function" && name != "dsos" && name != "itrace") return false;
+  if (value.empty()) throw UsageError("it is empty");
+  if (name == "function") {
+    session.filter.symbols.push_back(printable(value));
+  } else if (name == "dsos") {
+    add_names(session.filter.dsos, value);
+  } else {
+    session.itrace.add(value);
+    session.itrace.is_default = false;
+  }
+  return true;
 }
 
 void set(Options& options, std::string_view name, std::string_view value) {
@@ -53,8 +71,9 @@ void set(Options& options, std::string_view name, std::string_view value) {
 
 }  // namespace
 
-Options parse_options(const char* path, const char* const* options) {
+Options parse_options(const char* path, const char* const* options, OptionsOf owner) {
   Options parsed;
+  parsed.session.itrace.is_default = owner == OptionsOf::kTable;
   parsed.session.source.path = path;
   parsed.session.jobs = available_cores();
   std::map<std::string_view, std::string_view> given;
@@ -66,7 +85,9 @@ Options parse_options(const char* path, const char* const* options) {
       const std::string_view name = option.substr(0, equals);
       const std::string_view first = given.emplace(name, option).first->second;
       if (first != option && !is_filter(name)) throw UsageError("it contradicts '{}'", first);
-      set(parsed, name, option.substr(equals + 1));
+      const std::string_view value = option.substr(equals + 1);
+      if (owner == OptionsOf::kTable && set_for_table(parsed.session, name, value)) continue;
+      set(parsed, name, value);
     } catch (const UsageError& error) {
       throw UsageError("option '{}': {}", option, error.what());
     }

@@ -9,7 +9,10 @@ struct Options {
   bool copies_files = true;
 };
 
-// From the arguments of branchline_open(). Throws UsageError.
-Options parse_options(const char* path, const char* const* options);
+enum class OptionsOf : bool { kRecording, kTable };
+
+// From the arguments of branchline_open() or branchline_table(). Throws UsageError.
+Options parse_options(const char* path, const char* const* options,
+                      OptionsOf owner = OptionsOf::kRecording);
 
 }  // namespace branchline::api

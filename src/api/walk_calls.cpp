@@ -24,9 +24,9 @@ uint32_t frame_of(const Function& function) {
   return function.role == Function::Role::kOffCpu ? BRANCHLINE_FRAME_OFF_CPU : BRANCHLINE_FRAME_GAP;
 }
 
-class Forwarder final : public Observer {
+class CallForwarder final : public Observer {
  public:
-  Forwarder(Catalog& catalog, CallVisitor visit, void* state, bool has_times)
+  CallForwarder(Catalog& catalog, CallVisitor visit, void* state, bool has_times)
       : catalog_(catalog), visit_(visit), state_(state), has_times_(has_times) {}
 
   void enter(const Thread& thread, const Function& function, Edge edge) override {
@@ -75,7 +75,7 @@ class Forwarder final : public Observer {
 
 void walk_calls(query::Session& session, Catalog& catalog, CallVisitor visit, void* state) {
   Walk walk(session, {});
-  Forwarder forwarder(catalog, visit, state, walk.clock() != Clock::kNone);
+  CallForwarder forwarder(catalog, visit, state, walk.clock() != Clock::kNone);
   session.warn_about_losses(walk.run_once(forwarder));
   catalog.warn_about_missing();
 }

@@ -1,0 +1,155 @@
+// Branches, ranges and gaps: the flow, in order.
+
+#include <array>
+
+#include "base/text.h"
+#include "perf_compat/script/trace_text.h"
+#include "tables/row_consumer.h"
+
+namespace branchline::tables {
+namespace {
+
+using perf_compat::samples::Sample;
+
+constexpr Column kBranchColumns[] = {
+    {"time", Type::kOptionalInt64},      {"cpu", Type::kInt32},
+    {"process", Type::kInt32},           {"thread", Type::kInt32},
+    {"thread_name", Type::kName},        {"kind", Type::kName},
+    {"from_address", Type::kUnsigned64}, {"from_function", Type::kName},
+    {"from_dso", Type::kName},           {"to_address", Type::kUnsigned64},
+    {"to_function", Type::kName, 3},     {"to_dso", Type::kName, 3},
+};
+
+// As in `script -F flags`, without the padding.
+std::string branch_kind(isa::BranchFlags flags) {
+  std::string padded;
+  perf_compat::script::append_flags(padded, flags);
+  std::string kind;
+  for (const std::string_view word : split(padded, ' ')) {
+    kind.append(kind.empty() ? "" : " ").append(word);
+  }
+  return kind;
+}
+
+class BranchRows final : public RowConsumer<kBranchColumns> {
+ public:
+  using RowConsumer::RowConsumer;
+  using Branch = perf_compat::samples::Branch;
+
+  void sample(const Sample& sample) override {
+    if (sample.event != crew().session.trace_events()->branches()) return;
+    const Branch branch{sample.ip, sample.addr, sample.time, 0, sample.flags, sample.mode};
+    add(sample, {&branch, 1});
+  }
+  bool takes_branches(const perfdata::Event& /*event*/) const override { return true; }
+  void branches(Sample& sample, std::span<const Branch> branches) override {
+    add(sample, branches);
+  }
+
+ private:
+  struct Kind {
+    uint32_t flags = ~uint32_t{0};
+    std::string text;
+    Memo memo;
+  };
+
+  Name kind_of(isa::BranchFlags flags) {
+    Kind& kind = kinds_[flags % kinds_.size()];
+    if (kind.flags != flags) [[unlikely]]
+      kind = {flags, branch_kind(flags)};
+    return {kind.text, kind.memo};
+  }
+
+  void add(const Sample& shared, std::span<const Branch> branches) {
+    const history::Thread& thread = *shared.thread;
+    const Name thread_name = name_of(thread);
+    AddressNames& code = names();
+    for (const Branch& branch : branches) code.prefetch(thread.memory, branch.to);
+    for (const Branch& branch : branches) {
+      AddressNames::Site& from = code.at(thread.memory, branch.from, branch.mode);
+      AddressNames::Site& to = code.at_target(thread.memory, branch.to, branch.mode);
+      rows().add(trace_time(branch.time), shared.cpu, shared.pid, shared.tid, thread_name,
+                 kind_of(branch.flags), branch.from, from.function(), from.dso(), branch.to,
+                 to.function(), to.dso());
+    }
+  }
+
+  std::array<Kind, 251> kinds_;
+};
+
+engine::Statistics read_branches(const Reading& reading) {
+  reading.session.set_itrace({.branches = true});
+  return Crew(reading).run<BranchRows>({});
+}
+
+constexpr Column kRangeColumns[] = {
+    {"time", Type::kOptionalInt64},
+    {"cpu", Type::kInt32},
+    {"process", Type::kInt32},
+    {"thread", Type::kInt32},
+    {"thread_name", Type::kName},
+    {"start_address", Type::kUnsigned64},
+    {"last_address", Type::kUnsigned64},
+    {"end_address", Type::kUnsigned64},
+    {"instructions", Type::kInt32},
+    {"function", Type::kName},
+    {"dso", Type::kName},
+};
+
+class RangeRows final : public RowConsumer<kRangeColumns> {
+ public:
+  using RowConsumer::RowConsumer;
+
+  void sample(const Sample& sample) override {
+    if (sample.event != crew().session.trace_events()->instructions()) return;
+    AddressNames::Site& site = names().at(sample.thread->memory, sample.ip, sample.mode);
+    rows().add(trace_time(sample.time), sample.cpu, sample.pid, sample.tid, name_of(*sample.thread),
+               sample.ip, sample.addr, sample.addr + sample.instruction.size(), sample.period,
+               site.function(), site.dso());
+  }
+};
+
+engine::Statistics read_ranges(const Reading& reading) {
+  perf_compat::samples::Itrace itrace{.ranges = true};
+  itrace.add("i1i");
+  reading.session.set_itrace(itrace);
+  return Crew(reading).run<RangeRows>({});
+}
+
+constexpr Column kGapColumns[] = {
+    {"time", Type::kOptionalInt64}, {"cpu", Type::kInt32},          {"process", Type::kInt32},
+    {"thread", Type::kInt32},       {"address", Type::kUnsigned64}, {"code", Type::kInt32},
+    {"message", Type::kName},
+};
+
+class GapRows final : public RowConsumer<kGapColumns> {
+ public:
+  using RowConsumer::RowConsumer;
+
+  void sample(const Sample& /*sample*/) override {}
+
+  // A gap whose thread is unknown may be that of any.
+  void error(const perfdata::AuxtraceError& error) override {
+    const query::Filter& filter = crew().session.options().filter;
+    if (filter.keeps_time(error.time) && filter.keeps_cpu(error.cpu) &&
+        (error.tid == -1 || filter.keeps_thread({.pid = error.pid, .tid = error.tid}))) {
+      rows().add(trace_time(error.time), error.cpu, error.pid, error.tid, error.ip, error.code,
+                 printable(error.message));
+    }
+  }
+};
+
+engine::Statistics read_gaps(const Reading& reading) {
+  reading.session.set_itrace({.errors = true});
+  return Crew(reading).run<GapRows>({.every_error = true});
+}
+
+}  // namespace
+
+const Table kBranches{"branches", kBranchColumns, Table::Needs::kBranches, Table::Code::kByAddress,
+                      read_branches};
+const Table kRanges{"ranges", kRangeColumns, Table::Needs::kFlow, Table::Code::kByAddress,
+                    read_ranges};
+const Table kGaps{"gaps", kGapColumns, Table::Needs::kTrace, Table::Code::kNone, read_gaps};
+
+}  // namespace branchline::tables
