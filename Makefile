@@ -17,7 +17,7 @@ ALL_TESTS := --dist loadfile tests
 THREADED_TESTS := tests -m threads
 
 .PHONY: build build-all test test-asan test-tsan test-external fuzz demo bench lint format clean
-.PHONY: package tarball check-debian-13 cross-syntax cross-check check-qemu-10 check-new-kernel
+.PHONY: package wheel tarball check-debian-13 cross-syntax cross-check check-qemu-10 check-new-kernel
 .NOTPARALLEL:
 
 build:
@@ -30,6 +30,9 @@ package: build
 	@scripts/install-packages package
 	cd $(BUILD) && cpack
 
+wheel: build
+	cmake --build $(BUILD) --target wheel
+
 tarball: build
 	packaging/make-tarball $(BUILD) $(BUILD)
 
@@ -41,6 +44,7 @@ build-all:
 
 test: build-all
 	@scripts/unpack-guest-kernel $(BUILD)/guest
+	@scripts/make-python-environment $(BUILD)/python-environment
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTEST) $(ALL_TESTS)
 

@@ -27,6 +27,7 @@ import ratios
 import recording
 import scaling
 import small
+import tables
 from measure import Failure, run
 from results import Results
 from settings import Settings
@@ -54,6 +55,7 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "answers": answers.measure,
     "top": answers.measure_top,
     "index": indexed.measure,
+    "tables": tables.measure,
     "arm": arm.measure,
     "cores": cores.measure,
     "serial": cores.measure_serial_share,

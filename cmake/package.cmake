@@ -8,13 +8,15 @@ set(CPACK_PACKAGE_DESCRIPTION
 reads and writes the files of Linux perf, and decodes on every core. Without
 trace hardware it records under QEMU.
 
-This package has the program, and the library with its headers.")
+This package has the program, the library with its headers, and the Python
+package.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "qemu-user (>= 1:7.2)")
 # It is loaded only on demand, so dpkg-shlibdeps does not see it.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libdebuginfod1)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3, python3-distributed")
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS

@@ -165,6 +165,9 @@ def test_the_debian_package(tmp_path):
     for path in "man/man1/branchline-script.1.gz", "zsh/vendor-completions/_branchline", "doc/branchline/copyright":
         assert (root / "usr/share" / path).is_file()
     assert "recorded" in run(root / "usr/bin/branchline", "record", "--emulate", "true", cwd=tmp_path).stderr
+    code = "import branchline; print(branchline.open('perf.data').calls().columns[1])"
+    environment = {"PYTHONPATH": root / "usr/lib/python3/dist-packages"}
+    assert run("/usr/bin/python3", "-B", "-c", code, cwd=tmp_path, env=environment).stdout == "thread\n"
 
 
 def test_the_tarball_runs_where_nothing_is_installed(tmp_path, recording):
