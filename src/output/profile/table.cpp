@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "output/profile/format.h"
 #include "output/profile/formats.h"
+#include "output/profile/layout.h"
 #include "output/profile/scale.h"
 
 namespace branchline::output::profile {
@@ -83,7 +84,8 @@ constexpr Format kPprof = {.name = "pprof",
 
 std::span<const Format* const> all_formats() {
   static constexpr std::array kFormats = {
-      &kLlvm, &kProfgen, &kGcc, &kAutofdo, &kOldAutofdo, &kBolt, &kLcov, &kPprof,
+      &kLlvm, &kProfgen,   &kGcc,   &kAutofdo, &kOldAutofdo,
+      &kBolt, &kPropeller, &kOrder, &kLcov,    &kPprof,
   };
   return kFormats;
 }
