@@ -85,6 +85,7 @@ demo: build
 
 # For example: make bench BENCH_OPTIONS='--scale 0.1 --part mixes'
 bench: build-all
+	@scripts/install-packages bench
 	$(PYTHON) -u bench/run.py $(BENCH_OPTIONS)
 
 lint:

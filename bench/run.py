@@ -23,6 +23,7 @@ import indexed
 import flight
 import memory
 import mixes
+import quality
 import ratios
 import recording
 import scaling
@@ -56,6 +57,8 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "top": answers.measure_top,
     "index": indexed.measure,
     "tables": tables.measure,
+    "quality-lua": functools.partial(quality.measure, quality.LUA),
+    "quality-sqlite": functools.partial(quality.measure, quality.SQLITE),
     "arm": arm.measure,
     "cores": cores.measure,
     "serial": cores.measure_serial_share,

@@ -44,4 +44,4 @@ install(FILES ${PROJECT_BINARY_DIR}/branchline.pc DESTINATION ${CMAKE_INSTALL_LI
 
 install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
-install(DIRECTORY examples/library DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+install(DIRECTORY examples/library examples/pgo DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
