@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "output/profile/formats.h"
 
@@ -50,6 +51,12 @@ std::string ranges_and_branches(const Counts& ran, const Target& target, TaskPoo
                        [&] { return section(ran.branches(), "->", place); }});
 }
 
+void refuse_module(const Target& target) {
+  if (!target.is_module()) return;
+  throw Error("{} is a kernel module, which has no addresses; use --format llvm, gcc or autofdo",
+              target.name());
+}
+
 // AutoFDO has a section for single addresses, which it uses only if there are no ranges.
 constexpr std::string_view kNoAddresses = "0\n";
 
@@ -57,16 +64,18 @@ constexpr std::string_view kNoAddresses = "0\n";
 
 std::string autofdo_text(const Counts& ran, const Target& target, TaskPool& pool) {
   return ranges_and_branches(ran, target, pool, kNoAddresses,
-                             [](uint64_t offset) { return offset; });
+                             [&](uint64_t offset) { return target.unlinked_offset(offset); });
 }
 
 std::string old_autofdo_text(const Counts& ran, const Target& target, TaskPool& pool) {
+  refuse_module(target);
   const uint64_t base = target.image().segments().front().address;
   return ranges_and_branches(ran, target, pool, kNoAddresses,
                              [&](uint64_t offset) { return target.address_of(offset) - base; });
 }
 
 std::string profgen_text(const Counts& ran, const Target& target, TaskPool& pool) {
+  refuse_module(target);
   constexpr uint64_t kPageSize = 4096;  // in llvm-profgen, on every architecture
   const auto segments = target.image().segments();
   const auto code = std::ranges::find_if(segments, &files::Segment::executable);
@@ -76,6 +85,7 @@ std::string profgen_text(const Counts& ran, const Target& target, TaskPool& pool
 }
 
 std::string bolt_text(const Counts& ran, const Target& target, TaskPool& pool) {
+  refuse_module(target);
   const auto ranges = [&](char kind, const Edges& edges) {
     std::string text;
     for (const auto [from, to, count] : edges) {

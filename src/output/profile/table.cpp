@@ -1,6 +1,5 @@
 #include <array>
 
-#include "base/error.h"
 #include "output/profile/format.h"
 #include "output/profile/formats.h"
 #include "output/profile/layout.h"
@@ -14,10 +13,6 @@ using WriteAddresses = std::string(const Counts&, const Target&, TaskPool&);
 // For a reader that looks at the binary itself.
 template <WriteAddresses kWrite>
 Profile by_address(const Request& request) {
-  if (request.target.is_module()) {
-    throw Error("{} is a kernel module, which has no addresses; use --format llvm or gcc",
-                request.target.name());
-  }
   return {kWrite(request.ran, request.target, request.pool)};
 }
 

@@ -71,6 +71,7 @@ Target::Target(history::File recorded, files::ImageOptions places)
 void Target::open(std::unique_ptr<files::Binary> binary) {
   is_module_ = files::is_module(*binary);
   std::filesystem::path path = binary->file()->path();
+  const std::vector<files::Binary::Section> before = binary->sections();
   if (is_module_ || path.empty()) {
     made_ = Descriptor(memfd_create("binary", MFD_CLOEXEC));
     const std::string linked = is_module_ ? files::link_module(std::move(binary), name_) : "";
@@ -84,6 +85,10 @@ void Target::open(std::unique_ptr<files::Binary> binary) {
     path = std::filesystem::canonical(path);
   }
   binary_ = std::move(binary);
+  for (const files::Binary::Section& section : binary_->sections()) {
+    if (is_module_ && section.address != 0 && section.size != 0 && section.index < before.size())
+      unlinked_[section.file_offset] = before[section.index].file_offset;
+  }
   copies_.emplace_back(history::File{.path = path,
                                      .build_id = binary_->build_id(),
                                      .long_name = made_ ? name_ : path.native(),
@@ -163,6 +168,12 @@ uint64_t Target::address_of(uint64_t offset) const {
     if (segment.executable && inside < segment.file_size) return segment.address + inside;
   }
   return 0;
+}
+
+uint64_t Target::unlinked_offset(uint64_t offset) const {
+  const auto after = unlinked_.upper_bound(offset);
+  if (after == unlinked_.begin()) return offset;
+  return offset - std::prev(after)->first + std::prev(after)->second;
 }
 
 uint64_t Target::offset_of(uint64_t address) const {

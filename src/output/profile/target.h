@@ -50,7 +50,9 @@ class Target {
 
   // The address that the linker gave to an offset; 0 if there is no code there.
   uint64_t address_of(uint64_t offset) const;
-  // The other way round; kOutside if there is no code there.
+  // The same place in the file as it was built, which differs only for a module.
+  uint64_t unlinked_offset(uint64_t offset) const;
+  // The reverse of address_of(); kOutside if there is no code there.
   uint64_t offset_of(uint64_t address) const;
   // The address of a CountSet::Key's anchor. Throws Error if it has no such symbol.
   uint64_t address_of_anchor(std::string_view anchor) const;
@@ -86,6 +88,7 @@ class Target {
   std::unique_ptr<files::Binary> binary_;
   query::counts::Build build_;
   bool is_module_ = false;
+  std::map<uint64_t, uint64_t> unlinked_;  // where each section of a module's code was
   std::vector<const files::Binary::Section*> plt_;
   std::deque<Copy> copies_;
   mutable const Copy* described_ = nullptr;
