@@ -1,63 +1,76 @@
-// LLVM's sample profile, as text.
+#include "output/profile/llvm.h"
 
-#include <algorithm>
+#include <array>
 
-#include "base/error.h"
 #include "base/text.h"
-#include "output/profile/formats.h"
-#include "output/profile/names.h"
-#include "output/profile/samples.h"
-#include "output/profile/scale.h"
+#include "output/profile/cold_code.h"
+#include "output/profile/context_budget.h"
+#include "output/profile/llvm_files.h"
 
 namespace branchline::output::profile {
 namespace {
 
-std::string line_text(const Samples::Line& line) {
-  return line.discriminator == 0 ? fmt::format("{}", line.offset)
-                                 : fmt::format("{}.{}", line.offset, line.discriminator);
+constexpr std::array kLlvmContextSettings = {kMaxContexts};
+
+using LlvmWriter = Profile(const Request&, const Executed&, LlvmProfile);
+
+Profile as_llvm_text(const Request&, const Executed&, LlvmProfile profile) {
+  return {llvm_text(profile)};
 }
 
-void append_samples(std::string& text, const Samples& samples, size_t depth) {
-  for (const auto& [line, body] : samples.lines) {
-    append(text, "{:{}}{}: {}", "", depth, line_text(line), body.count);
-    for (const auto& [name, count] : body.callees) append(text, " {}:{}", on_one_line(name), count);
-    text += '\n';
+Profile as_extbinary(const Request& request, const Executed& executed, LlvmProfile profile) {
+  if (request.ran.is_complete()) {
+    list_cold_code(executed, profile);
+  } else {
+    request.warnings.add(fmt::format("the profile of {} lists no functions as cold, since {}",
+                                     request.target.name(),
+                                     request.ran.is_sampled() ? "samples do not tell what never ran"
+                                                              : "part of the trace is missing"));
   }
-  for (const auto& [call, callee] : samples.inlined) {
-    append(text, "{:{}}{}: {}:{}\n", "", depth, line_text(call.first), on_one_line(call.second),
-           callee.total);
-    append_samples(text, callee, depth + 1);
-  }
+  return {llvm_extbinary(profile)};
 }
 
-// With these options of clang's, discriminators mean something else.
-void refuse_other_discriminators(const Target& target, const Survey& survey) {
-  const bool has_probes = survey.has_probes() || target.has_section(".pseudo_probe");
-  if (target.has_flow_sensitive_discriminators() || has_probes) {
-    throw Error("{} was built with {}; use --format llvm-profgen for it", target.name(),
-                target.has_flow_sensitive_discriminators()
-                    ? "flow-sensitive discriminators (-mllvm -enable-fs-discriminator)"
-                    : "pseudo-probes (-fpseudo-probe-for-profiling)");
-  }
+template <LlvmWriter kWrite>
+Profile without_contexts(const Request& request) {
+  const Executed executed(request.ran, request.target);
+  return kWrite(request, executed, flat_llvm_profile(executed, request.warnings));
+}
+
+template <LlvmWriter kWrite>
+Profile with_contexts(const Request& request) {
+  const Executed executed(request.ran, request.target);
+  const auto contexts = request.ran.contexts.trimmed(context_budget(request.settings));
+  return kWrite(request, executed, llvm_profile_by_context(executed, contexts, request.warnings));
 }
 
 }  // namespace
 
-std::string llvm_text(const Executed& executed, Warnings& warnings) {
-  const Survey survey(executed);
-  refuse_other_discriminators(executed.target, survey);
-  const SampleProfile profile =
-      sample_profile(executed, survey, {Compiler::Family::kLlvm}, kLargestLlvmCount, warnings);
-  std::vector<std::pair<std::string_view, const Samples*>> order;
-  for (const auto& [name, samples] : profile) order.emplace_back(name, &samples);
-  std::stable_sort(order.begin(), order.end(),
-                   [](const auto& a, const auto& b) { return a.second->total > b.second->total; });
-  std::string text;
-  for (const auto& [name, samples] : order) {
-    append(text, "{}:{}:{}\n", on_one_line(name), samples->total, samples->entries);
-    append_samples(text, *samples, 1);
-  }
-  return text;
-}
+const Format kLlvm = {.name = "llvm",
+                      .help = "for clang -fprofile-sample-use",
+                      .extension = "prof",
+                      .needs = always < needs::kCode | needs::kCallees >,
+                      .write = without_contexts<as_llvm_text>};
+
+const Format kLlvmBinary = {.name = "llvm-extbinary",
+                            .help = "the same in binary, with the functions that never ran",
+                            .extension = "prof",
+                            .is_text = false,
+                            .needs = always < needs::kCode | needs::kCallees >,
+                            .write = without_contexts<as_extbinary>};
+
+const Format kLlvmContexts = {.name = "llvm-cs",
+                              .help = "for clang -fprofile-sample-use, by calling context",
+                              .extension = "prof",
+                              .settings = kLlvmContextSettings,
+                              .needs = always < needs::kCode | needs::kContexts >,
+                              .write = with_contexts<as_llvm_text>};
+
+const Format kLlvmContextsBinary = {.name = "llvm-cs-extbinary",
+                                    .help = "the same in binary, with the functions that never ran",
+                                    .extension = "prof",
+                                    .is_text = false,
+                                    .settings = kLlvmContextSettings,
+                                    .needs = always < needs::kCode | needs::kContexts >,
+                                    .write = with_contexts<as_extbinary>};
 
 }  // namespace branchline::output::profile

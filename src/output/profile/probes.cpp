@@ -1,8 +1,8 @@
 #include "output/profile/probes.h"
 
 #include <unordered_map>
-#include <vector>
 
+#include "base/md5.h"
 #include "symbols/dwarf/cursor.h"
 
 namespace branchline::output::profile {
@@ -10,48 +10,50 @@ namespace {
 
 using symbols::dwarf::Cursor;
 
-// Where each function starts, by the hash that probes know it by. Namesakes are left out.
-std::unordered_map<uint64_t, uint64_t> function_starts(const Target& target) {
-  std::unordered_map<std::string_view, uint64_t> by_name;
-  for (const auto& symbol : target.symbols().entries()) {
-    uint64_t& start = by_name.try_emplace(symbol.linkage_name, symbol.start).first->second;
-    if (start != symbol.start) start = kOutside;
-  }
-  std::unordered_map<uint64_t, uint64_t> starts;
-  for (Cursor list(target.section(".pseudo_probe_desc"), 0, {}); !list.at_end();) {
-    const uint64_t hash = list.number(8);
-    list.take(8);  // a checksum of its control flow
-    const auto symbol = by_name.find(list.take(list.uleb()));
-    if (symbol != by_name.end()) starts[hash] = symbol->second;
-  }
-  return starts;
-}
-
 // The section has a tree for each function: its probes, and then the calls inlined into it. Since
-// LLVM 16, each probe is placed from the one before, and the first from the function's start.
-class Reader {
+// LLVM 16, each probe is placed from the one before, and the first from the start of a symbol.
+// Functions and symbols are known by the hashes of their names.
+class ProbeReader {
  public:
-  explicit Reader(const Executed& executed)
-      : executed_(executed),
-        starts_(function_starts(executed.target)),
-        section_(executed.target.section(".pseudo_probe"), 0, {}) {}
-
-  ProbeCounts read() {
-    std::vector<uint64_t> calls_left;  // in each function that is being read
-    while (!section_.at_end()) {
-      while (!calls_left.empty() && calls_left.back() == 0) calls_left.pop_back();
-      if (!calls_left.empty()) {
-        --calls_left.back();
-        section_.uleb();  // the probe of the call
-      }
-      const uint64_t hash = section_.number(8);
-      if (calls_left.empty()) position_ = start_of(hash);
-      const uint64_t probes = section_.uleb();
-      const uint64_t calls = section_.uleb();
-      read_probes(probes, calls_left.size());
-      calls_left.push_back(calls);
+  explicit ProbeReader(const Target& target) : section_(target.section(".pseudo_probe"), 0, {}) {
+    for (const auto& symbol : target.symbols().entries()) {
+      if (target.is_in_plt(symbol.start)) continue;
+      uint64_t& start =
+          starts_.try_emplace(md5_prefix(symbol.linkage_name), symbol.start).first->second;
+      if (start != symbol.start) start = kOutside;
     }
-    return std::move(counts_);
+    for (Cursor list(target.section(".pseudo_probe_desc"), 0, {}); !list.at_end();) {
+      ProbeTree::Copy& copy = described_[list.number(8)];
+      copy.checksum = list.number(8);
+      copy.name = list.take(list.uleb());
+    }
+  }
+
+  // False at the end.
+  bool read(ProbeTree& tree) {
+    tree.copies.clear();
+    tree.probes.clear();
+    std::vector<std::pair<uint32_t, uint64_t>> open;  // each copy, and its calls that are to come
+    while (!section_.at_end() && (tree.copies.empty() || !open.empty())) {
+      const uint32_t call = open.empty() ? 0 : section_.uleb();
+      const uint64_t hash = section_.number(8);
+      const auto known = described_.find(hash);
+      ProbeTree::Copy& copy =
+          tree.copies.emplace_back(known != described_.end() ? known->second : ProbeTree::Copy{});
+      copy.call = call;
+      copy.depth = open.size();
+      if (open.empty()) {
+        position_ = start_of(hash);
+      } else {
+        copy.parent = open.back().first;
+        --open.back().second;
+      }
+      const uint64_t probes = section_.uleb();
+      open.emplace_back(tree.copies.size() - 1, section_.uleb());
+      read_probes(probes, tree);
+      while (!open.empty() && open.back().second == 0) open.pop_back();
+    }
+    return !tree.copies.empty();
   }
 
  private:
@@ -60,38 +62,55 @@ class Reader {
     return found != starts_.end() ? found->second : kOutside;
   }
 
-  void read_probes(uint64_t count, size_t depth) {
+  void read_probes(uint64_t count, ProbeTree& tree) {
     constexpr uint8_t kKind = 0x0f, kSentinel = 0x20, kHasDiscriminator = 0x40, kRelative = 0x80;
-    std::map<uint64_t, uint64_t> sums;    // by block
-    std::map<uint64_t, uint64_t> blocks;  // by position; those before the last have no code left
     for (; count != 0 && !section_.at_end(); --count) {
-      const uint64_t block = section_.uleb();
+      const uint32_t number = section_.uleb();
       const uint8_t flags = section_.byte();
       if ((flags & kRelative) == 0) {
-        const uint64_t part = section_.number(8);
-        position_ = (flags & kSentinel) != 0 ? start_of(part) : kOutside;
+        const uint64_t symbol = section_.number(8);
+        position_ = (flags & kSentinel) != 0 ? start_of(symbol) : kOutside;
       } else if (const uint64_t distance = section_.sleb(); position_ != kOutside) {
         position_ += distance;
       }
       if ((flags & kHasDiscriminator) != 0) section_.uleb();
-      if ((flags & (kKind | kSentinel)) != 0 || position_ == kOutside) continue;
-      sums[block] += executed_.counts.at(position_);
-      blocks[position_] = block;
+      if ((flags & kSentinel) != 0 || position_ == kOutside) continue;
+      tree.probes.push_back({position_, static_cast<uint32_t>(tree.copies.size() - 1), number,
+                             static_cast<ProbeTree::Probe::Kind>(flags & kKind)});
     }
-    for (const auto& [position, block] : blocks) counts_[{position, depth}] = sums[block];
   }
 
-  const Executed& executed_;
   std::unordered_map<uint64_t, uint64_t> starts_;
+  std::unordered_map<uint64_t, ProbeTree::Copy> described_;
   Cursor section_;
   uint64_t position_ = kOutside;
-  ProbeCounts counts_;
 };
 
 }  // namespace
 
+void for_each_probe_tree(const Target& target, const std::function<void(const ProbeTree&)>& visit) {
+  if (!has_probes(target)) return;
+  ProbeReader reader(target);
+  for (ProbeTree tree; reader.read(tree);) {
+    if (!tree.probes.empty()) visit(tree);
+  }
+}
+
 ProbeCounts count_probes(const Executed& executed) {
-  return executed.target.has_section(".pseudo_probe") ? Reader(executed).read() : ProbeCounts();
+  ProbeCounts counts;
+  for_each_probe_tree(executed.target, [&](const ProbeTree& tree) {
+    std::map<std::pair<uint32_t, uint32_t>, uint64_t> sums;  // by copy and block
+    for (const auto& [position, copy, block, kind] : tree.probes) {
+      if (kind == ProbeTree::Probe::Kind::kBlock)
+        sums[{copy, block}] += executed.counts.at(position);
+    }
+    // Of the blocks at one position, those before the last have no code left.
+    for (const auto& [position, copy, block, kind] : tree.probes) {
+      if (kind != ProbeTree::Probe::Kind::kBlock) continue;
+      counts[{position, tree.copies[copy].depth}] = sums[{copy, block}];
+    }
+  });
+  return counts;
 }
 
 }  // namespace branchline::output::profile

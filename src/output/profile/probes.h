@@ -1,16 +1,50 @@
 #pragma once
 
+// With -fpseudo-probe-for-profiling, clang lists where each block and each call of the source has
+// ended up, however often it has copied them.
+
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "output/profile/executed.h"
 
 namespace branchline::output::profile {
 
-// With -fpseudo-probe-for-profiling, clang lists where each block of the source starts, however
-// often it has copied the block. This is how often a block ran in all its copies, by the position
-// of each and by the number of inlined calls that it is in. Empty for other binaries.
+// The probes of one function, or of a part that was split off it.
+struct ProbeTree {
+  // The function itself, and then each call that was inlined.
+  struct Copy {
+    std::string_view name;  // empty if the binary does not describe it
+    uint64_t checksum;      // of its control flow in the source
+    uint32_t parent;
+    uint32_t call;  // the parent's probe
+    uint32_t depth;
+  };
+
+  struct Probe {
+    enum class Kind : uint8_t { kBlock, kIndirectCall, kDirectCall };
+
+    uint64_t position;
+    uint32_t copy;
+    uint32_t number;
+    Kind kind;
+  };
+
+  std::vector<Copy> copies;   // parents first
+  std::vector<Probe> probes;  // by copy
+};
+
+inline bool has_probes(const Target& target) { return target.has_section(".pseudo_probe"); }
+
+// Leaves out the functions whose symbols have namesakes, since probes are placed by symbol.
+void for_each_probe_tree(const Target& target, const std::function<void(const ProbeTree&)>& visit);
+
+// How often a block ran in all its copies, by the position of each and by the number of inlined
+// calls that it is in. Empty for a binary without probes.
 using ProbeCounts = std::map<std::pair<uint64_t, size_t>, uint64_t>;
 
 ProbeCounts count_probes(const Executed& executed);

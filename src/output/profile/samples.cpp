@@ -29,9 +29,9 @@ struct Copy {
   }
 };
 
-class Builder {
+class LineSampler {
  public:
-  Builder(const Executed& executed, const Survey& survey, const Compiler& reader)
+  LineSampler(const Executed& executed, const Survey& survey, const Compiler& reader)
       : executed_(executed),
         target_(executed.target),
         lines_(target_.source_lines()),
@@ -202,18 +202,22 @@ void Samples::add(const Samples& other) {
   for (const auto& [call, callee] : other.inlined) inlined[call].add(callee);
 }
 
-SampleProfile sample_profile(const Executed& executed, const Survey& survey, const Compiler& reader,
-                             uint64_t limit, Warnings& warnings) {
-  survey.check_for(reader.family, warnings);
-  SampleProfile profile = Builder(executed, survey, reader).finish(warnings);
-  uint64_t largest = 0;
+void fit(SampleProfile& profile, uint64_t limit, uint64_t largest, Warnings& warnings) {
   for (auto& [name, samples] : profile) {
     for_each_count(samples, false, [&](uint64_t count) { largest = std::max(largest, count); });
   }
+  if (largest <= limit) return;
   const Scale scale(largest, limit, warnings);
   for (auto& [name, samples] : profile) {
     for_each_count(samples, true, [&](uint64_t& count) { scale.apply(count); });
   }
+}
+
+SampleProfile sample_profile(const Executed& executed, const Survey& survey, const Compiler& reader,
+                             uint64_t limit, Warnings& warnings) {
+  survey.check_for(reader.family, warnings);
+  SampleProfile profile = LineSampler(executed, survey, reader).finish(warnings);
+  fit(profile, limit, 0, warnings);
   return profile;
 }
 

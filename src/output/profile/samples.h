@@ -29,12 +29,17 @@ struct Samples {
 
   uint64_t entries = 0;
   uint64_t total = 0;
+  uint64_t checksum = 0;     // with pseudo-probes
+  bool was_inlined = false;  // with contexts
   std::map<Line, Body> lines;
   std::map<std::pair<Line, std::string_view>, Samples> inlined;
 };
 
 // By name, which is all that the compilers look a function up by.
 using SampleProfile = std::map<std::string_view, Samples>;
+
+// Scales the counts if one of them, or `largest`, exceeds the limit.
+void fit(SampleProfile& profile, uint64_t limit, uint64_t largest, Warnings& warnings);
 
 // No count in it exceeds `limit`.
 SampleProfile sample_profile(const Executed& executed, const Survey& survey, const Compiler& reader,

@@ -1,0 +1,320 @@
+"""profile by calling context, with pseudo-probes, and with cold code, against clang and its tools."""
+
+import functools
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from support.consumers import LLVM
+from support.emulated import record, record_arm
+from support.run import ENVIRONMENT, ROOT, SANITIZER, branchline, perf, run
+
+SOURCE = ROOT / "tests" / "programs" / "contexts.c"
+ANCHORS = {"probes": ("-fpseudo-probe-for-profiling",), "lines": ("-fdebug-info-for-profiling",)}
+CLANG = (LLVM / "clang", "-O2", "-g", "-ffunction-sections")
+
+both_anchors = pytest.mark.parametrize("anchors", ANCHORS)
+mostly_other_tools = pytest.mark.skipif(bool(SANITIZER), reason="the time goes to other tools")
+
+_FOLDER = tempfile.TemporaryDirectory(prefix="branchline-contexts-")
+
+
+def new_path(name):
+    return Path(tempfile.mkdtemp(dir=_FOLDER.name)) / name
+
+
+@functools.cache
+def built(anchors, *flags):
+    binary = new_path("contexts")
+    run(*CLANG, *ANCHORS[anchors], *flags, "-fuse-ld=lld", "-Wl,--build-id", SOURCE, "-o", binary)
+    return binary
+
+
+@functools.cache
+def traced(anchors, part="all", *flags, terms=""):
+    binary = built(anchors, *flags)
+    return binary, record(new_path("data"), binary, part, terms=terms, options=["--per-thread"] * ("tsc=0" in terms)).path
+
+
+def profile(binary, recording, form, *options, **run_options):
+    return branchline("profile", "--binary", binary, "-i", recording, "--format", form, *options,
+                      **run_options)
+
+
+def written(binary, recording, form, *options):
+    path = new_path(form)
+    assert "warning" not in profile(binary, recording, form, "-o", path, *options).stderr
+    return path
+
+
+def parsed(text):
+    """The entries and the lines of each context."""
+    return {name: (int(entries), body.splitlines())
+            for name, entries, body in re.findall(r"^\[(.*)\]:\d+:(\d+)\n((?: .*\n)*)", text, re.M)}
+
+
+def entries_of(function, text):
+    """By the names of the callers, with the entries of each of their call sites."""
+    found = {}
+    for name, (entries, _) in parsed(text).items():
+        *callers, callee = re.sub(r"_ZL\d+(\w+)[iv]\.__uniq\.\d+|:[\d.]+", r"\1", name).split(" @ ")
+        if callee == function:
+            found.setdefault(" ".join(callers), []).append(entries)
+    return found
+
+
+def sums_by_function(text):
+    sums = Counter()
+    for name, (entries, lines) in parsed(text).items():
+        function = name.split(" @ ")[-1]
+        sums[function, "entries"] += entries
+        for place, count in (line.split()[:2] for line in lines if "!" not in line):
+            sums[function, place] += int(count)
+    return sums
+
+
+def as_text(path):
+    """What LLVM reads from a file, in its own order."""
+    return run(LLVM / "llvm-profdata", "merge", "--sample", "--text", path, "-o", "-").stdout
+
+
+def compiled(anchors, path, *flags):
+    """The assembly of each function, and the section that it is in."""
+    result = run(*CLANG, *ANCHORS[anchors], f"-fprofile-sample-use={path}", *flags, "-S", SOURCE, "-o", "-")
+    assert result.stderr == ""
+    pattern = r"\.section\s+(\.text[.a-z]*)\.(\w+),[^\n]*\n(?:[^\n]*\n){1,4}\2:(.*?)\.Lfunc_end"
+    return {name: (section, code) for section, name, code in re.findall(pattern, result.stdout, re.S)}
+
+
+@mostly_other_tools
+@both_anchors
+@pytest.mark.parametrize("form", ["llvm-cs", "llvm-cs-extbinary"])
+def test_clang_inlines_a_call_only_where_it_is_hot(anchors, form):
+    def calls_left(form):
+        functions = compiled(anchors, written(*traced(anchors), form))
+        return [set(re.findall(r"callq\s+(\w+)", functions[name][1]))
+                for name in ("hot_caller", "cold_caller")]
+
+    assert calls_left(form) == [set(), {"leaf"}]
+    hot, cold = calls_left("llvm")
+    assert hot == cold
+
+
+@both_anchors
+def test_contexts_follow_every_kind_of_call(anchors):
+    text = profile(*traced(anchors), "llvm-cs").stdout
+    assert entries_of("leaf", text) == {"main hot_caller middle": [1000], "main cold_caller middle": [1]}
+    assert entries_of("descend", text) == {"main": [1], "main descend": [50]}
+    assert entries_of("ping", text) == {"main": [1], "main ping pong": [20]}
+    assert entries_of("pong", text) == {"main ping": [1], "main ping pong ping": [20]}
+    assert entries_of("wrapper", text) == {"main inlines": [1, 1]}
+    # Clang cannot follow a context through qsort.
+    assert entries_of("tick", text) == {"main jumps": [1000], "main jumps_by_pointer": [1000],
+                                        "main inlines wrapper": [1], "compare": [1]}
+    assert any(line.endswith(": 1 atoi:1") for line in parsed(text)["main"][1])
+
+
+@pytest.mark.parametrize("terms", ["cyc", "noretcomp", "tsc=0,mtc=0"])
+def test_the_kind_of_trace_does_not_matter(terms):
+    assert (profile(*traced("probes", terms=terms), "llvm-cs").stdout ==
+            profile(*traced("probes"), "llvm-cs").stdout)
+
+
+@both_anchors
+def test_coresight(anchors):
+    binary = built(anchors, "--target=aarch64-linux-gnu")
+    text = profile(binary, record_arm(new_path("data"), binary, "all").path, "llvm-cs").stdout
+    assert entries_of("leaf", text) == {"main hot_caller middle": [1000], "main cold_caller middle": [1]}
+    assert entries_of("tick", text) == entries_of("tick", profile(*traced(anchors), "llvm-cs").stdout)
+
+
+def test_probes_of_functions_that_thin_lto_has_renamed(tmp_path):
+    (tmp_path / "a.c").write_text("""volatile int sink;
+        __attribute__((noinline)) static void hidden(void) { ++sink; }
+        void shown(void) { hidden(); ++sink; }""")
+    (tmp_path / "b.c").write_text("void shown(void); int main(void) { shown(); shown(); }")
+    run(*CLANG, *ANCHORS["probes"], "-flto=thin", "-fuse-ld=lld", "a.c", "b.c", cwd=tmp_path)
+    assert ".llvm." in run("nm", tmp_path / "a.out").stdout
+    text = profile(tmp_path / "a.out", record(tmp_path / "data", tmp_path / "a.out").path, "llvm-cs").stdout
+    assert entries_of("hidden", text) == {"main shown": [1, 1]}
+
+
+def as_one_sample(binary, recording):
+    """perf's branches within main as a sample with a stack, in the text that llvm-profgen reads."""
+    lines = perf("script", "-i", recording, "--itrace=b", "-F", "ip,addr,sym,flags", "--show-mmap-events").stdout
+    (mapping,) = re.findall(rf"PERF_RECORD_MMAP2.* r-xp {binary}$", lines, re.M)
+    branches = re.findall(r"^ *(?:call|return|jmp|jcc) +(\w+) (\S+) => +(\w+) (\S+)$", lines, re.M)
+    inside = [index for index, branch in enumerate(branches) if "main" in branch]
+    branches = branches[inside[0] + 1:inside[-1]]
+    stack = " ".join(f"0x{source}/0x{target}/P/-/-/0" for source, _, target, _ in reversed(branches))
+    return f"{mapping}\n\n\t {branches[-1][2]}\n {stack}\n"
+
+
+@mostly_other_tools
+@both_anchors
+def test_contexts_equal_llvm_profgens(tmp_path, anchors):
+    binary, recording = traced(anchors, "plain")
+    (tmp_path / "sample").write_text(as_one_sample(binary, recording))
+    run(LLVM / "llvm-profgen", "--binary", binary, "--perfscript", tmp_path / "sample", "--format=text",
+        "--csspgo-preinliner=0", "--gen-cs-nested-profile=0", "--csprof-merge-cold-context=0",
+        "-o", tmp_path / "theirs")
+    # With lines, llvm-profgen counts the entries of a recursion in one more context, which is empty,
+    # and none for a call that was inlined. It counts that call twice if its line has code too.
+    text = (tmp_path / "theirs").read_text().replace(": 2 wrapper:1", ": 1 wrapper:1")
+    theirs = {name: context for name, context in parsed(text).items() if context[1]}
+    ours = parsed(profile(binary, recording, "llvm-cs").stdout)
+    assert len(ours) > 15 and ours.keys() == theirs.keys()
+
+    def counted(name, context):
+        entries, lines = context
+        has_entries = anchors == "probes" or not re.search("descend|p[io]ng|wrapper", name)
+        return has_entries and entries, [line for line in lines if not re.search(r": 0$|^ 65\d{3}:", line)]  # or line 0
+
+    for name in ours.keys() - {"main"}:  # the sample lacks its first and last instructions
+        assert counted(name, ours[name]) == counted(name, theirs[name]), name
+
+
+@mostly_other_tools
+def test_the_flat_profile_with_probes_equals_llvm_profgens(tmp_path):
+    binary, recording = traced("probes", "plain")
+    run(LLVM / "llvm-profgen", "--binary", binary, "--format=text", "-o", tmp_path / "theirs",
+        "--unsymbolized-profile", written(binary, recording, "llvm-profgen"))
+    ours = as_text(written(binary, recording, "llvm"))
+    assert "!CFGChecksum" in ours and ours == as_text(tmp_path / "theirs")
+
+
+def test_a_binary_that_has_lost_its_probes_is_refused(tmp_path):
+    binary, recording = traced("probes")
+    run("objcopy", "-R", ".pseudo_probe", binary, tmp_path / "without")
+    for form in ("llvm", "llvm-cs"):
+        assert "lost its section .pseudo_probe" in profile(tmp_path / "without", recording, form, status=1).stderr
+
+
+def test_trimming_keeps_the_hottest_contexts_and_every_count():
+    binary, recording = traced("probes", "many")
+    texts = {budget: profile(binary, recording, "llvm-cs", "--max-contexts", budget).stdout
+             for budget in (0, 5, 300, 1_000_000)}
+    assert len(parsed(texts[1_000_000])) > 2500
+    for budget, text in texts.items():
+        calls = [name for name, (_, lines) in parsed(text).items() if "@" in name and " !Attributes: 1" not in lines]
+        assert min(budget, 2500) // 2 <= len(calls) <= budget
+        assert sums_by_function(text) == sums_by_function(texts[0])
+    assert entries_of("leaf", texts[0]) == {"": [1001]}
+    assert "--max-contexts" in profile(binary, recording, "llvm-cs", "--max-contexts", "-1", status=2).stderr
+
+
+def test_a_context_that_comes_after_many_cold_ones_is_kept():
+    text = profile(*traced("probes", "many"), "llvm-cs", "--max-contexts", 300).stdout
+    assert entries_of("leaf", text)["main hot_caller middle"] == [1000]
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("form", ["llvm-cs-extbinary", "pprof"])
+def test_jobs_do_not_matter(form):
+    assert len({written(*traced("probes", "many"), form, "--max-contexts", 300, *options).read_bytes()
+                for options in (["-j1"], ["-j3", "--chunk-size=4096"])}) == 1
+
+
+@pytest.mark.parametrize("source, arguments", [
+    ("threads.c", []), ("coroutines.c", ["moving"]), ("coroutines.c", ["longjmp"]), ("signals.c", []), ("forks.c", [])])
+def test_no_instruction_is_lost_or_counted_twice(tmp_path, source, arguments):
+    binary = tmp_path / "program"
+    run(*CLANG, *ANCHORS["probes"], "-pthread", SOURCE.with_name(source), "-o", binary)
+    recording = record(tmp_path / "data", binary, *arguments, options=["-C", "0-1"]).path
+    flat = tmp_path / "flat"
+    run(LLVM / "llvm-profdata", "merge", "--sample", "--text", "--convert-sample-profile-layout=flat",
+        written(binary, recording, "llvm"), "-o", flat)
+    expected = sums_by_function(re.sub(r"(?m)^(\S+)(:\d+:\d+)$", r"[\1]\2", flat.read_text()))
+    ours = sums_by_function(profile(binary, recording, "llvm-cs").stdout)
+    assert +ours and +ours == +expected
+
+
+def test_recordings_and_stored_counts_add_up(tmp_path):
+    binary, first = traced("probes")
+    _, second = traced("probes", "plain")
+    both = profile(binary, first, "llvm-cs", "-i", second).stdout
+    assert entries_of("leaf", both)["main hot_caller middle"] == [2000]
+    assert entries_of("tick", both)["main jumps"] == [1000]
+    stored = written(binary, first, "counts", "--with", "contexts")
+    assert profile(binary, second, "llvm-cs", "-i", stored).stdout == both
+
+
+@mostly_other_tools
+@both_anchors
+@pytest.mark.parametrize("form", ["llvm", "llvm-cs"])
+def test_llvm_reads_the_same_from_text_and_binary(anchors, form):
+    text, binary = (written(*traced(anchors), name) for name in (form, f"{form}-extbinary"))
+    assert as_text(binary) == as_text(text) != ""
+
+    def summary(path):
+        ir = run(*CLANG, *ANCHORS[anchors], f"-fprofile-sample-use={path}", "-S", "-emit-llvm", SOURCE, "-o", "-").stdout
+        return re.findall(r'!\{(!"(?:\w+Count|Num\w+)", i64 \d+|i32 \d+, i64 \d+, i32 \d+)\}', ir)
+
+    assert summary(binary) == summary(text) != []
+
+
+@mostly_other_tools
+@both_anchors
+@pytest.mark.parametrize("form", ["llvm", "llvm-cs"])
+def test_clang_takes_what_never_ran_for_cold_but_not_what_is_new(anchors, form):
+    def sections(form):
+        functions = compiled(anchors, written(*traced(anchors), form), "-DLATER")
+        return [functions[name][0] for name in ("never", "branch_out", "added_later", "hot_caller")]
+
+    assert sections(f"{form}-extbinary") == [".text.unlikely", ".text.unlikely", ".text", ".text.hot"]
+    assert sections(form) == [".text", ".text", ".text", ".text.hot"]
+
+
+def test_nothing_is_called_cold_unless_the_trace_is_whole(tmp_path):
+    binary, recording = traced("lines")
+
+    def cold(recording, *options):
+        result = profile(binary, recording, "llvm-extbinary", "-o", tmp_path / "out", *options)
+        return b"\0never\0" in (tmp_path / "out").read_bytes(), "lists no functions as cold" in result.stderr
+
+    assert cold(recording) == (True, False)
+    assert "\nnever\n" in run(LLVM / "llvm-profdata", "show", "--sample", "--show-prof-sym-list", tmp_path / "out").stdout
+    branchline("inject", "--itrace=i100il", "--strip", "-i", recording, "-o", tmp_path / "samples")
+    assert cold(tmp_path / "samples") == (False, True)
+    assert cold(recording, "--comms", binary.name) == (False, True)
+
+
+def pprof(path, *options):
+    return run("go", "tool", "pprof", *options, path, env={**ENVIRONMENT, "HOME": str(path.parent)}).stdout
+
+
+def stacks_in(path, *options):
+    stacks = Counter()
+    for trace in pprof(path, "-traces", "-noinlines", *options).split("-----------+")[1:-1]:
+        value, *frames = trace.split()[1:]
+        stacks[tuple(reversed(frames))] += int(value.removesuffix("ns"))
+    return stacks
+
+
+@mostly_other_tools
+@pytest.mark.parametrize("index, weight, unit", [("instructions", "instructions", "count"), ("time", "time", "ns")])
+def test_pprof_has_the_stacks_of_flame(index, weight, unit):
+    binary, recording = traced("lines")
+    stacks = stacks_in(written(binary, recording, "pprof"), f"-sample_index={index}", f"-unit={unit}")
+    folded = branchline("flame", "-i", recording, "--weight", weight, "--folded", "-o", "-").stdout
+    expected = {tuple(stack.split(";")): int(count) for stack, count in (line.rsplit(" ", 1) for line in folded.splitlines())}
+
+    def in_callers(stacks):
+        return {stack[stack.index("main"):]: count for stack, count in stacks.items()
+                if {"hot_caller", "cold_caller"} & set(stack) and not stack[-1].startswith("[") and count}
+
+    assert len(in_callers(stacks)) >= 5 and in_callers(stacks) == in_callers(expected)
+    assert any(stack[-1] == "compare" and "sorts" in stack and "qsort" in " ".join(stack) for stack in stacks)
+
+
+@mostly_other_tools
+def test_pprof_without_times_or_contexts():
+    binary, recording = traced("lines", terms="tsc=0,mtc=0")
+    path = written(binary, recording, "pprof")
+    assert "nanoseconds" not in pprof(path, "-raw")
+    flat = stacks_in(written(binary, recording, "pprof", "--max-contexts", 0))
+    assert {len(stack) for stack in flat} == {1} and flat.total() == stacks_in(path).total()
+    assert stacks_in(written(binary, written(binary, recording, "counts"), "pprof")) == flat
