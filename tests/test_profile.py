@@ -168,9 +168,8 @@ def test_llvm_profile_equals_llvm_profgens_and_clang_applies_it(tmp_path):
     assert '"function_entry_count", i64 999' in result.stdout  # clang adds one
 
 
-def test_pseudo_probes_are_left_to_llvm_profgen(tmp_path):
+def test_llvm_profgen_takes_the_ranges_of_a_binary_with_pseudo_probes(tmp_path):
     binary, recording = by_clang("-fpseudo-probe-for-profiling", "-fno-debug-info-for-profiling")
-    assert "--format llvm-profgen" in profile(binary, recording, "llvm", status=1).stderr
     run(LLVM / "llvm-profgen", "--binary", binary, "--format=text", "-o", tmp_path / "out",
         "--unsymbolized-profile", written(tmp_path, binary, recording, "llvm-profgen"))
     assert "!CFGChecksum" in (tmp_path / "out").read_text()

@@ -20,13 +20,9 @@ std::string old_autofdo_text(const Counts& ran, const Target& target, TaskPool& 
 std::string profgen_text(const Counts& ran, const Target& target, TaskPool& pool);
 // BOLT's pre-aggregated input.
 std::string bolt_text(const Counts& ran, const Target& target, TaskPool& pool);
-// LLVM's sample profile.
-std::string llvm_text(const Executed& executed, Warnings& warnings);
 // What the GCC that built the binary reads with -fauto-profile.
 std::string gcc_bytes(const Executed& executed, Warnings& warnings);
 // An lcov tracefile.
 std::string lcov_text(const Executed& executed, Warnings& warnings);
-// pprof's protocol buffer, compressed with gzip.
-std::string pprof_bytes(const Executed& executed, Warnings& warnings);
 
 }  // namespace branchline::output::profile

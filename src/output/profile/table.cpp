@@ -3,6 +3,8 @@
 #include "output/profile/format.h"
 #include "output/profile/formats.h"
 #include "output/profile/layout.h"
+#include "output/profile/llvm.h"
+#include "output/profile/pprof.h"
 #include "output/profile/scale.h"
 
 namespace branchline::output::profile {
@@ -48,13 +50,8 @@ constexpr Format kGcc = {.name = "gcc",
                          .help = "for gcc -fauto-profile",
                          .extension = "afdo",
                          .is_text = false,
-                         .needs = always < needs::kCode | needs::kCallees >,
+                         .needs = always<(needs::kCode | needs::kCallees)>,
                          .write = by_line<gcc_bytes>};
-constexpr Format kLlvm = {.name = "llvm",
-                          .help = "for clang -fprofile-sample-use",
-                          .extension = "prof",
-                          .needs = always < needs::kCode | needs::kCallees >,
-                          .write = by_line<llvm_text>};
 constexpr Format kProfgen = {.name = "llvm-profgen",
                              .help = "for llvm-profgen --unsymbolized-profile",
                              .extension = "ranges",
@@ -66,21 +63,16 @@ constexpr Format kBolt = {.name = "bolt",
 constexpr Format kLcov = {.name = "lcov",
                           .help = "coverage of lines, functions and branches",
                           .extension = "info",
-                          .needs = always < needs::kCode | needs::kTrace >,
+                          .needs = always<(needs::kCode | needs::kTrace)>,
                           .write = by_line<lcov_text>};
-constexpr Format kPprof = {.name = "pprof",
-                           .help = "instructions by function and line",
-                           .extension = "pb.gz",
-                           .is_text = false,
-                           .needs = always<needs::kCode>,
-                           .write = by_line<pprof_bytes>};
 
 }  // namespace
 
 std::span<const Format* const> all_formats() {
   static constexpr std::array kFormats = {
-      &kLlvm, &kProfgen,   &kGcc,   &kAutofdo, &kOldAutofdo,
-      &kBolt, &kPropeller, &kOrder, &kLcov,    &kPprof,
+      &kLlvm,    &kLlvmBinary, &kLlvmContexts, &kLlvmContextsBinary, &kProfgen, &kGcc,
+      &kAutofdo, &kOldAutofdo, &kBolt,         &kPropeller,          &kOrder,   &kLcov,
+      &kPprof,
   };
   return kFormats;
 }
