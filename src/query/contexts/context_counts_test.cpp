@@ -17,7 +17,7 @@ ContextCounts counts_of(std::initializer_list<uint64_t> functions, uint64_t coun
   for (const uint64_t function : functions) node = tree.child(node, {function + 1, function});
   std::vector<Tally> tallies(tree.size());
   const uint64_t start = functions.end()[-1];
-  tallies[node] = {count, count, 0, {{start, start + 4, count}}};
+  tallies[node] = {count, count, 0, flattened({{start, start + 4, count}})};
   return {std::move(tree), std::move(tallies)};
 }
 
