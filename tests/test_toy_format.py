@@ -90,6 +90,10 @@ def test_results_equal_those_for_intel_pt(recording, same_run, code, command, wo
     assert words in output(recording) == output(same_run)
 
 
+def test_fleet(recording):
+    assert f"main;work {3 * LAPS}" in toy("fleet", "--flame", "--folded", recording).stdout
+
+
 def test_evlist(recording):
     assert toy("evlist", "-i", recording).stdout == "toy//\n"
 

@@ -19,6 +19,7 @@ int buildid_list_command(Arguments arguments, Warnings& warnings);
 int doctor_command(Arguments arguments, Warnings& warnings);
 int evlist_command(Arguments arguments, Warnings& warnings);
 int export_command(Arguments arguments, Warnings& warnings);
+int fleet_command(Arguments arguments, Warnings& warnings);
 int index_command(Arguments arguments, Warnings& warnings);
 int inject_command(Arguments arguments, Warnings& warnings);
 int list_command(Arguments arguments, Warnings& warnings);

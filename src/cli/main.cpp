@@ -11,6 +11,7 @@
 #include "base/input_watch.h"
 #include "base/write_all.h"
 #include "cli/commands.h"
+#include "cli/fleet/task.h"
 #include "cli/manual.h"
 #include "cli/output_file.h"
 #include "cli/process_setup.h"
@@ -47,6 +48,7 @@ const std::vector<Command> kCommands = {
     {"index", "prepare a long recording for quick questions", index_command},
 
     {"profile", "count what ran, for a compiler or for coverage", profile_command},
+    {"fleet", "make one profile, flame graph or latency from many recordings", fleet_command},
     {"inject", "replace a recording's trace with samples", inject_command},
     {"export", "write samples and calls into a database", export_command},
     {"repair", "copy what is intact of a damaged recording, for perf", repair_command},
@@ -122,6 +124,7 @@ int run(Arguments command_line) {
     write_manual(kCommands, arguments[1]);
     return 0;
   }
+  if (name == fleet::kTaskOption) return fleet::run_task();
   // Ours of these names do not give what perf's callers expect.
   if (as_perf && (name == "annotate" || name == "archive" || name == "diff")) {
     hand_to_real_perf(command_line);
