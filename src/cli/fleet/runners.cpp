@@ -24,6 +24,12 @@ namespace {
 using query::fleet::Recording;
 using query::fleet::Total;
 
+uint64_t bytes_in(std::span<const Recording> recordings) {
+  uint64_t bytes = 0;
+  for (const Recording& recording : recordings) bytes += recording.size;
+  return bytes;
+}
+
 std::string output_of_task(std::string_view input) {
   Pipe in;
   Pipe out;
@@ -65,7 +71,10 @@ Outcome run_here(const Request& request, std::span<const Recording> recordings) 
   const unsigned cores = request.session_options().jobs;
   const auto batches = in_batches(recordings, cores);
   TaskPool pool(std::min<size_t>(cores, batches.size()));
-  const unsigned jobs = cores / pool.workers();
+  // A few large recordings would otherwise leave most cores idle.
+  const auto jobs_for = [&, all = bytes_in(recordings) + 1](std::span<const Recording> batch) {
+    return std::max<unsigned>(cores / pool.workers(), cores * bytes_in(batch) / all);
+  };
   std::vector<Total> totals(pool.workers());
   std::atomic<bool> has_failed = false;
   std::mutex progress;
@@ -74,7 +83,8 @@ Outcome run_here(const Request& request, std::span<const Recording> recordings) 
   pool.for_each(batches.size(), [&](size_t batch, unsigned worker) {
     if (has_failed) return;
     try {
-      totals[worker].add_packed(output_of_task(task_input(request, jobs, batches[batch])));
+      totals[worker].add_packed(
+          output_of_task(task_input(request, jobs_for(batches[batch]), batches[batch])));
     } catch (...) {
       has_failed = true;
       throw;
