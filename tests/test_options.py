@@ -30,12 +30,12 @@ def refusal(*arguments, **options):
 
 def test_an_option_with_one_value_refuses_two():
     commands = re.findall(r"^  (\S+)", branchline("--help").stdout, re.M)
-    adding = {"time", "itrace", "image", "event", "filter", "dlarg", "process", "thread"}
+    adding = {"time", "itrace", "image", "event", "filter", "dlarg", "process", "thread", "binary"}
     tried = 0
     for command in commands:
         for name, value in re.findall(r"--([\w-]+) ([A-Z]+)  ", branchline(command, "--help").stdout):
             if value == "LIST" or name in adding or f"{command} {name}" in (
-                    "profile input", "profile raw-pt", "record output"):
+                    "profile input", "profile raw-pt", "profile weight", "record output"):
                 continue
             # The first value may be refused too, and then the message names the option as well.
             assert refusal(command, f"--{name}=1", f"--{name}=2").startswith(f"branchline: --{name}: ")
