@@ -138,6 +138,18 @@ def test_samples_give_a_layout_too(tmp_path):
     assert "trace" in sampled.profile("order", "--order-by", "first-call", status=1).stderr
 
 
+LOOP = "int main() { long i = 0; goto start; start: i = 1; while (i < 200000) ++i; return 0; }"
+
+
+def test_a_block_that_no_sample_shows_stays_hot_if_it_is_the_only_way_on(tmp_path):
+    (tmp_path / "loop.c").write_text(LOOP)
+    program = traced(tmp_path / "loop.c", MAP, "-O0")
+    perf("inject", "-i", program.recording, "--itrace=i200000il4", "--strip", "-o", tmp_path / "samples")
+    listed = blocks_by_function(Traced(program.binary, tmp_path / "samples", "").profile("propeller").stdout)
+    # The entry jumps to a block that runs once and leads to the loop. The last block is the return.
+    assert sorted(listed["main"]) == hot_blocks(program.binary)["main"][:-1]
+
+
 THROWING = """
 extern "C" int printf(const char*, ...);
 struct Guard { int number; ~Guard() { printf("%d\\n", number); } };

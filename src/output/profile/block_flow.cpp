@@ -77,6 +77,7 @@ class FlowCounter {
 
   // Samples may show a block and not the way on. If it has only one, that was taken.
   void follow_certain_ways() {
+    note_entries();
     for (uint32_t start = 0; start < blocks_.size(); ++start) {
       for (uint32_t block = start; flow_.counts[block] != 0 && departures_[block] == 0;) {
         const std::optional<uint32_t> next = only_successor(block);
@@ -100,6 +101,17 @@ class FlowCounter {
 
   void note(uint32_t block, uint64_t count) {
     flow_.counts[block] = std::max(flow_.counts[block], count);
+  }
+
+  // Of the functions that were seen.
+  void note_entries() {
+    std::vector<bool> is_seen(map_.entries.size());
+    for (uint32_t block = 0; block < blocks_.size(); ++block) {
+      if (flow_.counts[block] != 0) is_seen[blocks_[block].function] = true;
+    }
+    for (uint32_t block = 0; block < blocks_.size(); ++block) {
+      if (blocks_[block].is_entry && is_seen[blocks_[block].function]) note(block, 1);
+    }
   }
 
   void add_edge(uint32_t from, uint32_t to, uint64_t count, IfAdjacent kind) {
