@@ -142,6 +142,17 @@ def test_probes_of_functions_that_thin_lto_has_renamed(tmp_path):
     assert entries_of("hidden", text) == {"main shown": [1, 1]}
 
 
+def test_a_call_that_has_lost_its_probe_counts_in_the_base(tmp_path):
+    (tmp_path / "a.c").write_text("""volatile int sink;
+        void step(int x) { sink += x; sink *= 3; }
+        __attribute__((noinline)) void either(int x) { if (sink & 1) step(x); else step(x); ++sink; }
+        int main(void) { for (int i = 0; i < 9; ++i) either(i); }""")
+    run(*CLANG, *ANCHORS["probes"], "a.c", cwd=tmp_path)
+    binary, recording = tmp_path / "a.out", record(tmp_path / "data", tmp_path / "a.out").path
+    assert entries_of("step", profile(binary, recording, "llvm-cs").stdout) == {"": [9]}
+    assert re.search(r"^step:\d+:9$", profile(binary, recording, "llvm").stdout, re.M)
+
+
 def as_one_sample(binary, recording):
     """perf's branches within main as a sample with a stack, in the text that llvm-profgen reads."""
     lines = perf("script", "-i", recording, "--itrace=b", "-F", "ip,addr,sym,flags", "--show-mmap-events").stdout

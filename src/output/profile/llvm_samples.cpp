@@ -62,8 +62,8 @@ class SampleFiller {
     return found != outlines_.end() ? &found->second : nullptr;
   }
 
-  Samples& base_of(const Outline& outline) {
-    return described(profile_.functions[outline.copies[0].name], outline.copies[0]);
+  Samples& base_of(const Outline::Copy& copy) {
+    return described(profile_.functions[copy.name], copy);
   }
 
   static Samples& described(Samples& samples, const Outline::Copy& copy) {
@@ -71,9 +71,11 @@ class SampleFiller {
     return samples;
   }
 
-  static Samples& samples_of(const Outline& outline, uint32_t index, Samples& function) {
+  // Clang would never find a copy whose call is lost, and would take one at probe 0 for the entry.
+  Samples& samples_of(const Outline& outline, uint32_t index, Samples& function) {
     if (index == 0) return function;
     const Outline::Copy& copy = outline.copies[index];
+    if (copy.has_lost_call) return base_of(copy);
     Samples& caller = samples_of(outline, copy.parent, function);
     Samples& samples = described(caller.inlined[{copy.call, copy.name}], copy);
     samples.was_inlined = true;
@@ -97,15 +99,18 @@ class SampleFiller {
       if (line < copy.first.first) copy.first = {line, counts_[slot]};
     }
     if (profile_.has_contexts) add_inlined_calls(outline);
-    for (const Counted& copy : copies_) {
-      if (copy.samples != nullptr) copy.samples->total += copy.total;
+    for (size_t index = 0; index < copies_.size(); ++index) {
+      const Counted& copy = copies_[index];
+      if (copy.samples == nullptr) continue;
+      copy.samples->total += copy.total;
+      if (outline.copies[index].has_lost_call) copy.samples->entries += copy.first.second;
     }
     const auto [line, count] = copies_[0].first;
     function.entries += profile_.has_probes && line == kEntryProbe ? count : entries;
   }
 
   // A compiler that saw only some targets of an indirect call would take them for all.
-  void add_call(const Outline& outline, const Call& call, uint64_t count, Samples& function) const {
+  void add_call(const Outline& outline, const Call& call, uint64_t count, Samples& function) {
     const Outline::Point* const point = outline.call_at(call.site);
     const Outline* const callee = outline_of(call.function);
     if (point == nullptr || (callee == nullptr && !point->is_indirect)) return;
@@ -155,7 +160,13 @@ class SampleFiller {
   // The copies of a probe add up. A line has the count of its most frequent instruction.
   void count_slots(const Outline& outline, const Stretches& code) {
     counts_.assign(outline.slots.size(), 0);
-    copies_.assign(outline.copies.size(), {.ran = !profile_.has_contexts});
+    copies_.assign(outline.copies.size(), {.ran = true});
+    // A flat profile lists the copies that did not run too, unless they would go to their bases.
+    for (size_t index = 1; index < copies_.size(); ++index) {
+      const Outline::Copy& copy = outline.copies[index];
+      copies_[index].ran =
+          !profile_.has_contexts && !copy.has_lost_call && copies_[copy.parent].ran;
+    }
     const auto end = outline.points.end();
     for (const Stretch& stretch : code) {
       auto point =
@@ -180,7 +191,7 @@ class SampleFiller {
     for (size_t index = copies_.size() - 1; index != 0; --index) {
       const Outline::Copy& copy = outline.copies[index];
       Counted& caller = copies_[copy.parent];
-      if (caller.samples == nullptr) continue;
+      if (caller.samples == nullptr || copy.has_lost_call) continue;
       const uint64_t entries = copies_[index].first.second;
       if (copy.call < caller.first.first) caller.first = {copy.call, entries};
       uint64_t& sum = calls[{copy.parent, copy.call}];
@@ -248,11 +259,11 @@ void add_flat_call(const Executed& executed, const Edge& branch, SampleFiller& f
   const Outline* const outline = caller != nullptr ? filler.outline_of(caller->start) : nullptr;
   const Outline::Point* const point = outline != nullptr ? outline->call_at(branch.from) : nullptr;
   if (point == nullptr) return;
-  Samples& samples = filler.base_of(*outline);
+  Samples& samples = filler.base_of(outline->copies[0]);
   uint64_t rest = branch.count;
   if (branch.to == kOutside && point->is_indirect) {
     const auto [copy, line] = outline->slots[point->slot];
-    auto& callees = SampleFiller::samples_of(*outline, copy, samples).lines[line].callees;
+    auto& callees = filler.samples_of(*outline, copy, samples).lines[line].callees;
     for (const auto& [name, count] : executed.ran.callees_outside(branch.from)) {
       callees[name] += count;
       rest -= std::min(rest, count);
@@ -271,7 +282,8 @@ LlvmProfile flat_llvm_profile(const Executed& executed, Warnings& warnings) {
   SampleFiller filler(executed, false, warnings);
   for (const auto& [start, code] : filler.all_code()) {
     if (const Outline* outline = filler.outline_of(start)) {
-      filler.add_code(*outline, code, executed.counts.at(start), filler.base_of(*outline));
+      filler.add_code(*outline, code, executed.counts.at(start),
+                      filler.base_of(outline->copies[0]));
     }
   }
   for (const Edge& branch : executed.ran.branches()) add_flat_call(executed, branch, filler);
@@ -305,11 +317,11 @@ LlvmProfile llvm_profile_by_context(const Executed& executed, const ContextCount
       Samples* samples = nullptr;
       if (point != nullptr && !outline->is_too_large_to_inline) {
         const auto [copy, line] = caller->slots[point->slot];
-        samples = &SampleFiller::samples_of(*caller, copy, *callers_samples)
+        samples = &filler.samples_of(*caller, copy, *callers_samples)
                        .inlined[{line, outline->copies[0].name}];
         SampleFiller::described(*samples, outline->copies[0]);
       } else {
-        samples = &filler.base_of(*outline);
+        samples = &filler.base_of(outline->copies[0]);
       }
       placed[node] = {outline, samples};
       filler.add_code(*outline, code[call.function], tally.entries, *samples);
@@ -320,7 +332,7 @@ LlvmProfile llvm_profile_by_context(const Executed& executed, const ContextCount
     }
     for (const auto& [start, stretches] : code) {
       if (const Outline* other = filler.outline_of(start)) {
-        filler.add_code(*other, stretches, 0, filler.base_of(*other));
+        filler.add_code(*other, stretches, 0, filler.base_of(other->copies[0]));
       }
     }
   }

@@ -52,9 +52,13 @@ std::string_view symbol_of_inlined(const Target& target, uint64_t position,
 }
 
 std::string on_one_line(std::string_view text) {
+  const auto breaks = [](unsigned char byte) {
+    return (byte < ' ' && byte != '\t') || byte == 0x7f;
+  };
+  if (std::ranges::none_of(text, breaks)) return std::string(text);
   std::string line;
   for (const unsigned char byte : text) {
-    if ((byte < ' ' && byte != '\t') || byte == 0x7f) {
+    if (breaks(byte)) {
       append(line, "\\x{:02x}", byte);
     } else {
       line += byte;

@@ -70,7 +70,8 @@ void add_probes(const Target& target, const ProbeTree& tree, OutlineBuilder& bui
     const std::optional<uint32_t> parent = copies[copy.parent];
     copies.emplace_back();
     if (!parent || copy.name.empty() || copy.depth > kMostInlined) continue;
-    copies.back() = builder.copy({copy.name, copy.checksum, *parent, {copy.call, 0}});
+    copies.back() =
+        builder.copy({copy.name, copy.checksum, *parent, {copy.call, 0}, copy.call == 0});
   }
   for (const auto& [position, own_copy, number, kind] : tree.probes) {
     const std::optional<uint32_t> copy = copies[own_copy];
@@ -177,8 +178,9 @@ class LineOutliner {
     const std::optional<uint32_t> parent = copy_of(frames.subspan(1));
     if (!parent || frames[0].name.empty()) return std::nullopt;
     const std::string_view symbol = symbol_of_inlined(target_, start_, frames[0]);
-    return copies_[frames[0].copy] = builder_.copy({symbol.empty() ? frames[0].name : symbol, 0,
-                                                    *parent, line_in(frames[1], frames[1].at)});
+    return copies_[frames[0].copy] =
+               builder_.copy({symbol.empty() ? frames[0].name : symbol, 0, *parent,
+                              line_in(frames[1], frames[1].at), frames[1].at.line == 0});
   }
 
   void add_row(const symbols::LineRow& row) {

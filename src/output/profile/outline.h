@@ -20,6 +20,7 @@ struct Outline {
     uint64_t checksum;
     uint32_t parent;
     Samples::Line call;
+    bool has_lost_call;  // the optimiser merged it with another, which left it no place
   };
 
   struct Slot {
