@@ -17,8 +17,7 @@ constexpr std::string_view kByCalls = "calls";
 constexpr std::string_view kByFirstCall = "first-call";
 
 constexpr std::array kOrderSettings = {Setting{
-    "order-by", "calls|first-call",
-    "callers near callees (default), or as first called, for start-up", [](std::string_view value) {
+    "order-by", "ORDER", "calls (default), or first-call for start-up", [](std::string_view value) {
       if (value == kByCalls || value == kByFirstCall) return;
       throw UsageError("'{}' is neither {} nor {}", value, kByCalls, kByFirstCall);
     }}};
