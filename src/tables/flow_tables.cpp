@@ -11,6 +11,9 @@ namespace {
 
 using perf_compat::samples::Sample;
 
+// In steps. A window gives about as many rows, and may be a little larger than was asked.
+constexpr size_t kFlowWindow = Batch::kMostRows - 256;
+
 constexpr Column kBranchColumns[] = {
     {"time", Type::kOptionalInt64},      {"cpu", Type::kInt32},
     {"process", Type::kInt32},           {"thread", Type::kInt32},
@@ -79,7 +82,7 @@ class BranchRows final : public RowConsumer<kBranchColumns> {
 
 engine::Statistics read_branches(const Reading& reading) {
   reading.session.set_itrace({.branches = true});
-  return Crew(reading).run<BranchRows>({});
+  return Crew(reading).run<BranchRows>({.window_size = kFlowWindow});
 }
 
 constexpr Column kRangeColumns[] = {
@@ -113,7 +116,7 @@ engine::Statistics read_ranges(const Reading& reading) {
   perf_compat::samples::Itrace itrace{.ranges = true};
   itrace.add("i1i");
   reading.session.set_itrace(itrace);
-  return Crew(reading).run<RangeRows>({});
+  return Crew(reading).run<RangeRows>({.window_size = kFlowWindow});
 }
 
 constexpr Column kGapColumns[] = {

@@ -63,7 +63,8 @@ struct Needs {
   // With `adds_up`: threads and CPUs are not told apart, except by name.
   bool merges_threads = false;
   bool takes_added_stacks = false;  // see Itrace::adds_callchains
-  bool in_order = false;  // each stretch must be finished before the next begins, all on worker 0
+  bool in_order = false;   // each stretch must be finished before the next begins, all on worker 0
+  size_t window_size = 0;  // the steps of trace in a stretch; 0 to choose
 };
 
 }  // namespace branchline::perf_compat::samples

@@ -105,6 +105,7 @@ size_t window_size_for(const SampleSettings& settings, const trace::Request& req
                        const Needs& needs) {
   constexpr size_t kSteps = 8192;
   constexpr size_t kInstructionsPerStep = 6;
+  if (needs.window_size != 0) return needs.window_size;
   if (request.depth == Depth::kCounts) return 8 * kSteps;
   // Each step is then a line of some 250 bytes.
   if (request.depth == Depth::kBranches && settings.itrace.branches) return kSteps / 2;
