@@ -44,7 +44,7 @@ def app(tmp_path_factory):
     run("gcc", "-O1", "-g", "app.c", folder / "lib.so", "-o", "app", cwd=folder)
     data = record(folder / "data", folder / "app").path
     return SimpleNamespace(program=folder / "app", library=folder / "lib.so", data=data,
-                           counts=stored(folder / "counts", "-i", data))
+                           counts=stored(folder / "counts", "-i", data, "--with", "contexts,first-calls"))
 
 
 @pytest.mark.parametrize("options", [[], ["--comms", "app", "-j3", "--chunk-size=512"]])
@@ -82,7 +82,7 @@ def test_a_named_binary_without_a_profile_stops_all_but_any_other_is_passed_over
     assert "FNDA:30,in_library" in (tmp_path / "out" / f"{build_id(app.library).hex()}.info").read_text()
 
 
-@pytest.mark.parametrize("form", ["llvm", "gcc", "bolt", "autofdo", "lcov"])
+@pytest.mark.parametrize("form", ["llvm", "gcc", "bolt", "autofdo", "lcov", "llvm-cs", "order"])
 def test_stored_counts_give_the_profile_of_their_trace(app, form):
     of_trace, of_counts = (profile("-i", path, "--binary", app.program, "--format", form)
                            for path in (app.data, app.counts))
@@ -94,9 +94,9 @@ def test_merging_gives_the_same_bytes_in_any_order_and_needs_no_binary(tmp_path,
     recordings = [app.data, record(tmp_path / "first", program, "7").path,
                   record(tmp_path / "second", program.rename(tmp_path / "renamed"), "500").path]
     shutil.copy(tmp_path / "renamed", tmp_path / "program")
-    parts = [stored(tmp_path / f"{number}.counts", "-i", path, "--with", "first-calls", f"-j{number + 1}")
+    parts = [stored(tmp_path / f"{number}.counts", "-i", path, "--with", "contexts,first-calls", f"-j{number + 1}")
              for number, path in enumerate(recordings)]
-    at_once = stored(tmp_path / "all", *inputs(*recordings), "--with", "first-calls").read_bytes()
+    at_once = stored(tmp_path / "all", *inputs(*recordings), "--with", "contexts,first-calls").read_bytes()
     (tmp_path / "program").unlink()
     (tmp_path / "renamed").unlink()
     for first, *rest in itertools.permutations(parts):
@@ -106,10 +106,17 @@ def test_merging_gives_the_same_bytes_in_any_order_and_needs_no_binary(tmp_path,
     assert "FNDA:506,common\n" in text
 
 
+def test_a_format_tells_what_the_counts_were_stored_without(tmp_path, app):
+    flat = stored(tmp_path / "flat", "-i", app.data, "--binary", app.program)
+    options = ["-i", flat, "--binary", app.program, "--format", "llvm-cs"]
+    assert "stored without --with contexts" in profile(*options, status=1).stderr
+    assert "only some of the counts" in profile(*options, "-i", app.counts).stderr
+
+
 def test_a_weight_is_for_the_inputs_that_follow_it(tmp_path, app):
     weighted = ["-i", app.data, "--weight", "3", "-i", app.counts, "-i", app.data, "--weight=2", "-i", app.counts]
     assert "in_library:270\n" in profile(*weighted, "--binary", app.program, "--format", "llvm").stdout
-    assert (stored(tmp_path / "weighted", *weighted).read_bytes()
+    assert (stored(tmp_path / "weighted", *weighted, "--with", "contexts,first-calls").read_bytes()
             == stored(tmp_path / "repeated", *inputs(*[app.counts] * 9)).read_bytes())
     huge = stored(tmp_path / "huge", "--weight=1000000000", "-i", app.counts)
     assert "more than 2^62" in profile("--weight=1000000000", "-i", huge, "--list", status=1).stderr

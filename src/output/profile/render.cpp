@@ -55,9 +55,9 @@ void check_counts(const Request& request, const Format& format) {
 }
 
 Rendered render_one(CountSet& counts, const Target& target, const RenderOptions& options,
-                    unsigned jobs, Warnings& warnings) {
+                    bool is_alone, Warnings& warnings) {
   check_target(options.format, options.settings, target);
-  TaskPool pool(jobs);
+  TaskPool pool(is_alone ? options.jobs : 1);
   Counts ran(counts, target, warnings);
   const Request request{ran, target, options.settings, pool, warnings};
   check_counts(request, options.format);
@@ -66,6 +66,8 @@ Rendered render_one(CountSet& counts, const Target& target, const RenderOptions&
       options.format.uses_lines ? share_without_line(ran, target, pool) : std::string();
   Profile profile = options.format.write(request);
   if (!options.format.uses_lines) summary = std::move(profile.summary);
+  // It is not worth finding and reading the DWARF of every library.
+  if (summary.empty()) summary = is_alone ? share_without_line(ran, target, pool) : target.name();
   return {target.build(), std::move(profile), std::move(summary)};
 }
 
@@ -100,8 +102,8 @@ std::vector<Rendered> render(CountSet& counts, const Binaries& binaries,
       const Target* named = binaries.named(job.key->build);
       const auto found =
           named == nullptr ? binaries.find(*job.key, job.path, options.places) : nullptr;
-      job.rendered = render_one(counts, named != nullptr ? *named : *found, options,
-                                jobs.size() == 1 ? options.jobs : 1, own);
+      job.rendered =
+          render_one(counts, named != nullptr ? *named : *found, options, jobs.size() == 1, own);
     } catch (const UsageError&) {
       throw;
     } catch (const Error& error) {

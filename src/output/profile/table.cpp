@@ -59,6 +59,7 @@ constexpr Format kProfgen = {.name = "llvm-profgen",
 constexpr Format kBolt = {.name = "bolt",
                           .help = "for llvm-bolt and perf2bolt, with --pa",
                           .extension = "branches",
+                          .uses_lines = false,
                           .write = by_address<bolt_text>};
 constexpr Format kLcov = {.name = "lcov",
                           .help = "coverage of lines, functions and branches",

@@ -182,7 +182,7 @@ Branches add_up_workers(const std::vector<std::unique_ptr<Worker>>& workers,
   size_t all_paths = 0;
   for (const PathTotals::Part& part : parts) all_paths += part.totals.size();
   pool.for_each(parts.size(), [&](size_t index, unsigned worker) {
-    workers[worker]->tally.reserve(all_paths / workers.size());
+    workers[worker]->tally.expect(all_paths / workers.size());
     parts[index].table->spell_out(parts[index].first, parts[index].totals, *workers[worker]);
   });
   std::vector<Worker*> busy;

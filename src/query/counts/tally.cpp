@@ -5,11 +5,13 @@
 namespace branchline::query::counts {
 
 void Tally::add(BranchCounts::List list, const Edge& branch) {
+  constexpr size_t kManyEdges = 1 << 13;
   const auto [from, to, count] = branch;
   const bool stays = in_one_target(from, to);
   if (from != kOutside) {
-    target(from).counts.list(list).push_back(
-        {offset_at(from), stays ? offset_at(to) : kOutside, count});
+    BranchCounts& counts = target(from).counts;
+    counts.list(list).push_back({offset_at(from), stays ? offset_at(to) : kOutside, count});
+    if (counts.list(list).size() == kManyEdges) counts.reserve(expected_);
   }
   if (!stays && to != kOutside)
     target(to).counts.list(list).push_back({kOutside, offset_at(to), count});

@@ -39,8 +39,8 @@ class Tally {
  public:
   Tally(Session& session, const BranchQuery& query) : places(session, query.target_of) {}
 
-  // For the first target, which is often the only one.
-  void reserve(size_t edges) { target(0).counts.reserve(edges); }
+  // A target that turns out to be large gets room for this many at once.
+  void expect(size_t edges) { expected_ = edges; }
   // A branch from one target to another counts in both.
   void add(BranchCounts::List list, const Edge& branch);
   void add(const BranchRange& branch_range, uint64_t count);
@@ -62,6 +62,8 @@ class Tally {
       found.targets.resize(target_at(place) + 1);
     return found.targets[target_at(place)];
   }
+
+  size_t expected_ = 0;
 };
 
 // Empties the tallies. The statistics are left to the caller.
