@@ -22,7 +22,7 @@ from folder import NO_FILE, Folder
 from support.run import BUILD
 from support.sanitizers import KNOWN_LEAKS
 
-TARGETS = ["perf_data", "intel", "arm", "code_files", "text", "archive"]
+TARGETS = ["perf_data", "intel", "arm", "code_files", "text", "archive", "counts"]
 LIMITS = ["-rss_limit_mb=2048", "-malloc_limit_mb=2048", "-max_len=32768"]
 ENVIRONMENT = {
     "HOME": "/nonexistent", "PERF_CONFIG": "perfconfig", "SYSFS_PATH": "sys", "TZ": "UTC",
