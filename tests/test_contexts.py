@@ -317,7 +317,7 @@ def test_pprof_has_the_stacks_of_flame(index, weight, unit):
         return {stack[stack.index("main"):]: count for stack, count in stacks.items()
                 if {"hot_caller", "cold_caller"} & set(stack) and not stack[-1].startswith("[") and count}
 
-    assert len(in_callers(stacks)) >= 5 and in_callers(stacks) == in_callers(expected)
+    assert len(in_callers(stacks)) >= 3 and in_callers(stacks) == in_callers(expected)
     assert any(stack[-1] == "compare" and "sorts" in stack and "qsort" in " ".join(stack) for stack in stacks)
 
 

@@ -12,13 +12,13 @@ namespace {
 
 constexpr std::array kLlvmContextSettings = {kMaxContexts};
 
-using LlvmWriter = Profile(const Request&, const Executed&, LlvmProfile);
+using LlvmWriter = Profile(const Request&, const Executed&, LlvmProfile&&);
 
-Profile as_llvm_text(const Request&, const Executed&, LlvmProfile profile) {
+Profile as_llvm_text(const Request&, const Executed&, LlvmProfile&& profile) {
   return {llvm_text(profile)};
 }
 
-Profile as_extbinary(const Request& request, const Executed& executed, LlvmProfile profile) {
+Profile as_extbinary(const Request& request, const Executed& executed, LlvmProfile&& profile) {
   if (request.ran.is_complete()) {
     list_cold_code(executed, profile);
   } else {

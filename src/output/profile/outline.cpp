@@ -226,7 +226,8 @@ class LineOutliner {
 const Outline::Point* Outline::call_at(uint64_t position) const {
   constexpr uint64_t kLongestInstruction = 15;
   auto point = std::ranges::upper_bound(points, position, {}, &Point::position);
-  while (point != points.begin() && position - (--point)->position < kLongestInstruction) {
+  while (point != points.begin() && position - point[-1].position < kLongestInstruction) {
+    --point;
     if (position - point->position < point->length) return &*point;
   }
   return nullptr;

@@ -29,7 +29,7 @@ struct Transfer {
     kReturn,
     kJump,          // direct, and out of the function. `link` is the address after it
     kIndirectJump,  // likewise, unless it is a transaction's abort
-    kKernelEntry,  // `link` is where the thread should go on
+    kKernelEntry,   // `link` is where the thread should go on
     kKernelExit,
     kBegin,  // of trace
     // Trace ends at `to`. `link` is where it should begin again; 0 if the function was left.

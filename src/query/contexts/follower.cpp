@@ -57,12 +57,18 @@ uint64_t Follower::find_offset(const history::Memory& memory, uint64_t address) 
 
 inline Follower::Arc& Follower::slot_for(Node caller, uint64_t site, uint32_t function) {
   const uint64_t key = (uint64_t{caller} << 32) + (uint64_t{function} << 16) + site;
-  const size_t mask = UINT64_MAX >> shift_;
-  for (size_t slot = key * 0x9e3779b97f4a7c15 >> shift_;; slot = (slot + 1) & mask) {
-    Arc& arc = arcs_[slot];
-    if (arc.caller == caller && arc.site == site && arc.function == function) [[likely]]
-      return arc;
-    if (arc.caller == kRoot) return arc;
+  const size_t first = key * 0x9e3779b97f4a7c15 >> shift_;
+  const auto is_it = [&](const Arc& arc) {
+    return arc.caller == caller && arc.site == site && arc.function == function;
+  };
+  if (is_it(arcs_[first])) [[likely]]
+    return arcs_[first];
+  // It moves to the front, as in PieceCounts.
+  for (size_t slot = first;; slot = (slot + 1) & (UINT64_MAX >> shift_)) {
+    if (arcs_[slot].caller == kRoot) return arcs_[slot];
+    if (!is_it(arcs_[slot])) continue;
+    std::swap(arcs_[slot], arcs_[first]);
+    return arcs_[first];
   }
 }
 
@@ -178,7 +184,8 @@ void Follower::admit(Arc& arc) {
   arc.claim = 0;
   if (!std::exchange(callees_[arc.function].has_context, true)) return;
   const size_t step = std::max(budget_, kLeastBudget);
-  if (++admitted_ % step == 0 && admitted_ / step >= kFreeBudgets) {
+  ++admitted_;
+  if (admitted_ % step == 0 && admitted_ / step >= kFreeBudgets) {
     price_ = std::clamp(price_ * kRise, kFirstPrice, UINT64_MAX / kRise);
   }
 }

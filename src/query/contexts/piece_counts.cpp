@@ -37,9 +37,16 @@ void PieceCounts::add(std::span<const calls::Piece> pieces, std::span<const uint
     }
     size_t added = 0;
     for (const uint64_t key : std::span(keys).first(count)) {
-      Entry& entry = entry_of(slots, shift, key);
-      added += entry.count == 0 ? 1 : 0;
-      entry = {key, entry.count + 1};
+      Entry& first = slots[first_slot_of(key, shift)];
+      if (first.key != key) [[unlikely]] {
+        // What ran is likely to run again soon. The entry that gives way moves further along a row
+        // of used slots, where a search still finds it.
+        Entry& found = entry_of(slots, shift, key);
+        found.key = key;
+        std::swap(found, first);
+      }
+      added += first.count == 0 ? 1 : 0;
+      ++first.count;
     }
     used_ += added;
     pieces = pieces.subspan(count);
