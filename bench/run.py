@@ -17,6 +17,7 @@ from collections.abc import Callable
 
 import answers
 import arm
+import contexts
 import cores
 import decoder
 import indexed
@@ -57,6 +58,7 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "top": answers.measure_top,
     "index": indexed.measure,
     "tables": tables.measure,
+    "contexts": contexts.measure,
     "quality-lua": functools.partial(quality.measure, quality.LUA),
     "quality-sqlite": functools.partial(quality.measure, quality.SQLITE),
     "arm": arm.measure,
