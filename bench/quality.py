@@ -162,7 +162,7 @@ class Builder:
         plain = self.plain()
         best = self.sampled(RECOMMENDED, PROBES)
         return [Build("none", plain), self.instrumented(), self.sampled("llvm", LINES),
-                self.sampled("llvm-cs", LINES), self.sampled("llvm-cs", PROBES), best,
+                self.sampled("llvm-cs", LINES), best,
                 self.propeller("`propeller`", plain, [*LINES]), self.bolt("`bolt`", plain),
                 self.propeller(f"{best.name}, then `propeller`", best.binary,
                                self.sample_flags(RECOMMENDED, PROBES)[1]),
@@ -206,7 +206,7 @@ def measure(program: Program, settings: Settings, results: Results) -> None:
     table = results.table(
         "Profile quality", "Each build is judged on another input than the one that was traced. In brackets is its "
         "share of what instrumented PGO gains. Taken branches are those of the program's own code, with calls and "
-        f"returns. The goal is {GOAL:.0%} of the gain in time, for the profiles with probes.")
+        f"returns. The goal is {GOAL:.0%} of the gain in time, for the profile with probes.")
     rounds = str(max(1, round(program.timed_rounds * settings.scale)))
     for compiler, builds in (("clang 19", builder.clang_builds()), ("GCC 12", builder.gcc_builds())):
         commands = [spelled([build.binary, builder.judged, rounds]) for build in builds]
