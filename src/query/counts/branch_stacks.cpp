@@ -74,7 +74,10 @@ Branches count_branch_stacks(Session& session, const BranchQuery& query) {
   const auto is_sample = [](const perfdata::Record& record) {
     return record.type == perfdata::RecordType::kSample;
   };
-  return count_samples(session, query, {.wants_record = is_sample}, take);
+  // Small enough to be in the cache still when a worker takes it.
+  constexpr size_t kWindowSize = 1 << 10;
+  return count_samples(session, query, {.wants_record = is_sample, .window_size = kWindowSize},
+                       take);
 }
 
 }  // namespace branchline::query::counts

@@ -24,6 +24,34 @@ class SampleJob final : public engine::WindowJob {
 
 }  // namespace
 
+void SampleCounter::flush(size_t slot) {
+  const auto& [triple, callee, offset] = placed_[slot];
+  if (triple.start == kOutside && triple.from == kOutside) return;
+  triples_.add(triple, recent_[slot].count);
+  if (callee != nullptr)
+    departures_.add({triple.start, offset, callee->file().index, 0}, recent_[slot].count);
+}
+
+void SampleCounter::replace(size_t slot, const Seen& seen) {
+  if (recent_.empty()) {
+    tally_.found.has_branches = true;
+    recent_.resize(size_t{1} << kRecentBits);
+    placed_.resize(recent_.size());
+  }
+  flush(slot);
+  const auto marks = static_cast<uint8_t>(seen.memory_and_marks);
+  const Region arrival = tally_.places.region_of(seen.to);
+  const uint64_t from = tally_.places.region_of(seen.from).place_of(seen.from);
+  const uint64_t to = arrival.place_of(seen.to);
+  const bool has_range = arrival.contains(seen.end) && seen.end >= seen.to;
+  const bool departs =
+      with_departures_ && (marks & kCounted) != 0 && from != kOutside && !in_one_target(from, to);
+  recent_[slot] = {seen, 1};
+  placed_[slot] = {{from, to, has_range ? arrival.place_of(seen.end) : kOutside, marks},
+                   departs ? arrival.image : nullptr,
+                   arrival.offset_of(seen.to)};
+}
+
 // kInvalid where the code is not at hand.
 isa::Exit SampleCounter::exit_at(uint64_t place) const {
   const symbols::Image& image = tally_.places.image_of(target_at(place));
@@ -43,6 +71,7 @@ void SampleCounter::tally_range(uint64_t source, const Edge& range, bool is_inte
 }
 
 void SampleCounter::fill_tally() {
+  for (size_t slot = 0; slot < recent_.size(); ++slot) flush(slot);
   for (const auto& [triple, count] : triples_.slots()) {
     if (count == 0) continue;
     const Edge branch{triple.start, triple.from, count};

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "engine/pipeline.h"
 #include "query/counts/tally.h"
@@ -26,34 +27,21 @@ class SampleCounter {
 
   void use(const history::Memory& memory) {
     tally_.places.use(memory);
-    here_ = {};
+    version_ = memory.version;
   }
 
   // Counts a branch, and the range from its target up to the next branch.
   void add(const SampledBranch& branch, const SampledBranch& next) {
-    tally_.found.has_branches = true;
-    const uint64_t to = place_of(branch.to);
-    const Region arrival = here_;
-    const bool has_range = arrival.contains(next.from) && next.from >= branch.to;
-    const uint64_t from = place_of(branch.from);
-    if (from == kOutside && to == kOutside) return;
     const unsigned marks = (branch.is_counted ? kCounted : 0) | (branch.is_lone ? kLone : 0) |
                            (branch.is_mispredicted ? kMispredicted : 0) |
                            (next.interrupts ? kInterrupted : 0);
-    triples_.add({from, to, has_range ? arrival.place_of(next.from) : kOutside, marks});
-    if (with_departures_ && !in_one_target(from, to) && from != kOutside && branch.is_counted &&
-        arrival.image != nullptr) {
-      departures_.add({from, arrival.offset_of(branch.to), arrival.image->file().index, 0});
-    }
+    count({branch.from, branch.to, next.from, version_ << kMarkBits | marks});
   }
-
   void add_not_taken(uint64_t address) {
-    tally_.found.has_branches = true;
-    const uint64_t place = place_of(address);
-    if (place != kOutside) triples_.add({place, place, kOutside, kNotTaken});
+    count({address, address, 0, version_ << kMarkBits | kNotTaken});
   }
 
-  bool has_counts() const { return !triples_.empty(); }
+  bool has_counts() const { return !recent_.empty(); }
   void fill_tally();
   Tally& tally() { return tally_; }
 
@@ -66,18 +54,51 @@ class SampleCounter {
     kInterrupted = 16,
   };
 
-  uint64_t place_of(uint64_t address) {
-    if (!here_.contains(address)) [[unlikely]]
-      here_ = tally_.places.region_of(address);
-    return here_.place_of(address);
+  static constexpr int kMarkBits = 8;
+  static constexpr int kRecentBits = 12;
+
+  // By address. Most samples repeat recent ones, and so need no look at the maps.
+  struct Seen {
+    uint64_t from = 0;
+    uint64_t to = 0;
+    uint64_t end = 0;
+    uint64_t memory_and_marks = ~uint64_t{0};
+  };
+  struct Recent {
+    Seen seen;
+    uint64_t count = 0;
+  };
+  // What a Recent counts for.
+  struct Placed {
+    BranchRange triple{kOutside, kOutside};
+    const symbols::Image* callee = nullptr;  // if it departs
+    uint64_t callee_offset = 0;
+  };
+
+  void count(const Seen& seen) {
+    const size_t slot = (seen.from + (seen.to << 20) + (seen.end << 40) + seen.memory_and_marks) *
+                            0x9e3779b97f4a7c15 >>
+                        (64 - kRecentBits);
+    if (recent_.empty()) [[unlikely]]
+      return replace(slot, seen);
+    const Seen& known = recent_[slot].seen;
+    if (((known.from ^ seen.from) | (known.to ^ seen.to) | (known.end ^ seen.end) |
+         (known.memory_and_marks ^ seen.memory_and_marks)) != 0) [[unlikely]] {
+      return replace(slot, seen);
+    }
+    ++recent_[slot].count;
   }
+  void replace(size_t slot, const Seen& seen);
+  void flush(size_t slot);
   isa::Exit exit_at(uint64_t place) const;
   void tally_range(uint64_t source, const Edge& range, bool is_interrupted);
 
   Tally tally_;
   Session& session_;
   bool with_departures_;
-  Region here_;
+  uint64_t version_ = 0;  // of the memory
+  std::vector<Recent> recent_;
+  std::vector<Placed> placed_;
   // A branch's source and target, and the end of the range that follows. Whether a return began a
   // range is thus looked up once, and not for each sample.
   BranchRangeTable triples_;
