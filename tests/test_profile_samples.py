@@ -17,6 +17,7 @@ from support.run import branchline, perf, run
 ANY, ANY_CALL, CALL_STACK = 1 << 3, 1 << 4, 1 << 11
 IN_KERNEL = 0xFFFFFFFF81000000
 LOOP = """
+.type start, @function
 start:  nop
 head:   call callee
 back:   dec %eax
@@ -28,6 +29,7 @@ out:    nop
 leave:  jmp *%rax
 callee: nop
 return: ret
+.size start, . - start
 """
 
 
@@ -50,6 +52,11 @@ def with_stacks(path, code, *stacks, kinds=ANY, **mapping):
     for number, stack in enumerate(stacks):
         data.sample(branch_stack=stack[::-1], pid=7, tid=7 + number, time=10 + number)
     return data.write(path)
+
+
+def with_build_id(folder, code):
+    run("ld", "--build-id", "-Ttext", hex(BASE), "-e", hex(BASE), code.path.with_suffix(".o"), "-o", folder / "code")
+    return Code(folder / "code")
 
 
 def parse_ranges(text):
@@ -181,10 +188,9 @@ def test_what_the_code_does_not_allow_is_left_out(tmp_path):
     path = with_stacks(tmp_path / "data", c, lap * 9, [lap[2], lap[2]], [(c.body, c.head)])
     result = profile(c.path, path, "bolt", status=1)
     assert "does not have 1 of the 4 different branches" in result.stderr
-    identified = tmp_path / "identified"
-    run("ld", "--build-id", "-Ttext", hex(BASE), "-e", hex(BASE), c.path.with_suffix(".o"), "-o", identified)
-    path = with_stacks(path, c, lap * 9, [lap[2], lap[2]], [(c.body, c.head)], build_id=build_id(identified))
-    assert bolt(Code(identified), path) == {"B head callee 9 0", "B return back 9 0", "B latch head 11 0",
+    c = with_build_id(tmp_path, c)
+    path = with_stacks(path, c, lap * 9, [lap[2], lap[2]], [(c.body, c.head)], build_id=build_id(c.path))
+    assert bolt(c, path) == {"B head callee 9 0", "B return back 9 0", "B latch head 11 0",
                                             "F callee return 9", "f back latch 9", "F head head 8"}
 
 
@@ -281,9 +287,17 @@ def test_spe_needs_branches_and_the_right_binary(tmp_path, arm):
 
 
 def test_llvm_profgen_counts_an_interrupted_instruction_twice(tmp_path):
-    c = assemble(".type start, @function\n" + LOOP + ".size start, . - start\n")
+    c = assemble(LOOP)
     path = with_stacks(tmp_path / "data", c, [(c.latch, c.head), (c.head, IN_KERNEL), (IN_KERNEL, c.head), (c.head, c.callee)])
     head = c.head - BASE
     ranges, _ = parse_ranges(by_profgen(tmp_path, c.path, path, "--skip-symbolization"))
     assert ranges == {(head, head): 2}
     assert parse_ranges(profile(c.path, path, "llvm-profgen").stdout)[0] == {(head, head): 1}
+
+
+def test_llvm_profgen_counts_a_branch_that_the_binary_does_not_have(tmp_path):
+    c = with_build_id(tmp_path, assemble(LOOP))
+    path = with_stacks(tmp_path / "data", c, *[[(c.latch, c.head)]] * 9, [(c.body, c.head)], build_id=build_id(c.path))
+    _, theirs = parse_ranges(by_profgen(tmp_path, c.path, path, "--skip-symbolization"))
+    _, ours = parse_ranges(profile(c.path, path, "llvm-profgen").stdout)
+    assert theirs - ours == {(c.body - BASE, c.head - BASE): 1} and len(ours) == 1

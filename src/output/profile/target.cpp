@@ -74,10 +74,9 @@ void Target::open(std::unique_ptr<files::Binary> binary) {
   const std::vector<files::Binary::Section> before = binary->sections();
   if (is_module_ || path.empty()) {
     made_ = Descriptor(memfd_create("binary", MFD_CLOEXEC));
-    const std::string linked = is_module_ ? files::link_module(std::move(binary), name_) : "";
-    if (!made_ || !write_all(made_.get(), is_module_ ? linked : as_text(binary->bytes()))) {
-      throw system_error("cannot copy " + name_);
-    }
+    const std::string bytes = is_module_ ? files::link_module(std::move(binary), name_)
+                                         : std::string(as_text(binary->bytes()));
+    if (!made_ || !write_all(made_.get(), bytes)) throw system_error("cannot copy " + name_);
     path = fmt::format("/proc/self/fd/{}", made_.get());
     binary = files::Binary::open(path);
     if (binary == nullptr) throw system_error("cannot copy " + name_);
