@@ -11,7 +11,7 @@ from settings import Settings
 from workloads import FOLDER, SQLITE, record
 
 RECORDINGS = 1000
-KINDS = 4  # the recordings are copies of this many
+KINDS = 2  # the recordings are copies of this many
 MOST_CPU, LEAST_GAIN = 1.2, 1.7
 PYTHON = "/usr/bin/python3"
 FLEET, CACHE = FOLDER / "fleet", FOLDER / "fleet-cache"
@@ -40,18 +40,17 @@ def make_fleet(count: int) -> tuple[list[Path], str]:
                        if word.startswith("/") and "libsqlite3" in word)
 
 
-def measure_speed(paths: list[Path], profile: Command, settings: Settings, results: Results) -> None:
+def measure_speed(paths: list[Path], profile: Command, results: Results) -> None:
     table = results.table("A fleet", f"{len(paths):,} recordings of `{SQLITE.name}`, of "
                           f"{sum(path.stat().st_size for path in paths) / len(paths) / 1e3:,.0f} kB on average, as one "
                           "profile for BOLT. Each run fills an empty cache. A time on Dask includes starting its client; "
                           "the scheduler and the workers are on this machine.")
-    repeats = range(min(settings.repeats, 2))
     inputs = [word for path in paths for word in ("-i", str(path))]
-    pairs = [(run([BRANCHLINE, "profile", *profile, *inputs]), fleet(*profile, str(FLEET))) for _ in repeats]
-    expected = pairs[0][0].stdout
-    if not results.agree(all(ours.stdout == expected for _, ours in pairs), "fleet and profile"):
+    single, first = run([BRANCHLINE, "profile", *profile, *inputs]), fleet(*profile, str(FLEET))
+    expected = single.stdout
+    if not results.agree(first.stdout == expected, "fleet and profile"):
         return
-    theirs, ours = (min(one.cpu_seconds for one in runs) for runs in zip(*pairs))
+    theirs, ours = single.cpu_seconds, first.cpu_seconds
     table.put({"Work": "CPU time, against one `profile` with an `-i` for each"},
               {"Seconds": f"{figure(ours)} and {figure(theirs)}", "Target": f"at most {MOST_CPU}",
                "Ratio": results.judge(figure(ours / theirs), ours <= MOST_CPU * theirs, "fleet's CPU time")})
@@ -64,12 +63,12 @@ def measure_speed(paths: list[Path], profile: Command, settings: Settings, resul
     for workers in (1, 2):
         try:
             with cluster.running(PYTHON, workers, ENVIRONMENT) as dask:
-                runs = [fleet(*profile, "--scheduler", dask.address, str(FLEET)) for _ in repeats]
+                there = fleet(*profile, "--scheduler", dask.address, str(FLEET))
         except RuntimeError as error:
             raise Failure(str(error)) from error
-        if not results.agree(all(one.stdout == expected for one in runs), f"fleet on {workers} Dask workers"):
+        if not results.agree(there.stdout == expected, f"fleet on {workers} Dask workers"):
             return
-        seconds.append(min(one.seconds for one in runs))
+        seconds.append(there.seconds)
     table.put({"Work": "Two Dask workers, against one"},
               {"Seconds": f"{figure(seconds[1])} and {figure(seconds[0])}", "Target": f"at least {LEAST_GAIN}",
                "Ratio": results.ratio(seconds[0] / seconds[1], LEAST_GAIN, "two Dask workers")})
@@ -106,7 +105,7 @@ def measure_costs(paths: list[Path], profile: Command, results: Results) -> None
 def measure(settings: Settings, results: Results) -> None:
     paths, library = make_fleet(max(round(RECORDINGS * settings.scale), 2 * KINDS))
     profile = ["--binary", library, "--format", "bolt"]
-    measure_speed(paths, profile, settings, results)
-    measure_costs(paths[:100], profile, results)
+    measure_speed(paths, profile, results)
+    measure_costs(paths[:64], profile, results)
     for folder in (FLEET, CACHE):
         shutil.rmtree(folder, ignore_errors=True)

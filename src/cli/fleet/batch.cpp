@@ -1,9 +1,8 @@
 #include "cli/fleet/batch.h"
 
-#include <chrono>
-
 #include "base/error.h"
 #include "base/fingerprint.h"
+#include "base/task_pool.h"
 #include "cli/fleet/witnesses.h"
 #include "cli/weight.h"
 #include "query/fleet/recordings.h"
@@ -37,7 +36,6 @@ BatchReader::BatchReader(const Request& request, unsigned jobs)
 }
 
 Total BatchReader::read(std::span<const std::string> recordings) {
-  using std::chrono::steady_clock;
   Total total;
   for (const std::string& recording : recordings) {
     Result result;
@@ -50,9 +48,9 @@ Total BatchReader::read(std::span<const std::string> recordings) {
     for (const auto& [path, stamp] : result.entry.stamps) {
       if (stamp != 0 && path != recording) total.files_read.insert(path);
     }
-    const auto start = steady_clock::now();
+    const auto start = cpu_time().serial;
     result.total ? total.add(std::move(*result.total)) : total.add_packed(result.entry.result);
-    total.merge_nanoseconds += std::chrono::nanoseconds(steady_clock::now() - start).count();
+    total.merge_nanoseconds += (cpu_time().serial - start).count();
     total.result_bytes += result.entry.result.size();
     total.reused += result.total ? 0 : 1;
   }
