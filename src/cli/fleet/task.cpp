@@ -1,5 +1,6 @@
 #include "cli/fleet/task.h"
 
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -28,6 +29,12 @@ struct Assignment {
 };
 
 void end_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+// Giving the heap back after each small recording, only to fault it in again, adds a third.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
 
 [[noreturn]] void read_and_exit(
     BatchReader& reader, std::span<const std::string> recordings,
@@ -89,6 +96,7 @@ int run_task() {
   std::vector<char*> words = emulate::pointers_to(assignment.words);
   const Request request(Arguments(words).first(assignment.words.size()));
   index::make_indexes_transient();
+  keep_freed_memory();
   BatchReader reader(request, assignment.jobs);
   read_in_child(reader, assignment.recordings);
   return 0;
