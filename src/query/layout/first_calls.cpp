@@ -86,7 +86,8 @@ class ArrivalJob final : public engine::WindowJob {
       image = &session_.images().image(*mapping.file);
       target = target_of_(*image);
     }
-    if (target != counts::kNoTarget) found_.emplace_back(target, image->offset_of(mapping, address));
+    if (target != counts::kNoTarget)
+      found_.emplace_back(target, image->offset_of(mapping, address));
   }
 
   Session& session_;
