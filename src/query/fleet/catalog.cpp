@@ -12,7 +12,8 @@ namespace {
 
 using Kind = history::File::Kind;
 
-const history::File& unpatched(const history::File& file) {
+const history::File& unpatched(const symbols::Image& image) {
+  const history::File& file = image.file();
   return file.patch != nullptr ? *file.patch->original : file;
 }
 
@@ -25,7 +26,7 @@ bool is_generated(const history::File& file) {
 std::pair<std::string, std::string> place_and_name(const calls::Function& function) {
   const symbols::Identity& identity = function.identity;
   if (identity.image == nullptr) return {"", function.bare_name};
-  const history::File& file = unpatched(identity.image->file());
+  const history::File& file = unpatched(*identity.image);
   if (is_generated(file)) return {"", function.bare_name};
   if (function.symbol == nullptr) return {identity.place, std::string(identity.linkage_name)};
   if (!file.kernel) return {identity.place, ""};
@@ -43,7 +44,7 @@ const BuildKeys::Known& BuildKeys::of(const calls::Function& function) {
 }
 
 BuildKeys::Known BuildKeys::identify(const symbols::Image& image) const {
-  const history::File& file = unpatched(image.file());
+  const history::File& file = unpatched(image);
   if (is_generated(file)) {
     const std::string name = file.kernel ? "[generated in the kernel]" : "[JIT]";
     return {name, {name, name, "", Kind::kJit, file.kernel}};
