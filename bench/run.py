@@ -21,9 +21,11 @@ import contexts
 import cores
 import decoder
 import indexed
+import fleet
 import flight
 import memory
 import mixes
+import profile_sources
 import quality
 import ratios
 import recording
@@ -58,6 +60,8 @@ PARTS: dict[str, Callable[[Settings, Results], None]] = {
     "top": answers.measure_top,
     "index": indexed.measure,
     "tables": tables.measure,
+    "fleet": fleet.measure,
+    "profile-sources": profile_sources.measure,
     "contexts": contexts.measure,
     "quality-lua": functools.partial(quality.measure, quality.LUA),
     "quality-sqlite": functools.partial(quality.measure, quality.SQLITE),

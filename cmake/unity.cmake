@@ -1,6 +1,6 @@
 # Most of a file's time goes into the headers and templates that its neighbours have too. So a
 # folder is compiled as one unit, and two of its files cannot have the same name for themselves.
-option(BRANCHLINE_UNITY "Compile each folder as one unit: a quicker first build, slower edits" OFF)
+option(BRANCHLINE_UNITY "Compile each folder as one unit: a quicker first build, slower edits" ON)
 if(NOT BRANCHLINE_UNITY)
   return()
 endif()
@@ -14,6 +14,11 @@ foreach(layer ${layers})
   # The Intel PT decoder is tuned to what the compiler inlines in each of its files.
   list(FILTER sources EXCLUDE REGEX "/src/formats/pt/")
   foreach(source ${sources})
+    # Such a function would take in its neighbours' cold code too.
+    file(STRINGS ${source} flattens REGEX "gnu::flatten" LIMIT_COUNT 1)
+    if(flattens)
+      continue()
+    endif()
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src)
     string(REPLACE / _ group ${folder})

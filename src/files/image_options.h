@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "files/origin.h"
 #include "files/provider.h"
@@ -12,8 +13,8 @@ struct ImageOptions {
   std::string kallsyms;  // a copy of the recorded machine's /proc/kallsyms
   std::string vmlinux;
   bool demangle = true;
-  // Stands in for a file that is not found, if it has that file's build ID or else its name.
-  std::string spare_binary;
+  // Each stands in for a file that is not found, if it has that file's build ID or else its name.
+  std::vector<std::string> spare_binaries;
   FileProvider provider;
   Origin origin;
 };

@@ -33,15 +33,6 @@ bool has_lines(const files::Binary& binary) {
   return binary.section(".debug_line") != nullptr || binary.section(".zdebug_line") != nullptr;
 }
 
-std::vector<std::string> spares_of(const files::ImageOptions& options) {
-  std::vector<std::string> paths;
-  for (std::string_view rest = options.spare_binary; !rest.empty();) {
-    paths.emplace_back(rest.substr(0, rest.find('\0')));
-    rest.remove_prefix(std::min(paths.back().size() + 1, rest.size()));
-  }
-  return paths;
-}
-
 // An archive's word is not taken for a file's ID either.
 std::unique_ptr<files::Binary> fitting(std::shared_ptr<const Contents> contents,
                                        std::string_view id) {
@@ -82,7 +73,7 @@ files::SearchPaths::Found Finder::search_for_code(const File& file) const {
   if (auto found = search_paths_.code(file)) return found;
   // The running kernel has its own symbols, which spares a download of hundreds of megabytes.
   if (file.kind == Kind::kKernel && is_running_kernel(file.build_id)) return nullptr;
-  for (const std::string& spare : spares_of(options_)) {
+  for (const std::string& spare : options_.spare_binaries) {
     if (auto found = file.build_id.empty() ? nullptr : files::SearchPaths::code_at(spare, file))
       return found;
   }
@@ -114,7 +105,7 @@ Finder::Code Finder::seek_code(const File& file) const {
   files::SearchPaths::Found found =
       options_.provider.get({role::kCode, file.path, file.build_id}, search, is_named(file));
   if (options_.provider.archive != nullptr) found = vet(std::move(found), true);
-  for (const std::string& spare : spares_of(options_)) {
+  for (const std::string& spare : options_.spare_binaries) {
     if (found != nullptr || file.short_name != spare.substr(spare.rfind('/') + 1)) continue;
     // To name the recorded path again is not to vouch for what lies there now.
     std::error_code missing;

@@ -27,7 +27,6 @@ struct Record {
   uint64_t address = 0;
   uint64_t timestamp = 0;
   uint64_t events = 0;
-  uint64_t previous_target = 0;
   bool is_branch = false;
   bool is_conditional = false;
   Operation operation;
@@ -64,7 +63,7 @@ void take_address(Record& record, const Packet& packet) {
     case kTarget: operation.target = code_address(packet.payload); break;
     case kVirtualData: operation.data_address = data_address(packet.payload); break;
     case kPhysicalData: operation.physical_address = packet.payload & kAddressBits; break;
-    case kPreviousTarget: record.previous_target = code_address(packet.payload); break;
+    case kPreviousTarget: operation.previous_target = code_address(packet.payload); break;
     default: break;
   }
 }
@@ -184,7 +183,6 @@ class Decoder final : public ValueDecoder<State> {
                      trace::Batch& batch) const {
     Operation& operation = record.operation;
     operation.traits = traits_of(record.events);
-    if (tells_branches_) operation.data_address = record.previous_target;
     if (record.access != Record::Access::kNone) {
       operation.traits |= 1 << Operation::kMemoryAccess;
       operation.data_source = describe_access(operation, record.access == Record::Access::kStore,

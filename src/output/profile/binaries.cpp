@@ -20,7 +20,7 @@ const Target* Binaries::named(const Build& build) const {
 
 void Binaries::offer(files::ImageOptions& places) const {
   for (const Target& target : named_) {
-    if (!target.is_module()) places.spare_binary += target.image().file().path + '\0';
+    if (!target.is_module()) places.spare_binaries.push_back(target.image().file().path);
   }
 }
 

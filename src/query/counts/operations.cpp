@@ -10,7 +10,7 @@ namespace {
 void take_operation(const trace::Step& step, const trace::Operation& operation,
                     uint64_t kernel_start, SampleCounter& counter) {
   const bool is_taken = (step.flags & isa::branch::kBranch) != 0;
-  const bool knows_range = operation.data_address != 0;
+  const bool knows_range = operation.previous_target != 0;
   if (!is_taken) {
     if ((step.flags & isa::branch::kConditional) != 0 && !knows_range)
       counter.add_not_taken(step.from);
@@ -23,7 +23,7 @@ void take_operation(const trace::Step& step, const trace::Operation& operation,
   branch.is_mispredicted = operation.has(trace::Operation::kMispredicted);
   branch.is_lone = !knows_range;
   counter.add(branch, {});
-  if (knows_range) counter.add({.to = operation.data_address}, branch);
+  if (knows_range) counter.add({.to = operation.previous_target}, branch);
 }
 
 }  // namespace
