@@ -11,8 +11,9 @@ foreach(layer ${layers})
   # GCC takes every included file for a header.
   target_compile_options(${layer} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   get_target_property(sources ${layer} SOURCES)
-  # The Intel PT decoder is tuned to what the compiler inlines in each of its files.
-  list(FILTER sources EXCLUDE REGEX "/src/formats/pt/")
+  # The Intel PT decoder is tuned to what the compiler inlines in each of its files. The library
+  # links whole units, and must not get the assertions of the counts file, or code that raises signals.
+  list(FILTER sources EXCLUDE REGEX "/src/(formats/pt/|query/counts/|base/staged_file)")
   foreach(source ${sources})
     # Such a function would take in its neighbours' cold code too.
     file(STRINGS ${source} flattens REGEX "gnu::flatten" LIMIT_COUNT 1)

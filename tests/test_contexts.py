@@ -233,7 +233,8 @@ def test_jobs_do_not_matter(form):
     ("threads.c", []), ("coroutines.c", ["moving"]), ("coroutines.c", ["longjmp"]), ("signals.c", []), ("forks.c", [])])
 def test_no_instruction_is_lost_or_counted_twice(tmp_path, source, arguments):
     binary = tmp_path / "program"
-    run(*CLANG, *ANCHORS["probes"], "-pthread", SOURCE.with_name(source), "-o", binary)
+    # Inlined, a coroutine would keep the address of the first thread's variables when it moves.
+    run(*CLANG, *ANCHORS["probes"], "-Dnoipa=noinline", "-pthread", SOURCE.with_name(source), "-o", binary)
     recording = record(tmp_path / "data", binary, *arguments, options=["-C", "0-1"]).path
     flat = tmp_path / "flat"
     run(LLVM / "llvm-profdata", "merge", "--sample", "--text", "--convert-sample-profile-layout=flat",

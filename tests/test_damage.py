@@ -381,14 +381,14 @@ def test_a_repair_that_fails_leaves_the_old_output(tmp_path):
 
 def writers(binary):
     return {"repair": ["repair"], "inject": ["inject", "--itrace=i100i"], "flame": ["flame"],
-            "archive": ["archive"], "latency": ["latency", "main"],
+            "archive": ["archive"], "export": ["export", "--table", "threads"], "latency": ["latency", "main"],
             "timeline": ["timeline"], "profile": ["profile", "--binary", binary, "--format", "bolt"]}
 
 
 def test_every_command_that_writes_is_listed():
     commands = re.findall(r"^  (\S+)", branchline("--help").stdout, re.MULTILINE)
     writing = {name for name in commands if "--output" in branchline(name, "--help").stdout}
-    assert writing - {"record"} == set(writers(""))
+    assert writing - {"record", "fleet"} == set(writers(""))  # those two take no -i, and have their own tests
 
 
 @pytest.mark.parametrize("command", writers(""))

@@ -348,7 +348,7 @@ def test_filters_by_number_range_and_file(tmp_path, spin):
 
 def test_list_explains_what_is_missing(tmp_path):
     text = branchline("list", env={**ENVIRONMENT, "SYSFS_PATH": str(tmp_path)}).stdout
-    assert len(re.findall(r"(intel_pt|intel_bts|cs_etm|arm_spe) .*not available: \w", text)) == 4
+    assert len(re.findall(r"(intel_pt|intel_bts|cs_etm|arm_spe) .*not available: \S", text)) == 4
     assert "cpu-clock" in text
     make_sysfs(tmp_path, "cs_etm")
     text = branchline("list", env={**ENVIRONMENT, "SYSFS_PATH": str(tmp_path)}).stdout
