@@ -13,7 +13,7 @@ volatile int always = 1, hardly = 1000, rounds = 1000;
 void leaf(unsigned x) { BULK BULK }
 
 void middle(unsigned x, unsigned every) {
-  BULK
+  BULK;
   if (x % every == 0) {
     leaf(x);
   }
