@@ -28,7 +28,7 @@ std::vector<ContextTree::Node> ContextTree::in_order() const {
   for (size_t next = 0; next < order.size(); ++next) {
     const auto children = std::ranges::equal_range(by_parent, order[next], {},
                                                    [this](Node node) { return parent(node); });
-    order.insert(order.end(), children.begin(), children.end());
+    std::ranges::copy(children, std::back_inserter(order));
   }
   return order;
 }
