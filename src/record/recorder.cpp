@@ -337,10 +337,9 @@ void Recorder::close_file() {
 
 void Recorder::take_last_snapshot() {
   take_snapshot(triggers_->finish());
-  const std::optional<int> status = workload_ ? workload_->status() : std::nullopt;
-  if (flight_ && settings_.flight->crash && settings_.follows_command() && status &&
-      WIFSIGNALED(*status)) {
-    take_snapshot({{.cause = Cause::kCrash, .signal = WTERMSIG(*status), .pid = workload_->pid()}});
+  const int status = workload_ ? workload_->status().value_or(0) : 0;
+  if (flight_ && settings_.flight->crash && settings_.follows_command() && WIFSIGNALED(status)) {
+    take_snapshot({{.cause = Cause::kCrash, .signal = WTERMSIG(status), .pid = workload_->pid()}});
   } else if (settings_.snapshots->at_exit) {
     take_snapshot({{Cause::kEnd}});
   }
