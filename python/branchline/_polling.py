@@ -14,6 +14,13 @@ _GO_ON = (0, 0)
 hooks: list[Callable[[], None]] = []
 
 
+def _class_for(error: BaseException) -> type:
+    """Only a class can be raised later. This one gives `error` itself, with its message or its exit status."""
+    kind = type(error)
+    # Python ends by SIGINT only for that very class.
+    return kind if kind is KeyboardInterrupt else type(kind.__name__, (kind,), {"__new__": lambda *_: error})
+
+
 def _answers() -> Iterator[tuple[int, int]]:
     """Python runs signal handlers as soon as any code does, which in a function is before its `try`.
     A generator resumes inside one."""
@@ -28,7 +35,8 @@ def _answers() -> Iterator[tuple[int, int]]:
         except GeneratorExit:
             raise
         except BaseException as error:
-            answer = threading.get_ident(), id(type(error))
+            kept_alive = _class_for(error)
+            answer = threading.get_ident(), id(kept_alive)
 
 
 @functools.cache
