@@ -19,7 +19,8 @@ int main(int count, char** arguments) {
   folder += "/../lib/branchline";
   const std::string loader = folder + "/ld.so";
   const std::string program = folder + "/branchline";
-  std::vector<const char*> words{loader.c_str(), "--library-path", folder.c_str(),
+  // The loader would split the folder's own name at a colon.
+  std::vector<const char*> words{loader.c_str(), "--library-path", "$ORIGIN",
                                  "--argv0",      arguments[0],     program.c_str()};
   words.insert(words.end(), arguments + 1, arguments + count + 1);
   execv(loader.c_str(), const_cast<char**>(words.data()));
