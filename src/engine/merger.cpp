@@ -111,6 +111,15 @@ uint64_t Merger::turn_end(size_t stream) const {
   return next.time - (yields ? 1 : 0);
 }
 
+// A large record is left for the worker to fetch. A live recording may be mapped anew meanwhile.
+perfdata::Record Merger::kept_for(Window& window) const {
+  constexpr size_t kLargestCopied = 256;
+  const bool stays =
+      record_->mapped && record_->bytes.size() > kLargestCopied && !source_.is_growing();
+  if (stays) window.borrowed.push_back(record_->bytes);
+  return stays ? *record_ : window.records.keep(*record_);
+}
+
 bool Merger::fill(Window& window, size_t size) {
   constexpr size_t kRecordWeight = 8;
   constexpr size_t kMostSpent = 2;
@@ -129,8 +138,8 @@ bool Merger::fill(Window& window, size_t size) {
     const bool takes_record = record_is_due(std::min(step_time, settled_time_));
     if (cut_spacing_ != 0 && passes_cut(takes_record ? record_time_ : step_time, window)) break;
     if (takes_record) {
-      window.items.emplace_back(PlacedRecord{window.records.keep(*record_), moment_,
-                                             from_ != nullptr && record_time_ <= from_->time});
+      window.items.emplace_back(
+          PlacedRecord{kept_for(window), moment_, from_ != nullptr && record_time_ <= from_->time});
       horizon_ = std::max(horizon_, record_time_);
       weight += kRecordWeight;
       read_record();

@@ -42,6 +42,7 @@ struct Window {
   std::optional<Cut> cut;  // just before it
   std::vector<std::variant<Run, PlacedRecord>> items;
   perfdata::RecordArena records;
+  std::vector<Bytes> borrowed;  // the records that are still in the recording's map
   // The batches that ended here. Windows are finished in order, so no earlier one still uses them.
   std::vector<std::unique_ptr<trace::Batch>> spent;
 };
@@ -95,6 +96,7 @@ class Merger {
   bool record_is_due(uint64_t time) const {
     return record_ != nullptr && record_time_ <= std::min(time, last_record_time_);
   }
+  perfdata::Record kept_for(Window& window) const;
   bool passes_cut(uint64_t time, Window& window);
   Cut cut_at(uint64_t time) const;
   bool prepare(size_t stream, Window& window);

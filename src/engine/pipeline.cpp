@@ -6,6 +6,8 @@
 namespace branchline::engine {
 namespace {
 
+constexpr size_t kBorrowedWindows = 16;  // of a PageTracker
+
 class Pipeline {
  public:
   Pipeline(const input::Source& source, symbols::ImageStore& images, const Plan& plan)
@@ -101,6 +103,10 @@ class Pipeline {
     window.cut.reset();
     window.items.clear();
     window.records.clear();
+    // A worker may have brought back pages that the cursor had given up.
+    if (!window.borrowed.empty() && !pages_) pages_.emplace(*source_.recording(), kBorrowedWindows);
+    for (const Bytes record : window.borrowed) pages_->touch(record);
+    window.borrowed.clear();
   }
 
   std::optional<double> share_done() const {
@@ -117,6 +123,7 @@ class Pipeline {
   Decoders decoders_;
   std::optional<Chunks> chunks_;
   std::optional<Merger> merger_;
+  std::optional<perfdata::PageTracker> pages_;
   std::deque<std::unique_ptr<Slot>> in_flight_;
   std::vector<std::unique_ptr<Slot>> spare_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
 #include "perfdata/sample_layout.h"
 
 namespace branchline::perfdata {
@@ -63,7 +64,11 @@ OrderedCursor::OrderedCursor(const Recording& recording, Skimmer* skimmer)
       sorts_(recording.is_pipe() || recording.events().front().attr.sample_id_all) {}
 
 const Record* OrderedCursor::next() {
-  if (delivered_ < released_) return deliver(queue_[delivered_++]);
+  if (delivered_ < released_) {
+    constexpr size_t kEntriesAhead = 8;
+    prefetch(queue_[std::min(delivered_ + kEntriesAhead, released_ - 1)].bytes);
+    return deliver(queue_[delivered_++]);
+  }
   overtaken_ = false;
   if (at_end_) return nullptr;
   if (releasing_) finish_round();

@@ -28,11 +28,16 @@ size_t id_position(const Record& record, const Event& event) {
 
 void EventTable::add(Event event) {
   event.index = events_.size();
-  for (const uint64_t id : event.ids) index_by_id_[id] = event.index;
+  for (const uint64_t id : event.ids) {
+    index_by_id_[id] = event.index;
+    near_ids_[id % near_ids_.size()] = {id, event.index};
+  }
   events_.push_back(std::move(event));
 }
 
 const Event* EventTable::with_id(uint64_t id) const {
+  const auto [near_id, index] = near_ids_[id % near_ids_.size()];
+  if (near_id == id && id != 0) return &events_[index];
   const auto found = index_by_id_.find(id);
   return found == index_by_id_.end() ? nullptr : &events_[found->second];
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "perfdata/event.h"
@@ -29,6 +31,8 @@ class EventTable {
 
   std::vector<Event> events_;
   std::unordered_map<uint64_t, size_t> index_by_id_;
+  // Some of those, by the low bits. IDs mostly come in a row, and the map's search divides.
+  std::array<std::pair<uint64_t, size_t>, 256> near_ids_{};
 };
 
 }  // namespace branchline::perfdata

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/fields.h"
+#include "base/prefetch.h"
 #include "perfdata/byte_order.h"
 
 namespace branchline::perfdata {
@@ -82,6 +83,9 @@ bool RecordStream::frame_stored() {
   frame(header, rest.data(), offset_, true);
   pages_.touch(record_.bytes);
   offset_ += header.size;
+  // Samples tend to have one size, and the next header is known only once this one has come.
+  constexpr size_t kRecordsAhead = 8;
+  prefetch(&rest[std::min(kRecordsAhead * header.size, rest.size() - 1)]);
   const bool has_payload =
       header.type == RecordType::kAuxtrace || header.type == RecordType::kTracingData;
   return !has_payload || frame_payload();

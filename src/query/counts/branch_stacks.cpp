@@ -1,5 +1,7 @@
 #include "query/counts/branch_stacks.h"
 
+#include <optional>
+
 #include "query/counts/sample_counter.h"
 
 namespace branchline::query::counts {
@@ -23,6 +25,9 @@ struct EntryFlags {
 void take_stack(const perfdata::Sample& sample, uint64_t kernel_start, SampleCounter& counter) {
   SampledBranch newer;
   for (const perfdata::BranchEntry& entry : sample.branches) {
+    // A few samples on, if those follow in the file.
+    constexpr size_t kEntriesAhead = 96;
+    __builtin_prefetch(&entry + kEntriesAhead);
     const EntryFlags flags{entry.flags};
     if (flags.is_on_wrong_path()) continue;
     // An end that the recorder may not see is 0.
@@ -54,6 +59,7 @@ bool lists_last_branches(const perfdata::Event& event) {
 Branches count_branch_stacks(Session& session, const BranchQuery& query) {
   const Filter& filter = session.options().filter;
   const auto take = [&](const engine::Window& window, SampleCounter& counter) {
+    std::optional<history::Thread> thread;
     for (const auto& item : window.items) {
       const auto* placed = std::get_if<engine::PlacedRecord>(&item);
       if (placed == nullptr) continue;
@@ -61,21 +67,22 @@ Branches count_branch_stacks(Session& session, const BranchQuery& query) {
       const bool is_guests = sample.mode == perfdata::CpuMode::kGuestKernel ||
                              sample.mode == perfdata::CpuMode::kGuestUser;
       if (sample.branches.empty() || is_guests || !lists_last_branches(*sample.event)) continue;
-      const history::Thread thread =
-          session.source().history().thread(sample.pid, sample.tid, placed->moment);
-      if (!filter.keeps_thread(thread) || !filter.keeps_cpu(sample.cpu) ||
+      if (!thread || thread->tid != sample.tid || thread->pid != sample.pid ||
+          placed->moment >= thread->valid_until) {
+        thread = session.source().history().thread(sample.pid, sample.tid, placed->moment);
+      }
+      if (!filter.keeps_thread(*thread) || !filter.keeps_cpu(sample.cpu) ||
           !filter.keeps_time(sample.time)) {
         continue;
       }
-      counter.use(thread.memory);
+      counter.use(thread->memory);
       take_stack(sample, session.kernel_start(), counter);
     }
   };
   const auto is_sample = [](const perfdata::Record& record) {
     return record.type == perfdata::RecordType::kSample;
   };
-  // Small enough to be in the cache still when a worker takes it.
-  constexpr size_t kWindowSize = 1 << 10;
+  constexpr size_t kWindowSize = 1 << 13;
   return count_samples(session, query, {.wants_record = is_sample, .window_size = kWindowSize},
                        take);
 }
