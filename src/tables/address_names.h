@@ -4,6 +4,7 @@
 #include <map>
 #include <memory_resource>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -18,14 +19,21 @@ constexpr std::string_view kUnknownName = "[unknown]";
 // The function and the file at an address, as `script` names them. Each worker has its own.
 class AddressNames {
  public:
-  struct Site {
-    std::string_view function_text;
-    std::string_view dso_text;
-    Memo function_memo;
-    Memo dso_memo;
+  // There is one for each distinct name of a function, and for each of a file.
+  using Text = std::pair<const std::string_view, Memo>;
 
-    Name function() { return {function_text, function_memo}; }
-    Name dso() { return {dso_text, dso_memo}; }
+  struct Site {
+    Text* function_text;
+    Text* dso_text;
+    // Their places in the dictionaries of the batch that has this stamp.
+    uint64_t stamp = 0;
+    int32_t function_index = 0;
+    int32_t dso_index = 0;
+
+    Name function() const { return {function_text->first, function_text->second}; }
+    Name dso() const { return {dso_text->first, dso_text->second}; }
+    // For dictionaries that get all their names this way, from one worker.
+    void enter_in(uint64_t batch_stamp, Dictionary& functions, Dictionary& dsos);
   };
 
   explicit AddressNames(symbols::ImageStore& images)
@@ -33,9 +41,10 @@ class AddressNames {
 
   // Execution mostly goes on in the function that was found last.
   Site& at(const history::Memory& memory, uint64_t address, perfdata::CpuMode mode) {
-    const bool is_near = address - last_.address < last_.reach && last_.version == memory.version &&
-                         last_.mode == mode;
-    return is_near ? *last_.site : look_up(memory, address, mode);
+    const Slot& last = *last_;
+    const bool is_near =
+        address - last.address < last.reach && last.version == memory.version && last.mode == mode;
+    return is_near ? *last.site : look_up(memory, address, mode);
   }
 
   void prefetch(const history::Memory& memory, uint64_t address) {
@@ -71,16 +80,21 @@ class AddressNames {
         slot.reach == 0) [[unlikely]] {
       slot = resolve(memory, address, mode);
     }
-    last_ = slot;
+    last_ = &slot;
     return *slot.site;
   }
   Slot resolve(const history::Memory& memory, uint64_t address, perfdata::CpuMode mode);
 
+  Site site_named(std::string_view function, std::string_view dso);
+
   symbols::ImageStore& images_;
   std::pmr::vector<Slot> slots_;
-  Slot last_;
-  std::map<std::pair<const symbols::Image*, const symbols::Symbol*>, Site> sites_;
-  Site unmapped_{kUnknownName, kUnknownName};
+  const Slot* last_ = slots_.data();
+  std::unordered_map<std::string_view, Memo> functions_;
+  std::unordered_map<std::string_view, Memo> dsos_;
+  std::pmr::monotonic_buffer_resource arena_;  // keeps the sites close together
+  std::pmr::map<std::pair<const symbols::Image*, const symbols::Symbol*>, Site> sites_{&arena_};
+  Site unmapped_ = site_named(kUnknownName, kUnknownName);
 };
 
 }  // namespace branchline::tables

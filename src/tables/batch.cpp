@@ -47,10 +47,14 @@ const char* format_of(Type type) {
 
 int32_t Dictionary::index_of(std::string_view text) {
   if (const auto known = indexes_.find(text); known != indexes_.end()) return known->second;
+  return indexes_.emplace(text, add(text)).first->second;
+}
+
+int32_t Dictionary::add(std::string_view text) {
   if (text_.size() + text.size() > INT32_MAX) throw Error("the names of one batch exceed 2 GiB");
   text_ += text;
   offsets_.push_back(static_cast<int32_t>(text_.size()));
-  return indexes_.emplace(text, size() - 1).first->second;
+  return static_cast<int32_t>(size() - 1);
 }
 
 Batch::Batch(Columns columns, size_t capacity)

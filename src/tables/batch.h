@@ -53,6 +53,8 @@ using Columns = std::span<const Column>;
 class Dictionary {
  public:
   int32_t index_of(std::string_view text);
+  // Spares the search, for a text that is not there yet. index_of() will not find it.
+  int32_t add(std::string_view text);
 
   size_t size() const { return offsets_.size() - 1; }
   std::string_view operator[](size_t index) const {
@@ -96,8 +98,8 @@ class Batch {
   Dictionary& dictionary(size_t column) { return dictionary_of(*this, column); }
   const Dictionary& dictionary(size_t column) const { return dictionary_of(*this, column); }
 
-  // Once its values are in place.
-  void add_row() { ++size_; }
+  // Once their values are in place.
+  void add_rows(size_t count) { size_ += count; }
   // There must be room.
   void append(const Batch& other);
   void clear();

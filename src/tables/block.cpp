@@ -45,11 +45,13 @@ class Block::Spares {
   }
 
  private:
-  static constexpr size_t kMostBlocks = 12;
+  static constexpr size_t kMostBlocks = 16;
 
   std::mutex mutex_;
   std::array<std::pair<void*, size_t>, kMostBlocks> blocks_{};
 };
+
+std::shared_ptr<const void> Block::keep_spares() { return Spares::shared(); }
 
 Block::Block(size_t size) : size_(size) {
   if (size >= kHugePageSize / 2) {

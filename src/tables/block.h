@@ -11,6 +11,9 @@ class Block {
  public:
   static constexpr size_t kAlignment = 64;  // as Arrow recommends
 
+  // Its holder keeps the spare blocks even while none is in use.
+  static std::shared_ptr<const void> keep_spares();
+
   explicit Block(size_t size);
   Block(const Block&) = delete;
   ~Block();

@@ -1,6 +1,8 @@
 // Branches, ranges and gaps: the flow, in order.
 
+#include <algorithm>
 #include <array>
+#include <cwchar>
 
 #include "base/text.h"
 #include "perf_compat/script/trace_text.h"
@@ -63,17 +65,81 @@ class BranchRows final : public RowConsumer<kBranchColumns> {
     return {kind.text, kind.memo};
   }
 
+  // The places of kBranchColumns.
+  enum Place : uint8_t {
+    kTime,
+    kCpu,
+    kProcess,
+    kThread,
+    kThreadName,
+    kKind,
+    kFromAddress,
+    kFromFunction,
+    kFromDso,
+    kToAddress,
+    kToFunction,
+    kToDso,
+  };
+
   void add(const Sample& shared, std::span<const Branch> branches) {
-    const history::Thread& thread = *shared.thread;
-    const Name thread_name = name_of(thread);
+    while (!branches.empty()) {
+      Batch& batch = rows().batch();
+      const auto part = branches.first(std::min(branches.size(), batch.room()));
+      put_numbers(batch, shared, part);
+      put_names(batch, shared.thread->memory, part);
+      rows().add_filled(part.size());
+      branches = branches.subspan(part.size());
+    }
+  }
+
+  void put_numbers(Batch& batch, const Sample& shared, std::span<const Branch> branches) {
+    const size_t first = batch.size();
+    int64_t* const times = batch.values<int64_t>(kTime) + first;
+    uint64_t* const sources = batch.values<uint64_t>(kFromAddress) + first;
+    uint64_t* const targets = batch.values<uint64_t>(kToAddress) + first;
+    int32_t* const kinds = batch.values<int32_t>(kKind) + first;
     AddressNames& code = names();
-    for (const Branch& branch : branches) code.prefetch(thread.memory, branch.to);
-    for (const Branch& branch : branches) {
-      AddressNames::Site& from = code.at(thread.memory, branch.from, branch.mode);
-      AddressNames::Site& to = code.at_target(thread.memory, branch.to, branch.mode);
-      rows().add(trace_time(branch.time), shared.cpu, shared.pid, shared.tid, thread_name,
-                 kind_of(branch.flags), branch.from, from.function(), from.dso(), branch.to,
-                 to.function(), to.dso());
+    const history::Memory memory = shared.thread->memory;
+    for (size_t row = 0; row < branches.size(); ++row) {
+      const Branch& branch = branches[row];
+      code.prefetch(memory, branch.to);
+      times[row] = static_cast<int64_t>(trace_time(branch.time).value_or(kNull));
+      sources[row] = branch.from;
+      targets[row] = branch.to;
+      kinds[row] = kind_of(branch.flags).index_in(batch, kKind);
+    }
+    const auto fill = [&](Place column, int32_t value) {
+      // GCC would not use vectors for a plain loop.
+      static_assert(sizeof(wchar_t) == sizeof value);
+      std::wmemset(batch.values<wchar_t>(column) + first, static_cast<wchar_t>(value),
+                   branches.size());
+    };
+    fill(kCpu, shared.cpu);
+    fill(kProcess, shared.pid);
+    fill(kThread, shared.tid);
+    fill(kThreadName, name_of(*shared.thread).index_in(batch, kThreadName));
+  }
+
+  void put_names(Batch& batch, const history::Memory memory, std::span<const Branch> branches) {
+    const auto column = [&](Place place) { return batch.values<int32_t>(place) + batch.size(); };
+    int32_t* const from_functions = column(kFromFunction);
+    int32_t* const from_dsos = column(kFromDso);
+    int32_t* const to_functions = column(kToFunction);
+    int32_t* const to_dsos = column(kToDso);
+    const auto entered = [&batch, stamp = batch.stamp()](AddressNames::Site& site) -> auto& {
+      if (site.stamp != stamp) [[unlikely]]
+        site.enter_in(stamp, batch.dictionary(kFromFunction), batch.dictionary(kFromDso));
+      return site;
+    };
+    AddressNames& code = names();
+    for (size_t row = 0; row < branches.size(); ++row) {
+      const Branch& branch = branches[row];
+      const auto& from = entered(code.at(memory, branch.from, branch.mode));
+      from_functions[row] = from.function_index;
+      from_dsos[row] = from.dso_index;
+      const auto& to = entered(code.at_target(memory, branch.to, branch.mode));
+      to_functions[row] = to.function_index;
+      to_dsos[row] = to.dso_index;
     }
   }
 

@@ -30,6 +30,7 @@ class Outlet {
  private:
   Sink sink_;
   std::unique_ptr<Batch> joined_;
+  std::shared_ptr<const void> spares_ = Block::keep_spares();
 };
 
 // Where a name stands in a dictionary, so that it is looked up only once for each batch.
@@ -41,6 +42,12 @@ struct Memo {
 struct Name {
   std::string_view text;
   Memo& memo;
+
+  int32_t index_in(Batch& batch, size_t column) const {
+    if (memo.stamp != batch.stamp()) [[unlikely]]
+      memo = {batch.stamp(), batch.dictionary(column).index_of(text)};
+    return memo.index;
+  }
 };
 
 // Collects rows on one thread at a time.
@@ -51,10 +58,18 @@ class Rows {
   template <typename... Values>
   [[gnu::always_inline]] void add(const Values&... values) {
     static_assert(sizeof...(Values) == std::size(kColumns));
+    put_all(batch(), std::index_sequence_for<Values...>(), values...);
+    add_filled(1);
+  }
+
+  // For a caller that fills whole columns. It has room for one row at least.
+  Batch& batch() {
     if (batch_ == nullptr) [[unlikely]]
       batch_ = std::make_unique<Batch>(kColumns);
-    put_all(*batch_, std::index_sequence_for<Values...>(), values...);
-    batch_->add_row();
+    return *batch_;
+  }
+  void add_filled(size_t count) {
+    batch_->add_rows(count);
     if (batch_->room() == 0) [[unlikely]]
       full_.push_back(std::move(batch_));
   }
@@ -80,9 +95,7 @@ class Rows {
   [[gnu::always_inline]] static void put(Batch& batch, size_t row, const Value& value) {
     constexpr Type kType = kColumns[kIndex].type;
     if constexpr (kType == Type::kName && std::is_same_v<Value, Name>) {
-      if (value.memo.stamp != batch.stamp()) [[unlikely]]
-        value.memo = {batch.stamp(), batch.dictionary(kIndex).index_of(value.text)};
-      batch.values<int32_t>(kIndex)[row] = value.memo.index;
+      batch.values<int32_t>(kIndex)[row] = value.index_in(batch, kIndex);
     } else if constexpr (kType == Type::kName) {
       batch.values<int32_t>(kIndex)[row] = batch.dictionary(kIndex).index_of(value);
     } else if constexpr (kType == Type::kOptionalInt64) {
