@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.consumers import LLVM
-from support.emulated import record, record_arm
+from support.emulated import arm_program, record, record_arm
 from support.run import ENVIRONMENT, ROOT, SANITIZER, branchline, perf, run
 
 SOURCE = ROOT / "tests" / "programs" / "contexts.c"
@@ -292,6 +292,71 @@ def test_nothing_is_called_cold_unless_the_trace_is_whole(tmp_path):
     branchline("inject", "--itrace=i100il", "--strip", "-i", recording, "-o", tmp_path / "samples")
     assert cold(tmp_path / "samples") == (False, True)
     assert cold(recording, "--comms", binary.name) == (False, True)
+    assert cold(record(tmp_path / "cpus", binary, "all", options=["-C", "0-1"]).path) == (True, False)
+    # `perf inject` puts its own command line in place of the recorder's.
+    branchline("record", "--emulate", "-qSe", "-o", tmp_path / "snapshot", "--", binary, "all")
+    perf("inject", "-b", "-i", tmp_path / "snapshot", "-o", tmp_path / "injected")
+    for partial in tmp_path / "snapshot", tmp_path / "injected":
+        assert cold(partial) == (False, True)
+        assert "code without a count may have run" in profile(binary, partial, "lcov").stderr
+    assert "warning" not in profile(binary, recording, "lcov").stderr
+
+
+@pytest.mark.parametrize("word, is_whole", [("-D9", False), ("-qD9", False), ("--del=9", False), ("--max-size", False),
+                                            ("--control", False), ("-oD", True), ("--data", True), ("-q", True)])
+def test_the_recorders_options_tell_of_a_part(tmp_path, word, is_whole):
+    binary, recording = traced("lines")
+    data = recording.read_bytes()
+    (tmp_path / "data").write_bytes(data.replace(b"--emulate\0", word.encode().ljust(10, b"\0")))
+    assert ("warning" not in profile(binary, tmp_path / "data", "lcov").stderr) == is_whole
+
+
+def test_a_snapshot_of_coresight_is_a_part(tmp_path):
+    binary = arm_program("calls.c", "-static")
+    for options, is_whole in ([], True), (["-Se"], False):
+        branchline("record", "--emulate", *options, "-o", recording := tmp_path / "data", "--", binary, 1)
+        assert ("may have run" not in profile(binary, recording, "lcov").stderr) == is_whole
+
+
+NAMESAKES = {"one.c": """volatile int v;
+__attribute__((noinline)) static void helper(int n) { v = n * 7; }
+void one(int n) { helper(n); }
+""", "two.c": """extern volatile int v; void one(int);
+__attribute__((noinline)) static void helper(int n) { for (int i = 0; i < n; ++i) v += i; }
+int main(int count, char** words) { if (count > 1) one(count); for (int i = 0; i < 100; ++i) helper(i + count); }
+"""}
+
+
+@pytest.fixture
+def namesakes(tmp_path):
+    for name, text in NAMESAKES.items():
+        (tmp_path / name).write_text(text)
+    return [tmp_path / name for name in NAMESAKES]
+
+
+def test_a_function_that_lto_has_numbered_keeps_its_name(tmp_path, namesakes):
+    run(*CLANG, *ANCHORS["lines"], "-flto", "-fuse-ld=lld", *namesakes, "-o", binary := tmp_path / "app")
+    assert re.search(r" helper\.\d+$", run("nm", binary).stdout, re.M)
+    recording = record(tmp_path / "data", binary).path
+    assert re.search(r"^helper:\d+:100$", profile(binary, recording, "llvm").stdout, re.M)
+    assert entries_of("helper", profile(binary, recording, "llvm-cs").stdout) == {"main": [100]}
+    run(*CLANG, *ANCHORS["lines"], f"-fprofile-sample-use={written(binary, recording, 'llvm-extbinary')}", "-c",
+        namesakes[1], "-o", tmp_path / "two.o")
+    assert ".text.hot.helper" in run("objdump", "-t", tmp_path / "two.o").stdout
+
+
+@pytest.mark.parametrize("form", ["llvm", "llvm-cs"])
+def test_namesakes_get_a_warning(tmp_path, namesakes, form):
+    run(*CLANG, *ANCHORS["lines"], *namesakes, "-o", binary := tmp_path / "app")
+    assert "share a profile" in profile(binary, record(tmp_path / "data", binary, "both").path, form).stderr
+
+
+@pytest.mark.parametrize("form", ["llvm", "llvm-cs"])
+def test_probes_that_never_ran_leave_a_profile_by_lines(tmp_path, namesakes, form):
+    run(*CLANG, *ANCHORS["probes"], "-c", namesakes[0], "-o", tmp_path / "one.o")
+    run(*CLANG, *ANCHORS["lines"], tmp_path / "one.o", namesakes[1], "-o", binary := tmp_path / "app")
+    text = profile(binary, record(tmp_path / "data", binary).path, form).stdout
+    assert "helper:100" in text and "CFGChecksum" not in text
 
 
 def pprof(path, *options):

@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import shutil
 
 import pytest
 
@@ -91,6 +92,15 @@ def test_the_known_program_is_counted_under_emulation_and_leaves_nothing(tmp_pat
                                                "TMPDIR": str(temporary)}).stdout
     assert "  emulation\n    full          ok: 2000 of 2000 direct calls, 1000 of 1000 indirect\n" in text
     assert not list(temporary.iterdir()) and os.uname().release in text
+
+
+def test_the_emulator_that_the_build_brings_is_found(tmp_path):
+    for name in "branchline", "branchline-qemu.so":
+        shutil.copy(BUILD / name, tmp_path)
+    (tmp_path / "qemu").mkdir()
+    (tmp_path / "qemu/qemu-aarch64").symlink_to("/bin/true")
+    text = run(tmp_path / "branchline", "list", env={**ENVIRONMENT, "PATH": "/nonexistent"}).stdout
+    assert re.search(r"x86_64 +not available.*\n +aarch64 +available", text)
 
 
 def test_the_causes_are_given_also_where_nothing_can_be_written():

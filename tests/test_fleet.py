@@ -217,6 +217,32 @@ def test_folders_and_patterns(paths, tmp_path):
     assert weights(result.stdout) == expected and "each counts once" in result.stderr
 
 
+def test_a_recording_and_its_archive_count_once(paths, tmp_path):
+    shutil.copy(paths[0], tmp_path / "perf.data.old")
+    branchline("archive", "-i", shutil.copy(paths[1], tmp_path / "perf.data"))
+    os.utime(tmp_path / "perf.data")  # as a copy would
+    result = fleet(*FLAME, tmp_path)
+    assert weights(result.stdout) == summed(paths[1:2]) and "each counts once" in result.stderr
+    shutil.copy(paths[2], tmp_path / "perf.data")
+    result = fleet(*FLAME, tmp_path)
+    assert weights(result.stdout) == summed(paths[1:3]) and "so both count" in result.stderr
+
+
+def test_calls_in_a_stripped_copy_are_not_left_out_in_silence(paths, tmp_path):
+    run("strip", calls(), "-o", tmp_path / "bare")
+    bare = record(tmp_path / "bare.data", tmp_path / "bare", 1, options=["-N"]).path
+    other = record(tmp_path / "other.data", "/bin/true").path
+    environment = {**ENVIRONMENT, "HOME": str(tmp_path)}
+    result = fleet(*LATENCY, paths[0], bare, other, status=SKIPPED, env=environment)
+    assert list(skipped(result)) == [str(bare)] and "stripped copy" in skipped(result)[str(bare)]
+    assert result.stdout == fleet(*LATENCY, paths[0]).stdout and "added up 2 recordings" in result.stderr
+
+
+def test_symbols_from_a_pipe_would_serve_only_one_recording(paths, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert "is a pipe" in fleet(*FLAME, *paths, "--kallsyms", tmp_path / "pipe", status=2).stderr
+
+
 def test_a_folder_may_be_one_recording(paths, tmp_path):
     binaries.put(tmp_path / "host/data", paths[0].read_bytes())
     (tmp_path / "host/kcore_dir").mkdir()
@@ -262,7 +288,7 @@ def test_a_recording_that_kills_its_decoder_costs_no_other(many, tmp_path):
     ("--flame", "name some recordings"), ("x", "ask for one of"), ("x --flame --format bolt", "ask for one of"),
     ("x --flame --latency f", "exclude each other"), ("x --latency f --folded", "--folded goes with --flame"),
     ("x --flame --json", "--json goes with --latency"), ("x --flame -o a.svg", "would not hold"),
-    ("x --flame --scheduler=", "empty"), ("x --format bolt", "--binary")])
+    ("x --flame --scheduler=", "empty"), ("x --format bolt", "--binary"), ("x --flame --time soon", "soon")])
 def test_wrong_usage(words, message, tmp_path):
     assert message in fleet(*words.split(), cwd=tmp_path, status=2).stderr and not list(tmp_path.iterdir())
 

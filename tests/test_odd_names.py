@@ -1,22 +1,23 @@
 """Names with a character that some list takes for a separator."""
 
 import re
-import sys
+import shutil
 
 import pytest
 
-from support.python import WITH_PACKAGE
+from support.emulated import record
+from support.python import TableReader
 from support.run import BUILD, ENVIRONMENT, ROOT, SANITIZER, run
-from test_tables import requests  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.skipif(SANITIZER != "", reason="a sanitized build is neither packed nor loaded by Python")
 
 
 @pytest.mark.parametrize("keyword", ["thread_name", "dso"])
-def test_a_name_with_a_comma_is_not_taken_for_two(requests, keyword):
-    code = f"import branchline, sys; branchline.open(sys.argv[1]).calls({keyword}=['pool-1,worker'])"
-    result = run(sys.executable, "-c", code, requests, env=WITH_PACKAGE, status=1)
-    assert f"UsageError: {keyword} cannot choose a name with a comma" in result.stderr
+def test_a_name_with_a_comma_is_not_taken_for_two(tmp_path, keyword):
+    recording = record(tmp_path / "data", shutil.copy("/bin/true", tmp_path / "pool-1,worker")).path
+    with TableReader() as ask:
+        columns, rows = ask("rows", str(recording), "ranges", **{keyword: ["pool-1,worker"]})
+    assert {row[columns.index(keyword)].rpartition("/")[2] for row in rows} == {"pool-1,worker"}
 
 
 def test_the_tarball_keeps_to_its_libraries_in_a_folder_with_a_colon(tmp_path):

@@ -113,6 +113,26 @@ def test_a_format_tells_what_the_counts_were_stored_without(tmp_path, app):
     assert "only some of the counts" in profile(*options, "-i", app.counts).stderr
 
 
+def test_merging_trims_contexts_if_it_is_asked_to(tmp_path, app):
+    def contexts(path):
+        return profile("-i", path, "--binary", app.program, "--format", "pprof").stdout
+
+    trimmed = stored(tmp_path / "trimmed", "-i", app.counts, "--with", "contexts", "--max-contexts", "0")
+    assert trimmed.stat().st_size < app.counts.stat().st_size and contexts(trimmed) != contexts(app.counts)
+
+
+def test_of_two_copies_of_a_build_the_one_with_lines_serves(tmp_path):
+    whole = shutil.copy(profiled("gcc", "-O1", "-g")[0], tmp_path / "whole")
+    run("strip", whole, "-o", tmp_path / "bare")
+    recordings = [record(tmp_path / f"{name}.data", tmp_path / name, "7").path for name in ("bare", "whole")]
+    ask = ["--all", "--format", "lcov", "-o"]
+    profile(*inputs(*recordings), *ask, tmp_path / "first")
+    profile(*inputs(*recordings[::-1]), *ask, tmp_path / "second")
+    branchline("fleet", *recordings, *ask, tmp_path / "third")
+    assert len({(tmp_path / name / f"{build_id(whole).hex()}.info").read_text()
+                for name in ("first", "second", "third")}) == 1
+
+
 def test_a_weight_is_for_the_inputs_that_follow_it(tmp_path, app):
     weighted = ["-i", app.data, "--weight", "3", "-i", app.counts, "-i", app.data, "--weight=2", "-i", app.counts]
     assert "in_library:270\n" in profile(*weighted, "--binary", app.program, "--format", "llvm").stdout
@@ -187,6 +207,9 @@ def test_a_cut_or_damaged_file_is_refused(tmp_path, app):
     for message, problem in [
             (PINNED_MESSAGE[:-1], "malformed"), (field(1, 5), "has no length"),
             (binary(PINNED_ID, b"x", {}, more=field(15, 1)), "unknown field"),
+            (binary(PINNED_ID, b"x", {}, more=field(8, field(2, 1))), "contexts has the unknown field"),
+            (binary(PINNED_ID, b"x", {}, more=field(8, field(1, field(9, 1)))), "context has the unknown field"),
+            (binary(PINNED_ID, b"x", {}, more=field(8, field(1, field(7, field(9, 1))))), "call has the unknown field"),
             (binary(PINNED_ID, b"x", {}, sources=0), "no source"),
             (binary(PINNED_ID, b"x", {counts.RANGES: [(9, 1, 1)]}), "impossible"),
             (binary(PINNED_ID, b"x", {counts.TAKEN: [(9, 1, 1), (2, 1, 1)]}), "out of order"),

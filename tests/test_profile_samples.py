@@ -236,13 +236,16 @@ done:   ret
 """
 
 
-@pytest.fixture(scope="module")
-def arm(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("spe")
-    (folder / "code.s").write_text(ARM_LOOP)
+def arm_code(folder, source):
+    (folder / "code.s").write_text(source)
     run("aarch64-linux-gnu-gcc", "-nostdlib", "-static", f"-Wl,--build-id,-Ttext={BASE:#x},-e{BASE:#x}", "code.s",
         "-o", "code", cwd=folder)
     return Code(folder / "code")
+
+
+@pytest.fixture(scope="module")
+def arm(tmp_path_factory):
+    return arm_code(tmp_path_factory.mktemp("spe"), ARM_LOOP)
 
 
 def with_operations(path, code, records):
@@ -270,12 +273,23 @@ def test_spe_of_every_branch_gives_exact_counts(tmp_path, arm, knows_previous):
 
     path = with_operations(tmp_path / "data", c, lap(True) * 7 + lap(False) * 3)
     lines = bolt(c, path, "-j2", "--chunk-size=300")
-    assert {line.replace("f ", "F ", 1) for line in lines} == {
-        "B first join 7 7", "B call callee 10 0", "B done back 10 0", "B latch head 10 0",
-        "F head first 7", "F head call 3", "F join call 7", "F callee done 10", "F back latch 10"}
-    assert "f back latch 10" in lines
+    # BOLT takes `f` to say that the call before the range has returned.
+    assert lines == {"B first join 7 7", "B call callee 10 0", "B done back 10 0", "B latch head 10 0",
+                     "F head first 7", "F head call 3", "F join call 7", "F callee done 10", "f back latch 10"}
     branchline("profile", "-i", path, "--format", "counts", "-o", tmp_path / "counts")
     assert bolt(c, tmp_path / "counts") == lines
+
+
+def test_spe_shares_a_range_between_returns_and_other_branches(tmp_path):
+    c = arm_code(tmp_path, "head: cbz x0, back\ncall: bl callee\nback: nop\nlatch: b head\ncallee: ret\n")
+
+    def lap(*branches):
+        return [{"pc": pc, "operation": "branch", "target": target, "previous_target": previous,
+                 "events": spe.EVENTS["retired"]} for previous, pc, target in (*branches, (c.back, c.latch, c.head))]
+
+    records = lap((c.head, c.head, c.back)) * 9 + lap((c.head, c.call, c.callee), (c.callee, c.callee, c.back))
+    lines = bolt(c, with_operations(tmp_path / "data", c, records), "-j2", "--chunk-size=300")
+    assert {line for line in lines if " back latch " in line} == {"F back latch 9", "f back latch 1"}
 
 
 def test_spe_needs_branches_and_the_right_binary(tmp_path, arm):

@@ -284,8 +284,17 @@ def test_csv_does_not_depend_on_the_jobs(broken, name):
     assert exported(broken, name, "-j3", "--chunk-size", 700) == exported(broken, name, "-j1")
 
 
-def test_no_name_becomes_a_formula(requests):
+def test_no_name_becomes_a_formula(requests, tmp_path):
     assert "'" + ODD_NAME in {line[2] for line in exported(requests, "threads")}
+    (tmp_path / "a; =1+1;").symlink_to("/bin/true")
+    text = branchline("export", "-i", record(tmp_path / "data", tmp_path / "a; =1+1;").path, "--table", "threads").stdout
+    assert "' =1+1" in {cell for line in csv.reader(io.StringIO(text), delimiter=";") for cell in line}
+
+
+@pytest.mark.parametrize("name", ["calls", "branches"])
+def test_a_file_that_was_never_mapped_is_an_error(requests, name):
+    result = branchline("export", "-i", requests, "--table", name, "--dsos", "./requests", status=1)
+    assert "no file './requests' was mapped" in result.stderr
 
 
 @pytest.mark.parametrize("name", ["calls", "branches", "gaps"])

@@ -227,7 +227,8 @@ const char* branchline_table_name(size_t index);
  * runs a few batches ahead on threads of its own. Releasing the stream stops it.
  *
  * `options` are as for branchline_open(), and take the place of the recording's of the same name.
- * There are three more: "function=NAME", which may be repeated, "dsos=LIST" and "itrace=LETTERS".
+ * There are some more: "dsos=LIST", "itrace=LETTERS", and "function=NAME", "dso=NAME" and
+ * "comm=NAME". The last three may be repeated, and a comma is part of their name.
  *
  * Each stream opens the input again, so that must not be a pipe. Any number may be read at once,
  * each by one thread at a time. Streams and batches stay valid after the recording is closed.

@@ -38,14 +38,6 @@ def _names(option: str, keyword: str, names: Names) -> list[str]:
     return [] if names is None else _each(option, keyword, [names] if isinstance(names, str) else list(names))
 
 
-def _unsplit_names(option: str, keyword: str, names: Names) -> list[str]:
-    """For an option that the library takes as a list."""
-    options = _names(option, keyword, names)
-    if any("," in one for one in options):
-        raise UsageError(f"{keyword} cannot choose a name with a comma; filter the rows instead")
-    return options
-
-
 def _numbers(option: str, keyword: str, numbers: Numbers) -> list[str]:
     if numbers is None:
         return []
@@ -63,8 +55,8 @@ def _selection(time: Time, cpu: Numbers, process: Numbers, thread: Numbers, thre
         start, end = time
         time = f"{_seconds(start)},{_seconds(end)}"
     return [*_names("time", "time", time), *_numbers("cpu", "cpu", cpu), *_numbers("pid", "process", process),
-            *_numbers("tid", "thread", thread), *_unsplit_names("comms", "thread_name", thread_name),
-            *_names("function", "function", function), *_unsplit_names("dsos", "dso", dso)]
+            *_numbers("tid", "thread", thread), *_names("comm", "thread_name", thread_name),
+            *_names("function", "function", function), *_names("dso", "dso", dso)]
 
 
 def _callers_level() -> int:
@@ -83,7 +75,7 @@ class Recording:
     time: `(start, end)` in nanoseconds, as in the tables, with both included and None for no limit.
         Or a text for the commands' --time, such as "10%/2".
     cpu, process, thread: numbers, as in the columns of those names.
-    thread_name: as in that column. Neither it nor `dso` may have a comma.
+    thread_name: as in that column.
     function: a name as the commands take it, such as "parse", "json::parse" or "util.c:init".
     dso: a program or a library, by its name or its path.
     """

@@ -13,9 +13,14 @@
 namespace branchline::api {
 namespace {
 
+// Those that only tables take.
+bool is_filter_of_tables(std::string_view name) {
+  return name == "function" || name == "dsos" || name == "dso" || name == "comm";
+}
+
 bool is_filter(std::string_view name) {
   return name == "time" || name == "cpu" || name == "pid" || name == "tid" || name == "comms" ||
-         name == "function" || name == "dsos";
+         is_filter_of_tables(name);
 }
 
 bool yes_or_no(std::string_view value) {
@@ -26,12 +31,16 @@ bool yes_or_no(std::string_view value) {
 // False if it is not one of those that only tables take.
 bool set_for_table(perf_compat::samples::SampleOptions& session, std::string_view name,
                    std::string_view value) {
-  if (name != "function" && name != "dsos" && name != "itrace") return false;
+  if (!is_filter_of_tables(name) && name != "itrace") return false;
   if (value.empty()) throw UsageError("it is empty");
   if (name == "function") {
     session.filter.symbols.push_back(printable(value));
   } else if (name == "dsos") {
     add_names(session.filter.dsos, value);
+  } else if (name == "dso") {
+    session.filter.dsos.emplace_back(value);
+  } else if (name == "comm") {
+    session.filter.comms.emplace_back(value);
   } else {
     session.itrace.add(value);
     session.itrace.is_default = false;

@@ -58,6 +58,7 @@ perf_compat::samples::SampleOptions TableInput::parse() const {
 void TableInput::check(const tables::Table& table, const input::Source& source) const {
   const perf_compat::samples::SampleOptions options = parse();
   check_options(table, options);
+  query::require_lasting_files(options.images);
   query::check_filters(options.filter, !options.times.empty(), source);
   query::parse_time_ranges(options.times, [&] {
     return source.recording() != nullptr ? query::time_span(*source.recording())

@@ -192,6 +192,15 @@ const Archive::Member* Archive::find(const FileKey& key) const {
   return renamed != by_build_id_.end() ? &members_[renamed->second] : nullptr;
 }
 
+std::vector<uint8_t> Archive::start_of(const Member& member) const {
+  const std::vector<Block>& blocks = files_[member.file].blocks;
+  std::vector<uint8_t> bytes;
+  if (blocks.empty()) return bytes;
+  const Bytes stored = input_.bytes().subspan(blocks[0].offset, blocks[0].stored_size);
+  if (BlockDecompressor().run(stored, blocks[0].size, bytes) != nullptr) bytes.clear();
+  return bytes;
+}
+
 void Archive::decompress(const File& file, int target, uint64_t offset,
                          const std::string& target_name) const {
   // A file in memory reports no blocks at all.

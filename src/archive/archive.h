@@ -50,6 +50,8 @@ class Archive {
   std::shared_ptr<const Contents> open(const Member& member) const;
   // Each call decompresses anew.
   InputFile open_as_input(const Member& member, std::string name) const;
+  // Its first block, which is empty if that is damaged.
+  std::vector<uint8_t> start_of(const Member& member) const;
   // Writes the member into a regular file that is empty. `target` names that in messages.
   void extract(const Member& member, int file, const std::string& target) const;
 

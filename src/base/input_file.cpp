@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/input_watch.h"
@@ -15,6 +16,11 @@
 namespace branchline {
 
 // /var/tmp comes before /tmp, which is often held in memory.
+bool is_pipe(const std::string& path) {
+  std::error_code missing;
+  return path == "-" || std::filesystem::is_other(path, missing);
+}
+
 int open_temporary_file() {
   const char* const chosen = std::getenv("TMPDIR");
   for (const char* folder : {chosen, "/var/tmp", "/tmp"}) {

@@ -14,6 +14,9 @@ class Spool;
 // The descriptor of a new file without a name, or -1.
 int open_temporary_file();
 
+// Whether what a path names can be read only once. "-" is standard input.
+bool is_pipe(const std::string& path);
+
 // An input, mapped read-only. "-" is standard input. What cannot be mapped, such as a pipe, is
 // copied to an unlinked temporary file.
 class InputFile {

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/name_list.h"
-#include "output/latency/summary.h"
 
 namespace branchline::cli {
 
@@ -57,7 +56,7 @@ query::code::Counts& CodeOptions::count(Warnings& warnings) {
   decoding_.conclude(session, counts_->statistics());
   if (!targets_) return *counts_;
 
-  using output::latency::short_list;
+  using query::latency::short_list;
   const std::vector<std::string> callers = targets_->inlined_into();
   if (!counts_->functions().empty()) {
     if (!callers.empty()) {
@@ -70,9 +69,7 @@ query::code::Counts& CodeOptions::count(Warnings& warnings) {
     throw Error("'{}' ran only where it was inlined; name the caller: {}", function_,
                 short_list(callers));
   }
-  const std::vector<std::string> near = targets_->names_near();
-  throw Error("no function '{}' ran{}{}", function_,
-              near.empty() ? "" : "; the nearest names are: ", short_list(near));
+  throw query::latency::no_function_ran(function_, targets_->names_near());
 }
 
 }  // namespace branchline::cli

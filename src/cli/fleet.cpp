@@ -10,7 +10,6 @@
 #include "cli/terminal.h"
 #include "output/flame/flame.h"
 #include "output/latency/builds.h"
-#include "output/latency/summary.h"
 
 namespace branchline::cli {
 namespace {
@@ -75,10 +74,7 @@ void write_fleet_latency(const fleet::Request& request, const Answer& answer, ou
                          OutputFile& file) {
   const std::string& function = request.latency.function;
   if (answer.latencies.builds.empty()) {
-    const std::vector<std::string>& near = answer.latencies.names_near;
-    throw Error("no function '{}' ran{}{}{}", function,
-                request.inlined ? "" : " (if it was inlined, build with -g and give --inline)",
-                near.empty() ? "" : "; the nearest names are: ", output::latency::short_list(near));
+    throw query::latency::no_function_ran(function, answer.latencies.names_near, !request.inlined);
   }
   const auto render =
       request.json ? output::latency::builds_as_json : output::latency::builds_as_text;
@@ -107,6 +103,11 @@ int fleet_command(Arguments arguments, Warnings& warnings) {
     warnings.add(fmt::format("{} led to a recording that was named already; each counts once",
                              counted(found.repeated, "path")));
   }
+  if (!found.unlike_archives.empty()) {
+    warnings.add(
+        fmt::format("{}: not an archive of the whole recording that lies beside it, so both count",
+                    query::latency::short_list(found.unlike_archives)));
+  }
   const symbols::Finder checks_paths(request.session_options().images);
   output::profile::Binaries binaries(request.profile->binaries());
   std::optional<OutputFile> file;
@@ -122,6 +123,7 @@ int fleet_command(Arguments arguments, Warnings& warnings) {
   for (const std::string& path : total.files_read) InputWatch::note_input(path);
   total.skipped.merge(found.missing);
   const output::Clock clock = total.answers.empty() ? output::Clock::kNone : total.settle_clock();
+  total.skip_stripped();
   pass_on_warnings(total, request.is_verbose, warnings);
   list_skipped(total);
   if (total.answers.empty()) throw Error("no recording could be used");

@@ -142,13 +142,9 @@ int latency_command(Arguments arguments, Warnings& warnings) {
   if (latency->measurements().matched.empty()) {
     if (!inlined_into.empty()) {
       throw Error("no call of '{}' ran, but it was inlined into {}; give --inline", function,
-                  output::latency::short_list(inlined_into));
+                  query::latency::short_list(inlined_into));
     }
-    const std::vector<std::string> near = targets.names_near();
-    throw Error(
-        "no function '{}' ran{}{}{}", function,
-        stacks.detail.inlined ? "" : " (if it was inlined, build with -g and give --inline)",
-        near.empty() ? "" : "; the nearest names are: ", output::latency::short_list(near));
+    throw query::latency::no_function_ran(function, targets.names_near(), !stacks.detail.inlined);
   }
   if (const uint64_t uncertain = latency->measurements().uncertain; uncertain != 0) {
     warnings.add(

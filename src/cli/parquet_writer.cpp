@@ -2,19 +2,16 @@
 
 #include <fcntl.h>
 
-#include <array>
-
 #include "base/error.h"
 #include "base/write_all.h"
+#include "cli/child.h"
 
 namespace branchline::cli {
 
 ParquetWriter::ParquetWriter(tables::Columns columns, int output) {
   constexpr int kPipeSize = 1 << 20;
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot make a pipe");
-  const Descriptor input(ends[0]);
-  pipe_ = Descriptor(ends[1]);
+  Pipe pipe;
+  pipe_ = std::move(pipe.writing);
   fcntl(pipe_.get(), F_SETPIPE_SZ, kPipeSize);
   std::vector<std::string> arguments;
   for (const tables::Column& column : columns) {
@@ -22,7 +19,7 @@ ParquetWriter::ParquetWriter(tables::Columns columns, int output) {
         "{}:{}{}", column.name, column.type == tables::Type::kName ? "u" : format_of(column.type),
         is_optional(column.type) ? "?" : ""));
   }
-  python_.emplace("branchline._parquet", arguments, input.get(), output);
+  python_.emplace("branchline._parquet", arguments, pipe.reading.get(), output);
 }
 
 void ParquetWriter::send(Bytes bytes) {

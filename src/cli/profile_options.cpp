@@ -193,6 +193,11 @@ void ProfileOptions::write(profile::CountSet counts, const profile::Binaries& bi
     file_.reset();
   };
   if (lists_) return publish(profile::list_text(counts));
+  // Without the option nothing is trimmed, so that files merge alike in any grouping.
+  if (stores_ && settings_.contains(profile::kMaxContexts.name)) {
+    for (auto& [key, binary] : counts.binaries)
+      binary.contexts = binary.contexts.trimmed(profile::context_budget(settings_));
+  }
   if (stores_) return publish(query::counts::counts_bytes(counts));
 
   const std::vector<profile::Rendered> all =

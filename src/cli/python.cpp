@@ -1,6 +1,5 @@
 #include "cli/python.h"
 
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -12,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/own_program.h"
+#include "cli/child.h"
 
 namespace branchline::cli {
 namespace {
@@ -36,27 +36,11 @@ std::string python_package_folder() {
 pid_t spawn_python(std::string_view code, std::vector<std::string> words, int input, int output) {
   words.insert(words.begin(),
                {python_interpreter(), "-B", "-c", fmt::format("{}{}", kPythonPreamble, code)});
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (input != STDIN_FILENO) posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  if (output != STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  pid_t pid = -1;
-  const int failure = posix_spawnp(&pid, pointers[0], &actions, nullptr, pointers.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  errno = failure;
-  return failure == 0 ? pid : -1;
+  return spawn(python_interpreter(), std::move(words), input, output);
 }
 
 int wait_for_python(pid_t pid) {
-  int status = 0;
-  while (waitpid(pid, &status, 0) < 0) {
-    if (errno != EINTR) throw system_error("cannot wait for " + python_interpreter());
-  }
+  const int status = wait_for(pid);
   if (WIFSIGNALED(status)) {
     throw Error("{} was ended by a signal: {}", python_interpreter(), strsignal(WTERMSIG(status)));
   }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -12,11 +11,11 @@
 
 #include "base/error.h"
 #include "base/own_program.h"
+#include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
 #include "cli/screen.h"
 #include "cli/terminal.h"
-#include "emulate/launch.h"
 
 namespace branchline::cli {
 namespace {
@@ -34,18 +33,10 @@ class Recorder {
  public:
   explicit Recorder(std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), {"branchline", "record", "-o", "-"});
-    const std::vector<char*> words = emulate::pointers_to(arguments);
-
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_error("cannot make a pipe");
-    output_ = Descriptor(ends[0]);
-    const Descriptor input(ends[1]);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input.get(), STDOUT_FILENO);
-    errno = posix_spawn(&pid_, own_program().c_str(), &actions, nullptr, words.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (errno != 0) throw system_error("cannot start the recorder");
+    Pipe pipe;
+    pid_ = spawn(own_program(), std::move(arguments), STDIN_FILENO, pipe.writing.get());
+    if (pid_ < 0) throw system_error("cannot start the recorder");
+    output_ = std::move(pipe.reading);
   }
   Recorder(const Recorder&) = delete;
   ~Recorder() {

@@ -1,7 +1,7 @@
-#include <filesystem>
 #include <optional>
 
 #include "base/error.h"
+#include "base/input_file.h"
 #include "cli/commands.h"
 #include "cli/decode_options.h"
 #include "cli/terminal.h"
@@ -22,8 +22,7 @@ int view_command(Arguments arguments, Warnings& warnings) {
   const DecodeOptions decoding(options, "", DecodeOptions::Filters::kNone);
   options.parse_all(arguments);
   const query::SessionOptions session = decoding.session_options();
-  std::error_code missing;
-  if (session.source.path == "-" || std::filesystem::is_other(session.source.path, missing)) {
+  if (is_pipe(session.source.path)) {
     throw Error("a pipe can be read only once; save the recording in a file");
   }
 

@@ -48,7 +48,7 @@ void Collector::handle_in_thread(Thread& thread, const Message& message) {
           task, {Condition::from_word(first), Condition::from_word(second), third});
     case Notice::kCallNumber:
       task.call_note = {
-          .kind = perfdata::ThreadNote::Kind::kSystemCall, .value = first, .machine = second};
+          .head = {.kind = perfdata::NoteKind::kSystemCall}, .value = first, .machine = second};
       return;
     case Notice::kDies: return machine_.note_death(task, static_cast<int>(first));
     case Notice::kCloning: thread.call = Thread::Call::kClone; return;

@@ -179,7 +179,7 @@ void Machine::end_call(Task& task, const CallEnd& end) {
   task.call_note.reset();
   if (!task.on_cpu && waker != 0) {
     file_.explain_switch({task.id, task.cpu, std::max(task.clock, horizon_)},
-                         {.kind = perfdata::ThreadNote::Kind::kWoken, .value = id_of(waker)});
+                         {.head = {.kind = perfdata::NoteKind::kWoken}, .value = id_of(waker)});
   }
   if (end.ending == Ending::kWorked) spend(task, cycles_in(end.length));
   if (end.has_waited() && call->start.awaits.kind() != Condition::Kind::kLock) {

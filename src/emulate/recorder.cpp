@@ -35,12 +35,9 @@ std::optional<std::string> absolute(const std::string& path) {
   return result;
 }
 
-std::string find_qemu(const Architecture& architecture) {
-  const std::string name = fmt::format("qemu-{}", architecture.name);
-  // The build brings one along if the system's loads no plugins.
-  if (const auto own = find_own_file("qemu/" + name)) return *own;
-  if (const auto qemu = absolute(search_path(name))) return *qemu;
-  throw Error("cannot find {} in PATH: install the package qemu-user", name);
+std::string required_qemu(const Architecture& architecture) {
+  if (const auto qemu = find_qemu(architecture.name)) return *qemu;
+  throw Error("cannot find qemu-{} in PATH: install the package qemu-user", architecture.name);
 }
 
 std::string find_sysroot(const std::string& given, const Architecture& architecture) {
@@ -154,6 +151,13 @@ int collect_until_exit(const Child& child, Channel& channel, Collector& collecto
 
 }  // namespace
 
+std::optional<std::string> find_qemu(std::string_view architecture) {
+  const std::string name = fmt::format("qemu-{}", architecture);
+  // The build brings one along if the system's loads no plugins.
+  const auto own = find_own_file("qemu/" + name);
+  return own ? own : absolute(search_path(name));
+}
+
 Outcome record(const Request& request, Warnings& warnings) {
   const Program program = resolve_program(find_executable(request.command[0]), request.command);
   const Architecture& architecture = *program.architecture;
@@ -167,7 +171,7 @@ Outcome record(const Request& request, Warnings& warnings) {
   check_options(request, settings, protocol->describe());
 
   const SharedChannel channel;
-  const Emulator emulator{&architecture, find_qemu(architecture), find_plugin(), channel.name(),
+  const Emulator emulator{&architecture, required_qemu(architecture), find_plugin(), channel.name(),
                           find_sysroot(request.sysroot, architecture)};
   TraceFile file(settings, *protocol);
   Machine machine(settings, *protocol, file);

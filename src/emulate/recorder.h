@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/warnings.h"
@@ -24,6 +26,9 @@ struct Outcome {
   uint64_t threads;
   uint64_t file_size;
 };
+
+// The path of the emulator for an architecture, as uname names it.
+std::optional<std::string> find_qemu(std::string_view architecture);
 
 // Runs a command under QEMU until its first process ends, and records it and all that it starts.
 Outcome record(const Request& request, Warnings& warnings);

@@ -159,10 +159,9 @@ void TraceFile::begin(int32_t pid) {
 void TraceFile::finish(int wait_status) {
   // No thread gets to see SIGKILL.
   if (writer_ && WIFSIGNALED(wait_status) && !has_told_death_) {
-    const perfdata::ThreadNote note{.pid = first_pid_,
-                                    .tid = -1,
-                                    .kind = perfdata::ThreadNote::Kind::kDied,
-                                    .value = static_cast<uint64_t>(WTERMSIG(wait_status))};
+    const perfdata::ThreadNote note{
+        .head = {.pid = first_pid_, .tid = -1, .kind = perfdata::NoteKind::kDied},
+        .value = static_cast<uint64_t>(WTERMSIG(wait_status))};
     write(RecordType::kRead, 0, Payload().add(note), Event::kTracking, {kIdle, 0, 0});
   }
   writer_ ? write_end(*writer_) : settings_.keeper->finish(first_pid_, wait_status);
@@ -263,8 +262,8 @@ void TraceFile::switch_out(const Origin& origin, bool preempted) {
 }
 
 void TraceFile::write_note(const Origin& origin, perfdata::ThreadNote note) {
-  note.pid = origin.task.pid;
-  note.tid = origin.task.tid;
+  note.head.pid = origin.task.pid;
+  note.head.tid = origin.task.tid;
   write(RecordType::kRead, 0, Payload().add(note), Event::kTracking, origin);
 }
 
@@ -275,7 +274,7 @@ void TraceFile::explain_switch(const Origin& origin, perfdata::ThreadNote note) 
 void TraceFile::death(const Origin& origin, int signal) {
   if (origin.task.pid == first_pid_) has_told_death_ = true;
   write_note(origin,
-             {.kind = perfdata::ThreadNote::Kind::kDied, .value = static_cast<uint64_t>(signal)});
+             {.head = {.kind = perfdata::NoteKind::kDied}, .value = static_cast<uint64_t>(signal)});
 }
 
 void TraceFile::trace(const Origin& origin, TracePlace place, std::vector<uint8_t> bytes) {
@@ -300,15 +299,15 @@ void TraceFile::keep(perfdata::Trigger trigger, uint64_t time) const {
 }
 
 void TraceFile::loss(std::string_view message) {
-  const perfdata::EmulationNote note{.kind = perfdata::EmulationNote::Kind::kNotTraced};
+  const perfdata::NoteHead note{.kind = perfdata::NoteKind::kNotTraced};
   write(RecordType::kRead, 0, Payload().add(note).add_name(message), Event::kTracking,
         {kIdle, 0, 0});
 }
 
 void TraceFile::total(uint64_t instructions) {
   if (settings_.keeper != nullptr) return;  // no snapshot has them all
-  write(RecordType::kRead, 0, Payload().add(perfdata::EmulationNote{.count = instructions}),
-        Event::kTracking, {kIdle, 0, 0});
+  const perfdata::NoteHead note{.count = instructions, .kind = perfdata::NoteKind::kTotal};
+  write(RecordType::kRead, 0, Payload().add(note), Event::kTracking, {kIdle, 0, 0});
 }
 
 }  // namespace branchline::emulate

@@ -9,16 +9,14 @@
 
 #include "base/error.h"
 #include "base/fingerprint.h"
+#include "base/input_file.h"
 #include "base/input_watch.h"
 #include "base/own_program.h"
-#include "index/transient.h"
 
 namespace branchline::index {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool are_transient = false;
 
 // Empty unless this is in a library.
 std::string own_library() {
@@ -84,14 +82,12 @@ void add_history(Fingerprint& print, const input::Source& source) {
 
 }  // namespace
 
-void make_indexes_transient() { are_transient = true; }
-
 Store::Store(const input::Source& source, const input::SourceOptions& options,
              symbols::ImageStore& images)
-    : source_(source), images_(images), cache_(are_transient ? std::nullopt : Cache::of_user()) {
+    : source_(source), images_(images), cache_(Cache::of_user()) {
   std::error_code failure;
   const fs::path path = fs::canonical(options.path, failure);
-  if (!cache_ || options.path == "-" || failure || fs::is_other(path, failure)) return;
+  if (!cache_ || failure || is_pipe(options.path)) return;
   Fingerprint print;
   // The program and the library cannot read each other's, so each has its own slot.
   const std::string library = own_library();

@@ -49,13 +49,10 @@ void RecordedLosses::take(const perfdata::Record& record, const perfdata::Sample
       return;
     }
     case RecordType::kRead: {
-      const Bytes body = record.body().rest();
-      using perfdata::EmulationNote;
-      if (body.size() < sizeof(EmulationNote)) return;
-      const auto note = load<EmulationNote>(body.data());
-      if (note.kind == EmulationNote::Kind::kTotal) instructions = note.count;
-      if (note.kind == EmulationNote::Kind::kNotTraced) {
-        const std::string message = printable(text_of(body.subspan(sizeof note)));
+      const auto note = perfdata::read_note(record);
+      if (note && note->kind == perfdata::NoteKind::kTotal) instructions = note->count;
+      if (note && note->kind == perfdata::NoteKind::kNotTraced) {
+        const std::string message = printable(text_of(record.body().rest().subspan(sizeof *note)));
         all.push_back({LossKind::kNotTraced, 0, 1, 0, -1, -1, -1, moment, message});
       }
       return;

@@ -147,6 +147,10 @@ const RecordedLosses* Source::recorded_losses() const {
   return survey_ ? &survey_->losses : nullptr;
 }
 
+std::optional<perfdata::WindowNote> Source::window() const {
+  return survey_ ? survey_->window : std::nullopt;
+}
+
 bool Source::has_reports() const { return survey_ && survey_->has_reports; }
 
 void Source::release(Bytes bytes) const {

@@ -9,6 +9,7 @@
 #include "history/history.h"
 #include "input/format.h"
 #include "input/recorded_losses.h"
+#include "perfdata/excerpt_notes.h"
 #include "perfdata/recording.h"
 #include "symbols/image.h"
 #include "trace/timeline.h"
@@ -53,6 +54,8 @@ class Source {
   uint64_t record_count() const;
   uint64_t lost_samples() const;
   const RecordedLosses* recorded_losses() const;  // null if not perf.data
+  // Nothing unless the recording is a part that `archive --time` has cut out.
+  std::optional<perfdata::WindowNote> window() const;
   // Whether any record is a sample, or tells of an error or of lost trace.
   bool has_reports() const;
 

@@ -131,6 +131,9 @@ void Survey::add(const perfdata::Record& record, const perfdata::Sample& sample,
       return;
     case RecordType::kTimeConv: time_conversion = perfdata::read_time_conv(record); return;
     case RecordType::kLostSamples: lost_samples += perfdata::read_lost_samples(record); return;
+    case RecordType::kRead:
+      if (perfdata::is_window_note(record)) window = perfdata::read_window_note(record);
+      break;
     case RecordType::kExit: exits.emplace(perfdata::read_task(record).tid, instant.moment); break;
     case RecordType::kAuxtraceInfo: {
       const auto [type, words] = perfdata::read_auxtrace_info(record);

@@ -11,6 +11,7 @@
 #include "input/format.h"
 #include "input/recorded_losses.h"
 #include "perfdata/cursor.h"
+#include "perfdata/excerpt_notes.h"
 #include "perfdata/format.h"
 #include "perfdata/recording.h"
 #include "perfdata/records.h"
@@ -92,6 +93,7 @@ struct Survey {
   std::map<int32_t, std::vector<ThreadChange>> thread_changes;  // by CPU; not the index's
   std::map<int32_t, history::Moment> exits;                     // the first of each tid
   std::vector<Instant> sideband;  // the records that may have changed the history
+  std::optional<perfdata::WindowNote> window;
   RecordedLosses losses;
   uint64_t kernel_text = 0;  // where the kernel is mapped
   // When the round before the last began. Trace from before then has surely come and is sealed.

@@ -26,6 +26,7 @@ struct TraceSource {
   perfdata::Event event;  // the one that was traced
   bool timeless = true;
   bool per_cpu = false;
+  bool is_partial = false;  // by design: it is snapshots, or address filters left code out
   TimeScale scale;
   uint64_t kernel_start = uint64_t{1} << 63;
   // Timestamps are too coarse to count instructions as ticks between them.

@@ -63,9 +63,9 @@ struct StackNote {
 Payload body_of(const WindowNote& note);
 Payload body_of(const StackNote& note);
 
-// Nothing unless the recording is such a part.
-std::optional<WindowNote> window_of(const Recording& recording);
 bool is_window_note(const Record& record);
+// Throws Error if it is too short.
+WindowNote read_window_note(const Record& record);
 bool is_stack_note(const Record& record);
 // Throws Error if it is too short for its frames.
 StackNote read_stack_note(const Record& record);

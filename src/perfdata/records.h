@@ -1,8 +1,11 @@
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/bytes.h"
@@ -71,8 +74,22 @@ struct Aux {
   uint64_t offset;
   uint64_t size;
   uint64_t flags;  // PERF_AUX_FLAG_*
+
+  // Where the hardware overwrites its ring, the offset is that of the end.
+  bool overwrites() const { return (flags & PERF_AUX_FLAG_OVERWRITE) != 0; }
+  uint64_t end() const { return overwrites() ? offset : offset + size; }
 };
 Aux read_aux(const Record& record);
+
+// A ring of trace is known by its CPU, or else by its thread.
+using RingKey = std::pair<int32_t, int32_t>;
+constexpr RingKey ring_key(int32_t cpu, int32_t tid) { return {cpu, cpu == -1 ? tid : -1}; }
+
+// In a map by RingKey, the ring of an AUX record from that CPU and thread.
+auto find_ring(auto& rings, int32_t cpu, int32_t tid) {
+  const auto ring = rings.find({cpu, -1});
+  return ring != rings.end() ? ring : rings.find({-1, tid});
+}
 
 uint64_t read_aux_output_hw_id(const Record& record);
 

@@ -1,21 +1,15 @@
 #include "perfdata/trigger.h"
 
 #include "base/text.h"
+#include "perfdata/recorder_notes.h"
 #include "perfdata/writer.h"
 
 namespace branchline::perfdata {
 namespace {
 
-constexpr uint64_t kTag = 0x2172656767697274;  // "trigger!"
-
-// It starts as an EmulationNote does. The name follows.
+// The name follows.
 struct Stored {
-  int32_t pid = 0;
-  int32_t tid = 0;
-  uint64_t count = 0;
-  uint64_t id = 0;
-  uint64_t tag = kTag;
-  uint64_t perfs_id = 0;
+  NoteHead head;
   Trigger::Cause cause{};
   int32_t signal = 0;
   uint64_t start = 0;
@@ -26,8 +20,7 @@ struct Stored {
 
 Payload body_of(const Trigger& trigger) {
   constexpr size_t kLongestName = 4096;
-  const Stored stored{.pid = trigger.pid,
-                      .tid = trigger.tid,
+  const Stored stored{.head = {.pid = trigger.pid, .tid = trigger.tid, .kind = NoteKind::kTrigger},
                       .cause = trigger.cause,
                       .signal = trigger.signal,
                       .start = trigger.start,
@@ -36,18 +29,16 @@ Payload body_of(const Trigger& trigger) {
 }
 
 std::optional<Trigger> read_trigger(const Record& record) {
-  if (record.type != RecordType::kRead) return std::nullopt;
-  const Bytes body = record.body().rest();
-  if (body.size() < sizeof(Stored)) return std::nullopt;
-  const auto stored = load<Stored>(body.data());
-  if (stored.tag != kTag || stored.cause > Trigger::Cause::kUser) return std::nullopt;
-  return Trigger{.cause = stored.cause,
-                 .signal = stored.signal,
-                 .pid = stored.pid,
-                 .tid = stored.tid,
-                 .start = std::min(stored.start, stored.time),
-                 .time = stored.time,
-                 .name = std::string(text_of(body.subspan(sizeof stored)))};
+  const auto stored = read_note<Stored>(record);
+  if (!stored || stored->head.kind != NoteKind::kTrigger || stored->cause > Trigger::Cause::kUser)
+    return std::nullopt;
+  return Trigger{.cause = stored->cause,
+                 .signal = stored->signal,
+                 .pid = stored->head.pid,
+                 .tid = stored->head.tid,
+                 .start = std::min(stored->start, stored->time),
+                 .time = stored->time,
+                 .name = std::string(text_of(record.body().rest().subspan(sizeof(Stored))))};
 }
 
 }  // namespace branchline::perfdata

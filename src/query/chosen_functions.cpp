@@ -1,7 +1,6 @@
 #include "query/chosen_functions.h"
 
-#include <filesystem>
-
+#include "base/input_file.h"
 #include "query/calls/ifunc_choices.h"
 
 namespace branchline::query {
@@ -11,9 +10,8 @@ using namespace calls;
 void ChosenFunctions::walk() {
   const input::TraceSource* trace = session_.source().trace();
   SessionOptions options = session_.options();
-  std::error_code missing;
   if (trace == nullptr || trace->content != input::TraceSource::Content::kFlow ||
-      options.source.path == "-" || std::filesystem::is_other(options.source.path, missing)) {
+      is_pipe(options.source.path)) {
     return;
   }
   options.filter = {};

@@ -10,7 +10,7 @@
 namespace branchline::query {
 namespace {
 
-using perfdata::ThreadNote;
+using perfdata::NoteKind;
 
 // By event: where its samples name the thread that is woken, if it is sched_waking.
 std::map<const perfdata::Event*, size_t> wake_events(const perfdata::Recording& recording) {
@@ -48,9 +48,8 @@ void find_wakes(const Session& session, const std::function<void(const Wake&)>& 
   const auto events = wake_events(recording);
   perfdata::FileCursor cursor(recording);
   while (const perfdata::Record* record = cursor.next()) {
-    const auto note = perfdata::read_thread_note(*record);
-    if (note && note->kind == ThreadNote::Kind::kWoken) {
-      visit({note->tid, static_cast<int32_t>(note->value), recording.sample(*record).time});
+    if (const auto note = read_thread_note(*record, NoteKind::kWoken)) {
+      visit({note->head.tid, static_cast<int32_t>(note->value), recording.sample(*record).time});
     }
     if (record->type != perfdata::RecordType::kSample || events.empty()) continue;
     const perfdata::Sample sample = recording.sample(*record);
@@ -70,11 +69,10 @@ std::vector<Death> deaths_in(const Session& session) {
   std::map<int32_t, Death> by_pid;
   perfdata::FileCursor cursor(*session.recording());
   while (const perfdata::Record* record = cursor.next()) {
-    const auto note = perfdata::read_thread_note(*record);
-    if (note && note->kind == ThreadNote::Kind::kDied) {
+    if (const auto note = read_thread_note(*record, NoteKind::kDied)) {
       const uint64_t time = session.recording()->sample(*record).time;
-      by_pid[note->pid] = {note->pid, note->tid, static_cast<int>(note->value),
-                           time != perfdata::Sample::kNoTime ? time : 0};
+      by_pid[note->head.pid] = {note->head.pid, note->head.tid, static_cast<int>(note->value),
+                                time != perfdata::Sample::kNoTime ? time : 0};
     }
     const auto trigger = perfdata::read_trigger(*record);
     if (trigger && trigger->cause == perfdata::Trigger::Cause::kCrash) {

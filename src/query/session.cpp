@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "formats/table.h"
-#include "perfdata/excerpt_notes.h"
 #include "query/losses.h"
 #include "query/provenance.h"
 #include "query/suitability.h"
@@ -22,8 +21,7 @@ input::SourceOptions source_options(const SessionOptions& options) {
 
 // An archive of a window has some trace around it, which is there only for the decoder.
 void keep_to_window(const input::Source& source, std::vector<TimeRange>& times) {
-  const auto window =
-      source.recording() != nullptr ? perfdata::window_of(*source.recording()) : std::nullopt;
+  const auto window = source.window();
   if (!window || (source.trace() != nullptr && source.trace()->timeless)) return;
   if (times.empty()) times.emplace_back();
   for (TimeRange& range : times) {

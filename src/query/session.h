@@ -18,7 +18,8 @@ struct SessionOptions {
   Filter filter;
   std::vector<std::string> times;  // these become the filter's, once the recording is open
   unsigned jobs = 1;
-  size_t chunk_size = 0;  // 0 to choose one
+  bool uses_index = true;  // if not, none is read or left in the cache
+  size_t chunk_size = 0;   // 0 to choose one
   std::function<void(std::optional<double> share_done)> on_progress;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/input_file.h"
 #include "base/text.h"
 
 namespace branchline::query {
@@ -22,6 +23,26 @@ const perfdata::Event* event_without(uint64_t field, const input::Source& source
 }
 
 }  // namespace
+
+void require_lasting_files(const files::ImageOptions& images) {
+  if (!is_pipe(images.kallsyms)) return;
+  throw UsageError("--kallsyms: {} is a pipe, which can be read only once; save it in a file",
+                   images.kallsyms);
+}
+
+void check_files(std::span<const std::string> dsos, const history::History& history) {
+  for (const std::string& name : dsos) {
+    bool is_mapped = false;
+    for (uint32_t index = 0; index < history.file_count() && !is_mapped; ++index) {
+      const history::File& file = history.file(index);
+      is_mapped = printable(file.short_name) == name || printable(file.long_name) == name;
+    }
+    if (!is_mapped) {
+      throw Error("no file '{}' was mapped; give its name alone, or its path as it was recorded",
+                  name);
+    }
+  }
+}
 
 void check_filters(const Filter& filter, bool by_time, const input::Source& source) {
   const auto require = [&](uint64_t field, std::string_view option, std::string_view lack) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "perfdata/excerpt_notes.h"
-
 namespace branchline::query {
 namespace {
 
@@ -80,8 +78,7 @@ Zoom::Zoom(Session& session) : trace_(session.source().trace()), walk_(session, 
       end_ = std::max(end_, slice.end);
     }
   }
-  if (const auto window = session.recording() != nullptr ? perfdata::window_of(*session.recording())
-                                                         : std::nullopt) {
+  if (const auto window = session.source().window()) {
     start_ = std::max(start_, window->start);
     end_ = std::min(end_, window->end);
   }

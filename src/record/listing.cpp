@@ -3,7 +3,8 @@
 #include <utility>
 
 #include "base/text.h"
-#include "emulate/launch.h"
+#include "emulate/architecture.h"
+#include "emulate/recorder.h"
 #include "record/hardware.h"
 #include "record/host.h"
 #include "record/obstacles.h"
@@ -70,7 +71,7 @@ std::string list_events() {
   std::string out = list_trace_hardware();
   out += "\nEmulated trace (record --emulate)\n";
   for (const emulate::Architecture* architecture : emulate::kArchitectures) {
-    const bool found = !emulate::search_path(fmt::format("qemu-{}", architecture->name)).empty();
+    const bool found = emulate::find_qemu(architecture->name).has_value();
     append(out, "  {:<16}{}\n", architecture->name,
            found ? "available" : "not available: install the package qemu-user");
   }

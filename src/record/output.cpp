@@ -105,10 +105,9 @@ void Output::write_made_up(RecordType type, uint16_t misc, Payload body) {
 }
 
 void Output::write_death(int32_t process, int signal) {
-  const perfdata::ThreadNote note{.pid = process,
-                                  .tid = -1,
-                                  .kind = perfdata::ThreadNote::Kind::kDied,
-                                  .value = static_cast<uint64_t>(signal)};
+  const perfdata::ThreadNote note{
+      .head = {.pid = process, .tid = -1, .kind = perfdata::NoteKind::kDied},
+      .value = static_cast<uint64_t>(signal)};
   write_made_up(RecordType::kRead, 0, Payload().add(note));
 }
 

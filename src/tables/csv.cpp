@@ -7,17 +7,21 @@
 namespace branchline::tables {
 namespace {
 
-// A spreadsheet would run a text that starts like a formula. Some also take a semicolon for the
-// end of a field, unless it is in quotes.
+// A spreadsheet would run a text that starts like a formula. Some take a semicolon for the end of a
+// field, and then see no quotes around it.
 std::string csv_field(std::string_view text) {
-  const size_t first = text.find_first_not_of(' ');
-  const bool is_formula =
-      first != text.npos && std::string_view("=+-@").find(text[first]) != text.npos;
-  if (!is_formula && !text.empty() && text.find_first_of(",;\"") == text.npos) {
+  const auto is_formula_at = [text](size_t start) {
+    const size_t first = text.find_first_not_of(" \"", start);
+    return first != text.npos && std::string_view("=+-@").find(text[first]) != text.npos;
+  };
+  if (!is_formula_at(0) && !text.empty() && text.find_first_of(",;\"") == text.npos) {
     return std::string(text);
   }
-  std::string field = is_formula ? "\"'" : "\"";
-  for (const char letter : text) field.append(letter == '"' ? 2 : 1, letter);
+  std::string field = "\"";
+  for (size_t at = 0; at < text.size(); ++at) {
+    if ((at == 0 || text[at - 1] == ';') && is_formula_at(at)) field += '\'';
+    field.append(text[at] == '"' ? 2 : 1, text[at]);
+  }
   return field += '"';
 }
 

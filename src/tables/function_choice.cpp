@@ -1,7 +1,5 @@
 #include "tables/function_choice.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/error.h"
@@ -13,15 +11,11 @@ namespace {
 using query::calls::Function;
 using query::latency::Targets;
 
-Error no_function_ran(const std::string& name, const Targets& targets) {
-  constexpr size_t kMostCallers = 5;
-  if (std::vector<std::string> callers = targets.inlined_into(); !callers.empty()) {
-    callers.resize(std::min(callers.size(), kMostCallers));
-    return Error("'{}' ran only where it was inlined, as in {}", name, fmt::join(callers, ", "));
-  }
-  const std::vector<std::string> near = targets.names_near();
-  return Error("no function '{}' ran{}{}", name,
-               near.empty() ? "" : "; the nearest names are: ", fmt::join(near, ", "));
+Error not_found(const std::string& name, const Targets& targets) {
+  const std::vector<std::string> callers = targets.inlined_into();
+  return callers.empty() ? query::latency::no_function_ran(name, targets.names_near())
+                         : Error("'{}' ran only where it was inlined, as in {}", name,
+                                 query::latency::short_list(callers));
 }
 
 }  // namespace
@@ -37,7 +31,7 @@ FunctionChoice::FunctionChoice(const query::Filter& code, query::calls::Walk& wa
     // It has to see every function.
     const auto matches = std::ranges::count_if(
         ran, [&](const Function* one) { return targets.match(*one) != Targets::Match::kNone; });
-    if (matches == 0) throw no_function_ran(name, targets);
+    if (matches == 0) throw not_found(name, targets);
     targets.settle_ifuncs(walk);
   }
 }

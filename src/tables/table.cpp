@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "query/suitability.h"
 
 namespace branchline::tables {
 namespace {
@@ -74,6 +75,7 @@ TableReader::TableReader(const Table& table, const SampleOptions& options, Warni
   if (const std::string_view obstacle = obstacle_to(table, session_.source()); !obstacle.empty()) {
     throw Error("{}: {}", options.source.path, obstacle);
   }
+  query::check_files(code_.dsos, session_.source().history());
 }
 
 engine::Statistics TableReader::read(Sink sink) {

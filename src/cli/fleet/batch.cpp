@@ -21,6 +21,7 @@ BatchReader::BatchReader(const Request& request, unsigned jobs)
       binaries_(request.profile->binaries()) {
   options_.jobs = jobs;
   options_.on_progress = nullptr;
+  options_.uses_index = false;  // so many would only push the user's out of the cache
   const symbols::Finder checks_paths(options_.images);
   Fingerprint question;
   Fingerprint version;
@@ -90,13 +91,13 @@ Total BatchReader::decode(const std::string& recording) {
 
 std::string BatchReader::count(const query::SessionOptions& options, Warnings& warnings,
                                Total& total) {
-  output::profile::Gathered gathered =
-      gather(options, request_.profile->gather_options(), binaries_, warnings);
+  const output::profile::GatherOptions gathering = request_.profile->gather_options();
+  output::profile::Gathered gathered = gather(options, gathering, binaries_, warnings);
   if (gathered.counts.empty()) return gathered.problems.begin()->second;
   for (const auto& [build, problem] : gathered.problems) warnings.add(problem);
   query::fleet::Answer& answer = total.answers[Clock::kNone];
   answer.counts = std::move(gathered.counts);
-  note_witness(options.source.path, answer);
+  note_witness(options, binaries_.takes_all() && !gathering.is_for_storing, answer);
   return "";
 }
 

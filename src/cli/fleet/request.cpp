@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/output_name.h"
 #include "cli/weight.h"
+#include "query/suitability.h"
 
 namespace branchline::cli::fleet {
 namespace {
@@ -101,6 +102,11 @@ void Request::settle() {
   if (profile->is_given() != (kind == Kind::kProfile)) {
     throw UsageError("ask for one of a profile (--format), --flame and --latency");
   }
+
+  // These would fail alike for each recording.
+  const query::SessionOptions session = session_options();
+  query::parse_time_ranges(session.times, [] { return query::TimeRange{1, UINT32_MAX}; });
+  query::require_lasting_files(session.images);
 
   if (output.empty()) output = kind == Kind::kFlame && !folded ? "flame.html" : "-";
   if (kind == Kind::kFlame) {

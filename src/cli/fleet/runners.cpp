@@ -1,6 +1,5 @@
 #include "cli/fleet/runners.h"
 
-#include <spawn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,11 +11,10 @@
 #include "base/own_program.h"
 #include "base/task_pool.h"
 #include "base/write_all.h"
-#include "cli/fleet/child.h"
+#include "cli/child.h"
 #include "cli/fleet/task.h"
 #include "cli/python.h"
 #include "cli/terminal.h"
-#include "emulate/launch.h"
 
 namespace branchline::cli::fleet {
 namespace {
@@ -33,16 +31,9 @@ uint64_t bytes_in(std::span<const Recording> recordings) {
 std::string output_of_task(std::string_view input) {
   Pipe in;
   Pipe out;
-  std::vector<std::string> arguments = {own_program(), std::string(kTaskOption)};
-  const std::vector<char*> words = emulate::pointers_to(arguments);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, in.reading.get(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, out.writing.get(), STDOUT_FILENO);
-  pid_t child = 0;
-  errno = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (errno != 0) throw system_error("cannot start a task");
+  const pid_t child = spawn(own_program(), {own_program(), std::string(kTaskOption)},
+                            in.reading.get(), out.writing.get());
+  if (child < 0) throw system_error("cannot start a task");
   in.reading = Descriptor();
   out.writing = Descriptor();
   // A task reads all before it writes. If it stops reading, its status tells why.

@@ -9,12 +9,11 @@
 
 #include "base/error.h"
 #include "base/write_all.h"
+#include "cli/child.h"
 #include "cli/fleet/batch.h"
-#include "cli/fleet/child.h"
 #include "cli/terminal.h"
 #include "emulate/launch.h"
 #include "index/packing.h"
-#include "index/transient.h"
 
 namespace branchline::cli::fleet {
 namespace {
@@ -95,7 +94,6 @@ int run_task() {
   assignment.words.insert(assignment.words.begin(), "fleet");
   std::vector<char*> words = emulate::pointers_to(assignment.words);
   const Request request(Arguments(words).first(assignment.words.size()));
-  index::make_indexes_transient();
   keep_freed_memory();
   BatchReader reader(request, assignment.jobs);
   read_in_child(reader, assignment.recordings);

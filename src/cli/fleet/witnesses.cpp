@@ -12,7 +12,9 @@ namespace branchline::cli::fleet {
 
 using query::fleet::Witness;
 
-void note_witness(const std::string& recording, query::fleet::Answer& answer) {
+void note_witness(const query::SessionOptions& input, bool seeks_lines,
+                  query::fleet::Answer& answer) {
+  const std::string& recording = input.source.path;
   std::optional<archive::Archive> archive;
   if (const auto file = Contents::open_stored(recording);
       file != nullptr && archive::Archive::starts_like_one(file->bytes())) {
@@ -23,10 +25,14 @@ void note_witness(const std::string& recording, query::fleet::Answer& answer) {
       return member.key.role == archive::role::kLines &&
              query::counts::Build::with_id(member.key.build_id).id == build.id;
     };
-    const Witness::Has has = !archive ? Witness::Has::kPaths
-                             : std::ranges::any_of(archive->members(), has_lines)
-                                 ? Witness::Has::kDebugFile
-                                 : Witness::Has::kBinary;
+    Witness::Has has = Witness::Has::kPaths;
+    if (archive) {
+      has = std::ranges::any_of(archive->members(), has_lines) ? Witness::Has::kDebugFile
+                                                               : Witness::Has::kBinary;
+    } else if (seeks_lines && output::profile::finds_lines(
+                                  output::profile::recorded_file(key, counts.path), input.images)) {
+      has = Witness::Has::kPathWithLines;
+    }
     answer.witnesses[key.build.name()] = {has, recording};
   }
 }

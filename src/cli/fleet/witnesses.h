@@ -12,7 +12,9 @@
 namespace branchline::cli::fleet {
 
 // For the answer from that one recording.
-void note_witness(const std::string& recording, query::fleet::Answer& answer);
+// With `seeks_lines`, a path that leads to debug information beats one that does not.
+void note_witness(const query::SessionOptions& input, bool seeks_lines,
+                  query::fleet::Answer& answer);
 
 void consult_witnesses(const query::fleet::Answer& answer, query::SessionOptions options,
                        output::profile::Binaries& binaries);

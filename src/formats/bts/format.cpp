@@ -38,6 +38,7 @@ input::TraceSource read_source(const perfdata::Recording& recording, const input
   input::TraceSource source{.content = input::TraceSource::Content::kBranches};
   source.event = input::traced_event(recording, survey, info[kPmuType], "Intel BTS");
   source.scale = {info[kTimeShift], std::max<uint32_t>(info[kTimeMultiplier], 1), info[kTimeZero]};
+  source.is_partial = info[kSnapshotMode] != 0;
   source.lost_data_code = trace::ErrorCode::kLostBranches;
 
   // Nothing tells whether branches were lost between two buffers, so none continues another.

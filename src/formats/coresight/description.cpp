@@ -17,6 +17,7 @@ std::string read_into(CoreSightInfo& info, std::span<const uint64_t> words) {
   if (words.size() < kHeaderWords) return kTooShort;
   info.version = words[0];
   info.pmu_type = words[1] >> 32;
+  info.is_snapshot = words[2] != 0;
   const auto count = static_cast<uint32_t>(words[1]);
   if (count == 0) return "the CoreSight description lists no CPU";
 

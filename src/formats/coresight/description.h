@@ -25,6 +25,7 @@ struct CoreSightInfo {
 
   uint64_t version = 0;
   uint32_t pmu_type = 0;
+  bool is_snapshot = false;
   std::vector<Cpu> cpus;
   std::string problem;  // why the rest could not be read; if empty, there is at least one CPU
 };

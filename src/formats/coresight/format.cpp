@@ -26,12 +26,13 @@ input::FoundTrace found_in(CoreSight fragments, const input::SourceOptions& opti
 
 input::FoundTrace open(const perfdata::Recording& recording, const input::Survey& survey,
                        const input::SourceOptions& options, Warnings& warnings) {
+  const CoreSightInfo info = read_coresight_info(survey.info->words);
   // A dump goes on without packets if the description is unreadable.
-  if (!options.decode && !read_coresight_info(survey.info->words).problem.empty()) {
-    return {};
-  }
-  return found_in(read_coresight(recording, survey, options.trusts_timestamps, warnings), options,
-                  warnings);
+  if (!options.decode && !info.problem.empty()) return {};
+  input::FoundTrace found = found_in(
+      read_coresight(recording, survey, options.trusts_timestamps, warnings), options, warnings);
+  if (found.source) found.source->is_partial = info.is_snapshot;
+  return found;
 }
 
 std::optional<input::FoundTrace> open_snapshot(const input::SourceOptions& options,

@@ -145,10 +145,10 @@ class Reader {
   }
 
   void find_fragments() {
-    std::map<std::pair<int32_t, int32_t>, Ring> rings;  // by CPU, or else by tid
+    std::map<perfdata::RingKey, Ring> rings;
     for (const auto& [index, queue] : survey_.queues) {
-      Ring& ring = rings.try_emplace({queue.cpu, queue.cpu == -1 ? queue.tid : -1}, Ring{&queue})
-                       .first->second;
+      Ring& ring =
+          rings.try_emplace(perfdata::ring_key(queue.cpu, queue.tid), Ring{&queue}).first->second;
       for (const input::Survey::Buffer& buffer : queue.buffers) {
         if (!buffer.sampled && !buffer.bytes.empty())
           ring.buffers.emplace(buffer.offset, buffer.bytes);
@@ -156,8 +156,7 @@ class Reader {
     }
     uint64_t missing = 0;
     for (const input::Survey::Fragment& record : survey_.fragments) {
-      auto ring = rings.find({record.cpu, -1});
-      if (ring == rings.end()) ring = rings.find({-1, record.thread.tid});
+      const auto ring = perfdata::find_ring(rings, record.cpu, record.thread.tid);
       if (record.aux.size != 0 && (ring == rings.end() || !add_described(ring->second, record)))
         ++missing;
       lost_ = lost_ || (record.aux.flags & PERF_AUX_FLAG_TRUNCATED) != 0;
@@ -181,7 +180,7 @@ class Reader {
   bool add_described(Ring& ring, const input::Survey::Fragment& record) {
     constexpr int64_t kFar = int64_t{1} << 60;
     const bool framed = (record.aux.flags & kUnframedFlag) == 0;
-    const bool overwrites = (record.aux.flags & PERF_AUX_FLAG_OVERWRITE) != 0;
+    const bool overwrites = record.aux.overwrites();
     const auto size = static_cast<int64_t>(std::min<uint64_t>(record.aux.size, kFar));
     // In snapshot mode the offset is that of the end.
     const int64_t start =

@@ -106,6 +106,7 @@ input::TraceSource read_source(const perfdata::Recording& recording, const input
                          rules.switch_source == input::SwitchSource::kCpuWide);
   rules.follows_cpus = !source.per_cpu;
   if (rules.sees_switches) config.switching_kernel = survey.kernel_text;
+  source.is_partial = info[kSnapshotMode] != 0 || info[kFilterLength] != 0;
   if (info[kSnapshotMode] != 0 || std::any_of(events.begin(), events.end(), samples_trace)) {
     rules.joins_snapshots = true;
     rules.remove_overlap = [&recording, has_tsc = config.tsc](Bytes earlier, Bytes later) {

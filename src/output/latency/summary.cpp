@@ -8,6 +8,7 @@
 #include "output/function_names.h"
 #include "output/json.h"
 #include "output/latency/causes.h"
+#include "query/latency/targets.h"
 
 namespace branchline::output::latency {
 namespace {
@@ -158,16 +159,6 @@ std::string shell_word(std::string_view text) {
 
 }  // namespace
 
-std::string short_list(std::span<const std::string> names) {
-  constexpr size_t kMostNames = 5;
-  std::string out;
-  for (const std::string& name : names.first(std::min(names.size(), kMostNames))) {
-    out.append(out.empty() ? "" : ", ") += name;
-  }
-  if (names.size() > kMostNames) append(out, " and {} more", names.size() - kMostNames);
-  return out;
-}
-
 std::string count_of_calls(const Measurements& measured, Clock clock) {
   std::string out = calls_text(measured.durations.count(), entries_seen(measured));
   if (measured.incomplete != 0)
@@ -192,7 +183,7 @@ std::string as_text(std::string_view function, const Measurements& measured,
   std::string out = fmt::format("{}: {}\n", function, count_of_calls(measured, clock));
   if (!inlined_into.empty()) {
     append(out, "It was also inlined into {}. Those calls are counted only with --inline.\n",
-           short_list(inlined_into));
+           query::latency::short_list(inlined_into));
   }
   if (durations.count() == 0) {
     append_matches(out, measured, clock);

@@ -12,9 +12,6 @@ namespace branchline::output::latency {
 
 using query::latency::Measurements;
 
-// The first few, and the number of the rest.
-std::string short_list(std::span<const std::string> names);
-
 // "1000 calls, and 2 uncertain. Times are simulated."
 std::string count_of_calls(const Measurements& measured, Clock clock);
 // "min 239 ns  p50 261 ns ..."

@@ -78,9 +78,6 @@ class ExcerptWriter {
 
  private:
   using Kind = std::tuple<int32_t, RecordType, const perfdata::Event*>;  // with its CPU
-  using Ring = std::pair<int32_t, int32_t>;                              // a CPU, or else a tid
-
-  static Ring ring_of(int32_t cpu, int32_t tid) { return {cpu, cpu == -1 ? tid : -1}; }
 
   // From when the decoder needs a CPU's records.
   uint64_t start_on(int32_t cpu) const {
@@ -116,7 +113,8 @@ class ExcerptWriter {
       const Bytes kept = kept_of(payload);
       const auto start = static_cast<int64_t>(header.offset) + (kept.data() - payload.data());
       const int64_t end = start + std::ssize(kept);
-      auto& range = rings_.try_emplace(ring_of(header.cpu, header.tid), start, end).first->second;
+      auto& range =
+          rings_.try_emplace(perfdata::ring_key(header.cpu, header.tid), start, end).first->second;
       range = {std::min(range.first, start), std::max(range.second, end)};
     }
   }
@@ -148,12 +146,10 @@ class ExcerptWriter {
   }
 
   bool describes_kept_trace(const perfdata::Aux& aux, const Sample& sample) const {
-    auto ring = rings_.find({sample.cpu, -1});
-    if (ring == rings_.end()) ring = rings_.find({-1, sample.tid});
+    const auto ring = perfdata::find_ring(rings_, sample.cpu, sample.tid);
     if (ring == rings_.end()) return false;
-    const bool offset_is_end = (aux.flags & PERF_AUX_FLAG_OVERWRITE) != 0;
-    const auto start = static_cast<int64_t>(aux.offset - (offset_is_end ? aux.size : 0));
-    const auto end = static_cast<int64_t>(static_cast<uint64_t>(start) + aux.size);
+    const auto start = static_cast<int64_t>(aux.end() - aux.size);
+    const auto end = static_cast<int64_t>(aux.end());
     return start < ring->second.second && end > ring->second.first;
   }
 
@@ -198,7 +194,7 @@ class ExcerptWriter {
   std::map<int32_t, uint64_t> starts_;  // by CPU
   uint64_t end_ = 0;
   std::map<Kind, uint64_t> in_force_;
-  std::map<Ring, std::pair<int64_t, int64_t>> rings_;
+  std::map<perfdata::RingKey, std::pair<int64_t, int64_t>> rings_;
   bool cuts_buffers_ = false;
 };
 

@@ -3,7 +3,6 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <set>
 #include <string>
@@ -12,6 +11,7 @@
 
 #include "archive/archive.h"
 #include "base/error.h"
+#include "base/input_file.h"
 #include "output/pack/excerpt_file.h"
 #include "output/pack/needs.h"
 
@@ -124,8 +124,7 @@ void require_recording(const query::Session& session) {
 // Nothing if all of the recording is wanted.
 std::optional<InputFile> cut_window(const query::SessionOptions& input, Warnings& warnings) {
   if (input.times.empty()) return std::nullopt;
-  std::error_code missing;
-  if (input.source.path == "-" || std::filesystem::is_other(input.source.path, missing)) {
+  if (is_pipe(input.source.path)) {
     throw UsageError("--time reads the recording twice, so save it in a file first");
   }
   query::Session session(input, warnings);

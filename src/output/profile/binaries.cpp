@@ -36,7 +36,14 @@ void Binaries::saw(const Build& build, const history::File& recorded,
                            .long_name = recorded.long_name,
                            .short_name = recorded.short_name,
                            .pid = recorded.pid};
-  sightings_.try_emplace(build, Sighting{file, places});
+  const auto [entry, is_new] = sightings_.try_emplace(build, Sighting{file, places});
+  Sighting& known = entry->second;
+  if (is_new ||
+      (known.file.path == file.path && known.places.provider.archive == places.provider.archive))
+    return;
+  // One copy of a build may be stripped, and another not.
+  if (!known.has_lines) known.has_lines = finds_lines(known.file, known.places);
+  if (!*known.has_lines && finds_lines(file, places)) known = {file, places, true};
 }
 
 std::unique_ptr<Target> Binaries::find(const CountSet::Key& key, const std::string& path,
@@ -49,6 +56,10 @@ std::unique_ptr<Target> Binaries::find(const CountSet::Key& key, const std::stri
     throw Error("{} is not the build that ran; name that with --binary", target->name());
   }
   return target;
+}
+
+bool finds_lines(const history::File& file, const files::ImageOptions& places) {
+  return symbols::Finder(places).find_dwarf(file) != nullptr;
 }
 
 history::File recorded_file(const CountSet::Key& key, const std::string& path) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,11 +38,15 @@ class Binaries {
   struct Sighting {
     history::File file;
     files::ImageOptions places;
+    std::optional<bool> has_lines;
   };
 
   std::deque<Target> named_;
   std::map<Build, Sighting> sightings_;
 };
+
+// Whether there is debug information for a file.
+bool finds_lines(const history::File& file, const files::ImageOptions& places);
 
 // The file that counts are of, as a recording would have it.
 history::File recorded_file(const CountSet::Key& key, const std::string& path);

@@ -1,18 +1,14 @@
 #include "output/profile/callees.h"
 
 #include "output/profile/names.h"
-#include "symbols/fetch.h"
+#include "query/counts/sample_counter.h"
 
 namespace branchline::output::profile {
 namespace {
 
 bool is_indirect_in(const symbols::Image& image, uint64_t offset) {
-  if (offset >= image.bytes().size()) return false;
-  const auto instruction =
-      isa::decode_instruction(image.bytes().subspan(offset),
-                              symbols::instruction_set_for(image, isa::InstructionSet::kOfImage));
-  return instruction && (instruction->exit == isa::Exit::kIndirectCall ||
-                         instruction->exit == isa::Exit::kIndirectJump);
+  const isa::Exit exit = query::counts::exit_at(image, offset);
+  return exit == isa::Exit::kIndirectCall || exit == isa::Exit::kIndirectJump;
 }
 
 }  // namespace

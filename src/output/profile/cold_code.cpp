@@ -52,7 +52,10 @@ void list_cold_code(const Executed& executed, LlvmProfile& profile) {
       cold.insert(name);
     }
   }
-  for (const std::string_view name : warm) cold.erase(name);
+  for (const std::string_view name : warm) {
+    cold.erase(name);
+    cold.erase(without_number(name));
+  }
   for (const auto& [name, samples] : profile.functions) erase_what_ran(name, samples, cold);
   for (auto& [name, samples] : profile.functions) erase_cold_copies(samples, cold);
   profile.never_ran.assign(cold.begin(), cold.end());

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <tuple>
+#include <unordered_set>
+#include <utility>
 #include <vector>
 
 namespace branchline::output::profile {
 namespace {
 
 using isa::Exit;
+
+constexpr size_t kUnreached = SIZE_MAX;
 
 // The instructions of a function that ran, and the ways that they went.
 class Flow {
@@ -17,7 +21,11 @@ class Flow {
     isa::Instruction instruction;
     const symbols::SourceLine* source;
     std::vector<size_t> next;
+    std::vector<size_t> previous;
     bool is_start = true;  // of the function, or of a landing pad
+    // In a tree of ways from the starts, its descendants have the numbers from its own up to `end`.
+    size_t number = kUnreached;
+    size_t end = 0;
   };
 
   Flow(const Executed& executed, std::span<const symbols::LineRow> rows) {
@@ -34,6 +42,7 @@ class Flow {
       const auto* function = executed.target.functions().at(node.position).function;
       if (function != nullptr && function->start == node.position) node.is_start = true;
     }
+    number_nodes();
   }
 
   // The size of `nodes` if it did not run.
@@ -43,24 +52,41 @@ class Flow {
                                                                : nodes.size();
   }
 
-  // Adds up the counts of those that can be reached without passing another.
+  // Adds up the counts of those that can be reached without passing another. The tree already shows
+  // such a way to most nodes, so the search goes back only as far as one of those.
   uint64_t sum_of_first(const std::map<size_t, uint64_t>& counts) const {
-    std::vector<bool> is_reached(nodes.size());
-    std::vector<size_t> waiting;
-    const auto reach = [&](size_t index) {
-      if (!is_reached[index]) waiting.push_back(index);
-      is_reached[index] = true;
+    const Subtrees behind = subtrees_of(counts);
+    const auto is_clear = [&](size_t index) {
+      const size_t number = nodes[index].number;
+      const auto after = behind.upper_bound(number);
+      return number != kUnreached &&
+             (after == behind.begin() || number >= std::prev(after)->second);
     };
-    for (size_t index = 0; index < nodes.size(); ++index) {
-      if (nodes[index].is_start) reach(index);
-    }
-    uint64_t sum = 0;
+    std::unordered_set<size_t> doubtful;
+    std::vector<size_t> waiting;
+    std::vector<size_t> reached;
+    const auto doubt = [&](size_t index) {
+      if (doubtful.insert(index).second) waiting.push_back(index);
+    };
+    for (const auto& [index, count] : counts) doubt(index);
     while (!waiting.empty()) {
-      const size_t index = waiting.back();
+      const Node& node = nodes[waiting.back()];
       waiting.pop_back();
+      if (node.is_start || std::ranges::any_of(node.previous, is_clear)) {
+        reached.push_back(&node - nodes.data());
+      } else {
+        std::ranges::for_each(node.previous, doubt);
+      }
+    }
+
+    uint64_t sum = 0;
+    while (!reached.empty()) {
+      const size_t index = reached.back();
+      reached.pop_back();
+      if (doubtful.erase(index) == 0) continue;
       const auto found = counts.find(index);
       if (found != counts.end()) sum += found->second;
-      if (found == counts.end()) std::ranges::for_each(nodes[index].next, reach);
+      if (found == counts.end()) std::ranges::copy(nodes[index].next, std::back_inserter(reached));
     }
     return sum;
   }
@@ -68,11 +94,46 @@ class Flow {
   std::vector<Node> nodes;  // by position
 
  private:
+  using Subtrees = std::map<size_t, size_t>;  // ranges of numbers, none within another
+
+  Subtrees subtrees_of(const std::map<size_t, uint64_t>& roots) const {
+    Subtrees all;
+    for (const auto& [index, count] : roots) all[nodes[index].number] = nodes[index].end;
+    size_t reach = 0;
+    std::erase_if(all, [&reach](const auto& one) {
+      return one.first < std::exchange(reach, std::max(reach, one.second));
+    });
+    return all;
+  }
+
+  void number_nodes() {
+    size_t count = 0;
+    std::vector<std::pair<size_t, size_t>> way;  // a node, and how many of its `next` were tried
+    const auto enter = [&](size_t index) {
+      if (nodes[index].number != kUnreached) return;
+      nodes[index].number = count++;
+      way.emplace_back(index, 0);
+    };
+    for (size_t start = 0; start < nodes.size(); ++start) {
+      if (nodes[start].is_start) enter(start);
+      while (!way.empty()) {
+        Node& node = nodes[way.back().first];
+        node.end = count;
+        if (const size_t tried = way.back().second++; tried < node.next.size()) {
+          enter(node.next[tried]);
+        } else {
+          way.pop_back();
+        }
+      }
+    }
+  }
+
   void link(const Executed& executed, Node& node) {
     const auto add = [&](uint64_t target) {
       const size_t index = index_of(target);
       if (index == nodes.size()) return;
       node.next.push_back(index);
+      nodes[index].previous.push_back(&node - nodes.data());
       nodes[index].is_start = false;
     };
     const Exit exit = node.instruction.exit;

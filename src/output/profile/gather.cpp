@@ -13,6 +13,7 @@
 #include "query/contexts/count_contexts.h"
 #include "query/counts/counts_file.h"
 #include "query/counts/sources.h"
+#include "query/counts/whole_run.h"
 
 namespace branchline::output::profile {
 namespace {
@@ -126,7 +127,8 @@ class RecordingGatherer {
     if (counts.empty()) return;
     const Matcher::Match& match = matcher_.matches()[number];
     const history::File& file = match.image->file();
-    binaries_.saw(match.key.build, file, session_.source().search());
+    if (!options_.is_for_storing || !binaries_.takes_all())
+      binaries_.saw(match.key.build, file, session_.source().search());
     // Trace of a program has been decoded with the file that was matched.
     if (!match.has_build_id && (counts.is_sampled() || file.kernel) && !fits(match, counts)) return;
     name_callees(branches_.targets[number].departures, *match.image,
@@ -224,6 +226,8 @@ Gathered gather(const query::SessionOptions& input, const GatherOptions& options
     return gather_stored(input, binaries);
   query::SessionOptions settings = input;
   settings.images.demangle = false;
+  // Other commands demangle, so they could not use it.
+  settings.uses_index = input.uses_index && !input.times.empty();
   binaries.offer(settings.images);
   query::Session session(settings, warnings);
   const auto source = query::counts::source_of_branches(session);

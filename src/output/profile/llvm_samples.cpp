@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
+#include <memory>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -41,8 +41,8 @@ void divide_by_function(const Target& target, const Stretches& code, CodeByFunct
 // Adds the code that ran in a function to its Samples.
 class SampleFiller {
  public:
-  SampleFiller(const Executed& executed, bool has_contexts, Warnings& warnings)
-      : target_(executed.target), profile_{{}, has_probes(target_), has_contexts} {
+  SampleFiller(const Executed& executed, bool by_probes, bool has_contexts, Warnings& warnings)
+      : target_(executed.target), profile_{{}, by_probes, has_contexts} {
     Stretches code;
     for (const auto& [first, last, count] : executed.ran.ranges(target_)) {
       code.push_back({first, last + 1, count});
@@ -51,10 +51,11 @@ class SampleFiller {
     std::vector<uint64_t> starts;
     starts.reserve(all_code_.size());
     for (const auto& [start, stretches] : all_code_) starts.push_back(start);
-    outlines_ = outlines_of(target_, starts);
-    if (profile_.has_probes) check_probes(executed, warnings);
+    outlines_ = outlines_of(target_, starts, by_probes, warnings);
+    if (by_probes && has_outlines()) check_probes(executed, warnings);
   }
 
+  bool has_outlines() const { return !outlines_.empty(); }
   const CodeByFunction& all_code() const { return all_code_; }
 
   const Outline* outline_of(uint64_t start) const {
@@ -135,9 +136,6 @@ class SampleFiller {
   };
 
   void check_probes(const Executed& executed, Warnings& warnings) const {
-    if (outlines_.empty()) {
-      throw Error("{} has no pseudo-probes in the functions that ran", target_.name());
-    }
     uint64_t without = 0;
     symbols::FunctionTable::Part part{};
     bool is_described = false;
@@ -228,8 +226,10 @@ class SampleFiller {
   std::vector<Counted> copies_;
 };
 
-// Returns whether the binary has probes.
-bool check_for_clang(const Executed& executed, std::optional<Survey>& survey) {
+// Null unless a function that ran has probes. A program that was built without them may be linked
+// with a library that has some.
+std::unique_ptr<SampleFiller> filler_by_probes(const Executed& executed, bool has_contexts,
+                                               Warnings& warnings) {
   const Target& target = executed.target;
   if (target.has_flow_sensitive_discriminators()) {
     throw Error(
@@ -237,14 +237,21 @@ bool check_for_clang(const Executed& executed, std::optional<Survey>& survey) {
         "--format llvm-profgen for it",
         target.name());
   }
-  if (has_probes(target)) return true;
-  if (survey.emplace(executed).has_probes()) {
-    throw Error(
-        "{} was built with -fpseudo-probe-for-profiling, but has lost its section .pseudo_probe; "
-        "give the file as it was before it was stripped",
-        target.name());
-  }
-  return false;
+  if (!has_probes(target)) return nullptr;
+  auto filler = std::make_unique<SampleFiller>(executed, true, has_contexts, warnings);
+  return filler->has_outlines() ? std::move(filler) : nullptr;
+}
+
+Survey survey_of_lines(const Executed& executed) {
+  Survey survey(executed);
+  if (!survey.has_probes()) return survey;
+  const Target& target = executed.target;
+  if (has_probes(target))
+    throw Error("{} has no pseudo-probes in the functions that ran", target.name());
+  throw Error(
+      "{} was built with -fpseudo-probe-for-profiling, but has lost its section .pseudo_probe; "
+      "give the file as it was before it was stripped",
+      target.name());
 }
 
 uint64_t add_inlined_totals(Samples& samples) {
@@ -275,11 +282,12 @@ void add_flat_call(const Executed& executed, const Edge& branch, SampleFiller& f
 }  // namespace
 
 LlvmProfile flat_llvm_profile(const Executed& executed, Warnings& warnings) {
-  if (std::optional<Survey> survey; !check_for_clang(executed, survey)) {
-    return {
-        sample_profile(executed, *survey, {Compiler::Family::kLlvm}, kLargestLlvmCount, warnings)};
+  const std::unique_ptr<SampleFiller> by_probes = filler_by_probes(executed, false, warnings);
+  if (by_probes == nullptr) {
+    return {sample_profile(executed, survey_of_lines(executed), {Compiler::Family::kLlvm},
+                           kLargestLlvmCount, warnings)};
   }
-  SampleFiller filler(executed, false, warnings);
+  SampleFiller& filler = *by_probes;
   for (const auto& [start, code] : filler.all_code()) {
     if (const Outline* outline = filler.outline_of(start)) {
       filler.add_code(*outline, code, executed.counts.at(start),
@@ -294,10 +302,12 @@ LlvmProfile flat_llvm_profile(const Executed& executed, Warnings& warnings) {
 
 LlvmProfile llvm_profile_by_context(const Executed& executed, const ContextCounts& contexts,
                                     Warnings& warnings) {
-  if (std::optional<Survey> survey; !check_for_clang(executed, survey)) {
-    survey->check_for(Compiler::Family::kLlvm, warnings);
+  std::unique_ptr<SampleFiller> chosen = filler_by_probes(executed, true, warnings);
+  if (chosen == nullptr) {
+    survey_of_lines(executed).check_for(Compiler::Family::kLlvm, warnings);
+    chosen = std::make_unique<SampleFiller>(executed, false, true, warnings);
   }
-  SampleFiller filler(executed, true, warnings);
+  SampleFiller& filler = *chosen;
   const ContextTree& tree = contexts.tree();
   struct Placed {
     const Outline* outline = nullptr;

@@ -19,6 +19,12 @@ std::string_view original_name(std::string_view symbol) {
   return symbol;
 }
 
+std::string_view without_number(std::string_view symbol) {
+  const size_t dot = symbol.find_last_not_of("0123456789");
+  const bool has_number = dot != symbol.npos && dot + 1 != symbol.size() && symbol[dot] == '.';
+  return has_number ? symbol.substr(0, dot) : symbol;
+}
+
 bool is_split_part(std::string_view symbol) { return symbol.find(".part.") != symbol.npos; }
 
 std::string_view name_of_function(const Target& target, uint64_t position,
@@ -30,6 +36,11 @@ std::string_view name_of_function(const Target& target, uint64_t position,
   // The parts of a coroutine are compiled as one function.
   if (frame.has_linkage_name && chosen.starts_with(std::string(frame.name) + '.'))
     return frame.name;
+  if (without_number(chosen) == frame.name &&
+      Compiler::named(target.source_lines().unit_at(position).producer).family ==
+          Compiler::Family::kLlvm) {
+    return frame.name;
+  }
 
   // GCC gives no mangled name to a function with internal linkage. Of a constructor's aliases, the
   // body belongs to C2.
@@ -49,6 +60,22 @@ std::string_view symbol_of_inlined(const Target& target, uint64_t position,
   if (frame.has_linkage_name) return frame.name;
   const std::optional<uint64_t> body = target.source_lines().body_of(frame, position);
   return body ? name_of_function(target, *body, frame) : "";
+}
+
+void Namesakes::add(std::string_view name, std::string_view file) {
+  // Units may reach one header by different paths.
+  file.remove_prefix(file.rfind('/') + 1);
+  if (files_.try_emplace(name, file).first->second != file) shared_.insert(name);
+}
+
+void Namesakes::warn(const Compiler& reader, Warnings& warnings) const {
+  if (shared_.empty()) return;
+  warnings.add(fmt::format(
+      "functions of different files share a profile if they have one name ({} such, the first "
+      "being {}); {}",
+      shared_.size(), printable(*shared_.begin()),
+      reader.family == Compiler::Family::kLlvm ? "build with -funique-internal-linkage-names"
+                                               : "GCC cannot tell them apart"));
 }
 
 std::string on_one_line(std::string_view text) {

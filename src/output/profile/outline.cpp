@@ -7,6 +7,7 @@
 
 #include "output/profile/names.h"
 #include "output/profile/probes.h"
+#include "output/profile/survey.h"
 
 namespace branchline::output::profile {
 namespace {
@@ -233,20 +234,21 @@ const Outline::Point* Outline::call_at(uint64_t position) const {
   return nullptr;
 }
 
-Outlines outlines_of(const Target& target, std::span<const uint64_t> starts) {
-  if (has_probes(target)) return outlines_by_probes(target, starts);
+Outlines outlines_of(const Target& target, std::span<const uint64_t> starts, bool by_probes,
+                     Warnings& warnings) {
+  if (by_probes) return outlines_by_probes(target, starts);
   Outlines outlines;
+  Namesakes namesakes;
   for (const uint64_t start : starts) {
     const std::vector<symbols::SourceFrame> frames = target.source_lines().frames_at(start);
     // Lines count from the function's own, which -gline-tables-only does not give.
-    if (frames.empty() || (frames.back().declared_line == 0 && !frames.back().has_linkage_name &&
-                           !frames.back().name.starts_with("__"))) {
-      continue;
-    }
+    if (has_bare_lines(frames)) continue;
     const std::string_view name = name_of_function(target, start, frames.back());
     if (name.empty()) continue;
     outlines.emplace(start, LineOutliner(target, start, frames.back(), name).outline());
+    namesakes.add(name, frames.back().declared_file);
   }
+  namesakes.warn({Compiler::Family::kLlvm}, warnings);
   return outlines;
 }
 

@@ -11,8 +11,8 @@
 
 namespace branchline::output::profile {
 
-// Where clang looks a function's counts up, and which instructions give them: its pseudo-probes if
-// the binary has them, or else its lines. It is worked out once, and serves all contexts.
+// Where clang looks a function's counts up, and which instructions give them: its pseudo-probes or
+// its lines. It is worked out once, and serves all contexts.
 struct Outline {
   // The function itself, and then each call that was inlined. Parents come first.
   struct Copy {
@@ -49,6 +49,7 @@ struct Outline {
 using Outlines = std::unordered_map<uint64_t, Outline>;
 
 // `starts` is sorted.
-Outlines outlines_of(const Target& target, std::span<const uint64_t> starts);
+Outlines outlines_of(const Target& target, std::span<const uint64_t> starts, bool by_probes,
+                     Warnings& warnings);
 
 }  // namespace branchline::output::profile

@@ -40,6 +40,11 @@ void check_counts(const Request& request, const Format& format) {
         "what never ran",
         format.name, request.target.name());
   }
+  if ((wanted & needs::kTrace) != 0 && !ran.is_complete()) {
+    request.warnings.add(fmt::format(
+        "the trace of {} may be only a part of its run, so code without a count may have run",
+        request.target.name()));
+  }
   if ((wanted & needs::kContexts) != 0) {
     check_extra(request, format, (ran.lacks & BinaryCounts::kContexts) != 0, !ran.contexts.empty(),
                 "contexts");

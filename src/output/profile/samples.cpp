@@ -22,11 +22,6 @@ struct Copy {
   Compiler producer;
   std::string_view name;
   Samples samples;
-
-  // Units may reach a header by different paths.
-  std::string_view file() const {
-    return frame.declared_file.substr(frame.declared_file.rfind('/') + 1);
-  }
 };
 
 class LineSampler {
@@ -49,21 +44,12 @@ class LineSampler {
 
   SampleProfile finish(Warnings& warnings) const {
     SampleProfile profile;
-    std::map<std::string_view, std::string_view> files;
-    std::set<std::string_view> namesakes;
+    Namesakes namesakes;
     for (const auto& [id, copy] : copies_) {
       profile[as_read(copy.name)].add(copy.samples);
-      if (files.try_emplace(copy.name, copy.file()).first->second != copy.file())
-        namesakes.insert(copy.name);
+      namesakes.add(copy.name, copy.frame.declared_file);
     }
-    if (!namesakes.empty()) {
-      warnings.add(
-          fmt::format("functions of different files share a profile if they have one name ({} "
-                      "such, the first being {}); {}",
-                      namesakes.size(), printable(*namesakes.begin()),
-                      reader_.family == Family::kLlvm ? "build with -funique-internal-linkage-names"
-                                                      : "GCC cannot tell them apart"));
-    }
+    namesakes.warn(reader_, warnings);
     return profile;
   }
 

@@ -10,16 +10,14 @@ namespace {
 
 using Family = Compiler::Family;
 
-// With -gline-tables-only, clang describes only the functions that have inlined calls, and those
-// only by name. What it generates itself, such as __cxx_global_var_init, never has more.
+}  // namespace
+
 bool has_bare_lines(const std::vector<symbols::SourceFrame>& frames) {
   if (frames.empty()) return true;
   const symbols::SourceFrame& function = frames.back();
   return function.declared_line == 0 && !function.has_linkage_name &&
          !function.name.starts_with("__");
 }
-
-}  // namespace
 
 Survey::Survey(const Executed& executed) : executed_(executed) {
   const symbols::SourceLines& lines = executed.target.source_lines();

@@ -10,6 +10,10 @@
 
 namespace branchline::output::profile {
 
+// With -gline-tables-only, clang describes only the functions that have inlined calls, and those
+// only by name. What it generates itself, such as __cxx_global_var_init, never has more.
+bool has_bare_lines(const std::vector<symbols::SourceFrame>& frames);
+
 // What the debug information says of the code that ran, and what it lacks.
 class Survey {
  public:

@@ -22,7 +22,7 @@ Profile by_address(const Request& request) {
 template <WriteAddresses kWrite>
 Profile for_converter(const Request& request) {
   const Target& target = request.target;
-  if (target.source_lines().empty()) {
+  if (!target.has_lines()) {
     request.warnings.add(target.name() +
                          " has no line information, and the reader of this profile needs it; "
                          "build it with -g");
@@ -40,11 +40,13 @@ Profile by_line(const Request& request) {
 constexpr Format kAutofdo = {.name = "autofdo",
                              .help = "for create_gcov and create_llvm_prof, with --profiler=text",
                              .extension = "txt",
+                             .uses_lines = false,
                              .write = for_converter<autofdo_text>};
 constexpr Format kOldAutofdo = {
     .name = "autofdo-0.19",
     .help = "the same for AutoFDO 0.19, if lld or mold linked the binary",
     .extension = "txt",
+    .uses_lines = false,
     .write = for_converter<old_autofdo_text>};
 constexpr Format kGcc = {.name = "gcc",
                          .help = "for gcc -fauto-profile",
@@ -55,6 +57,7 @@ constexpr Format kGcc = {.name = "gcc",
 constexpr Format kProfgen = {.name = "llvm-profgen",
                              .help = "for llvm-profgen --unsymbolized-profile",
                              .extension = "ranges",
+                             .uses_lines = false,
                              .write = for_converter<profgen_text>};
 constexpr Format kBolt = {.name = "bolt",
                           .help = "for llvm-bolt and perf2bolt, with --pa",

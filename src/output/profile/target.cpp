@@ -123,6 +123,13 @@ void Target::also_search(const files::ImageOptions& places, const history::File&
   lines_ = nullptr;
 }
 
+bool Target::has_lines() const {
+  // As below, a download comes last.
+  return has_section(".debug_line") ||
+         std::any_of(copies_.rbegin(), copies_.rend(),
+                     [](const Copy& copy) { return copy.finder.find_dwarf(copy.file) != nullptr; });
+}
+
 const symbols::SourceLines& Target::source_lines() const {
   if (lines_ != nullptr) return *lines_;
   // The recording's places come first, since the others end with a download.

@@ -41,6 +41,8 @@ class Target {
   // Has its debug information looked for where a recording's is, too: in the archive or under
   // --symfs. What source_lines() gave before is no longer valid.
   void also_search(const files::ImageOptions& places, const history::File& recorded);
+  // Whether it has any, which is far quicker to tell than to read them.
+  bool has_lines() const;
   const symbols::SourceLines& source_lines() const;
   const symbols::SymbolTable& symbols() const { return described().symbols(); }
   const symbols::FunctionTable& functions() const { return described().functions(); }

@@ -106,7 +106,7 @@ class SoundRecords {
 struct Stock {
   perfdata::MachineFacts machine;
   input::Format::InPerf in_perf;
-  std::map<std::pair<int32_t, int32_t>, int64_t> ring_ends;  // by CPU, or else by tid
+  std::map<perfdata::RingKey, int64_t> ring_ends;
 };
 
 Stock take_stock(const Recording& recording, Warnings& warnings) {
@@ -123,7 +123,7 @@ Stock take_stock(const Recording& recording, Warnings& warnings) {
     } else if (record->type == RecordType::kAuxtrace) {
       const perfdata::Auxtrace trace = perfdata::read_auxtrace(*record);
       cpu = trace.cpu;
-      int64_t& end = stock.ring_ends[{cpu, cpu == -1 ? trace.tid : -1}];
+      int64_t& end = stock.ring_ends[perfdata::ring_key(cpu, trace.tid)];
       end = std::max(end, static_cast<int64_t>(trace.offset + record->payload.size()));
     }
     if (cpu < kMostCpus) stock.machine.highest_cpu = std::max(stock.machine.highest_cpu, cpu);
@@ -134,17 +134,14 @@ Stock take_stock(const Recording& recording, Warnings& warnings) {
 // perf decodes some kinds of trace only where an AUX record lies wholly within a buffer.
 void write_aux_within_trace(const Record& record, const Sample& sample, const Stock& stock,
                             Writer& writer) {
-  auto ring = stock.ring_ends.find({sample.cpu, -1});
-  if (ring == stock.ring_ends.end()) ring = stock.ring_ends.find({-1, sample.tid});
+  const auto ring = perfdata::find_ring(stock.ring_ends, sample.cpu, sample.tid);
   perfdata::Aux aux = perfdata::read_aux(record);
-  const bool offset_is_end = (aux.flags & PERF_AUX_FLAG_OVERWRITE) != 0;
-  const uint64_t end = aux.offset + (offset_is_end ? 0 : aux.size);
-  uint64_t excess = ring != stock.ring_ends.end() ? end - ring->second : aux.size;
+  uint64_t excess = ring != stock.ring_ends.end() ? aux.end() - ring->second : aux.size;
   if (static_cast<int64_t>(excess) < 0) excess = 0;
   const uint64_t unit = stock.in_perf.aux_unit(aux.flags);
   excess = (excess + unit - 1) / unit * unit;
   aux.size -= std::min(aux.size, excess);
-  if (offset_is_end) aux.offset -= excess;
+  if (aux.overwrites()) aux.offset -= excess;
   const Bytes trailer = record.bytes.subspan(sizeof(perfdata::RecordHeader) + sizeof aux);
   writer.write(record.type, record.misc, Payload().add(aux).add_bytes(trailer));
 }

@@ -81,7 +81,8 @@ class Job final : public engine::WindowJob {
 
   // Those of its last window, which had to wait for the tracker.
   void count_pieces(unsigned worker) {
-    if (!transfers_.pieces.empty()) crew_.counter->count(transfers_.pieces, accounts_, worker);
+    const std::span<const Piece> pieces = transfers_.pieces.items();
+    if (!pieces.empty()) crew_.counter->count(pieces, accounts_, worker);
   }
 
  private:

@@ -27,8 +27,8 @@ bool PieceTable::adopts(const trace::NumberedTrailTable& table,
 
 uint32_t PieceTable::code_of(const trace::Step& step) {
   const std::lock_guard lock(mutex_);
-  const auto [entry, is_new] =
-      codes_.try_emplace({step.block, step.last, step.count}, kFirstStep + steps_.size());
+  const auto [entry, is_new] = codes_.try_emplace(
+      {step.block, uint32_t{step.last} << 16 | step.count}, kFirstStep + steps_.size());
   if (is_new) steps_.push_back(span_of(step));
   return entry->second;
 }

@@ -4,10 +4,11 @@
 // transfers, and add them up once the tracker has said which stack each transfer left.
 
 #include <cstdint>
-#include <map>
+#include <memory_resource>
 #include <mutex>
 #include <span>
-#include <tuple>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/published.h"
@@ -67,12 +68,20 @@ class PieceTable {
   PieceCode spell_out(TaskPool& pool);
 
  private:
+  using StepKey = std::pair<const trace::Block*, uint32_t>;  // with its last instruction and count
+  struct StepHash {
+    size_t operator()(const StepKey& key) const noexcept {
+      return reinterpret_cast<uintptr_t>(key.first) + key.second;
+    }
+  };
+
   PieceCode::Group spell_out_group(uint32_t first_path) const;
 
   std::mutex mutex_;
   const trace::NumberedTrailTable* table_ = nullptr;
   const Published<PathEntry>* entries_ = nullptr;
-  std::map<std::tuple<const trace::Block*, uint16_t, uint16_t>, uint32_t> codes_;
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<StepKey, uint32_t, StepHash> codes_{&arena_};
   std::vector<PieceCode::Span> steps_;
 };
 

@@ -41,10 +41,11 @@ template <bool kListsPieces>
   const uint64_t time = nanoseconds();
   std::vector<Transfer>& list = out_->list;
   uint32_t instructions = instructions_;
-  std::vector<Piece>& pieces = out_->pieces;
+  // Each path has one more piece than transfers at most.
+  Piece* piece = kListsPieces ? out_->pieces.room(last - word).data() : nullptr;
   auto latest = static_cast<uint32_t>(list.size() - 1);
   const auto list_piece = [&](uint32_t code) {
-    if constexpr (kListsPieces) pieces.push_back({latest, code});
+    if constexpr (kListsPieces) *piece++ = {latest, code};
   };
   for (; word != last; ++word) {
     prefetch(&entries[number_of(word[std::min(kPathsAhead, last - word)])]);
@@ -66,6 +67,10 @@ template <bool kListsPieces>
       if (effect->ending == Ending::kCall && to == bias + effect->link) break;
     }
     uint32_t code = number_of(*word);
+    if (kListsPieces && effect->transfer_count != 0) {
+      out_->pieces.commit(piece);
+      piece = out_->pieces.room(last - word + effect->transfer_count).data();
+    }
     for (const Transfer& known : effect->transfers()) {
       list_piece(std::exchange(code, code + PieceTable::kNextPart));
       Transfer& transfer = list.emplace_back(known);
@@ -102,6 +107,7 @@ template <bool kListsPieces>
     instructions = 0;
   }
   instructions_ = instructions;
+  if constexpr (kListsPieces) out_->pieces.commit(piece);
   return word;
 }
 

@@ -88,11 +88,8 @@ bool TransferExtractor::wants(const perfdata::Record& record) {
     case RecordType::kFork:
     case RecordType::kExit: return true;
     case RecordType::kComm: return perfdata::read_comm(record).exec;
-    case RecordType::kRead: {
-      const auto note = perfdata::read_thread_note(record);
-      return note ? note->kind == perfdata::ThreadNote::Kind::kSystemCall
-                  : perfdata::is_stack_note(record);
-    }
+    case RecordType::kRead:
+      return read_thread_note(record, perfdata::NoteKind::kSystemCall) || is_stack_note(record);
     default: return input::reports_lost_trace(record);
   }
 }
@@ -122,7 +119,7 @@ void TransferExtractor::take_record(const engine::PlacedRecord& placed) {
     notice.kind = Notice::Kind::kStack;
     notice.stack = std::make_shared<perfdata::StackNote>(perfdata::read_stack_note(record));
     notice.context.thread = thread_of(notice.stack->pid, notice.stack->tid);
-  } else if (const auto note = perfdata::read_thread_note(record)) {
+  } else if (const auto note = read_thread_note(record, perfdata::NoteKind::kSystemCall)) {
     notice.kind = Notice::Kind::kSystemCall;
     notice.call = {static_cast<uint16_t>(note->machine), static_cast<uint32_t>(note->value)};
   } else {
@@ -356,7 +353,7 @@ void TransferExtractor::add_arrival(Kind kind, uint64_t to, uint64_t link) {
   if (known.block != step.block || known.last != step.last || known.count != step.count) {
     known = {step.block, step.last, step.count, pieces_->code_of(step)};
   }
-  out_->pieces.push_back({static_cast<uint32_t>(out_->list.size() - 1), known.code});
+  out_->pieces.add({static_cast<uint32_t>(out_->list.size() - 1), known.code});
 }
 
 void TransferExtractor::add_notice(const Notice& notice) {

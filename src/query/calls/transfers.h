@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "base/growing_array.h"
 #include "base/published.h"
 #include "engine/merger.h"
 #include "perfdata/excerpt_notes.h"
@@ -133,8 +134,8 @@ struct Transfers {
   std::vector<StreamProgress> progress;  // in this window; a stream may come more than once
   std::vector<Subtree> subtrees;         // in the order of the list
   std::vector<CallSums::Node> nodes;
-  std::vector<Slice> slices;  // for LongCalls::add()
-  std::vector<Piece> pieces;  // if the extractor has a PieceTable
+  std::vector<Slice> slices;   // for LongCalls::add()
+  GrowingArray<Piece> pieces;  // if the extractor has a PieceTable
 
   void clear();
 };

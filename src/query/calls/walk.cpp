@@ -105,7 +105,7 @@ Pass Walk::last_pass(Detail detail) {
 }
 
 bool Walk::load_index() {
-  if (store_) return index_.has_value();
+  if (store_ || !session_.options().uses_index) return index_.has_value();
   store_.emplace(session_.source(), session_.options().source, session_.images());
   index_ = store_->load();
   if (!index_) return false;
@@ -137,8 +137,9 @@ engine::Statistics Walk::build_index(const Start& start, const Tracker::Watcher&
     tracker.watch(watcher);
     functions_.forget_shown();
     IndexBuilder builder(session_, functions_);
-    tracker.keep_long_calls(&builder.long_calls());
-    Feed feed{.filter = kEverything, .detail = detail, .builder = &builder};
+    if (store_) tracker.keep_long_calls(&builder.long_calls());
+    const bool takes_cuts = store_ || !session_.options().filter.times.empty();
+    Feed feed{.filter = kEverything, .detail = detail, .builder = takes_cuts ? &builder : nullptr};
     try {
       statistics = feed_tracker(session_, functions_, tracker, feed);
       tracker.finish();
@@ -161,7 +162,7 @@ engine::Statistics Walk::build_index(const Start& start, const Tracker::Watcher&
   }
   numbers_.emplace(index_->functions, session_.source().history(), functions_);
   try {
-    store_->save(*index_);
+    if (store_) store_->save(*index_);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next command is only slower for it
   }
   return *statistics;

@@ -85,7 +85,7 @@ class Walk {
   Functions functions_;
   Rules rules_;
   Hindsight hindsight_;
-  std::optional<index::Store> store_;
+  std::optional<index::Store> store_;  // none if the session uses no index
   std::optional<index::Index> index_;
   std::optional<FunctionNumbers> numbers_;  // of that index
 };

@@ -5,10 +5,14 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/error.h"
+#include "query/counts/stored_fields.h"
 
 namespace branchline::query::contexts {
 namespace {
 
+using counts::take_bytes;
+using counts::take_number;
+using counts::unknown_field;
 using Node = ContextTree::Node;
 __extension__ using Wide = unsigned __int128;
 
@@ -29,38 +33,26 @@ void write_call(protozero::pbf_writer& context, ContextField field, const Call& 
   writer.add_uint64(kTimes, times);
 }
 
-// protozero only asserts that a field has the type that it is read as.
-protozero::pbf_reader& expecting(protozero::pbf_reader& reader, protozero::pbf_wire_type type) {
-  if (reader.wire_type() != type) throw Error("a field of a context has the wrong type");
-  return reader;
-}
-
-uint64_t number_in(protozero::pbf_reader& reader) {
-  return expecting(reader, protozero::pbf_wire_type::varint).get_uint64();
-}
-
-protozero::pbf_reader& with_length(protozero::pbf_reader& reader) {
-  return expecting(reader, protozero::pbf_wire_type::length_delimited);
-}
-
-std::pair<Call, uint64_t> read_call(protozero::pbf_reader reader) {
+std::pair<Call, uint64_t> read_call(std::string_view bytes) {
   std::pair<Call, uint64_t> call;
-  while (reader.next()) {
+  for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();) {
     switch (reader.tag()) {
-      case kSite: call.first.site = number_in(reader); break;
-      case kFunction: call.first.function = number_in(reader); break;
-      case kName: call.first.name = with_length(reader).get_string(); break;
-      case kTimes: call.second = number_in(reader); break;
-      default: reader.skip();
+      case kSite: call.first.site = take_number(reader); break;
+      case kFunction: call.first.function = take_number(reader); break;
+      case kName: call.first.name = take_bytes(reader); break;
+      case kTimes: call.second = take_number(reader); break;
+      default: throw unknown_field("a call", reader);
     }
   }
   return call;
 }
 
 // Three numbers for each stretch: its distance from the one before, its size and its count.
-std::vector<Stretch> read_code(protozero::pbf_reader& reader) {
-  const auto packed = with_length(reader).get_packed_uint64();
-  const std::vector<uint64_t> numbers(packed.begin(), packed.end());
+std::vector<Stretch> read_code(std::string_view bytes) {
+  std::vector<uint64_t> numbers;
+  const char* const last = bytes.data() + bytes.size();
+  for (const char* at = bytes.data(); at != last;)
+    numbers.push_back(protozero::decode_varint(&at, last));
   if (numbers.size() % 3 != 0) throw Error("the code of a context is cut short");
   std::vector<Stretch> code;
   uint64_t end = 0;
@@ -181,20 +173,22 @@ ContextCounts ContextCounts::decoded(std::string_view bytes) {
   ContextTree tree;
   std::vector<Tally> tallies;
   std::vector<uint32_t> depths = {0};
-  for (protozero::pbf_reader all(bytes.data(), bytes.size()); all.next(kContextField);) {
+  for (protozero::pbf_reader all(bytes.data(), bytes.size()); all.next();) {
+    if (all.tag() != kContextField) throw unknown_field("the list of contexts", all);
+    const std::string_view fields = take_bytes(all);
     uint64_t parent = 0;
     Call call;
     Tally& tally = tallies.emplace_back();
-    for (protozero::pbf_reader context = with_length(all).get_message(); context.next();) {
+    for (protozero::pbf_reader context(fields.data(), fields.size()); context.next();) {
       switch (context.tag()) {
-        case kParent: parent = number_in(context); break;
-        case kCall: call = read_call(with_length(context).get_message()).first; break;
-        case kEntries: tally.entries = number_in(context); break;
-        case kInstructions: tally.instructions = number_in(context); break;
-        case kTime: tally.time = number_in(context); break;
-        case kCode: tally.code = read_code(context); break;
-        case kCallee: tally.calls.insert(read_call(with_length(context).get_message())); break;
-        default: context.skip();
+        case kParent: parent = take_number(context); break;
+        case kCall: call = read_call(take_bytes(context)).first; break;
+        case kEntries: tally.entries = take_number(context); break;
+        case kInstructions: tally.instructions = take_number(context); break;
+        case kTime: tally.time = take_number(context); break;
+        case kCode: tally.code = read_code(take_bytes(context)); break;
+        case kCallee: tally.calls.insert(read_call(take_bytes(context))); break;
+        default: throw unknown_field("a context", context);
       }
     }
     if (tallies.size() == 1) continue;

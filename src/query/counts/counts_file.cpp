@@ -15,6 +15,7 @@
 #include "base/input_file.h"
 #include "base/text.h"
 #include "query/counts/places.h"
+#include "query/counts/stored_fields.h"
 
 namespace branchline::query::counts {
 namespace {
@@ -42,22 +43,6 @@ enum BinaryField : uint32_t {
   kFirstListField = 16,
 };
 enum CalleeField : uint32_t { kCallerField = 1, kNameField, kCallsField };
-
-void require(bool holds, std::string_view problem) {
-  if (!holds) throw Error("{}", problem);
-}
-
-// protozero only asserts that a field has the type that it is read as.
-uint64_t take_number(pbf_reader& in) {
-  require(in.wire_type() == protozero::pbf_wire_type::varint, "a field is not a number");
-  return in.get_uint64();
-}
-
-std::string_view take_bytes(pbf_reader& in) {
-  require(in.wire_type() == protozero::pbf_wire_type::length_delimited, "a field has no length");
-  const protozero::data_view view = in.get_view();
-  return {view.data(), view.size()};
-}
 
 std::string encode_edges(const Edges& edges) {
   std::string bytes;
@@ -125,7 +110,7 @@ void decode_callee(std::string_view bytes, BinaryCounts& counts) {
       case kCallerField: from = take_number(in); break;
       case kNameField: name = take_bytes(in); break;
       case kCallsField: count = take_number(in); break;
-      default: throw Error("a callee has the unknown field {}", in.tag());
+      default: throw unknown_field("a callee", in);
     }
   }
   require(!name.empty() && name.find_first_of(" :") == name.npos, "a callee's name is impossible");
@@ -163,9 +148,8 @@ void decode_binary(std::string_view bytes, CountSet& all) {
         counts.first_calls = layout::FirstCalls::decoded(take_bytes(in));
         break;
       default:
-        // To skip it would lose it in the next merge.
         const uint32_t list = field - kFirstListField;
-        if (list >= BranchCounts::kLists) throw Error("a binary has the unknown field {}", field);
+        if (list >= BranchCounts::kLists) throw unknown_field("a binary", in);
         decode_edges(take_bytes(in), list <= BranchCounts::kRangeMarks, counts.list(list));
     }
   }

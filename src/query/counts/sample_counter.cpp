@@ -24,6 +24,14 @@ class SampleJob final : public engine::WindowJob {
 
 }  // namespace
 
+isa::Exit exit_at(const symbols::Image& image, uint64_t offset) {
+  if (image.file().kernel || offset >= image.bytes().size()) return isa::Exit::kInvalid;
+  const auto instruction =
+      isa::decode_instruction(image.bytes().subspan(offset),
+                              symbols::instruction_set_for(image, isa::InstructionSet::kOfImage));
+  return instruction ? instruction->exit : isa::Exit::kInvalid;
+}
+
 void SampleCounter::flush(size_t slot) {
   const auto& [triple, callee, offset] = placed_[slot];
   if (triple.start == kOutside && triple.from == kOutside) return;
@@ -52,21 +60,17 @@ void SampleCounter::replace(size_t slot, const Seen& seen) {
                    arrival.offset_of(seen.to)};
 }
 
-// kInvalid where the code is not at hand.
-isa::Exit SampleCounter::exit_at(uint64_t place) const {
-  const symbols::Image& image = tally_.places.image_of(target_at(place));
-  if (image.file().kernel || offset_at(place) >= image.bytes().size()) return isa::Exit::kInvalid;
-  const auto instruction =
-      isa::decode_instruction(image.bytes().subspan(offset_at(place)),
-                              symbols::instruction_set_for(image, isa::InstructionSet::kOfImage));
-  return instruction ? instruction->exit : isa::Exit::kInvalid;
-}
-
-void SampleCounter::tally_range(uint64_t source, const Edge& range, bool is_interrupted) {
+void SampleCounter::tally_range(uint64_t source, const Edge& range, uint8_t own_marks) {
+  const auto exit_of = [this](uint64_t place) {
+    return exit_at(tally_.places.image_of(target_at(place)), offset_at(place));
+  };
   uint8_t marks = 0;
-  if (!in_one_target(source, range.from) || exit_at(source) == isa::Exit::kReturn)
+  if ((own_marks & kUnseen) == 0 &&
+      (!in_one_target(source, range.from) || exit_of(source) == isa::Exit::kReturn)) {
     marks |= BranchRange::kAfterReturn;
-  if (is_interrupted && exit_at(range.to) != isa::Exit::kFar) marks |= BranchRange::kCutShort;
+  }
+  if ((own_marks & kInterrupted) != 0 && exit_of(range.to) != isa::Exit::kFar)
+    marks |= BranchRange::kCutShort;
   tally_.add_range(range, marks);
 }
 
@@ -81,7 +85,7 @@ void SampleCounter::fill_tally() {
     if (has(kLone)) tally_.add(BranchCounts::kLoneTaken, branch);
     if (has(kNotTaken)) tally_.add(BranchCounts::kLoneNotTaken, branch);
     if (triple.to != kOutside)
-      tally_range(branch.from, {branch.to, triple.to, count}, has(kInterrupted));
+      tally_range(branch.from, {branch.to, triple.to, count}, triple.marks);
   }
   for (const auto& [departure, count] : departures_.slots()) {
     if (count == 0) continue;

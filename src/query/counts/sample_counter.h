@@ -16,8 +16,12 @@ struct SampledBranch {
   bool is_counted = false;  // it is the program's own taken branch
   bool interrupts = false;  // the instruction at `from` has yet to run, unless it is a system call
   bool is_mispredicted = false;
-  bool is_lone = false;  // no sample tells of the ranges around it
+  bool is_lone = false;    // no sample tells of the ranges around it
+  bool is_unseen = false;  // only its target is known, and it may be of any kind
 };
+
+// How the instruction at an offset ends its block; kInvalid where the code is not at hand.
+isa::Exit exit_at(const symbols::Image& image, uint64_t offset);
 
 // One worker's counts of sampled branches.
 class SampleCounter {
@@ -34,7 +38,7 @@ class SampleCounter {
   void add(const SampledBranch& branch, const SampledBranch& next) {
     const unsigned marks = (branch.is_counted ? kCounted : 0) | (branch.is_lone ? kLone : 0) |
                            (branch.is_mispredicted ? kMispredicted : 0) |
-                           (next.interrupts ? kInterrupted : 0);
+                           (branch.is_unseen ? kUnseen : 0) | (next.interrupts ? kInterrupted : 0);
     count({branch.from, branch.to, next.from, version_ << kMarkBits | marks});
   }
   void add_not_taken(uint64_t address) {
@@ -52,6 +56,7 @@ class SampleCounter {
     kLone = 4,
     kNotTaken = 8,
     kInterrupted = 16,
+    kUnseen = 32,
   };
 
   static constexpr int kMarkBits = 8;
@@ -90,8 +95,7 @@ class SampleCounter {
   }
   void replace(size_t slot, const Seen& seen);
   void flush(size_t slot);
-  isa::Exit exit_at(uint64_t place) const;
-  void tally_range(uint64_t source, const Edge& range, bool is_interrupted);
+  void tally_range(uint64_t source, const Edge& range, uint8_t own_marks);
 
   Tally tally_;
   Session& session_;

@@ -16,7 +16,4 @@ std::string why_no_branches(const Session& session);
 
 Branches count_from(BinaryCounts::Source source, Session& session, const BranchQuery& query);
 
-// Whether nothing shows that the counted trace was cut, lost, overwritten or filtered.
-bool is_whole_run(const Session& session, const engine::Statistics& statistics);
-
 }  // namespace branchline::query::counts

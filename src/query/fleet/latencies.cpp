@@ -1,4 +1,5 @@
 #include "query/fleet/latencies.h"
+#include "symbols/source_lines.h"
 
 #include <algorithm>
 #include <optional>
@@ -68,6 +69,8 @@ void BuildLatency::add(const BuildLatency& other) {
 
 void Latencies::add(const Latencies& other) {
   for (const auto& [key, build] : other.builds) builds[key].add(build);
+  for (const auto& [keys, recordings] : other.stripped)
+    stripped[keys].insert(recordings.begin(), recordings.end());
   names_near = std::max(names_near, other.names_near);
 }
 
@@ -90,7 +93,16 @@ Latencies measure_latencies(calls::Walk& walk, const std::string& recording,
   for (const latency::Matched& one : latency->measurements().matched) {
     result.builds[keys.of(*one.function).key];
   }
-  if (result.builds.empty()) return {.names_near = targets.names_near()};
+  if (result.builds.empty()) {
+    std::set<std::string> stripped;
+    for (const calls::Function* function : targets.maybe_meant()) {
+      if (!query.inlined || function->identity.image->source_lines().empty())
+        stripped.insert(keys.of(*function).key);
+    }
+    if (!stripped.empty()) result.stripped[stripped] = {recording};
+    result.names_near = targets.names_near();
+    return result;
+  }
   const std::vector<std::string> inlined_into =
       query.inlined ? std::vector<std::string>() : targets.inlined_into();
   for (auto& build : result.builds) {

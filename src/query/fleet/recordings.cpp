@@ -57,6 +57,18 @@ bool is_one_recording(const fs::path& folder) {
          !standalone_parts(folder).empty();
 }
 
+// No two runs start alike for a whole block: their headers have the size, and their records times.
+bool is_archive_of(const std::string& path, const fs::path& recording) try {
+  const archive::Archive archive{InputFile(path)};
+  const archive::Archive::Member& stored = *archive.recording_parts().front();
+  const InputFile file(fs::is_directory(recording) ? recording / "data" : recording);
+  const std::vector<uint8_t> start = archive.start_of(stored);
+  return stored.size == file.bytes().size() && !start.empty() &&
+         as_text(file.bytes()).starts_with(as_text(start));
+} catch (const Error&) {
+  return false;  // reading it will say what is wrong
+}
+
 class RecordingSearch {
  public:
   void add_name(const std::string& name) {
@@ -77,6 +89,7 @@ class RecordingSearch {
   }
 
   Found finish() {
+    drop_archived();
     for (auto& [real, path] : paths_) {
       uint64_t size = 0;
       for (const std::string& part : parts_of(path)) {
@@ -90,6 +103,17 @@ class RecordingSearch {
   }
 
  private:
+  // `archive` writes its file beside the recording. That one is kept, since it has the binaries.
+  void drop_archived() {
+    found_.repeated += std::erase_if(paths_, [this](const auto& recording) {
+      const auto archive = paths_.find(recording.first + ".bla");
+      if (archive == paths_.end()) return false;
+      if (is_archive_of(archive->first, recording.first)) return true;
+      found_.unlike_archives.push_back(archive->second);
+      return false;
+    });
+  }
+
   // Returns whether it gave a recording or a complaint.
   bool add_path(const std::string& path) {
     std::error_code failure;
@@ -116,9 +140,10 @@ class RecordingSearch {
     bool has_any = false;
     std::error_code failure;
     for (fs::directory_iterator at(folder, failure), end; at != end; at.increment(failure)) {
-      // Such as the build ID cache, and what is still being written.
+      // Such as the build ID cache, what is still being written, and what `record` has replaced.
       const std::string name = at->path().filename();
-      if (name.starts_with('.') || name.find(".partial-") != name.npos) continue;
+      if (name.starts_with('.') || name.find(".partial-") != name.npos || name.ends_with(".old"))
+        continue;
       std::error_code ignored;
       if (at->is_directory(ignored) || looks_like_a_recording(*at)) {
         has_any = add_path(at->path()) || has_any;

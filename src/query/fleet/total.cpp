@@ -91,4 +91,22 @@ Clock Total::settle_clock() {
   return kept;
 }
 
+void Total::skip_stripped() {
+  for (auto& [clock, answer] : answers) {
+    const Latencies& latencies = answer.latencies;
+    const auto has_function = [&](const std::string& key) {
+      return latencies.builds.contains(key);
+    };
+    for (const auto& [keys, recordings] : latencies.stripped) {
+      if (std::ranges::none_of(keys, has_function)) continue;
+      for (const std::string& recording : recordings) {
+        skipped[recording] =
+            "ran a stripped copy of the binary that has the function; install its debug file, or "
+            "give --symfs";
+      }
+    }
+    std::erase_if(answer.recordings, [this](const auto& one) { return skipped.contains(one); });
+  }
+}
+
 }  // namespace branchline::query::fleet

@@ -16,7 +16,7 @@ namespace branchline::query::fleet {
 
 // A recording in which to look for a build's files. The least is the best.
 struct Witness {
-  enum class Has : uint8_t { kDebugFile, kBinary, kPaths };
+  enum class Has : uint8_t { kDebugFile, kPathWithLines, kBinary, kPaths };
 
   Has has = Has::kPaths;
   std::string recording;
@@ -56,6 +56,9 @@ struct Total {
   // Times cannot be added to instructions, nor real ones to simulated ones. This keeps the clock of
   // most recordings, and skips the others. There must be an answer.
   calls::Clock settle_clock();
+  // Skips the recordings whose calls went unseen, since they ran a copy of the function's build
+  // without its symbol.
+  void skip_stripped();
 };
 
 }  // namespace branchline::query::fleet

@@ -96,6 +96,25 @@ std::vector<std::string> Targets::inlined_into() const {
   return callers;
 }
 
+std::vector<const Function*> Targets::maybe_meant() const {
+  std::map<const symbols::Image*, bool> has_name;
+  std::vector<const Function*> found;
+  for (const Function* function : ran_) {
+    const symbols::Image* image = function->identity.image;
+    if (image == nullptr || function->role == Role::kStub ||
+        !function->identity.linkage_name.empty())
+      continue;
+    const auto [known, is_new] = has_name.try_emplace(image);
+    if (is_new) {
+      known->second = std::ranges::any_of(image->symbols().entries(), [&](const auto& symbol) {
+        return lookup_.names(*image, symbol);
+      });
+    }
+    if (!known->second) found.push_back(function);
+  }
+  return found;
+}
+
 std::vector<std::string> Targets::names_near() const {
   constexpr size_t kMostNames = 5;
   std::vector<std::tuple<size_t, size_t, std::string_view>> ranked;
@@ -115,6 +134,23 @@ std::vector<std::string> Targets::names_near() const {
     names.emplace_back(name);
   }
   return names;
+}
+
+std::string short_list(std::span<const std::string> names) {
+  constexpr size_t kMostNames = 5;
+  std::string out;
+  for (const std::string& name : names.first(std::min(names.size(), kMostNames))) {
+    out.append(out.empty() ? "" : ", ") += name;
+  }
+  if (names.size() > kMostNames) append(out, " and {} more", names.size() - kMostNames);
+  return out;
+}
+
+Error no_function_ran(std::string_view name, std::span<const std::string> names_near,
+                      bool suggests_inline) {
+  return Error("no function '{}' ran{}{}{}", name,
+               suggests_inline ? " (if it was inlined, build with -g and give --inline)" : "",
+               names_near.empty() ? "" : "; the nearest names are: ", short_list(names_near));
 }
 
 }  // namespace branchline::query::latency

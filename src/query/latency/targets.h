@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "query/calls/ifunc_choices.h"
 #include "symbols/function_lookup.h"
 
@@ -26,6 +28,8 @@ class Targets {
 
   // The names of the functions that ran, and into which one that is meant was inlined.
   std::vector<std::string> inlined_into() const;
+  // The functions that ran without a name, in files whose symbols lack the one that was given.
+  std::vector<const calls::Function*> maybe_meant() const;
   // Of the functions that ran, nearest first.
   std::vector<std::string> names_near() const;
 
@@ -37,5 +41,12 @@ class Targets {
   std::set<const calls::Function*> ran_;
   std::set<const symbols::Image*> found_in_;
 };
+
+// The first few, and how many more there are.
+std::string short_list(std::span<const std::string> names);
+
+// `suggests_inline` is for a command that has --inline and was not given it.
+Error no_function_ran(std::string_view name, std::span<const std::string> names_near,
+                      bool suggests_inline = false);
 
 }  // namespace branchline::query::latency

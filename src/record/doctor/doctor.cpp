@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "emulate/launch.h"
+#include "emulate/recorder.h"
 #include "record/doctor/trials.h"
 #include "record/host.h"
 #include "record/listing.h"
@@ -105,7 +105,7 @@ bool examine(const std::string& keep, const std::function<void(const std::string
     }
     (passed ? working : failing).push_back(hardware->title);
   }
-  const bool has_qemu = !emulate::search_path("qemu-" + describe_host().architecture).empty();
+  const bool has_qemu = emulate::find_qemu(describe_host().architecture).has_value();
   print("  emulation\n");
   print(has_qemu ? describe_trial(trials.run_emulated())
                  : "    not available: install the package qemu-user\n");

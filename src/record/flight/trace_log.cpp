@@ -47,7 +47,7 @@ void TraceLog::add(const perfdata::Record& record) {
               .pid = sample.pid,
               .tid = sample.tid,
               .type = record.type};
-  if (TaskLog::takes(record.type) && !perfdata::read_thread_note(record)) {
+  if (TaskLog::takes(record.type) && !perfdata::is_thread_note(record)) {
     tasks_.add(entry, record);
     const bool ends_ring = record.type == RecordType::kExit && !layout_.per_cpu;
     if (ends_ring) rings_[key].ended = added_;
@@ -64,7 +64,7 @@ void TraceLog::add(const perfdata::Record& record) {
 // whole laps may be missing from the result.
 uint64_t TraceLog::progress_after(const Ring& ring, const perfdata::Record& record) const {
   const perfdata::Aux aux = perfdata::read_aux(record);
-  if ((aux.flags & PERF_AUX_FLAG_OVERWRITE) == 0) return aux.offset + aux.size;
+  if (!aux.overwrites()) return aux.end();
   const uint64_t size = layout_.overwritten_size;
   return aux.offset >= size ? aux.offset
                             : ring.progress + ((aux.offset - ring.progress) & (size - 1));

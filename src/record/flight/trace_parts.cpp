@@ -39,7 +39,7 @@ class TraceLog::Selection {
       perfdata::Aux aux = perfdata::read_aux(record);
       const uint64_t missing = less(aux.size, less(entry->progress, trace_start));
       aux.size -= missing;
-      if ((aux.flags & PERF_AUX_FLAG_OVERWRITE) == 0) {
+      if (!aux.overwrites()) {
         aux.offset += missing;
       } else if (is_unbroken_) {
         aux = {entry->progress - aux.size, aux.size,

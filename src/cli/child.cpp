@@ -1,6 +1,7 @@
-#include "cli/fleet/child.h"
+#include "cli/child.h"
 
 #include <fcntl.h>
+#include <spawn.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -8,8 +9,9 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "emulate/launch.h"
 
-namespace branchline::cli::fleet {
+namespace branchline::cli {
 
 Pipe::Pipe() {
   std::array<int, 2> ends{};
@@ -30,15 +32,33 @@ std::string read_from(int file, size_t most) {
   return bytes;
 }
 
-std::string failure_of(pid_t child) {
+pid_t spawn(const std::string& program, std::vector<std::string> words, int input, int output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  if (input != STDIN_FILENO) posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  if (output != STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  pid_t child = -1;
+  const int failure = posix_spawnp(&child, program.c_str(), &actions, nullptr,
+                                   emulate::pointers_to(words).data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  errno = failure;
+  return failure == 0 ? child : -1;
+}
+
+int wait_for(pid_t child) {
   int status = 0;
   while (waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) throw system_error("cannot wait for a task");
+    if (errno != EINTR) throw system_error("cannot wait for a child process");
   }
+  return status;
+}
+
+std::string failure_of(pid_t child) {
+  const int status = wait_for(child);
   if (WIFSIGNALED(status)) {
     return fmt::format("signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
   }
   return status == 0 ? "" : fmt::format("status {}", WEXITSTATUS(status));
 }
 
-}  // namespace branchline::cli::fleet
+}  // namespace branchline::cli
