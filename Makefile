@@ -17,7 +17,7 @@ ALL_TESTS := --dist loadfile tests
 THREADED_TESTS := tests -m threads
 
 .PHONY: build build-all test test-asan test-tsan test-external fuzz demo bench lint format clean
-.PHONY: package wheel tarball check-debian-13 cross-syntax cross-check check-qemu-10 check-new-kernel
+.PHONY: package wheel tarball check-clone check-debian-13 cross-syntax cross-check check-qemu-10 check-new-kernel
 .NOTPARALLEL:
 
 build:
@@ -106,6 +106,11 @@ check-qemu-10: build-all
 
 check-new-kernel: build-all
 	scripts/check-new-kernel $(BUILD)
+
+# Times a newcomer's first steps, without a compiler cache.
+check-clone:
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && git clone -q "file://$$PWD" "$$folder" && \
+	  time CCACHE_DISABLE=1 $(MAKE) -C "$$folder" demo BUILD=build
 
 check-debian-13:
 	@scripts/install-packages debian-13
