@@ -181,6 +181,24 @@ def test_an_interrupt_is_no_branch_and_its_instruction_runs_once(tmp_path):
     assert len(branches) == 2
 
 
+@pytest.mark.parametrize("kind", [12, 13, 15], ids=["irq", "serror", "fault"])
+def test_brbe_names_an_exception_by_its_type(tmp_path, kind):
+    """As within the kernel, where both ends are on one side."""
+    c, exception_return = assemble(LOOP), 11
+    path = with_stacks(tmp_path / "data", c, [(getattr(c, "return"), c.back), (c.test, c.out, kind << 20),
+                                              (c.leave, c.test, exception_return << 20), (c.latch, c.head)])
+    assert {line for line in bolt(c, path) if line[0] == "B"} == {"B return back 1 0", "B latch head 1 0"}
+    ranges, _ = parse_ranges(profile(c.path, path, "llvm-profgen").stdout)
+    assert {(first + BASE, last + BASE) for first, last in ranges} == {(c.back, c.back), (c.out, c.leave), (c.test, c.latch)}
+
+
+def test_amd_records_branches_on_a_wrong_path(tmp_path):
+    c, wrong_path, right_path = assemble(LOOP), 1 << 24, 3 << 24
+    path = with_stacks(tmp_path / "data", c, [(getattr(c, "return"), c.back, right_path), (c.test, c.out, wrong_path),
+                                              (c.latch, c.head, right_path)])
+    assert bolt(c, path) == {"B return back 1 0", "B latch head 1 0", "f back latch 1"}
+
+
 def test_what_the_code_does_not_allow_is_left_out(tmp_path):
     c = assemble(LOOP)
     lap = [(c.head, c.callee), (getattr(c, "return"), c.back), (c.latch, c.head)]

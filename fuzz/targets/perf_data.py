@@ -20,6 +20,7 @@ COMMANDS = [
     "report -b",
     "inject --itrace -o out",
     "export --sqlite out",
+    "export --table samples",
     "check --json",
 ]
 

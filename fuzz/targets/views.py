@@ -21,5 +21,9 @@ TRACE = [
     "timeline -o - --max-size 4K",
     "profile --binary program --format bolt",
     "inject --itrace=i9il8be -o out",
+    "profile --format counts --with contexts,first-calls -o out",
     "export --sqlite out",
+    "export --table calls",
+    "export --table branches",
+    "export --table edges",
 ]
