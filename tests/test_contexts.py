@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from support import pt
 from support.consumers import LLVM
 from support.emulated import arm_program, record, record_arm
+from support.perfdata import Feature
 from support.run import ENVIRONMENT, ROOT, SANITIZER, branchline, perf, run
 
 SOURCE = ROOT / "tests" / "programs" / "contexts.c"
@@ -302,13 +304,22 @@ def test_nothing_is_called_cold_unless_the_trace_is_whole(tmp_path):
     assert "warning" not in profile(binary, recording, "lcov").stderr
 
 
-@pytest.mark.parametrize("word, is_whole", [("-D9", False), ("-qD9", False), ("--del=9", False), ("--max-size", False),
-                                            ("--control", False), ("-oD", True), ("--data", True), ("-q", True)])
-def test_the_recorders_options_tell_of_a_part(tmp_path, word, is_whole):
-    binary, recording = traced("lines")
-    data = recording.read_bytes()
-    (tmp_path / "data").write_bytes(data.replace(b"--emulate\0", word.encode().ljust(10, b"\0")))
-    assert ("warning" not in profile(binary, tmp_path / "data", "lcov").stderr) == is_whole
+@pytest.mark.parametrize("words, forks, is_whole", [
+    *((words, False, False) for words in ("-D9 app", "-o x -qD 9 app", "--del=9", "--kcore --max-size 1G", "-C 0", "-t 7",
+                                          "-e intel_pt/aux-action=start-paused/ app", "--control fd:3")),
+    *((words, False, True) for words in ("-oD app", "--data app", "-e intel_pt//u cc -DNDEBUG", "-q make -C src",
+                                         "--mmap-pages=8 app --delay", "--per-thread -- app -D")),
+    ("--per-thread app", True, False)])
+def test_the_recorders_options_tell_of_a_part(tmp_path, words, forks, is_whole):
+    code = pt.assemble("start: nop; jz start; jmp *%rax")
+    data = pt.empty_recording(code)
+    line = ["perf", "record", *words.split()]
+    data.features[Feature.CMDLINE] = data.pack("I", len(line)) + b"".join(map(data.string, line))
+    if forks:
+        data.fork(pt.PID, pt.PID, tid=pt.PID + 1, time=5)
+    data.auxtrace(pt.start(code.start) + pt.tnt("TN") + pt.disable(), tid=pt.PID)
+    result = profile(code.path, data.write(tmp_path / "data"), "lcov", status=1)  # for want of lines
+    assert ("may have run" not in result.stderr) == is_whole
 
 
 def test_a_snapshot_of_coresight_is_a_part(tmp_path):
@@ -352,11 +363,68 @@ def test_namesakes_get_a_warning(tmp_path, namesakes, form):
 
 
 @pytest.mark.parametrize("form", ["llvm", "llvm-cs"])
-def test_probes_that_never_ran_leave_a_profile_by_lines(tmp_path, namesakes, form):
+@pytest.mark.parametrize("arguments", [[], ["both"]])
+def test_probes_that_hardly_ran_leave_a_profile_by_lines(tmp_path, namesakes, form, arguments):
     run(*CLANG, *ANCHORS["probes"], "-c", namesakes[0], "-o", tmp_path / "one.o")
     run(*CLANG, *ANCHORS["lines"], tmp_path / "one.o", namesakes[1], "-o", binary := tmp_path / "app")
-    text = profile(binary, record(tmp_path / "data", binary).path, form).stdout
+    text = profile(binary, record(tmp_path / "data", binary, *arguments).path, form).stdout
     assert "helper:100" in text and "CFGChecksum" not in text
+
+
+def with_probes(folder, name, source, *flags):
+    (folder / name).write_text(source)
+    run(*CLANG, *ANCHORS["probes"], "-fuse-ld=lld", *flags, folder / name, "-o", folder / "app")
+    return folder / "app", record(folder / "data", folder / "app").path
+
+
+def cold_list(binary, recording):
+    profile(binary, recording, "llvm-cs-extbinary", "-o", path := new_path("cold"))
+    text = run(LLVM / "llvm-profdata", "show", "--sample", "--show-prof-sym-list", path).stdout
+    return set(text.partition("Dump profile symbol list")[2].split())
+
+
+def test_a_function_keeps_its_probes_beside_those_that_no_call_brought_in(tmp_path):
+    binary, recording = with_probes(tmp_path, "app.cpp", """#include <coroutine>
+        #include <vector>
+        thread_local std::vector<int> numbers(5);
+        volatile int sink;
+        int step(int x) { if (x % 3) sink = x; return x + 1; }
+        void never() { sink = 1; }
+        struct Generator { struct promise_type {
+          Generator get_return_object() { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+          std::suspend_always initial_suspend() { return {}; } std::suspend_always final_suspend() noexcept { return {}; }
+          std::suspend_always yield_value(int x) { sink = x; return {}; } void return_void() {} void unhandled_exception() {}
+        }; std::coroutine_handle<promise_type> handle; };
+        __attribute__((noinline)) Generator count(int n) { for (int i = 0; i < n; ++i) co_yield i; }
+        int main() {
+          for (int i = 0; i < 3000; ++i) numbers[i % 5] += step(i);
+          for (auto [handle] = count(700); !handle.done();) handle.resume();
+        }""", "--driver-mode=g++", "-std=c++20")
+    sums = sums_by_function(profile(binary, recording, "llvm-cs").stdout)
+    assert (sums["main", "entries"], sums["_Z4stepi", "entries"], sums["_ZTW7numbers", "1:"]) == (1, 3000, 3000)
+    assert 700 in {count for (name, _), count in sums.items() if name == "_Z5counti"}
+    assert cold_list(binary, recording) & {"_Z4stepi", "_Z5neverv"} == {"_Z5neverv"}
+
+
+TWINS = """volatile int sink;
+static int in_first(int x) { return x * x + 3; }
+int in_second(int x) { return x * x + 3; }
+__attribute__((noinline)) int first(int x) { if (x < 0) sink = x, sink = 1; return in_first(x); }
+__attribute__((noinline)) int second(int x) { if (x < 0) sink = x, sink = 1; return in_second(x); }
+int never(void) { return sink; }
+int main(int count, char** words) { if (count > 5) first(count); for (int i = 0; i < 100; ++i) sink = second(i); }
+"""
+
+
+def test_what_the_linker_folded_is_not_cold(tmp_path):
+    binary, recording = with_probes(tmp_path, "app.c", TWINS, "-Wl,--icf=all")
+    assert "without --icf" in profile(binary, recording, "llvm-cs").stderr
+    assert cold_list(binary, recording) & {"second", "in_second", "never"} == {"never"}
+
+
+@pytest.mark.parametrize("flag, problem", [("-g0", "build it with -g"), ("-fbasic-block-sections=all", "were split")])
+def test_probes_that_would_mislead_are_refused(tmp_path, flag, problem):
+    assert problem in profile(*with_probes(tmp_path, "app.c", TWINS, flag), "llvm-cs", status=1).stderr
 
 
 def pprof(path, *options):
@@ -395,3 +463,12 @@ def test_pprof_without_times_or_contexts():
     flat = stacks_in(written(binary, recording, "pprof", "--max-contexts", 0))
     assert {len(stack) for stack in flat} == {1} and flat.total() == stacks_in(path).total()
     assert stacks_in(written(binary, written(binary, recording, "counts"), "pprof")) == flat
+
+
+@mostly_other_tools
+def test_a_stub_lies_above_the_function_that_called_it(tmp_path):
+    binary, recording = with_probes(tmp_path, "app.c", """int getpid(void);
+        __attribute__((noinline)) int caller(void) { return getpid() + 1; }
+        int main(void) { return caller() == 1; }""", "-Wl,-z,now")
+    stacks = stacks_in(written(binary, recording, "pprof"))
+    assert [stack[-3:] for stack in stacks if stack[-1] == "getpid@plt"] == [("main", "caller", "getpid@plt")]

@@ -223,6 +223,11 @@ def test_a_recording_and_its_archive_count_once(paths, tmp_path):
     os.utime(tmp_path / "perf.data")  # as a copy would
     result = fleet(*FLAME, tmp_path)
     assert weights(result.stdout) == summed(paths[1:2]) and "each counts once" in result.stderr
+    assert "is the input" in fleet(*FLAME, tmp_path, "-o", tmp_path / "perf.data", status=2).stderr
+    whole = (tmp_path / "perf.data.bla").read_bytes()
+    (tmp_path / "perf.data.bla").write_bytes(whole[:len(whole) // 2] + bytes(64) + whole[len(whole) // 2 + 64:])
+    assert weights(fleet(*FLAME, tmp_path, status=SKIPPED).stdout) == summed(paths[1:2])
+    (tmp_path / "perf.data.bla").write_bytes(whole)
     shutil.copy(paths[2], tmp_path / "perf.data")
     result = fleet(*FLAME, tmp_path)
     assert weights(result.stdout) == summed(paths[1:3]) and "so both count" in result.stderr
@@ -236,6 +241,8 @@ def test_calls_in_a_stripped_copy_are_not_left_out_in_silence(paths, tmp_path):
     result = fleet(*LATENCY, paths[0], bare, other, status=SKIPPED, env=environment)
     assert list(skipped(result)) == [str(bare)] and "stripped copy" in skipped(result)[str(bare)]
     assert result.stdout == fleet(*LATENCY, paths[0]).stdout and "added up 2 recordings" in result.stderr
+    both = record(tmp_path / "both.data", "sh", "-c", f"{tmp_path}/bare 1; {calls()} 1", options=["-N"]).path
+    assert "some calls may be missing" in fleet(*LATENCY, both, env=environment).stderr
 
 
 def test_symbols_from_a_pipe_would_serve_only_one_recording(paths, tmp_path):

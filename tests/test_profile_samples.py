@@ -185,15 +185,15 @@ def test_an_interrupt_is_no_branch_and_its_instruction_runs_once(tmp_path):
 def test_brbe_names_an_exception_by_its_type(tmp_path, kind):
     """As within the kernel, where both ends are on one side."""
     c, exception_return = assemble(LOOP), 11
-    path = with_stacks(tmp_path / "data", c, [(getattr(c, "return"), c.back), (c.test, c.out, kind << 20),
-                                              (c.leave, c.test, exception_return << 20), (c.latch, c.head)])
+    path = with_stacks(tmp_path / "data", c, [(getattr(c, "return"), c.back), (c.test, c.out, {"type": kind}),
+                                              (c.leave, c.test, {"type": exception_return}), (c.latch, c.head)])
     assert {line for line in bolt(c, path) if line[0] == "B"} == {"B return back 1 0", "B latch head 1 0"}
     ranges, _ = parse_ranges(profile(c.path, path, "llvm-profgen").stdout)
     assert {(first + BASE, last + BASE) for first, last in ranges} == {(c.back, c.back), (c.out, c.leave), (c.test, c.latch)}
 
 
 def test_amd_records_branches_on_a_wrong_path(tmp_path):
-    c, wrong_path, right_path = assemble(LOOP), 1 << 24, 3 << 24
+    c, wrong_path, right_path = assemble(LOOP), {"spec": 1}, {"spec": 3}
     path = with_stacks(tmp_path / "data", c, [(getattr(c, "return"), c.back, right_path), (c.test, c.out, wrong_path),
                                               (c.latch, c.head, right_path)])
     assert bolt(c, path) == {"B return back 1 0", "B latch head 1 0", "f back latch 1"}

@@ -4,6 +4,7 @@
 set(SAMPLE_PROFILE "" CACHE FILEPATH "from --format llvm-cs-extbinary; for GCC, --format gcc")
 set(BLOCK_CLUSTERS "" CACHE FILEPATH "from --format propeller; for clang")
 set(SYMBOL_ORDER "" CACHE FILEPATH "from --format order, or from --symbol-order; for clang")
+option(PROFILE_BY_LINES "Use lines in place of clang's pseudo-probes" OFF)
 option(FOR_BOLT "Keep the relocations, so that BOLT can move functions" OFF)
 
 function(use_profiles target)
@@ -11,8 +12,12 @@ function(use_profiles target)
   set(link LINKER:--build-id)
 
   if(CMAKE_C_COMPILER_ID STREQUAL "Clang" OR CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-    list(APPEND compile -fpseudo-probe-for-profiling -funique-internal-linkage-names
-                        -ffunction-sections -fbasic-block-address-map)
+    list(APPEND compile -funique-internal-linkage-names -ffunction-sections -fbasic-block-address-map)
+    if(PROFILE_BY_LINES)
+      list(APPEND compile -fdebug-info-for-profiling)
+    else()
+      list(APPEND compile -fpseudo-probe-for-profiling)
+    endif()
     list(APPEND link -fuse-ld=lld)
     if(SAMPLE_PROFILE)
       list(APPEND compile -fprofile-sample-use=${SAMPLE_PROFILE})

@@ -16,7 +16,11 @@ std::filesystem::path current_folder() {
   return std::filesystem::current_path(deleted);
 }
 
-std::string_view option_name(std::string_view option) { return option.substr(0, option.find('=')); }
+// Two options set the names of threads.
+std::string_view option_name(std::string_view option) {
+  const std::string_view name = option.substr(0, option.find('='));
+  return name == "comm" ? "comms" : name;
+}
 
 // A folder may get other files beside those of the recording.
 auto version_of(const struct stat& status) {

@@ -15,12 +15,12 @@
 
 namespace branchline {
 
-// /var/tmp comes before /tmp, which is often held in memory.
 bool is_pipe(const std::string& path) {
   std::error_code missing;
   return path == "-" || std::filesystem::is_other(path, missing);
 }
 
+// /var/tmp comes before /tmp, which is often held in memory.
 int open_temporary_file() {
   const char* const chosen = std::getenv("TMPDIR");
   for (const char* folder : {chosen, "/var/tmp", "/tmp"}) {

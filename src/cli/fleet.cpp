@@ -90,6 +90,8 @@ query::fleet::Found checked_recordings(const fleet::Request& request) {
   query::fleet::Found found = query::fleet::find_recordings(request.names);
   for (const auto& recording : found.recordings)
     refuse_to_overwrite(request.output, recording.path);
+  for (const auto& [archive, recording] : found.archived)
+    refuse_to_overwrite(request.output, recording.path);
   return found;
 }
 
@@ -120,6 +122,11 @@ int fleet_command(Arguments arguments, Warnings& warnings) {
   const auto run = request.scheduler.empty() ? fleet::run_here : fleet::run_on_dask;
   auto [total, tasks] =
       found.recordings.empty() ? fleet::Outcome() : run(request, found.recordings);
+  std::vector<query::fleet::Recording> originals;
+  for (const auto& [archive, recording] : found.archived) {
+    if (total.skipped.contains(archive)) originals.push_back(recording);
+  }
+  if (!originals.empty()) total.add(run(request, originals).total);
   for (const std::string& path : total.files_read) InputWatch::note_input(path);
   total.skipped.merge(found.missing);
   const output::Clock clock = total.answers.empty() ? output::Clock::kNone : total.settle_clock();

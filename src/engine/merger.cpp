@@ -122,6 +122,7 @@ perfdata::Record Merger::kept_for(Window& window) const {
 
 bool Merger::fill(Window& window, size_t size) {
   constexpr size_t kRecordWeight = 8;
+  constexpr size_t kBytesForWeight = 256;  // a sample may hold 64 KiB of stack
   constexpr size_t kMostSpent = 2;
   if (std::exchange(resuming_, false)) wake_streams(window);
   for (size_t weight = 0; weight < size && (window.spent.size() < kMostSpent || weight == 0);) {
@@ -141,7 +142,7 @@ bool Merger::fill(Window& window, size_t size) {
       window.items.emplace_back(
           PlacedRecord{kept_for(window), moment_, from_ != nullptr && record_time_ <= from_->time});
       horizon_ = std::max(horizon_, record_time_);
-      weight += kRecordWeight;
+      weight += kRecordWeight + record_->bytes.size() / kBytesForWeight;
       read_record();
     } else if (running_ && step_time <= settled_time_) {
       weight += take_run(*running_, size - weight, window);

@@ -47,7 +47,7 @@ ATTR_FLAGS = dict.fromkeys("""disabled inherit pinned exclusive exclude_user exc
     mmap_data sample_id_all exclude_host exclude_guest exclude_callchain_kernel
     exclude_callchain_user mmap2 comm_exec use_clockid context_switch write_backward namespaces
     ksymbol bpf_event aux_output cgroup text_poke build_id""".split(), 1) | {"precise_ip": 2}
-BRANCH_FLAGS = {"mispred": 1, "predicted": 1, "in_tx": 1, "abort": 1, "cycles": 16, "type": 4}
+BRANCH_FLAGS = {"mispred": 1, "predicted": 1, "in_tx": 1, "abort": 1, "cycles": 16, "type": 4, "spec": 2}
 
 
 def pad(data, alignment=8):

@@ -42,7 +42,8 @@ void list_cold_code(const Executed& executed, LlvmProfile& profile) {
     end = part.end;
   }
   NameSet cold;
-  std::vector<std::string_view> warm;  // clang cannot tell a function from its namesakes
+  // Clang cannot tell a function from its namesakes.
+  std::vector<std::string_view> warm = profile.may_have_run;
   for (const auto& symbol : target.symbols().entries()) {
     if (target.address_of(symbol.start) == 0 || target.is_in_plt(symbol.start)) continue;
     const std::string_view name = original_name(symbol.linkage_name);

@@ -38,7 +38,8 @@ Gathered nothing_gathered(const Binaries& binaries, const std::string& problem) 
   return gathered;
 }
 
-Gathered gather_stored(const query::SessionOptions& input, Binaries& binaries) {
+Gathered gather_stored(const query::SessionOptions& input, const GatherOptions& options,
+                       Binaries& binaries) {
   const std::string& name = input.source.path;
   if (!input.filter.keeps_all() || !input.times.empty()) {
     throw UsageError("{} is a counts file, which has no times, CPUs or threads to filter by", name);
@@ -46,6 +47,10 @@ Gathered gather_stored(const query::SessionOptions& input, Binaries& binaries) {
   Gathered gathered{query::counts::read_counts(name)};
   if (gathered.counts.empty()) return nothing_gathered(binaries, name + " has no counts");
   auto& stored = gathered.counts.binaries;
+  if (binaries.takes_all() && !options.is_for_storing) {
+    for (const auto& [key, counts] : stored)
+      binaries.saw(key.build, recorded_file(key, counts.path), input.images);
+  }
   for (const Target& target : binaries.named()) {
     std::string reason = "it has no counts for that build";
     for (const auto& [key, counts] : stored) {
@@ -223,7 +228,7 @@ class RecordingGatherer {
 Gathered gather(const query::SessionOptions& input, const GatherOptions& options,
                 Binaries& binaries, Warnings& warnings) {
   if (!input.source.raw && query::counts::is_counts_file(input.source.path))
-    return gather_stored(input, binaries);
+    return gather_stored(input, options, binaries);
   query::SessionOptions settings = input;
   settings.images.demangle = false;
   // Other commands demangle, so they could not use it.

@@ -52,10 +52,22 @@ class SampleFiller {
     starts.reserve(all_code_.size());
     for (const auto& [start, stretches] : all_code_) starts.push_back(start);
     outlines_ = outlines_of(target_, starts, by_probes, warnings);
-    if (by_probes && has_outlines()) check_probes(executed, warnings);
   }
 
-  bool has_outlines() const { return !outlines_.empty(); }
+  // Of those that ran, the number in functions that have an outline.
+  uint64_t described_instructions(const Executed& executed) const {
+    uint64_t sum = 0;
+    symbols::FunctionTable::Part part{};
+    bool is_described = false;
+    for (const auto& [offset, count] : executed.instructions) {
+      if (offset >= part.end) {
+        part = target_.functions().at(offset);
+        is_described = part.function != nullptr && outlines_.contains(part.function->start);
+      }
+      sum += is_described ? count : 0;
+    }
+    return sum;
+  }
   const CodeByFunction& all_code() const { return all_code_; }
 
   const Outline* outline_of(uint64_t start) const {
@@ -123,6 +135,8 @@ class SampleFiller {
   LlvmProfile finish(const Executed& executed, Warnings& warnings) {
     // Clang adds up the contexts that it does not inline.
     fit(profile_.functions, kLargestLlvmCount, executed.counts.largest(), warnings);
+    for (const auto& [start, outline] : outlines_)
+      std::ranges::copy(outline.folded, std::back_inserter(profile_.may_have_run));
     return std::move(profile_);
   }
 
@@ -134,26 +148,6 @@ class SampleFiller {
     // Its first line or probe, whose count stands for its entries.
     std::pair<Samples::Line, uint64_t> first = {{UINT32_MAX, 0}, 0};
   };
-
-  void check_probes(const Executed& executed, Warnings& warnings) const {
-    uint64_t without = 0;
-    symbols::FunctionTable::Part part{};
-    bool is_described = false;
-    for (const auto& [offset, count] : executed.instructions) {
-      if (offset >= part.end) {
-        part = target_.functions().at(offset);
-        is_described = part.function != nullptr && outlines_.contains(part.function->start);
-      }
-      without += is_described ? 0 : count;
-    }
-    // Start-up code and the PLT never have any.
-    constexpr uint64_t kMostInStartUp = 1000;
-    if (without <= executed.total / 10 + kMostInStartUp) return;
-    warnings.add(fmt::format(
-        "{} of the instructions that ran in {} are left out, since their functions have no "
-        "pseudo-probes, or have namesakes",
-        executed.share(without), target_.name()));
-  }
 
   // The copies of a probe add up. A line has the count of its most frequent instruction.
   void count_slots(const Outline& outline, const Stretches& code) {
@@ -226,7 +220,7 @@ class SampleFiller {
   std::vector<Counted> copies_;
 };
 
-// Null unless a function that ran has probes. A program that was built without them may be linked
+// Null if lines describe more of what ran. A program that was built without probes may be linked
 // with a library that has some.
 std::unique_ptr<SampleFiller> filler_by_probes(const Executed& executed, bool has_contexts,
                                                Warnings& warnings) {
@@ -239,15 +233,29 @@ std::unique_ptr<SampleFiller> filler_by_probes(const Executed& executed, bool ha
   }
   if (!has_probes(target)) return nullptr;
   auto filler = std::make_unique<SampleFiller>(executed, true, has_contexts, warnings);
-  return filler->has_outlines() ? std::move(filler) : nullptr;
+  const uint64_t described = filler->described_instructions(executed);
+  const uint64_t without = executed.total - described;
+  if (described <= without) {
+    const Survey survey(executed);
+    if (described == 0 && (survey.has_probes() || survey.usable() == 0))
+      throw Error("{} has no pseudo-probes in the functions that ran", target.name());
+    if (survey.usable() > 2 * described) return nullptr;
+  }
+  // Start-up code and the PLT never have any.
+  constexpr uint64_t kMostInStartUp = 1000;
+  if (without > executed.total / 10 + kMostInStartUp) {
+    warnings.add(fmt::format(
+        "{} of the instructions that ran in {} are left out, since their functions have no "
+        "pseudo-probes, or have namesakes",
+        executed.share(without), target.name()));
+  }
+  return filler;
 }
 
 Survey survey_of_lines(const Executed& executed) {
   Survey survey(executed);
-  if (!survey.has_probes()) return survey;
   const Target& target = executed.target;
-  if (has_probes(target))
-    throw Error("{} has no pseudo-probes in the functions that ran", target.name());
+  if (!survey.has_probes() || has_probes(target)) return survey;
   throw Error(
       "{} was built with -fpseudo-probe-for-profiling, but has lost its section .pseudo_probe; "
       "give the file as it was before it was stripped",

@@ -5,6 +5,8 @@
 #include <optional>
 #include <tuple>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "output/profile/names.h"
 #include "output/profile/probes.h"
 #include "output/profile/survey.h"
@@ -66,7 +68,9 @@ class OutlineBuilder {
 
 void add_probes(const Target& target, const ProbeTree& tree, OutlineBuilder& builder) {
   using Kind = ProbeTree::Probe::Kind;
-  std::vector<std::optional<uint32_t>> copies = {0};
+  const ProbeTree::Copy& root = tree.copies[0];
+  std::vector<std::optional<uint32_t>> copies = {
+      root.name == builder.name() ? 0 : builder.copy({root.name, root.checksum, 0, {0, 0}, true})};
   for (const ProbeTree::Copy& copy : std::span(tree.copies).subspan(1)) {
     const std::optional<uint32_t> parent = copies[copy.parent];
     copies.emplace_back();
@@ -118,8 +122,47 @@ void add_calls_by_lines(const Target& target, uint64_t start, OutlineBuilder& bu
   }
 }
 
-Outlines outlines_by_probes(const Target& target, std::span<const uint64_t> starts) {
-  std::map<uint64_t, OutlineBuilder> builders;
+using TreesByFunction = std::map<uint64_t, std::vector<ProbeTree>>;
+
+// Clang 19 places the probes of a part that it has split off as if that followed the rest.
+void refuse_split_functions(const Target& target, const TreesByFunction& functions) {
+  for (const auto& symbol : target.symbols().entries()) {
+    const std::string_view name = symbol.linkage_name;
+    if (!name.ends_with(".cold") && name.find(".__part.") == name.npos) continue;
+    const auto* whole = target.functions().at(symbol.start).function;
+    const auto trees = whole != nullptr ? functions.find(whole->start) : functions.end();
+    if (trees == functions.end() ||
+        std::ranges::count(trees->second, name, &ProbeTree::symbol) != 0)
+      continue;
+    throw Error(
+        "{} has pseudo-probes in functions that were split, such as {}, and clang misplaces those; "
+        "trace a build without -fbasic-block-sections and -fsplit-machine-functions",
+        target.name(), printable(whole->linkage_name));
+  }
+}
+
+Outline outline_by_probes(const Target& target, uint64_t start, std::span<const ProbeTree> trees,
+                          bool lists_calls) {
+  const auto found = std::ranges::find_if(trees, &ProbeTree::is_of_symbol);
+  const ProbeTree& own = found != trees.end() ? *found : trees[0];
+  OutlineBuilder builder(own.copies[0].name, own.copies[0].checksum);
+  std::vector<std::string_view> folded;
+  for (const ProbeTree& tree : trees) {
+    if (tree.symbol == own.symbol || ProbeTree::is_part_of(tree.symbol, builder.name())) {
+      add_probes(target, tree, builder);
+    } else {
+      std::ranges::transform(tree.copies, std::back_inserter(folded), &ProbeTree::Copy::name);
+    }
+  }
+  if (!lists_calls) add_calls_by_lines(target, start, builder);
+  Outline outline = builder.finish();
+  outline.folded = std::move(folded);
+  return outline;
+}
+
+Outlines outlines_by_probes(const Target& target, std::span<const uint64_t> starts,
+                            Warnings& warnings) {
+  TreesByFunction functions;
   bool lists_calls = false;
   for_each_probe_tree(target, [&](const ProbeTree& tree) {
     lists_calls =
@@ -127,17 +170,26 @@ Outlines outlines_by_probes(const Target& target, std::span<const uint64_t> star
           return probe.kind != ProbeTree::Probe::Kind::kBlock;
         });
     const auto* function = target.functions().at(tree.probes[0].position).function;
-    const ProbeTree::Copy& own = tree.copies[0];
-    if (function == nullptr || own.name.empty()) return;
-    if (!std::ranges::binary_search(starts, function->start)) return;
-    auto& builder = builders.try_emplace(function->start, own.name, own.checksum).first->second;
-    // The linker may have folded functions whose code is the same.
-    if (builder.name() == own.name) add_probes(target, tree, builder);
+    if (function == nullptr || tree.copies[0].name.empty()) return;
+    if (std::ranges::binary_search(starts, function->start))
+      functions[function->start].push_back(tree);
   });
+  if (!lists_calls && !target.has_lines())
+    throw Error("the pseudo-probes of {} tell nothing of its calls; build it with -g",
+                target.name());
+  refuse_split_functions(target, functions);
+
   Outlines outlines;
-  for (auto& [start, builder] : builders) {
-    if (!lists_calls) add_calls_by_lines(target, start, builder);
-    outlines.emplace(start, builder.finish());
+  std::vector<std::string_view> folded;
+  for (const auto& [start, trees] : functions) {
+    const Outline& outline = outlines[start] = outline_by_probes(target, start, trees, lists_calls);
+    if (!outline.folded.empty()) folded.push_back(outline.copies[0].name);
+  }
+  if (!folded.empty()) {
+    warnings.add(fmt::format(
+        "the linker has folded functions, and one of each group gets the counts of all ({} such, "
+        "the first being {}); link the build that you trace without --icf",
+        folded.size(), printable(folded[0])));
   }
   return outlines;
 }
@@ -236,7 +288,7 @@ const Outline::Point* Outline::call_at(uint64_t position) const {
 
 Outlines outlines_of(const Target& target, std::span<const uint64_t> starts, bool by_probes,
                      Warnings& warnings) {
-  if (by_probes) return outlines_by_probes(target, starts);
+  if (by_probes) return outlines_by_probes(target, starts, warnings);
   Outlines outlines;
   Namesakes namesakes;
   for (const uint64_t start : starts) {

@@ -172,7 +172,10 @@ class PprofBuilder {
 class PprofSamples {
  public:
   PprofSamples(const Executed& executed, const ContextCounts& contexts, PprofBuilder& builder)
-      : contexts_(contexts), builder_(builder), left_(executed.instructions) {}
+      : target_(executed.target),
+        contexts_(contexts),
+        builder_(builder),
+        left_(executed.instructions) {}
 
   // Trace tells when a function was entered and left, so its instructions share that time evenly.
   void add_context(ContextTree::Node node) {
@@ -195,8 +198,13 @@ class PprofSamples {
       passed += count;
       const uint64_t before =
           std::exchange(time, static_cast<uint64_t>(passed / total * tally.time));
-      stack[0] = builder_.location_at(offset);
-      builder_.add_sample(stack, count, time - before);
+      // A stub runs in the context of the function that called it.
+      const uint64_t function = contexts_.tree().call(node).function;
+      const bool is_stub =
+          function != kOutside && target_.is_in_plt(offset) && !target_.is_in_plt(function);
+      stack[1] = builder_.location_at(is_stub ? function : offset);
+      if (is_stub) stack[0] = builder_.location_at(offset);
+      builder_.add_sample(std::span(stack).subspan(is_stub ? 0 : 1), count, time - before);
     }
   }
 
@@ -208,10 +216,10 @@ class PprofSamples {
   }
 
  private:
-  // Its first place is left for the instruction.
+  // Its first two places are left for a stub and the instruction.
   std::vector<uint64_t> stack_of(ContextTree::Node node) {
     const ContextTree& tree = contexts_.tree();
-    std::vector<uint64_t> stack = {0};
+    std::vector<uint64_t> stack = {0, 0};
     for (; tree.parent(node) != ContextTree::kRoot; node = tree.parent(node)) {
       const query::contexts::Call& caller = tree.call(tree.parent(node));
       const std::string_view name = caller.name;
@@ -224,6 +232,7 @@ class PprofSamples {
     return stack;
   }
 
+  const Target& target_;
   const ContextCounts& contexts_;
   PprofBuilder& builder_;
   std::vector<std::pair<uint64_t, uint64_t>> left_;  // by offset: the count that has no sample yet

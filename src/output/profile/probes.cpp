@@ -19,7 +19,8 @@ class ProbeReader {
     for (const auto& symbol : target.symbols().entries()) {
       if (target.is_in_plt(symbol.start)) continue;
       uint64_t& start =
-          starts_.try_emplace(md5_prefix(symbol.linkage_name), symbol.start).first->second;
+          symbols_.try_emplace(md5_prefix(symbol.linkage_name), symbol.linkage_name, symbol.start)
+              .first->second.second;
       if (start != symbol.start) start = kOutside;
     }
     for (Cursor list(target.section(".pseudo_probe_desc"), 0, {}); !list.at_end();) {
@@ -43,7 +44,7 @@ class ProbeReader {
       copy.call = call;
       copy.depth = open.size();
       if (open.empty()) {
-        position_ = start_of(hash);
+        start_at(hash, tree);
       } else {
         copy.parent = open.back().first;
         --open.back().second;
@@ -57,9 +58,10 @@ class ProbeReader {
   }
 
  private:
-  uint64_t start_of(uint64_t hash) const {
-    const auto found = starts_.find(hash);
-    return found != starts_.end() ? found->second : kOutside;
+  void start_at(uint64_t hash, ProbeTree& tree) {
+    const auto found = symbols_.find(hash);
+    position_ = found != symbols_.end() ? found->second.second : kOutside;
+    if (tree.probes.empty()) tree.symbol = found != symbols_.end() ? found->second.first : "";
   }
 
   void read_probes(uint64_t count, ProbeTree& tree) {
@@ -69,7 +71,8 @@ class ProbeReader {
       const uint8_t flags = section_.byte();
       if ((flags & kRelative) == 0) {
         const uint64_t symbol = section_.number(8);
-        position_ = (flags & kSentinel) != 0 ? start_of(symbol) : kOutside;
+        position_ = kOutside;
+        if ((flags & kSentinel) != 0) start_at(symbol, tree);
       } else if (const uint64_t distance = section_.sleb(); position_ != kOutside) {
         position_ += distance;
       }
@@ -80,7 +83,8 @@ class ProbeReader {
     }
   }
 
-  std::unordered_map<uint64_t, uint64_t> starts_;
+  std::unordered_map<uint64_t, std::pair<std::string_view, uint64_t>>
+      symbols_;  // with their starts
   std::unordered_map<uint64_t, ProbeTree::Copy> described_;
   Cursor section_;
   uint64_t position_ = kOutside;

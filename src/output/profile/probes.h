@@ -34,6 +34,15 @@ struct ProbeTree {
     Kind kind;
   };
 
+  // Whether the function is that symbol's own. Clang also starts a tree for code that it has
+  // inlined from no call of the source, such as a thread_local's wrapper.
+  bool is_of_symbol() const { return is_part_of(symbol, copies[0].name); }
+  // "f", "f.cold" and "f.resume" are parts of "f".
+  static bool is_part_of(std::string_view symbol, std::string_view name) {
+    return symbol.starts_with(name) && (symbol.size() == name.size() || symbol[name.size()] == '.');
+  }
+
+  std::string_view symbol;    // that the probes are placed by
   std::vector<Copy> copies;   // parents first
   std::vector<Probe> probes;  // by copy
 };

@@ -24,6 +24,8 @@ class Survey {
   // The newest, since a toolchain's libraries are not newer than its compiler. 0 if there is none.
   unsigned gcc_version() const { return gcc_version_; }
   bool has_probes() const { return has_probes_; }
+  // How many of the instructions that ran are in those functions.
+  uint64_t usable() const { return usable_; }
 
   // Throws Error unless a compiler could use a profile, and warns of what that will lack.
   void check_for(Compiler::Family reader, Warnings& warnings) const;

@@ -3,44 +3,64 @@
 #include <algorithm>
 #include <array>
 
+#include "base/error.h"
+#include "perfdata/cursor.h"
+#include "perfdata/records.h"
 #include "query/losses.h"
 
 namespace branchline::query::counts {
 namespace {
 
-// Options of `record` that turn trace off for some of the time, or part it among files.
-constexpr std::array<std::string_view, 6> kPartialOptions = {
-    "--control", "--delay", "--filter", "--max-size", "--switch-output", "--trigger"};
+// Options of `record` that leave out threads or some of the time, or part the trace among files.
+constexpr std::array<std::string_view, 8> kPartialOptions = {
+    "--control",   "--delay",         "--filter", "--max-size",
+    "--overwrite", "--switch-output", "--tid",    "--trigger"};
+constexpr std::string_view kLettersWithoutValue = "-aBbdgiNnPqRsTvW";
 
-// An option may be abbreviated, and a letter may follow others.
-bool leaves_some_out(std::string_view word, bool is_emulated) {
-  constexpr size_t kShortestName = 5;
-  if (word.find("start-paused") != word.npos) return true;
-  if (!word.starts_with('-')) return false;
-  // Under emulation, --cpu says which CPUs there are.
-  if (!word.starts_with("--")) {
-    const std::string_view rest =
-        word.substr(std::min(word.find_first_not_of("-aBbdgiNnqsTv"), word.size()));
-    return rest.starts_with('D') || (rest.starts_with('C') && !is_emulated);
-  }
-  const std::string_view name = word.substr(0, word.find('='));
-  return (name == "--cpu" && !is_emulated) ||
-         std::ranges::any_of(kPartialOptions, [name](std::string_view option) {
-           return name.starts_with(option) ||
-                  (name.size() >= kShortestName && option.starts_with(name));
-         });
+// What is left of a word once the letters without a value are passed. Of a long option, its name.
+std::string_view option_in(std::string_view word) {
+  if (word.starts_with("--")) return word.substr(0, word.find('='));
+  return word.substr(std::min(word.find_first_not_of(kLettersWithoutValue), word.size()));
 }
 
-bool was_recorded_in_part(const perfdata::Recording& recording, bool is_emulated) {
+// A long option may be abbreviated. Under emulation, --cpu says which CPUs there are.
+bool leaves_some_out(std::string_view option, bool is_emulated) {
+  constexpr size_t kShortestName = 5;
+  if (option.starts_with('C') || option == "--cpu") return !is_emulated;
+  return option.starts_with('D') || option.starts_with('t') ||
+         (option.size() >= kShortestName && std::ranges::any_of(kPartialOptions, [&](auto whole) {
+            return whole.starts_with(option);
+          }));
+}
+
+bool was_recorded_in_part(const perfdata::Recording& recording, bool is_emulated) try {
   const auto& sections = recording.features().sections;
   const auto command = sections.find(perfdata::Feature::kCmdline);
   if (command == sections.end()) return false;
-  // Each word follows its length, whose last byte is 0.
-  for (std::string_view rest = as_text(command->second.fields.rest()); !rest.empty();) {
-    const std::string_view word = rest.substr(0, rest.find('\0'));
-    if (word == "--") break;
-    if (leaves_some_out(word, is_emulated)) return true;
-    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+  Fields in = command->second.fields;
+  uint32_t left = in.u32();
+  while (left != 0 && (--left, in.sized_string() != "record")) continue;
+  // The program's own words start at the first that cannot be an option's value.
+  for (bool may_be_value = false; left != 0; --left) {
+    const std::string_view word = in.sized_string();
+    if (word == "--" || (!word.starts_with('-') && !may_be_value)) break;
+    const std::string_view option = word.starts_with('-') ? option_in(word) : "";
+    if (leaves_some_out(option, is_emulated) || word.find("aux-action") != word.npos) return true;
+    may_be_value = option.size() == 1 || option == word;
+  }
+  return false;
+} catch (const Error&) {
+  return true;
+}
+
+// As with --per-thread, the kernel tells of a new thread but does not trace it. Made-up records of
+// threads that were there have no time.
+bool has_untraced_child(const perfdata::Recording& recording, const perfdata::Event& traced) {
+  if (traced.attr.inherit) return false;
+  perfdata::FileCursor cursor(recording);
+  while (const perfdata::Record* record = cursor.next()) {
+    if (record->type == perfdata::RecordType::kFork && perfdata::read_task(*record).time != 0)
+      return true;
   }
   return false;
 }
@@ -54,13 +74,15 @@ bool is_whole_run(const Session& session, const engine::Statistics& statistics) 
   const auto samples_trace = [](const perfdata::Event& event) {
     return event.has(PERF_SAMPLE_AUX);
   };
+  const input::TraceSource& trace = *session.source().trace();
+  const bool is_emulated = losses.instructions_run.has_value();
   // Nothing tells how a bare stream or a debugger's buffer began.
-  return recording != nullptr && filter.keeps_all() && !session.source().trace()->is_partial &&
+  return recording != nullptr && filter.keeps_all() && !trace.is_partial &&
          statistics.gaps.errors == 0 && statistics.gaps.breaks == 0 && losses.truncations == 0 &&
          losses.partial_buffers == 0 && losses.collisions == 0 && losses.not_recorded.empty() &&
          !losses.unfinished && std::ranges::none_of(recording->events(), samples_trace) &&
-         !recording->is_damaged() &&
-         !was_recorded_in_part(*recording, losses.instructions_run.has_value());
+         !recording->is_damaged() && !was_recorded_in_part(*recording, is_emulated) &&
+         (is_emulated || !has_untraced_child(*recording, trace.event));
 }
 
 }  // namespace branchline::query::counts

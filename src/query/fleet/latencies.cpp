@@ -1,5 +1,4 @@
 #include "query/fleet/latencies.h"
-#include "symbols/source_lines.h"
 
 #include <algorithm>
 #include <optional>
@@ -93,13 +92,11 @@ Latencies measure_latencies(calls::Walk& walk, const std::string& recording,
   for (const latency::Matched& one : latency->measurements().matched) {
     result.builds[keys.of(*one.function).key];
   }
+  std::set<std::string> stripped;
+  for (const calls::Function* function : targets.maybe_meant(query.inlined))
+    stripped.insert(keys.of(*function).key);
+  if (!stripped.empty()) result.stripped[stripped][recording] = !result.builds.empty();
   if (result.builds.empty()) {
-    std::set<std::string> stripped;
-    for (const calls::Function* function : targets.maybe_meant()) {
-      if (!query.inlined || function->identity.image->source_lines().empty())
-        stripped.insert(keys.of(*function).key);
-    }
-    if (!stripped.empty()) result.stripped[stripped] = {recording};
     result.names_near = targets.names_near();
     return result;
   }

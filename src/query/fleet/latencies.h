@@ -64,8 +64,9 @@ class BuildLatency {
 struct Latencies {
   std::map<std::string, BuildLatency> builds;  // by their keys
   std::vector<std::string> names_near;         // from a recording in which it did not run
-  // The recordings in which it did not run, by the builds that ran there without all their names.
-  std::map<std::set<std::string>, std::set<std::string>> stripped;
+  // By the builds that ran there without all their names: the recordings, and whether the function
+  // was seen in each all the same.
+  std::map<std::set<std::string>, std::map<std::string, bool>> stripped;
 
   void add(const Latencies& other);
   void fields(auto& io) { io(builds, names_near, stripped); }

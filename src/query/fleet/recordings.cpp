@@ -69,6 +69,15 @@ bool is_archive_of(const std::string& path, const fs::path& recording) try {
   return false;  // reading it will say what is wrong
 }
 
+Recording measured(const std::string& path) {
+  uint64_t size = 0;
+  for (const std::string& part : parts_of(path)) {
+    std::error_code failure;
+    if (const uint64_t bytes = fs::file_size(part, failure); !failure) size += bytes;
+  }
+  return {path, size};
+}
+
 class RecordingSearch {
  public:
   void add_name(const std::string& name) {
@@ -90,14 +99,7 @@ class RecordingSearch {
 
   Found finish() {
     drop_archived();
-    for (auto& [real, path] : paths_) {
-      uint64_t size = 0;
-      for (const std::string& part : parts_of(path)) {
-        std::error_code failure;
-        if (const uint64_t bytes = fs::file_size(part, failure); !failure) size += bytes;
-      }
-      found_.recordings.push_back({std::move(path), size});
-    }
+    for (const auto& [real, path] : paths_) found_.recordings.push_back(measured(path));
     std::ranges::sort(found_.recordings, {}, &Recording::path);
     return std::move(found_);
   }
@@ -108,9 +110,12 @@ class RecordingSearch {
     found_.repeated += std::erase_if(paths_, [this](const auto& recording) {
       const auto archive = paths_.find(recording.first + ".bla");
       if (archive == paths_.end()) return false;
-      if (is_archive_of(archive->first, recording.first)) return true;
-      found_.unlike_archives.push_back(archive->second);
-      return false;
+      if (!is_archive_of(archive->first, recording.first)) {
+        found_.unlike_archives.push_back(archive->second);
+        return false;
+      }
+      found_.archived[archive->second] = measured(recording.second);
+      return true;
     });
   }
 

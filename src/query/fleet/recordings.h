@@ -18,6 +18,7 @@ struct Found {
   std::vector<Recording> recordings;           // by path
   std::map<std::string, std::string> missing;  // why a name gave none
   uint64_t repeated = 0;                       // further names of those recordings
+  std::map<std::string, Recording> archived;   // those left out, by the path of their archive
   // Each lies beside a recording and has its name, but holds only a part of it, or another.
   std::vector<std::string> unlike_archives;
 };

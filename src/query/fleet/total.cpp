@@ -92,6 +92,9 @@ Clock Total::settle_clock() {
 }
 
 void Total::skip_stripped() {
+  constexpr std::string_view kProblem =
+      "ran a stripped copy of the binary that has the function; install its debug file, or give "
+      "--symfs";
   for (auto& [clock, answer] : answers) {
     const Latencies& latencies = answer.latencies;
     const auto has_function = [&](const std::string& key) {
@@ -99,10 +102,13 @@ void Total::skip_stripped() {
     };
     for (const auto& [keys, recordings] : latencies.stripped) {
       if (std::ranges::none_of(keys, has_function)) continue;
-      for (const std::string& recording : recordings) {
-        skipped[recording] =
-            "ran a stripped copy of the binary that has the function; install its debug file, or "
-            "give --symfs";
+      for (const auto& [recording, has_calls] : recordings) {
+        if (has_calls) {
+          warnings[fmt::format("{}: some calls may be missing, since it also {}", recording,
+                               kProblem)] = 1;
+        } else {
+          skipped[recording] = kProblem;
+        }
       }
     }
     std::erase_if(answer.recordings, [this](const auto& one) { return skipped.contains(one); });

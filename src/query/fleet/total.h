@@ -57,7 +57,7 @@ struct Total {
   // most recordings, and skips the others. There must be an answer.
   calls::Clock settle_clock();
   // Skips the recordings whose calls went unseen, since they ran a copy of the function's build
-  // without its symbol.
+  // without its symbol. One that has other calls gets a warning.
   void skip_stripped();
 };
 

@@ -96,13 +96,13 @@ std::vector<std::string> Targets::inlined_into() const {
   return callers;
 }
 
-std::vector<const Function*> Targets::maybe_meant() const {
+std::vector<const Function*> Targets::maybe_meant(bool inlined) const {
   std::map<const symbols::Image*, bool> has_name;
   std::vector<const Function*> found;
   for (const Function* function : ran_) {
     const symbols::Image* image = function->identity.image;
-    if (image == nullptr || function->role == Role::kStub ||
-        !function->identity.linkage_name.empty())
+    if (image == nullptr || function->role == Role::kStub) continue;
+    if (inlined ? !image->source_lines().empty() : !function->identity.linkage_name.empty())
       continue;
     const auto [known, is_new] = has_name.try_emplace(image);
     if (is_new) {

@@ -28,8 +28,9 @@ class Targets {
 
   // The names of the functions that ran, and into which one that is meant was inlined.
   std::vector<std::string> inlined_into() const;
-  // The functions that ran without a name, in files whose symbols lack the one that was given.
-  std::vector<const calls::Function*> maybe_meant() const;
+  // The functions that ran without a name, in files whose symbols lack the one that was given. With
+  // `inlined`, those without debug information too.
+  std::vector<const calls::Function*> maybe_meant(bool inlined) const;
   // Of the functions that ran, nearest first.
   std::vector<std::string> names_near() const;
 
