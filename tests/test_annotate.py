@@ -158,6 +158,25 @@ def test_each_thread_has_its_own_patterns(tmp_path):
     assert loop["histogram"] == [{"trips": 50, "entries": 1}, {"trips": 70, "entries": 1}]
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
+def test_exceptions_spoil_no_trip_count(tmp_path, level):
+    (tmp_path / "a.cpp").write_text("""#define APART extern "C" __attribute__((noipa))
+        volatile int sink;
+        APART void fail() { throw 1; }
+        APART void retry(int n) { for (int i = 0; i < n; ++i) try { fail(); } catch (int) { ++sink; } }
+        APART void step(int i) { if (i == 2) throw 1; }
+        APART void nest(bool is_outer, int n, bool throws) {
+          for (int i = 0; i < n; ++i, ++sink) if (is_outer) try { nest(false, 4, i % 2); } catch (int) {} else step(throws ? i : 0);
+        }
+        int main() { for (int i = 0; i < 3; ++i) retry(10), nest(true, 10, false); }""")
+    run("g++", level, "-g", "-static", "a.cpp", "-o", "a", cwd=tmp_path)
+    path = record(tmp_path / "data", tmp_path / "a").path
+    more = level == "-O0"  # the test is at the top
+    for function, trips in ("retry", {10 + more: 3}), ("nest", {4 + more: 15, 10 + more: 3}):
+        bars = [bar for loop in answer("branches", function, "-i", path)["loops"] for bar in loop["histogram"]]
+        assert {bar["trips"]: bar["entries"] for bar in bars} == trips
+
+
 def test_a_loop_at_the_entry_and_a_branch_out_of_a_filter(tmp_path):
     code = pt.assemble("""
         .type main, @function; main: nop; jnz main; jz out; nop; .size main, . - main

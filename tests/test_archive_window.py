@@ -8,9 +8,9 @@ import pytest
 from support import pt
 from support.emulated import program, record
 from support.perfdata import Type
-from support.run import branchline, perf
+from support.run import branchline, perf, run
 from support.viewer import serving
-from test_explain import record_server
+from test_explain import record_server, seconds
 from test_index import traced
 from test_spe import busy_recording
 
@@ -53,6 +53,24 @@ def test_threads_that_sleep_through_the_window(tmp_path):
     path = record_server("x86", tmp_path)
     assert_same_answers(tmp_path, ["-i", path], [(0.6, 0.602)], QUESTIONS[:2])
     assert "[blocked: " in branchline("flame", "--folded", "--weight", "wall", "-i", tmp_path / "window.bla").stdout
+
+
+def test_a_child_that_has_yet_to_run_keeps_its_callers(tmp_path):
+    (tmp_path / "a.c").write_text("""#include <sys/wait.h>
+        #include <unistd.h>
+        volatile int sink;
+        __attribute__((noipa)) void spin(int n) { for (unsigned r = n; n != 0; --n) if ((r = r * 1103515245 + 12345) & 65536) ++sink; }
+        __attribute__((noipa)) void spawn(void) { if (!fork()) spin(100000), _exit(0); wait(0); ++sink; }
+        int main(void) { spin(400000); spawn(); ++sink; }""")
+    run("gcc", "-O1", "-static", "a.c", "-o", "a", cwd=tmp_path)
+    path = record(tmp_path / "data", tmp_path / "a", noise=False).path
+    events = branchline("script", "-i", path, "--ns", "--itrace=e", "--show-task-events").stdout
+    forked = int(re.search(r"(\d+\.\d+): +PERF_RECORD_FORK", events)[1].replace(".", ""))
+    for start in forked - 1, forked + 1:
+        window = f"{seconds(start)},{seconds(start + 10**8)}"
+        whole = branchline("flame", "--folded", "-i", path, "--time", window).stdout
+        assert branchline("flame", "--folded", "-i", cut(tmp_path, ["-i", path], window)).stdout == whole
+        assert re.search(r"^_start;.*;main;spawn;spin ", whole, re.M)
 
 
 def test_real_hardware(tmp_path, external):

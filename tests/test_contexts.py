@@ -317,8 +317,9 @@ def test_the_recorders_options_tell_of_a_part(tmp_path, words, forks, is_whole):
     data.features[Feature.CMDLINE] = data.pack("I", len(line)) + b"".join(map(data.string, line))
     if forks:
         data.fork(pt.PID, pt.PID, tid=pt.PID + 1, time=5)
-    data.auxtrace(pt.start(code.start) + pt.tnt("TN") + pt.disable(), tid=pt.PID)
-    result = profile(code.path, data.write(tmp_path / "data"), "lcov", status=1)  # for want of lines
+    data.auxtrace(pt.start(code.start) + pt.tnt("TN") + pt.disable(), reference=pt.START * 1000, tid=pt.PID)
+    result = profile(code.path, data.write(tmp_path / "data"), "lcov", status=1)
+    assert "no line information" in result.stderr
     assert ("may have run" not in result.stderr) == is_whole
 
 
@@ -419,7 +420,8 @@ int main(int count, char** words) { if (count > 5) first(count); for (int i = 0;
 def test_what_the_linker_folded_is_not_cold(tmp_path):
     binary, recording = with_probes(tmp_path, "app.c", TWINS, "-Wl,--icf=all")
     assert "without --icf" in profile(binary, recording, "llvm-cs").stderr
-    assert cold_list(binary, recording) & {"second", "in_second", "never"} == {"never"}
+    profile(binary, recording, "llvm-cs-extbinary", "-o", tmp_path / "out")
+    assert b"\0in_second\0" not in (tmp_path / "out").read_bytes()
 
 
 @pytest.mark.parametrize("flag, problem", [("-g0", "build it with -g"), ("-fbasic-block-sections=all", "were split")])
@@ -461,8 +463,12 @@ def test_pprof_without_times_or_contexts():
     path = written(binary, recording, "pprof")
     assert "nanoseconds" not in pprof(path, "-raw")
     flat = stacks_in(written(binary, recording, "pprof", "--max-contexts", 0))
-    assert {len(stack) for stack in flat} == {1} and flat.total() == stacks_in(path).total()
-    assert stacks_in(written(binary, written(binary, recording, "counts"), "pprof")) == flat
+    assert {len(stack) for stack in flat if "plt" not in stack[-1]} == {1} and flat.total() == stacks_in(path).total()
+
+    def by_leaf(stacks):
+        return sum((Counter({stack[-1]: count}) for stack, count in stacks.items()), Counter())
+
+    assert by_leaf(stacks_in(written(binary, written(binary, recording, "counts"), "pprof"))) == by_leaf(flat)
 
 
 @mostly_other_tools

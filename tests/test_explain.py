@@ -120,9 +120,34 @@ def test_wall_time_is_time_on_cpu_and_the_waits(server):
 def test_a_thread_that_sleeps_through_a_window_has_all_of_it(server, options):
     call = cause_in(answer("latency", server, "handle", "--explain"), "pthread_mutex_lock")["slowest"][0]
     start = int(call["time"].split(",")[0].replace(".", "")) + call["duration"] // 2
-    window = ",".join(f"{time // 10**9}.{time % 10**9:09}" for time in (start, start + 1000))
+    window = f"{seconds(start)},{seconds(start + 1000)}"
     (stack, weight), = folded(server, "--time", window, "--comms", "first", "--by-thread", *options, weight="wall").items()
     assert re.fullmatch(r"first \d+/\d+;.*;handle;.*;\[blocked: futex\]", stack) and weight == 1000
+
+
+def seconds(time):
+    return f"{time // 10**9}.{time % 10**9:09}"
+
+
+def test_a_window_within_a_system_call_has_all_of_it(server):
+    first = branchline("script", "-i", server, "--ns", "--itrace=b", "-F", "time").stdout.split(maxsplit=1)[0]
+    origin = int(re.sub(r"\D", "", first))  # of the timeline
+    for name, weight in ("[syscall]", "time"), ("[blocked: clock_nanosleep]", "wall"):
+        longest = max((one for one in timeline(server) if one.name == name), key=lambda one: one.end - one.start)
+        start, end = origin + longest.start + 1, origin + longest.end - 1
+        window = ["--time", f"{seconds(start)},{seconds(end)}"]
+        assert (0, end - start) in {(one.start, one.end) for one in timeline(server, *window) if one.name == name}
+        assert sum(time for stack, time in folded(server, *window, weight=weight).items() if stack.endswith(name)) >= end - start
+
+
+def test_adjacent_windows_of_real_hardware_add_up(external):
+    folder = external / "skylake" / "zombie-1f4bb222"
+    source = [folder / "perf.data", "--symfs", folder / "symfs"]
+
+    def in_kernel(*options):
+        return sum(time for stack, time in folded(*source, *options, weight="time").items() if stack.endswith("[syscall]"))
+
+    assert sum(in_kernel("--time", f"5%/{part}") for part in range(1, 21)) == pytest.approx(in_kernel(), rel=0.01)
 
 
 def test_by_thread_and_reverse_only_rearrange_the_stacks(server):

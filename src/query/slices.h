@@ -36,6 +36,7 @@ class Slices final : public calls::Observer {
   void leave_inlined(const calls::Thread& thread, const calls::Inlined& copy,
                      calls::Edge edge) override;
   void line(const calls::Thread& thread, const calls::Origin& origin) override;
+  Clips clips() const override { return Clips::kKernelAndWaits; }
 
   // Merges until at most `most` are left. False if nothing more could be merged.
   bool shrink_to(size_t most);

@@ -36,6 +36,9 @@ class StackWeights final : public calls::Observer, public StackTree {
   void leave(const calls::Thread& thread, calls::Edge edge) override;
   bool takes_sums() const override { return true; }
   bool take_sums(const calls::Thread& thread, const calls::CallSums& sums) override;
+  Clips clips() const override {
+    return weight_ != Weight::kInstructions ? Clips::kKernel : Clips::kNothing;
+  }
   void waited(const calls::Thread& thread, const calls::Wait& wait, uint64_t end) override;
 
   // After a pass by thread: gives the roots the names that their threads had last.

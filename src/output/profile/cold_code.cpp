@@ -32,6 +32,7 @@ void erase_cold_copies(Samples& samples, const NameSet& cold) {
 }  // namespace
 
 void list_cold_code(const Executed& executed, LlvmProfile& profile) {
+  if (profile.is_folded) return;
   const Target& target = executed.target;
   std::unordered_set<const symbols::FunctionTable::Function*> ran;
   uint64_t end = 0;
@@ -42,8 +43,7 @@ void list_cold_code(const Executed& executed, LlvmProfile& profile) {
     end = part.end;
   }
   NameSet cold;
-  // Clang cannot tell a function from its namesakes.
-  std::vector<std::string_view> warm = profile.may_have_run;
+  std::vector<std::string_view> warm;  // clang cannot tell a function from its namesakes
   for (const auto& symbol : target.symbols().entries()) {
     if (target.address_of(symbol.start) == 0 || target.is_in_plt(symbol.start)) continue;
     const std::string_view name = original_name(symbol.linkage_name);

@@ -135,8 +135,7 @@ class SampleFiller {
   LlvmProfile finish(const Executed& executed, Warnings& warnings) {
     // Clang adds up the contexts that it does not inline.
     fit(profile_.functions, kLargestLlvmCount, executed.counts.largest(), warnings);
-    for (const auto& [start, outline] : outlines_)
-      std::ranges::copy(outline.folded, std::back_inserter(profile_.may_have_run));
+    if (profile_.has_probes) note_folding(warnings);
     return std::move(profile_);
   }
 
@@ -148,6 +147,18 @@ class SampleFiller {
     // Its first line or probe, whose count stands for its entries.
     std::pair<Samples::Line, uint64_t> first = {{UINT32_MAX, 0}, 0};
   };
+
+  void note_folding(Warnings& warnings) {
+    std::vector<uint64_t> folded = folded_functions(target_);
+    std::erase_if(folded, [this](uint64_t start) { return !outlines_.contains(start); });
+    if (folded.empty()) return;
+    profile_.is_folded = true;
+    warnings.add(fmt::format(
+        "the linker has folded functions that ran ({} groups, the first with {}), so one of each "
+        "gets the counts of all, and none is listed as cold; link the build that you trace without "
+        "--icf",
+        folded.size(), printable(outlines_.at(folded[0]).copies[0].name)));
+  }
 
   // The copies of a probe add up. A line has the count of its most frequent instruction.
   void count_slots(const Outline& outline, const Stretches& code) {

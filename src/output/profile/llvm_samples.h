@@ -16,8 +16,8 @@ struct LlvmProfile {
   bool has_probes = false;  // in place of lines
   // Samples::inlined then has all the calls that have a context, and totals leave them out.
   bool has_contexts = false;
-  std::vector<std::string_view> never_ran;     // sorted
-  std::vector<std::string_view> may_have_run;  // though they have no counts
+  std::vector<std::string_view> never_ran;  // sorted
+  bool is_folded = false;  // so a function without counts may have run in the code of another
 };
 
 // These throw Error unless the binary describes what ran. The names in a profile point into the

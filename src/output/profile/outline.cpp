@@ -146,22 +146,16 @@ Outline outline_by_probes(const Target& target, uint64_t start, std::span<const 
   const auto found = std::ranges::find_if(trees, &ProbeTree::is_of_symbol);
   const ProbeTree& own = found != trees.end() ? *found : trees[0];
   OutlineBuilder builder(own.copies[0].name, own.copies[0].checksum);
-  std::vector<std::string_view> folded;
   for (const ProbeTree& tree : trees) {
-    if (tree.symbol == own.symbol || ProbeTree::is_part_of(tree.symbol, builder.name())) {
+    // The linker may have folded functions whose code is the same.
+    if (tree.symbol == own.symbol || ProbeTree::is_part_of(tree.symbol, builder.name()))
       add_probes(target, tree, builder);
-    } else {
-      std::ranges::transform(tree.copies, std::back_inserter(folded), &ProbeTree::Copy::name);
-    }
   }
   if (!lists_calls) add_calls_by_lines(target, start, builder);
-  Outline outline = builder.finish();
-  outline.folded = std::move(folded);
-  return outline;
+  return builder.finish();
 }
 
-Outlines outlines_by_probes(const Target& target, std::span<const uint64_t> starts,
-                            Warnings& warnings) {
+Outlines outlines_by_probes(const Target& target, std::span<const uint64_t> starts) {
   TreesByFunction functions;
   bool lists_calls = false;
   for_each_probe_tree(target, [&](const ProbeTree& tree) {
@@ -180,17 +174,8 @@ Outlines outlines_by_probes(const Target& target, std::span<const uint64_t> star
   refuse_split_functions(target, functions);
 
   Outlines outlines;
-  std::vector<std::string_view> folded;
-  for (const auto& [start, trees] : functions) {
-    const Outline& outline = outlines[start] = outline_by_probes(target, start, trees, lists_calls);
-    if (!outline.folded.empty()) folded.push_back(outline.copies[0].name);
-  }
-  if (!folded.empty()) {
-    warnings.add(fmt::format(
-        "the linker has folded functions, and one of each group gets the counts of all ({} such, "
-        "the first being {}); link the build that you trace without --icf",
-        folded.size(), printable(folded[0])));
-  }
+  for (const auto& [start, trees] : functions)
+    outlines.emplace(start, outline_by_probes(target, start, trees, lists_calls));
   return outlines;
 }
 
@@ -288,7 +273,7 @@ const Outline::Point* Outline::call_at(uint64_t position) const {
 
 Outlines outlines_of(const Target& target, std::span<const uint64_t> starts, bool by_probes,
                      Warnings& warnings) {
-  if (by_probes) return outlines_by_probes(target, starts, warnings);
+  if (by_probes) return outlines_by_probes(target, starts);
   Outlines outlines;
   Namesakes namesakes;
   for (const uint64_t start : starts) {

@@ -42,8 +42,6 @@ struct Outline {
   std::vector<Copy> copies;
   std::vector<Slot> slots;
   std::vector<Point> points;  // by position
-  // What the linker has folded into it, and the functions inlined there. Those may have run too.
-  std::vector<std::string_view> folded;
   bool is_too_large_to_inline = false;
 };
 

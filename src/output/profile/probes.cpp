@@ -1,5 +1,6 @@
 #include "output/profile/probes.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/md5.h"
@@ -10,23 +11,30 @@ namespace {
 
 using symbols::dwarf::Cursor;
 
+// By the hash of each one's name.
+std::unordered_map<uint64_t, ProbeTree::Copy> described_functions(const Target& target) {
+  std::unordered_map<uint64_t, ProbeTree::Copy> functions;
+  for (Cursor list(target.section(".pseudo_probe_desc"), 0, {}); !list.at_end();) {
+    ProbeTree::Copy& copy = functions[list.number(8)];
+    copy.checksum = list.number(8);
+    copy.name = list.take(list.uleb());
+  }
+  return functions;
+}
+
 // The section has a tree for each function: its probes, and then the calls inlined into it. Since
 // LLVM 16, each probe is placed from the one before, and the first from the start of a symbol.
 // Functions and symbols are known by the hashes of their names.
 class ProbeReader {
  public:
-  explicit ProbeReader(const Target& target) : section_(target.section(".pseudo_probe"), 0, {}) {
+  explicit ProbeReader(const Target& target)
+      : described_(described_functions(target)), section_(target.section(".pseudo_probe"), 0, {}) {
     for (const auto& symbol : target.symbols().entries()) {
       if (target.is_in_plt(symbol.start)) continue;
       uint64_t& start =
           symbols_.try_emplace(md5_prefix(symbol.linkage_name), symbol.linkage_name, symbol.start)
               .first->second.second;
       if (start != symbol.start) start = kOutside;
-    }
-    for (Cursor list(target.section(".pseudo_probe_desc"), 0, {}); !list.at_end();) {
-      ProbeTree::Copy& copy = described_[list.number(8)];
-      copy.checksum = list.number(8);
-      copy.name = list.take(list.uleb());
     }
   }
 
@@ -98,6 +106,21 @@ void for_each_probe_tree(const Target& target, const std::function<void(const Pr
   for (ProbeTree tree; reader.read(tree);) {
     if (!tree.probes.empty()) visit(tree);
   }
+}
+
+std::vector<uint64_t> folded_functions(const Target& target) {
+  const auto described = described_functions(target);
+  const auto is_described = [&](const symbols::SymbolTable::Entry& alias) {
+    return described.contains(md5_prefix(alias.linkage_name));
+  };
+  std::vector<uint64_t> starts;
+  for (const auto& symbol : target.symbols().entries()) {
+    const auto aliases = target.symbols().aliases(symbol.start);
+    if (aliases.size() > 1 && &symbol == aliases.data() &&
+        std::ranges::count_if(aliases, is_described) > 1)
+      starts.push_back(symbol.start);
+  }
+  return starts;
 }
 
 ProbeCounts count_probes(const Executed& executed) {

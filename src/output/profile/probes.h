@@ -52,6 +52,9 @@ inline bool has_probes(const Target& target) { return target.has_section(".pseud
 // Leaves out the functions whose symbols have namesakes, since probes are placed by symbol.
 void for_each_probe_tree(const Target& target, const std::function<void(const ProbeTree&)>& visit);
 
+// Where the code starts that the linker has made one for several functions with probes.
+std::vector<uint64_t> folded_functions(const Target& target);
+
 // How often a block ran in all its copies, by the position of each and by the number of inlined
 // calls that it is in. Empty for a binary without probes.
 using ProbeCounts = std::map<std::pair<uint64_t, size_t>, uint64_t>;

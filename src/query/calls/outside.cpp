@@ -30,7 +30,9 @@ void Tracker::begin_absence(const Transfer& transfer) {
   thread.absence = {.away = transfer.away,
                     .call = transfer.away == Away::kSystemCall ? transfer.call : SystemCall{},
                     .start = thread.now,
-                    .resumes_at = transfer.link};
+                    .resumes_at = transfer.link,
+                    .moment = thread.who.valid_until - 1,
+                    .cpu = thread.context.cpu};
   thread.in_kernel_since = thread.now;
 }
 
@@ -74,7 +76,43 @@ void Tracker::switch_out(Tracked& thread, const Notice& notice, uint64_t time) {
 void Tracker::end_wait(Tracked& thread, uint64_t time) {
   if (thread.wait.function == nullptr) return;
   const Wait wait = std::exchange(thread.wait, {});
+  thread.absence.woken_at = time;
   observer_.waited(thread, wait, std::max(wait.start, time));
+}
+
+// Such a thread has no transfer at the edge of a window, where it has to be shown or hidden.
+void Tracker::cross_edges(Tracked& thread, uint64_t time) {
+  const Absence& absence = thread.absence;
+  const bool waits = thread.wait.function != nullptr;
+  if (thread.exited || thread.in_gap || thread.stack.frames.empty()) return;
+  // Only the kernel's time up to a switch or a return counts. The C library's _exit() has its
+  // call's number in a register.
+  const bool ends =
+      absence.call.never_returns() || thread.stack.frames.back().function->bare_name == "_exit";
+  if (waits ? observer_.clips() != Observer::Clips::kKernelAndWaits
+            : ends || kernel_frames_.of(absence.away) == nullptr)
+    return;
+
+  const Filter& filter = pass_.windows->filter;
+  for (const TimeRange& range : filter.times) {
+    const uint64_t since = std::max(thread.now, waits ? thread.wait.start : absence.woken_at);
+    if (range.start >= time || range.end <= since) continue;
+    if (!thread.selected) {
+      const history::Thread who = pass_.windows->history.thread(
+          thread.who.pid, thread.who.tid, waits ? thread.wait.moment : absence.moment);
+      if (!filter.keeps_thread(who) || !filter.keeps_cpu(waits ? thread.wait.cpu : absence.cpu))
+        return;
+      thread.who = who;
+      thread.now = thread.in_kernel_since = std::max(since, range.start);
+      thread.selected = true;
+      show(thread, Edge::kCut);
+      thread.off_cpu = waits;
+      if (waits) tell_enter(thread, *thread.wait.function, Edge::kCut);
+    }
+    if (time <= range.end) return;
+    thread.now = range.end;
+    deselect(thread);
+  }
 }
 
 }  // namespace branchline::query::calls

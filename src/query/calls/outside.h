@@ -26,8 +26,14 @@ struct Absence {
   uint64_t resumes_at = 0;
   bool has_waited = false;
   bool was_preempted = false;
+  uint64_t woken_at = 0;
+  // What filters need to know of the thread, though it has no trace.
+  history::Moment moment = 0;
+  int32_t cpu = -1;
 
-  void fields(auto& io) { io(away, call, start, resumes_at, has_waited, was_preempted); }
+  void fields(auto& io) {
+    io(away, call, start, resumes_at, has_waited, was_preempted, woken_at, moment, cpu);
+  }
 };
 
 // From a switch out until the next switch in.

@@ -1,6 +1,7 @@
 // The stacks that a part of a recording takes along, since it lacks the trace that built them.
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "query/calls/tracker.h"
@@ -65,14 +66,18 @@ std::vector<StackNote> Tracker::stack_notes(const history::History& history,
   std::vector<StackNote> notes;
   for (const Tracked& thread : threads_) {
     if (thread.exited) continue;
-    const Stack& stack = thread.stack;
+    // A child that has yet to run will come out of its parent's system call.
+    const bool is_new = thread.stack.frames.empty() && !thread.starts_with.empty();
+    const Stack inherited = is_new ? stack_of(thread.starts_with) : Stack();
+    const Stack& stack = is_new ? inherited : thread.stack;
+    const uint64_t resumes_at = is_new ? thread.starts_with[0].address : thread.resumes_at;
     const history::Memory memory = history.thread(thread.who.pid, thread.who.tid, moment).memory;
-    const uint64_t address = thread.resumes_at != 0 ? thread.resumes_at : thread.address;
+    const uint64_t address = resumes_at != 0 ? resumes_at : thread.address;
     StackNote note{
         thread.who.pid, thread.who.tid, {}, frames_to_store(stack, address, memory, functions_)};
     const bool is_whole = note.frames.size() == stack.veil.place_of(stack.frames.size());
     const Function* const wait = thread.wait.function;
-    note.state = {.resumes_at = thread.resumes_at,
+    note.state = {.resumes_at = resumes_at,
                   .system_call = thread.absence.call.number,
                   .machine = thread.absence.call.machine,
                   .away = static_cast<uint8_t>(thread.absence.away),
@@ -90,17 +95,35 @@ std::vector<StackNote> Tracker::stack_notes(const history::History& history,
   return notes;
 }
 
-void Tracker::set_stack(Tracked& thread, const StackNote& note) {
+Chain Tracker::chain_in(const StackNote& note, const history::Memory& memory) {
   Chain chain;
   for (size_t at = note.frames.size(); at-- != 0;) {
     const uint64_t address = note.frames[at].address;
     const uint64_t goes_on = chain.empty() ? address : note.frames[at + 1].return_address;
-    chain.push_back(address == 0
-                        ? Link{kUnknownFrames, &unknown_}
-                        : Link{goes_on, functions_.extent_at(thread.who.memory, address).function});
+    chain.push_back(address == 0 ? Link{kUnknownFrames, &unknown_}
+                                 : Link{goes_on, functions_.extent_at(memory, address).function});
   }
+  if (at_most(note.state.base, Stack::Base::kTransient) != Stack::Base::kUnknown)
+    chain.push_back(kRoot);
+  return chain;
+}
+
+// The trace before the window has shown only the top of the stack. A child that was forked there
+// needs the rest.
+void Tracker::complete_turn(Tracked& thread, const Chain& whole) {
+  const std::vector<Frame>& seen = thread.stack.frames;
+  Course& course = thread.course;
+  if (course.turn == kNoToken || course.kind != Turn::Kind::kFirstSight || course.lost_bottom ||
+      course.chain.empty() || has_root(course.chain) || seen.size() > depth_of(whole)) {
+    return;
+  }
+  const auto top = std::span(whole).first(seen.size());
+  if (std::ranges::equal(seen | std::views::reverse, top, {}, &Frame::function, &Link::function))
+    course.chain.insert(course.chain.end(), whole.begin() + std::ssize(top), whole.end());
+}
+
+void Tracker::set_stack(Tracked& thread, const StackNote& note, Chain chain) {
   const Stack::Base base = at_most(note.state.base, Stack::Base::kTransient);
-  if (base != Stack::Base::kUnknown) chain.push_back(kRoot);
   // Returns in the window may have revealed more callers.
   const Token known = known_turn(false);
   if (known != kNoToken) {
@@ -120,6 +143,11 @@ void Tracker::set_stack(Tracked& thread, const StackNote& note) {
     frame->has_more_jump_targets = stored.has_more_jump_targets != 0;
     ++frame;
   }
+  // The thread may not run in the window, and then no instruction tells.
+  if (pass_.inlined && note.state.away == static_cast<uint8_t>(Away::kSystemCall)) {
+    stack.frames.back().inlined =
+        functions_.origin_at(thread.who.memory, note.state.resumes_at - 1, true, false).inlined;
+  }
   if (base != Stack::Base::kUnknown) stack.base = base;
   stack.follows_gap = std::exchange(thread.lost_stack, false);
   stack.callers_unknown = note.state.callers_unknown != 0;
@@ -131,6 +159,9 @@ void Tracker::set_stack(Tracked& thread, const StackNote& note) {
 void Tracker::take_stack_note(Tracked& thread, const Notice& notice, uint64_t time) {
   const StackNote& note = *notice.stack;
   const StackNote::State& state = note.state;
+  Chain chain = chain_in(note, notice.context.thread.memory);
+  if (pass_.noted != nullptr) complete_turn(thread, chain);
+  const bool has_seen_call = thread.resumes_at == state.resumes_at;
   // The trace before the window begins at another time on each CPU, so it may have misled.
   drop_stack(thread, Edge::kCut);
   thread.who = notice.context.thread;
@@ -144,14 +175,18 @@ void Tracker::take_stack_note(Tracked& thread, const Notice& notice, uint64_t ti
   if (note.frames.empty()) return;
 
   Tracked* const running = std::exchange(running_, &thread);
-  set_stack(thread, note);
+  set_stack(thread, note, std::move(chain));
+  if (!has_seen_call && state.away == static_cast<uint8_t>(Away::kSystemCall) &&
+      frames().back().function->role == Role::kForks)
+    note_fork(state.resumes_at);
   running_ = running;
   show(thread, Edge::kCut);
   thread.resumes_at = state.resumes_at;
   thread.absence = {.away = at_most(state.away, Away::kStopped),
                     .call = {state.machine, state.system_call},
                     .start = thread.now,
-                    .resumes_at = state.resumes_at};
+                    .resumes_at = state.resumes_at,
+                    .moment = notice.moment};
   if (state.wait == StackNote::Wait::kNone) return;
   const bool is_preempted = state.wait == StackNote::Wait::kPreempted;
   switch_out(thread,

@@ -29,6 +29,7 @@ constexpr Numbers kCalls[] = {
     {"mmap", 9, 222},
     {"mprotect", 10, 226},
     {"munmap", 11, 215},
+    {"rt_sigreturn", 15, 139},
     {"ioctl", 16, 29},
     {"pread64", 17, 67},
     {"pwrite64", 18, 68},

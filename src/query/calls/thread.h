@@ -162,6 +162,10 @@ class Observer {
   // The calls begin at the thread's present time. It may refuse them, and then gets them one by
   // one. Sums can come before what other threads did at the same time.
   virtual bool take_sums(const Thread& /*thread*/, const CallSums& /*sums*/) { return false; }
+  // Which frames it wants as far as they lie in the selected times, even if their thread has no
+  // trace there.
+  enum class Clips : uint8_t { kNothing, kKernel, kKernelAndWaits };
+  virtual Clips clips() const { return Clips::kNothing; }
   virtual Search* as_search() { return nullptr; }
   // One that is gets no sums.
   virtual PieceCounter* as_piece_counter() { return nullptr; }

@@ -146,6 +146,7 @@ void Tracker::finish() {
     release_ready();
   }
   for (Tracked& thread : threads_) {
+    if (pass_.windows != nullptr) cross_edges(thread, pass_.windows->trace_end + 1);
     end_wait(thread, Wait::kUnended);
     drop_stack(thread, thread.exit_is_selected ? Edge::kCall : Edge::kCut);
   }
@@ -252,6 +253,7 @@ void Tracker::take_fork(Tracked& child, const Notice& notice) {
 }
 
 void Tracker::take_notice(Tracked& thread, const Notice& notice, uint64_t time) {
+  if (pass_.windows != nullptr) cross_edges(thread, time);
   switch (notice.kind) {
     case Notice::Kind::kGap: open_gap(thread, notice.reason, notice.selected); break;
     case Notice::Kind::kSystemCall: thread.absence.call = notice.call; break;
@@ -280,16 +282,18 @@ void Tracker::take_notice(Tracked& thread, const Notice& notice, uint64_t time) 
   }
 }
 
+void Tracker::deselect(Tracked& thread) {
+  if (!thread.stack.frames.empty()) observer_.stop(thread);
+  end_pause(thread);
+  if (thread.now > thread.in_kernel_since) tell_kernel_time(thread);
+  hide(thread, Edge::kCut);
+  thread.selected = false;
+}
+
 void Tracker::begin_run(Tracked& thread, const Notice& notice, uint64_t time) {
   end_wait(thread, time);
   thread.context = notice.context;
-  if (thread.selected && !notice.selected) {
-    if (!thread.stack.frames.empty()) observer_.stop(thread);
-    end_pause(thread);
-    if (thread.now > thread.in_kernel_since) tell_kernel_time(thread);
-    hide(thread, Edge::kCut);
-    thread.selected = false;
-  }
+  if (thread.selected && !notice.selected) deselect(thread);
   thread.who = notice.context.thread;
   enter_stream(thread, notice);
   const bool appears = notice.selected && !thread.selected;

@@ -20,6 +20,13 @@
 
 namespace branchline::query::calls {
 
+// For an observer that clips.
+struct Windows {
+  const Filter& filter;
+  const history::History& history;
+  uint64_t trace_end;  // or any time after the last window, if it goes on until then
+};
+
 // The first pass over a trace has `noted`, and the second has that as `known`. Live trace gets one
 // pass, with neither.
 struct Pass {
@@ -31,6 +38,7 @@ struct Pass {
   // A thread whose clock is behind may be held back until another has suspended the stack that it
   // resumes.
   bool may_reorder = false;
+  const Windows* windows = nullptr;
 
   bool is_only() const { return noted == nullptr && known == nullptr; }
 };
@@ -178,7 +186,9 @@ class Tracker {
 
   // stack_notes.cpp
   void take_stack_note(Tracked& thread, const Notice& notice, uint64_t time);
-  void set_stack(Tracked& thread, const perfdata::StackNote& note);
+  Chain chain_in(const perfdata::StackNote& note, const history::Memory& memory);
+  static void complete_turn(Tracked& thread, const Chain& whole);
+  void set_stack(Tracked& thread, const perfdata::StackNote& note, Chain chain);
 
   // tracker.cpp: threads, their order, and what observers are told
   void take(const Transfer& transfer);
@@ -193,6 +203,7 @@ class Tracker {
   void release_ready();
   void take_notice(Tracked& thread, const Notice& notice, uint64_t time);
   void take_fork(Tracked& child, const Notice& notice);
+  void deselect(Tracked& thread);
   void begin_run(Tracked& thread, const Notice& notice, uint64_t time);
   void enter_stream(Tracked& thread, const Notice& notice);
   Tracked& thread_of(const trace::Context& context);
@@ -218,6 +229,7 @@ class Tracker {
   const Function& frame_of_wait(const Tracked& thread, bool is_preempted);
   void switch_out(Tracked& thread, const Notice& notice, uint64_t time);
   void end_wait(Tracked& thread, uint64_t time);
+  void cross_edges(Tracked& thread, uint64_t time);
 
   // landing.cpp: what each transfer does to the running thread's stack
   void take_unusual(const Transfer& transfer);

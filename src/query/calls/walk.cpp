@@ -7,6 +7,7 @@
 #include "index/packing.h"
 #include "query/calls/feed.h"
 #include "query/calls/index_builder.h"
+#include "query/provenance.h"
 
 namespace branchline::query::calls {
 namespace {
@@ -183,7 +184,11 @@ void Walk::conclude(const Tracker& tracker) {
 
 engine::Statistics Walk::run_last(Observer& observer, const Tracker::Watcher& watcher) {
   const Filter& filter = session_.options().filter;
-  Tracker tracker(functions_, observer, last_pass(detail_));
+  Pass pass = last_pass(detail_);
+  std::optional<Windows> windows;
+  if (!filter.times.empty() && observer.clips() != Observer::Clips::kNothing)
+    pass.windows = &windows.emplace(Windows{filter, session_.source().history(), trace_end()});
+  Tracker tracker(functions_, observer, pass);
   tracker.watch(watcher);
   functions_.forget_shown();
   engine::Statistics statistics;
@@ -203,6 +208,18 @@ engine::Statistics Walk::run_last(Observer& observer, const Tracker::Watcher& wa
   tracker.finish();
   conclude(tracker);
   return statistics;
+}
+
+// See Windows. A checkpoint spares reading all records.
+uint64_t Walk::trace_end() const {
+  const uint64_t known =
+      index_->checkpoints.empty()
+          ? 0
+          : trace_of(session_).scale.to_nanoseconds(index_->checkpoints.back().time());
+  const uint64_t needed =
+      std::ranges::max(session_.options().filter.times, {}, &TimeRange::end).end;
+  if (known > needed || session_.recording() == nullptr) return known;
+  return std::max(known, time_span(*session_.recording()).end);
 }
 
 // Moves a pass that has not begun to the last checkpoint before a time, if there is one.

@@ -77,6 +77,7 @@ class Walk {
   Pass last_pass(Detail detail);
   engine::Statistics run_last(Observer& observer, const Tracker::Watcher& watcher);
   engine::Statistics run_search(Tracker& tracker, Search& search);
+  uint64_t trace_end() const;
   void start_before(uint64_t time, Tracker& tracker, Feed& feed, engine::Cut& cut);
   void conclude(const Tracker& tracker);
 

@@ -9,6 +9,10 @@ namespace {
 
 constexpr uint32_t kNone = UINT32_MAX;
 
+bool is_call(const Instruction& instruction) {
+  return !jumps(instruction) && (instruction.decoded.flags & isa::branch::kCall) != 0;
+}
+
 // The flow graph of a function's instructions, numbered as in FunctionCounts.
 class Graph {
  public:
@@ -44,9 +48,16 @@ class Graph {
       }
     }
     for (const uint32_t node : body) {
+      Loop::Call call{function_.instructions[node]};
       for (const Edge& edge : nodes_[node].out) {
-        if (edge.node == kNone || nodes_[edge.node].loop != header) loop.exits.push_back(edge.way);
+        if (edge.node == kNone || nodes_[edge.node].loop != header) {
+          loop.exits.push_back(edge.way);
+        } else {
+          (edge.way.kind == Way::Kind::kThrow ? call.landing_pad : call.next) =
+              function_.instructions[edge.node];
+        }
       }
+      if (is_call(*call.from)) loop.calls.push_back(call);
     }
     return loop;
   }
@@ -80,11 +91,12 @@ class Graph {
       if (to != kNone) nodes_[to].in.push_back({node, way});
     };
     const uint64_t end = from.position() + from.bytes.size();
-    if (!jumps(from) || from.not_taken != 0) {
+    // A call that never returned is no way out.
+    if (is_call(from) ? node_at(end) != kNone : !jumps(from) || from.not_taken != 0) {
       add(node_at(end), {&from, Way::Kind::kOn, nullptr, from.not_taken});
     }
     if (!jumps(from)) {
-      if ((from.decoded.flags & isa::branch::kCall) == 0) return;
+      if (!is_call(from)) return;
       const uint32_t pad = node_at(function_.image->functions().landing_pad(end - 1));
       if (pad != kNone) add(pad, {&from, Way::Kind::kThrow});
     } else if (from.is_indirect()) {

@@ -27,6 +27,14 @@ struct Loop {
   std::vector<Way> entries;
   std::vector<Way> back_edges;
   std::vector<Way> exits;
+
+  // A call in the loop, and where the loop goes on after it. Either place may be null.
+  struct Call {
+    const Instruction* from;
+    const Instruction* next = nullptr;
+    const Instruction* landing_pad = nullptr;
+  };
+  std::vector<Call> calls;
 };
 
 std::vector<Loop> find_loops(const FunctionCounts& function);

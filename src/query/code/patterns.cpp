@@ -20,12 +20,16 @@ struct Action {
     kEnter,
     kRepeat,
     kLeave,
+    kCall,
+    kResume,  // after a call
   };
 
   uint32_t loop;
   Kind kind;
   Outcome outcome = Outcome::kUnknown;  // that it needs, if any
   const Place* target = nullptr;        // likewise
+  const Loop::Call* call = nullptr;     // of kCall
+  const Instruction* place = nullptr;   // of kResume
 };
 
 struct BranchState {
@@ -34,7 +38,13 @@ struct BranchState {
 };
 
 struct LoopState {
-  std::vector<uint64_t> trips;  // so far, in each call that is in the loop
+  // One call of the function that is in the loop.
+  struct Entry {
+    uint64_t trips = 1;  // so far
+    const Loop::Call* waits_for = nullptr;
+  };
+
+  std::vector<Entry> entries;
   bool is_repeating = false;
 };
 
@@ -107,12 +117,23 @@ class Follower final : public Visitor {
           by_instruction_[way.from->number].push_back({number, kind, outcome, way.target});
         }
       };
+      for (const Loop::Call& call : loop.calls) {
+        for (const Instruction* place : {call.next, call.landing_pad}) {
+          if (place == nullptr) continue;
+          std::vector<Action>& actions = by_instruction_[place->number];
+          actions.insert(actions.begin(),
+                         {.loop = number, .kind = Action::Kind::kResume, .place = place});
+        }
+      }
       const symbols::Symbol* symbol = loop.header->place->function->symbol;
       if (symbol != nullptr && symbol->start == loop.header->position()) {
         by_instruction_[loop.header->number].push_back({number, Action::Kind::kStart});
       } else {
         add(loop.entries, Action::Kind::kEnter);
       }
+      for (const Loop::Call& call : loop.calls)
+        by_instruction_[call.from->number].push_back(
+            {.loop = number, .kind = Action::Kind::kCall, .call = &call});
       add(loop.back_edges, Action::Kind::kRepeat);
       add(loop.exits, Action::Kind::kLeave);
     }
@@ -143,26 +164,40 @@ class Follower final : public Visitor {
   }
 
   void act(const Action& action, LoopState& state) {
-    // A loop that an exception leaves is never closed.
+    // A loop that an exception leaves may never be closed.
     constexpr size_t kMostOpen = 1 << 16;
-    std::vector<uint64_t>& trips = state.trips;
-    const bool was_repeating = std::exchange(state.is_repeating, false);
+    std::vector<LoopState::Entry>& entries = state.entries;
     switch (action.kind) {
       case Action::Kind::kStart:
-        if (was_repeating) return;
+        if (std::exchange(state.is_repeating, false)) return;
         [[fallthrough]];
       case Action::Kind::kEnter:
-        if (trips.size() == kMostOpen) trips.erase(trips.begin(), trips.begin() + kMostOpen / 2);
-        trips.push_back(1);
+        if (entries.size() == kMostOpen)
+          entries.erase(entries.begin(), entries.begin() + kMostOpen / 2);
+        entries.emplace_back();
         return;
       case Action::Kind::kRepeat:
         state.is_repeating = true;
-        if (!trips.empty()) ++trips.back();
+        if (!entries.empty()) ++entries.back().trips;
         return;
       case Action::Kind::kLeave:
-        if (trips.empty()) return;
-        ++patterns.trips[action.loop][trips.back()];
-        trips.pop_back();
+        state.is_repeating = false;
+        if (entries.empty()) return;
+        ++patterns.trips[action.loop][entries.back().trips];
+        entries.pop_back();
+        return;
+      case Action::Kind::kCall:
+        if (!entries.empty()) entries.back().waits_for = action.call;
+        return;
+      case Action::Kind::kResume: return resume(action.place, entries);
+    }
+  }
+
+  // An entry whose call cannot lead here is of a deeper frame, which an exception has left.
+  static void resume(const Instruction* place, std::vector<LoopState::Entry>& entries) {
+    for (; !entries.empty(); entries.pop_back()) {
+      const Loop::Call* call = std::exchange(entries.back().waits_for, nullptr);
+      if (call == nullptr || call->next == place || call->landing_pad == place) return;
     }
   }
 
