@@ -160,19 +160,26 @@ def test_each_thread_has_its_own_patterns(tmp_path):
 
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
 def test_exceptions_spoil_no_trip_count(tmp_path, level):
-    (tmp_path / "a.cpp").write_text("""#define APART extern "C" __attribute__((noipa))
-        volatile int sink;
+    (tmp_path / "a.cpp").write_text("""#include <setjmp.h>
+        #define APART extern "C" __attribute__((noipa))
+        volatile int sink, tries;
+        jmp_buf back;
+        APART void flaky() { if (++tries % 5 != 0) throw 1; }
+        APART void insist() { for (;;) try { flaky(); break; } catch (int) { ++sink; } ++sink; }
+        APART void leap(int i) { if (i % 3 == 0) longjmp(back, 1); }
+        APART void serve(int n) { for (volatile int i = 0; i < n; i = i + 1) if (setjmp(back) == 0) leap(i); }
         APART void fail() { throw 1; }
         APART void retry(int n) { for (int i = 0; i < n; ++i) try { fail(); } catch (int) { ++sink; } }
         APART void step(int i) { if (i == 2) throw 1; }
         APART void nest(bool is_outer, int n, bool throws) {
           for (int i = 0; i < n; ++i, ++sink) if (is_outer) try { nest(false, 4, i % 2); } catch (int) {} else step(throws ? i : 0);
         }
-        int main() { for (int i = 0; i < 3; ++i) retry(10), nest(true, 10, false); }""")
+        int main() { for (int i = 0; i < 3; ++i) retry(10), nest(true, 10, false), insist(), serve(10); }""")
     run("g++", level, "-g", "-static", "a.cpp", "-o", "a", cwd=tmp_path)
     path = record(tmp_path / "data", tmp_path / "a").path
     more = level == "-O0"  # the test is at the top
-    for function, trips in ("retry", {10 + more: 3}), ("nest", {4 + more: 15, 10 + more: 3}):
+    for function, trips in [("retry", {10 + more: 3}), ("nest", {4 + more: 15, 10 + more: 3}), ("insist", {5: 3}),
+                            ("serve", {10 + more: 3})]:
         bars = [bar for loop in answer("branches", function, "-i", path)["loops"] for bar in loop["histogram"]]
         assert {bar["trips"]: bar["entries"] for bar in bars} == trips
 

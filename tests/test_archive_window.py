@@ -73,6 +73,16 @@ def test_a_child_that_has_yet_to_run_keeps_its_callers(tmp_path):
         assert re.search(r"^_start;.*;main;spawn;spin ", whole, re.M)
 
 
+def test_the_edges_of_windows_on_real_hardware(tmp_path, external):
+    folder = external / "skylake" / "zombie-1f4bb222"
+    source = ["-i", folder / "perf.data", "--symfs", folder / "symfs"]
+    for part in range(10, 19):
+        archive = cut(tmp_path, source, f"5%/{part}")
+        for options in ["--by-thread"], ["-C", 1]:
+            whole = branchline("flame", "--folded", *options, *source, "--time", f"5%/{part}").stdout
+            assert branchline("flame", "--folded", *options, "-i", archive).stdout == whole, part
+
+
 def test_real_hardware(tmp_path, external):
     for name in ["faa-6567809d", "swap-734c120f"]:
         folder = external / "skylake" / name

@@ -309,7 +309,7 @@ def test_nothing_is_called_cold_unless_the_trace_is_whole(tmp_path):
                                           "-e intel_pt/aux-action=start-paused/ app", "--control fd:3")),
     *((words, False, True) for words in ("-oD app", "--data app", "-e intel_pt//u cc -DNDEBUG", "-q make -C src",
                                          "--mmap-pages=8 app --delay", "--per-thread -- app -D")),
-    ("--per-thread app", True, False)])
+    ("--per-thread app", True, False), ("-qa app", True, True)])
 def test_the_recorders_options_tell_of_a_part(tmp_path, words, forks, is_whole):
     code = pt.assemble("start: nop; jz start; jmp *%rax")
     data = pt.empty_recording(code)
@@ -422,6 +422,10 @@ def test_what_the_linker_folded_is_not_cold(tmp_path):
     assert "without --icf" in profile(binary, recording, "llvm-cs").stderr
     profile(binary, recording, "llvm-cs-extbinary", "-o", tmp_path / "out")
     assert b"\0in_second\0" not in (tmp_path / "out").read_bytes()
+
+
+def test_an_exported_function_is_not_taken_for_two(tmp_path):
+    assert "never" in cold_list(*with_probes(tmp_path, "app.c", TWINS, "-rdynamic"))
 
 
 @pytest.mark.parametrize("flag, problem", [("-g0", "build it with -g"), ("-fbasic-block-sections=all", "were split")])

@@ -140,6 +140,17 @@ def test_a_window_within_a_system_call_has_all_of_it(server):
         assert sum(time for stack, time in folded(server, *window, weight=weight).items() if stack.endswith(name)) >= end - start
 
 
+def test_a_window_has_no_time_in_the_kernel_that_nothing_ends(tmp_path):
+    (tmp_path / "a.c").write_text("""#include <pthread.h>
+        #include <unistd.h>
+        void* idle(void* unused) { pause(); return unused; }
+        int main(void) { pthread_t thread; pthread_create(&thread, 0, idle, 0); usleep(50000); }""")
+    run("gcc", "-O1", "-static", "-pthread", "a.c", "-o", "a", cwd=tmp_path)
+    path = record(tmp_path / "data", tmp_path / "a", options=["--per-thread", "--no-switch-events"], noise=False).path
+    stacks = folded(path, "--time", "25%-50%", weight="time")
+    assert len(stacks) == 1 and "nanosleep" in next(iter(stacks))
+
+
 def test_adjacent_windows_of_real_hardware_add_up(external):
     folder = external / "skylake" / "zombie-1f4bb222"
     source = [folder / "perf.data", "--symfs", folder / "symfs"]

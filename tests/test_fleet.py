@@ -415,6 +415,10 @@ class TestDask:
                "BRANCHLINE_PYTHON": self.PYTHON}
         assert [path.read_text() for path in tmp_path.glob("outside")] == []
 
+    def test_a_mistyped_address_ends_at_once(self, paths, environment):
+        result = fleet(*FLAME, paths[0], "--scheduler", "tcp://127.0.0.1:abc", env=environment, status=1, timeout=50)
+        assert "Traceback" not in result.stderr
+
     def test_two_workers_give_this_machines_bytes_even_if_one_is_killed(self, many, environment, tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(ROOT / "bench")
         bad = binaries.put(tmp_path / "bad.data", b"bad")

@@ -73,3 +73,22 @@ def test_a_warning_that_is_an_error_keeps_its_text(broken):
         else:
             raise AssertionError
         """, broken)
+
+
+def test_a_child_cannot_go_on_with_a_reading_but_ends_well(requests):
+    python("""
+        import os, signal, sys
+        import branchline
+
+        recording = branchline.open(sys.argv[1])
+        batches = recording.branches().batches()
+        next(batches)
+        if os.fork() == 0:
+            signal.alarm(30)
+            try:
+                next(batches)
+            except branchline.Error as error:
+                sys.exit("after a fork" not in str(error) or len(recording.marks().to_arrow()) == 0)
+            sys.exit(2)
+        assert os.wait()[1] == 0
+        """, requests)

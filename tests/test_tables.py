@@ -98,6 +98,12 @@ def test_a_selection_is_that_of_script(rows, requests):
         assert expected and branch_lines(rows(requests, "branches", **selection)) == expected
 
 
+@pytest.mark.parametrize("name, column", [("functions", "dso"), ("edges", "from_dso")])
+def test_a_file_keeps_its_plt(rows, requests, name, column):
+    whole = [row for row in rows(requests, name) if getattr(row, column).endswith("/requests")]
+    assert rows(requests, name, dso="requests") == whole and any("[plt]" in row for row in whole)
+
+
 def test_branches_of_bts(rows, branches, tmp_path):
     path = test_bts.recording([branches]).write(tmp_path / "perf.data")
     found = rows(path, "branches")

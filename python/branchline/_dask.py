@@ -11,6 +11,7 @@ a block is its size and its bytes.
 As `__main__`, this module's functions travel by value, so workers need the program but not this package.
 """
 
+import concurrent.futures
 import importlib
 import os
 import shutil
@@ -85,6 +86,9 @@ def main(address: str, *command: str) -> int:
             output.flush()
     except KeyboardInterrupt:
         return 1
+    except concurrent.futures.CancelledError:
+        say(f"lost the scheduler at {address}; run again to reuse what is finished")
+        return 1
     except Exception as error:
         say(str(error) or type(error).__name__)
         return 1
@@ -92,4 +96,5 @@ def main(address: str, *command: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    # A client that failed to start would hold up the interpreter's exit for a minute.
+    os._exit(main(*sys.argv[1:]))

@@ -3,6 +3,8 @@
 
 #include "api/table_stream.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <cerrno>
 #include <chrono>
@@ -37,6 +39,9 @@ class TableStream {
     if (producer_.joinable()) producer_.join();
   }
 
+  // After a fork, its thread and whoever holds its locks are in the parent.
+  bool is_inherited() const { return producer_.joinable() && process_ != getpid(); }
+
   int get_schema(ArrowSchema* out) {
     return errno_of([&] { *out = arrow_schema(table_.columns); });
   }
@@ -45,6 +50,9 @@ class TableStream {
   int get_next(ArrowArray* out) {
     *out = {};
     if (failure_ != 0) return failure_;
+    if (is_inherited())
+      return failure_ = errno_of(
+                 [] { throw Error("a reading cannot go on after a fork; start another"); });
     failure_ = errno_of([&] {
       if (std::unique_ptr<tables::Batch> batch = next()) *out = arrow_array(std::move(batch));
     });
@@ -83,6 +91,7 @@ class TableStream {
   std::unique_ptr<tables::Batch> next() {
     interrupts_before_ = reader_->interrupts;
     if (!producer_.joinable()) {
+      process_ = getpid();
       producer_ = std::thread([this] { produce(); });
       next_poll_ = Clock::now() + kPollPeriod;
     }
@@ -145,7 +154,7 @@ class TableStream {
     });
     InputWatch::verify();
     reading.session().images().warn_about_missing();
-    reading.session().warn_about_losses(statistics, &table_ == &tables::kGaps);
+    reading.session().warn_about_losses(statistics, reading.lists_gaps(statistics));
   }
 
   const tables::Table& table_;
@@ -161,6 +170,7 @@ class TableStream {
   int failure_ = 0;
   std::string message_;
   std::thread producer_;
+  pid_t process_ = 0;  // that started it
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -185,7 +195,7 @@ ArrowArrayStream stream_of(const tables::Table& table, std::shared_ptr<Reader> r
       .get_last_error = [](Stream* own) { return stream_in(own).last_error(); },
       .release =
           [](Stream* own) {
-            delete &stream_in(own);
+            if (!stream_in(own).is_inherited()) delete &stream_in(own);
             own->release = nullptr;
           },
       .private_data = new TableStream(table, std::move(reader), std::move(input), poll, state)};

@@ -80,7 +80,7 @@ void export_csv(const TableExport& request, const DecodeOptions& decoding, Warni
     tables::write_csv_rows(*batch, write);
   });
   begin();
-  decoding.conclude(reader.session(), statistics, request.table == &tables::kGaps);
+  decoding.conclude(reader.session(), statistics, reader.lists_gaps(statistics));
   file.publish();
 }
 
@@ -94,7 +94,7 @@ void export_parquet(const TableExport& request, const DecodeOptions& decoding, W
   tables::TableReader reader(*request.table, decoding.session_options(), warnings);
   const engine::Statistics statistics =
       reader.read([&](std::unique_ptr<tables::Batch> batch) { writer.write(*batch); });
-  decoding.conclude(reader.session(), statistics, request.table == &tables::kGaps);
+  decoding.conclude(reader.session(), statistics, reader.lists_gaps(statistics));
   writer.finish();
   if (file) file->publish();
 }

@@ -44,7 +44,7 @@ struct StackNote {
     uint16_t machine = 0;  // EM_*; 0 if the system call is unknown
     uint8_t away = 0;
     Wait wait = Wait::kNone;
-    int32_t cpu = -1;     // which it left to wait
+    int32_t cpu = -1;     // which it left to wait, or on which it is in the kernel
     int32_t stream = -1;  // in which it ran last
     uint8_t base = 0;
     uint8_t follows_gap = 0;

@@ -18,11 +18,16 @@ engine::Statistics read_counts(const Reading& reading, const auto& add) {
   query::Session& session = reading.session;
   query::calls::Walk walk(session, {});
   FunctionChoice choice(reading.code, walk);
+  // One function stands for the PLT of every file.
+  const bool wants_stubs = reading.code.symbols.empty();
+  const query::Filter binaries{.dsos = reading.code.dsos};
   const code::Counts counts(
-      session, session.options().filter, walk.functions(),
-      [&](const query::calls::Function& one) { return choice.group_of(one).has_value(); });
+      session, session.options().filter, walk.functions(), [&](const query::calls::Function& one) {
+        return choice.group_of(one) || (wants_stubs && one.identity.image == nullptr);
+      });
   Rows<kColumns> rows;
   for (const code::FunctionCounts& function : counts.functions()) {
+    if (!binaries.keeps_code({.image = function.image})) continue;
     add(rows, function, counts.unit(), walk.functions());
     rows.pass_full(reading.outlet);
   }

@@ -56,6 +56,11 @@ class TableReader {
               Warnings& warnings);
 
   query::Session& session() { return session_; }
+  // Whether its rows show all the gaps, so that no warning has to. A break between two snapshots
+  // has no row.
+  bool lists_gaps(const engine::Statistics& statistics) const {
+    return &table_ == &kGaps && statistics.gaps.breaks == 0;
+  }
   // Calls `sink` on this thread. The rows do not depend on the jobs, but where batches end does.
   engine::Statistics read(Sink sink);
 

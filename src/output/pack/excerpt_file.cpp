@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -153,7 +154,7 @@ class ExcerptWriter {
     return start < ring->second.second && end > ring->second.first;
   }
 
-  bool keeps(const Record& record, const Sample& sample) const {
+  bool keeps(const Record& record, const Sample& sample) {
     if (perfdata::belongs_in_header(record.type) || perfdata::is_window_note(record) ||
         perfdata::is_stack_note(record)) {
       return false;
@@ -165,6 +166,11 @@ class ExcerptWriter {
              (sample.time >= window.start && sample.time <= window.end);
     }
     if (!has_time(sample)) return true;
+    // A thread that is in the kernel at the end of the window counts as such only if that ends.
+    const bool is_switch =
+        record.type == RecordType::kSwitch || record.type == RecordType::kSwitchCpuWide;
+    if (is_switch && sample.time > window.end)
+      return perfdata::read_switch(record).out && switched_after_.insert(sample.tid).second;
     const auto in_force = in_force_.find({sample.cpu, record.type, sample.event});
     return (in_force == in_force_.end() || sample.time >= in_force->second) &&
            sample.time <= (sample.aux.empty() ? window.end : end_);
@@ -195,6 +201,7 @@ class ExcerptWriter {
   uint64_t end_ = 0;
   std::map<Kind, uint64_t> in_force_;
   std::map<perfdata::RingKey, std::pair<int64_t, int64_t>> rings_;
+  std::set<int32_t> switched_after_;  // by tid
   bool cuts_buffers_ = false;
 };
 

@@ -1,6 +1,6 @@
 #include "output/profile/probes.h"
 
-#include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/md5.h"
@@ -110,15 +110,15 @@ void for_each_probe_tree(const Target& target, const std::function<void(const Pr
 
 std::vector<uint64_t> folded_functions(const Target& target) {
   const auto described = described_functions(target);
-  const auto is_described = [&](const symbols::SymbolTable::Entry& alias) {
-    return described.contains(md5_prefix(alias.linkage_name));
-  };
   std::vector<uint64_t> starts;
   for (const auto& symbol : target.symbols().entries()) {
     const auto aliases = target.symbols().aliases(symbol.start);
-    if (aliases.size() > 1 && &symbol == aliases.data() &&
-        std::ranges::count_if(aliases, is_described) > 1)
-      starts.push_back(symbol.start);
+    if (aliases.size() < 2 || &symbol != aliases.data()) continue;
+    std::set<std::string_view> names;  // one may be in two tables
+    for (const auto& alias : aliases) {
+      if (described.contains(md5_prefix(alias.linkage_name))) names.insert(alias.linkage_name);
+    }
+    if (names.size() > 1) starts.push_back(symbol.start);
   }
   return starts;
 }

@@ -67,8 +67,11 @@ struct Rules {
   std::set<uint32_t> moving;           // processes that move coroutines between threads
   std::set<const Function*> switches;  // of stacks, beyond those known by name
   std::set<const Function*> forks;     // the same
+  // Where a thread stayed in the kernel, by when that began, and neither a switch nor a return told
+  // for how long. Only later passes read it.
+  std::set<std::pair<ThreadKey, uint64_t>> unended;
 
-  void fields(auto& io) { io(notes_switches, moving, switches, forks); }
+  void fields(auto& io) { io(notes_switches, moving, switches, forks, unended); }
 };
 
 struct Hindsight {

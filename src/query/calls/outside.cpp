@@ -85,13 +85,11 @@ void Tracker::cross_edges(Tracked& thread, uint64_t time) {
   const Absence& absence = thread.absence;
   const bool waits = thread.wait.function != nullptr;
   if (thread.exited || thread.in_gap || thread.stack.frames.empty()) return;
-  // Only the kernel's time up to a switch or a return counts. The C library's _exit() has its
-  // call's number in a register.
-  const bool ends =
-      absence.call.never_returns() || thread.stack.frames.back().function->bare_name == "_exit";
   if (waits ? observer_.clips() != Observer::Clips::kKernelAndWaits
-            : ends || kernel_frames_.of(absence.away) == nullptr)
+            : kernel_frames_.of(absence.away) == nullptr ||
+                  pass_.rules->unended.contains({thread.key, absence.on_cpu_since()})) {
     return;
+  }
 
   const Filter& filter = pass_.windows->filter;
   for (const TimeRange& range : filter.times) {

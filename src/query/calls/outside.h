@@ -2,6 +2,7 @@
 
 // Time that a thread spends outside the traced program: in the kernel, or off CPU.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "history/history.h"
@@ -31,6 +32,7 @@ struct Absence {
   history::Moment moment = 0;
   int32_t cpu = -1;
 
+  uint64_t on_cpu_since() const { return std::max(start, woken_at); }
   void fields(auto& io) {
     io(away, call, start, resumes_at, has_waited, was_preempted, woken_at, moment, cpu);
   }

@@ -84,7 +84,7 @@ std::vector<StackNote> Tracker::stack_notes(const history::History& history,
                   .wait = wait == nullptr         ? StackNote::Wait::kNone
                           : is_disturbance(*wait) ? StackNote::Wait::kPreempted
                                                   : StackNote::Wait::kBlocked,
-                  .cpu = thread.wait.cpu,
+                  .cpu = wait != nullptr ? thread.wait.cpu : thread.absence.cpu,
                   .stream = thread.stream != SIZE_MAX ? static_cast<int32_t>(thread.stream) : -1,
                   .base = static_cast<uint8_t>(is_whole ? stack.base : Stack::Base::kUnknown),
                   .follows_gap = static_cast<uint8_t>(stack.follows_gap || thread.lost_stack),
@@ -173,6 +173,10 @@ void Tracker::take_stack_note(Tracked& thread, const Notice& notice, uint64_t ti
     thread.stream = stream->first;
   }
   if (note.frames.empty()) return;
+  if (state.stream == -1 && state.away == 0 && state.resumes_at != 0) {
+    thread.starts_with = std::move(chain);  // a child that has yet to run
+    return;
+  }
 
   Tracked* const running = std::exchange(running_, &thread);
   set_stack(thread, note, std::move(chain));
@@ -186,7 +190,8 @@ void Tracker::take_stack_note(Tracked& thread, const Notice& notice, uint64_t ti
                     .call = {state.machine, state.system_call},
                     .start = thread.now,
                     .resumes_at = state.resumes_at,
-                    .moment = notice.moment};
+                    .moment = notice.moment,
+                    .cpu = state.cpu};
   if (state.wait == StackNote::Wait::kNone) return;
   const bool is_preempted = state.wait == StackNote::Wait::kPreempted;
   switch_out(thread,

@@ -346,6 +346,9 @@ void Tracker::end_pause(Tracked& thread) {
 
 void Tracker::drop_stack(Tracked& thread, Edge edge) {
   if (thread.selected && !thread.stack.frames.empty()) observer_.stop(thread);
+  if (pass_.noted != nullptr && kernel_frames_.of(thread.absence.away) != nullptr &&
+      thread.wait.function == nullptr && !thread.off_cpu)
+    pass_.rules->unended.emplace(thread.key, thread.absence.on_cpu_since());
   end_pause(thread);
   end_wait(thread, thread.now);
   if (thread.now > thread.in_kernel_since) tell_kernel_time(thread);

@@ -9,10 +9,6 @@ namespace {
 
 constexpr uint32_t kNone = UINT32_MAX;
 
-bool is_call(const Instruction& instruction) {
-  return !jumps(instruction) && (instruction.decoded.flags & isa::branch::kCall) != 0;
-}
-
 // The flow graph of a function's instructions, numbered as in FunctionCounts.
 class Graph {
  public:
@@ -52,6 +48,8 @@ class Graph {
       for (const Edge& edge : nodes_[node].out) {
         if (edge.node == kNone || nodes_[edge.node].loop != header) {
           loop.exits.push_back(edge.way);
+          if (edge.way.kind == Way::Kind::kOn && edge.node != kNone)
+            call.exit = function_.instructions[edge.node];
         } else {
           (edge.way.kind == Way::Kind::kThrow ? call.landing_pad : call.next) =
               function_.instructions[edge.node];

@@ -33,6 +33,8 @@ struct Loop {
     const Instruction* from;
     const Instruction* next = nullptr;
     const Instruction* landing_pad = nullptr;
+    const Instruction* exit =
+        nullptr;  // where it returns to, if only an exception stays in the loop
   };
   std::vector<Call> calls;
 };
@@ -45,6 +47,10 @@ inline bool jumps(const Instruction& instruction) {
   const Exit exit = instruction.decoded.exit;
   return exit == Exit::kConditional || exit == Exit::kJump || exit == Exit::kIndirectJump ||
          exit == Exit::kReturn;
+}
+
+inline bool is_call(const Instruction& instruction) {
+  return !jumps(instruction) && (instruction.decoded.flags & isa::branch::kCall) != 0;
 }
 
 }  // namespace branchline::query::code

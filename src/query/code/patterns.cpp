@@ -1,5 +1,6 @@
 #include "query/code/patterns.h"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -22,13 +23,14 @@ struct Action {
     kLeave,
     kCall,
     kResume,  // after a call
+    kLeaveAfterCall,
   };
 
   uint32_t loop;
   Kind kind;
   Outcome outcome = Outcome::kUnknown;  // that it needs, if any
   const Place* target = nullptr;        // likewise
-  const Loop::Call* call = nullptr;     // of kCall
+  const Loop::Call* call = nullptr;     // of kCall and kLeaveAfterCall
   const Instruction* place = nullptr;   // of kResume
 };
 
@@ -110,7 +112,9 @@ class Follower final : public Visitor {
       const Loop& loop = loops[number];
       const auto add = [&](const std::vector<Way>& ways, Action::Kind kind) {
         for (const Way& way : ways) {
-          if (way.kind == Way::Kind::kThrow) continue;
+          // A call that leaves the loop by returning may also throw.
+          if (way.kind == Way::Kind::kThrow || (kind == Action::Kind::kLeave && is_call(*way.from)))
+            continue;
           const Outcome outcome = !jumps(*way.from)            ? Outcome::kUnknown
                                   : way.kind == Way::Kind::kOn ? Outcome::kNotTaken
                                                                : Outcome::kTaken;
@@ -118,6 +122,11 @@ class Follower final : public Visitor {
         }
       };
       for (const Loop::Call& call : loop.calls) {
+        if (call.exit != nullptr) {
+          std::vector<Action>& actions = by_instruction_[call.exit->number];
+          actions.insert(actions.begin(),
+                         {.loop = number, .kind = Action::Kind::kLeaveAfterCall, .call = &call});
+        }
         for (const Instruction* place : {call.next, call.landing_pad}) {
           if (place == nullptr) continue;
           std::vector<Action>& actions = by_instruction_[place->number];
@@ -180,6 +189,9 @@ class Follower final : public Visitor {
         state.is_repeating = true;
         if (!entries.empty()) ++entries.back().trips;
         return;
+      case Action::Kind::kLeaveAfterCall:
+        if (entries.empty() || entries.back().waits_for != action.call) return;
+        [[fallthrough]];
       case Action::Kind::kLeave:
         state.is_repeating = false;
         if (entries.empty()) return;
@@ -193,12 +205,17 @@ class Follower final : public Visitor {
     }
   }
 
-  // An entry whose call cannot lead here is of a deeper frame, which an exception has left.
+  // The entries above the one whose call leads here are of deeper frames, which an exception has
+  // left. If there is none, a longjmp has led here.
   static void resume(const Instruction* place, std::vector<LoopState::Entry>& entries) {
-    for (; !entries.empty(); entries.pop_back()) {
-      const Loop::Call* call = std::exchange(entries.back().waits_for, nullptr);
-      if (call == nullptr || call->next == place || call->landing_pad == place) return;
-    }
+    constexpr ptrdiff_t kMostUnwound = 4096;
+    const auto last = entries.rbegin() + std::min(std::ssize(entries), kMostUnwound);
+    const auto own = std::find_if(entries.rbegin(), last, [place](const LoopState::Entry& entry) {
+      const Loop::Call* call = entry.waits_for;
+      return call == nullptr || call->next == place || call->landing_pad == place;
+    });
+    if (own != last) entries.erase(own.base(), entries.end());
+    if (!entries.empty()) entries.back().waits_for = nullptr;
   }
 
   void follow_branch(const Visit& visit, Thread& thread) {

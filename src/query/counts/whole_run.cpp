@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "base/error.h"
 #include "perfdata/cursor.h"
@@ -24,8 +25,10 @@ std::string_view option_in(std::string_view word) {
 }
 
 // A long option may be abbreviated. Under emulation, --cpu says which CPUs there are.
-bool leaves_some_out(std::string_view option, bool is_emulated) {
+bool leaves_some_out(std::string_view word, bool is_emulated) {
   constexpr size_t kShortestName = 5;
+  if (word.find("aux-action") != word.npos) return true;
+  const std::string_view option = word.starts_with('-') ? option_in(word) : "";
   if (option.starts_with('C') || option == "--cpu") return !is_emulated;
   return option.starts_with('D') || option.starts_with('t') ||
          (option.size() >= kShortestName && std::ranges::any_of(kPartialOptions, [&](auto whole) {
@@ -33,24 +36,29 @@ bool leaves_some_out(std::string_view option, bool is_emulated) {
           }));
 }
 
-bool was_recorded_in_part(const perfdata::Recording& recording, bool is_emulated) try {
-  const auto& sections = recording.features().sections;
-  const auto command = sections.find(perfdata::Feature::kCmdline);
-  if (command == sections.end()) return false;
+// The words between `record` and the program's own. Throws Error.
+std::vector<std::string_view> recorders_words(const perfdata::Features& features) {
+  std::vector<std::string_view> words;
+  const auto command = features.sections.find(perfdata::Feature::kCmdline);
+  if (command == features.sections.end()) return words;
   Fields in = command->second.fields;
   uint32_t left = in.u32();
-  while (left != 0 && (--left, in.sized_string() != "record")) continue;
-  // The program's own words start at the first that cannot be an option's value.
+  for (bool has_begun = false; left != 0 && !has_begun; --left)
+    has_begun = in.sized_string() == "record";
+  // The program is the first word that cannot be an option's value.
   for (bool may_be_value = false; left != 0; --left) {
     const std::string_view word = in.sized_string();
     if (word == "--" || (!word.starts_with('-') && !may_be_value)) break;
-    const std::string_view option = word.starts_with('-') ? option_in(word) : "";
-    if (leaves_some_out(option, is_emulated) || word.find("aux-action") != word.npos) return true;
-    may_be_value = option.size() == 1 || option == word;
+    words.push_back(word);
+    may_be_value =
+        word.starts_with('-') && (option_in(word).size() == 1 || option_in(word) == word);
   }
-  return false;
-} catch (const Error&) {
-  return true;
+  return words;
+}
+
+bool asks_for_all_cpus(std::string_view word) {
+  return word == "--all-cpus" || (word.starts_with('-') && !word.starts_with("--") &&
+                                  word.find('a') < word.size() - option_in(word).size());
 }
 
 // As with --per-thread, the kernel tells of a new thread but does not trace it. Made-up records of
@@ -65,6 +73,17 @@ bool has_untraced_child(const perfdata::Recording& recording, const perfdata::Ev
   return false;
 }
 
+bool was_recorded_in_part(const perfdata::Recording& recording, const perfdata::Event& traced,
+                          bool is_emulated) try {
+  const std::vector<std::string_view> words = recorders_words(recording.features());
+  return std::ranges::any_of(words,
+                             [&](auto word) { return leaves_some_out(word, is_emulated); }) ||
+         (!is_emulated && std::ranges::none_of(words, asks_for_all_cpus) &&
+          has_untraced_child(recording, traced));
+} catch (const Error&) {
+  return true;
+}
+
 }  // namespace
 
 bool is_whole_run(const Session& session, const engine::Statistics& statistics) {
@@ -75,14 +94,13 @@ bool is_whole_run(const Session& session, const engine::Statistics& statistics) 
     return event.has(PERF_SAMPLE_AUX);
   };
   const input::TraceSource& trace = *session.source().trace();
-  const bool is_emulated = losses.instructions_run.has_value();
   // Nothing tells how a bare stream or a debugger's buffer began.
   return recording != nullptr && filter.keeps_all() && !trace.is_partial &&
          statistics.gaps.errors == 0 && statistics.gaps.breaks == 0 && losses.truncations == 0 &&
          losses.partial_buffers == 0 && losses.collisions == 0 && losses.not_recorded.empty() &&
          !losses.unfinished && std::ranges::none_of(recording->events(), samples_trace) &&
-         !recording->is_damaged() && !was_recorded_in_part(*recording, is_emulated) &&
-         (is_emulated || !has_untraced_child(*recording, trace.event));
+         !recording->is_damaged() &&
+         !was_recorded_in_part(*recording, trace.event, losses.instructions_run.has_value());
 }
 
 }  // namespace branchline::query::counts
