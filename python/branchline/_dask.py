@@ -38,7 +38,8 @@ def run_task(start: bytes, *earlier: bytes, command: list[str]) -> bytes:
 
 def submit(client: Any, command: list[str], merging: bytes, batches: list[bytes]) -> list[Any]:
     """Returns the roots of the tree. Nothing else is held, so Dask frees each result once it is merged."""
-    level: list[Any] = client.map(run_task, batches, command=command, pure=False)
+    level: list[Any] = [client.submit(run_task, batch, command=command, pure=False, priority=-number)
+                        for number, batch in enumerate(batches, 1)]
     while len(level) > FAN_IN:
         level = [client.submit(run_task, merging, *level[at:at + FAN_IN], command=command, pure=False)
                  for at in range(0, len(level), FAN_IN)]

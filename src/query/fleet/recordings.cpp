@@ -187,20 +187,24 @@ std::vector<std::string> parts_of(const std::string& recording) {
 
 std::vector<std::span<const Recording>> in_batches(std::span<const Recording> recordings,
                                                    size_t workers) {
-  constexpr uint64_t kBatchesForWorker = 4;
+  constexpr uint64_t kShareOfRest = 3;  // of each worker's
+  constexpr uint64_t kFewestForWorker = 4;
   // Work is counted in bytes. Opening a recording is worth some, and a task may take some seconds.
   constexpr uint64_t kWorkToOpen = 1 << 20;
   constexpr uint64_t kMostWork = 512 << 20;
+  constexpr uint64_t kLittleWork = 64 << 20;  // less would keep a large cluster's scheduler busy
   uint64_t all = 0;
   for (const Recording& recording : recordings) all += kWorkToOpen + recording.size;
-  const uint64_t share = std::min(all / (kBatchesForWorker * workers), kMostWork);
+  const uint64_t least = std::min(all / (kFewestForWorker * workers), kLittleWork);
 
   std::vector<std::span<const Recording>> batches;
-  while (!recordings.empty()) {
+  for (uint64_t rest = all; !recordings.empty();) {
+    const uint64_t share = std::clamp(rest / (kShareOfRest * workers), least, kMostWork);
     size_t count = 0;
-    for (uint64_t work = 0; count < recordings.size() && (count == 0 || work < share); ++count) {
-      work += kWorkToOpen + recordings[count].size;
-    }
+    uint64_t work = 0;
+    while (count < recordings.size() && (count == 0 || work < share))
+      work += kWorkToOpen + recordings[count++].size;
+    rest -= work;
     batches.push_back(recordings.first(count));
     recordings = recordings.subspan(count);
   }

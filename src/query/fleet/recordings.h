@@ -27,8 +27,8 @@ Found find_recordings(const std::vector<std::string>& names);
 // The path, and whatever else the recording is made of.
 std::vector<std::string> parts_of(const std::string& recording);
 
-// Runs of recordings that are about equal work. There are a few for each worker, so that all end at
-// much the same time, and a lost one takes little with it.
+// Runs of recordings, to be taken in order. There are several for each worker, so that a lost one
+// takes little with it, and they get smaller, so that all workers end at much the same time.
 std::vector<std::span<const Recording>> in_batches(std::span<const Recording> recordings,
                                                    size_t workers);
 
