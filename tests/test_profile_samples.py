@@ -212,6 +212,13 @@ def test_what_the_code_does_not_allow_is_left_out(tmp_path):
                                             "F callee return 9", "f back latch 9", "F head head 8"}
 
 
+def test_samples_without_a_build_id_are_stored_if_their_file_is_there(tmp_path):
+    c = assemble(LOOP)
+    path = with_stacks(tmp_path / "data", c, [(c.head, c.callee), (getattr(c, "return"), c.back)])
+    branchline("profile", "-i", path, "--format", "counts", "-o", tmp_path / "counts")
+    assert bolt(c, tmp_path / "counts") == bolt(c, path) != set()
+
+
 def test_a_stale_binary_is_refused_with_or_without_a_build_id(tmp_path):
     c, other = assemble(LOOP), assemble("nop\n" + LOOP)
     lap = [(c.head, c.callee), (getattr(c, "return"), c.back), (c.latch, c.head)]

@@ -132,7 +132,8 @@ class RecordingGatherer {
     if (counts.empty()) return;
     const Matcher::Match& match = matcher_.matches()[number];
     const history::File& file = match.image->file();
-    if (!options_.is_for_storing || !binaries_.takes_all())
+    // Stored counts need no binary, unless they have to be checked against it.
+    if (!options_.is_for_storing || !binaries_.takes_all() || !match.has_build_id)
       binaries_.saw(match.key.build, file, session_.source().search());
     // Trace of a program has been decoded with the file that was matched.
     if (!match.has_build_id && (counts.is_sampled() || file.kernel) && !fits(match, counts)) return;

@@ -33,8 +33,7 @@ struct Loop {
     const Instruction* from;
     const Instruction* next = nullptr;
     const Instruction* landing_pad = nullptr;
-    const Instruction* exit =
-        nullptr;  // where it returns to, if only an exception stays in the loop
+    const Instruction* exit = nullptr;  // where it returns to, if that is outside
   };
   std::vector<Call> calls;
 };
