@@ -1,10 +1,8 @@
 #include "perf_compat/top/top.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <chrono>
 #include <csignal>
 #include <limits>

@@ -192,16 +192,16 @@ class PprofSamples {
       }
     }
     std::vector<uint64_t> stack = stack_of(node);
+    // A stub runs in the context of the function that called it.
+    const uint64_t function = contexts_.tree().call(node).function;
+    const bool may_call_stubs = function != kOutside && !target_.is_in_plt(function);
     long double passed = 0;
     uint64_t time = 0;
     for (const auto& [offset, count] : own) {
       passed += count;
       const uint64_t before =
           std::exchange(time, static_cast<uint64_t>(passed / total * tally.time));
-      // A stub runs in the context of the function that called it.
-      const uint64_t function = contexts_.tree().call(node).function;
-      const bool is_stub =
-          function != kOutside && target_.is_in_plt(offset) && !target_.is_in_plt(function);
+      const bool is_stub = may_call_stubs && target_.is_in_plt(offset);
       stack[1] = builder_.location_at(is_stub ? function : offset);
       if (is_stub) stack[0] = builder_.location_at(offset);
       builder_.add_sample(std::span(stack).subspan(is_stub ? 0 : 1), count, time - before);

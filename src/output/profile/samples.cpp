@@ -1,7 +1,6 @@
 #include "output/profile/samples.h"
 
 #include <algorithm>
-#include <set>
 #include <unordered_map>
 
 #include "base/text.h"
